@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from panelsmith.launch import forbid_address_lookup
-from panelsmith.ui.navigation import navigate
-from panelsmith.ui.session import current_workspace, remember_tab
-from panelsmith.ui.widgets import errors_shown, plain
+from panelsmith.app.launch import forbid_address_lookup
+from panelsmith.app.navigation import navigate
+from panelsmith.app.session import current_workspace, remember_tab
+from panelsmith.app.widgets import errors_shown, plain
 
 forbid_address_lookup()
 st.set_page_config(page_title="Panelsmith", page_icon="🧬", layout="wide")
@@ -21,6 +21,6 @@ with errors_shown():
     status.caption(
         f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types  \n"
         f"m = {design.m}, c = {design.c:g}, {design.method}"
-        + (f", for {work.choices.assay.upper()}" if design.assay else "")
+        + (f", for {work.study.assay.upper()}" if design.assay else "")
     )
     page.run()

@@ -1,7 +1,8 @@
 """Set up a private environment in .venv, then do one job. Needs only Python 3.11 or later.
 
 python tasks.py run [FILE]     open the dashboard
-python tasks.py test [OPTIONS] run the tests
+python tasks.py test [OPTIONS] run every test
+python tasks.py quick          run the quick ones
 python tasks.py lint           run ruff and mypy
 """
 
@@ -41,9 +42,11 @@ def main(task: str = "", *arguments: str) -> None:
     if task == "run":
         install("")
         module("panelsmith", *arguments, cwd=None)
-    elif task == "test":
+    elif task in ("test", "quick"):
         install("test")
-        module("pytest", *arguments)
+        if task == "quick":
+            arguments = ("-m", "not slow and not browser", *arguments)
+        module("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments)
     elif task == "lint":
         install("lint")
         module("ruff", "check", ".")

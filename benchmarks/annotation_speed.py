@@ -21,8 +21,8 @@ from scipy import sparse
 from streamlit.testing.v1 import AppTest
 
 import panelsmith as ps
+from panelsmith.app.workspace import Workspace
 from panelsmith.evidence.settings import Edits
-from panelsmith.ui.workspace import Workspace
 
 REFERENCE_CELLS, EDITS = 20_000, 5
 
@@ -50,15 +50,15 @@ def time_edits(reference: ps.Reference) -> None:
     page = AppTest.from_file(str(Path(__file__).parents[1] / "app.py"), default_timeout=600)
     page.session_state["workspace"] = work
     page.run().switch_page("pages/inspector.py").run()
-    while work.choices.inspector.cell is None:
+    while work.study.inspector.cell is None:
         assert not page.exception and not page.error, "the inspector did not open"
         time.sleep(1)
         page.run()
-    edits = Edits(work.choices.inspector.cell, (reference.types[0], reference.types[1]))
+    edits = Edits(work.study.inspector.cell, (reference.types[0], reference.types[1]))
     with timed("Redraw after an edit", EDITS):
         for q in np.linspace(0.1, 0.9, EDITS):
             edits = edits.with_q(reference.types[0], "g0", float(q))
-            work.set("inspector", work.choices.inspector.with_edits(edits))
+            work.set("inspector", work.study.inspector.with_edits(edits))
             assert not page.run().exception
 
 

@@ -24,7 +24,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedShuffleSplit
 
 import panelsmith as ps
-from panelsmith.evaluation.measured import amounts, as_measured
+from panelsmith.evaluation.classify import amounts, as_measured
 from panelsmith.install import sample_path
 from panelsmith.selection.design import Budget
 from panelsmith.selection.problem import Problem, pose_problem

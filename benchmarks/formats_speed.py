@@ -13,13 +13,12 @@ from contextlib import contextmanager
 import anndata as ad
 
 from panelsmith.errors import PanelsmithError
+from panelsmith.genes.identify import gene_facts, read_genes
+from panelsmith.genes.lists import parse_gene_list
+from panelsmith.genes.match import match_genes
+from panelsmith.genes.table import gene_table
 from panelsmith.install import sample_path
-from panelsmith.reference.annotation import gene_facts
-from panelsmith.reference.gene_lists import parse_gene_list
-from panelsmith.reference.gene_match import match_genes
-from panelsmith.reference.gene_table import gene_table
-from panelsmith.reference.genes import read_genes
-from panelsmith.reference.readers import open_upload
+from panelsmith.io.open import open_upload
 
 
 @contextmanager

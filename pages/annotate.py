@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from panelsmith.ui import annotation_view
-from panelsmith.ui.evidence_jobs import SECOND_SOURCE, current_annotation
-from panelsmith.ui.file_picker import pick_source
-from panelsmith.ui.marker_controls import detection_options
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.widgets import lead, notes
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views import run as annotation_view
+from panelsmith.app.views.evidence_jobs import SECOND_SOURCE, current_annotation, detection_options
+from panelsmith.app.views.file_picker import pick_source
+from panelsmith.app.widgets import lead, notes
 
 work = open_page("What types are the cells of another file?")
 intro = st.container()

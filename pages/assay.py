@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from panelsmith.ui.facs_settings import facs_settings
-from panelsmith.ui.fish_settings import fish_settings
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.widgets import bound, lead
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.facs_settings import facs_settings
+from panelsmith.app.views.fish_settings import fish_settings
+from panelsmith.app.widgets import bound, lead
 
 ASSAYS = {"none": "Not decided", "fish": "FISH (Xenium, MERSCOPE, CosMx…)", "facs": "FACS"}
 
@@ -18,9 +18,9 @@ st.radio(
     help="The assay limits which genes may be chosen, on every page. Switching loses no setting.",
     **bound(work, "assay"),
 )
-if work.choices.assay == "fish":
+if work.study.assay == "fish":
     fish_settings(work)
-elif work.choices.assay == "facs":
+elif work.study.assay == "facs":
     facs_settings(work)
 else:
     lead("No assay is chosen, so the panel may hold genes that yours cannot measure.")

@@ -2,16 +2,16 @@
 
 import streamlit as st
 
-from panelsmith.ui import compare_view
-from panelsmith.ui.background import panel_if_ready
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.scoring import scoring_options
-from panelsmith.ui.widgets import lead
+from panelsmith.app.background import panel_if_ready
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views import compare as compare_view
+from panelsmith.app.views.scoring import scoring_options
+from panelsmith.app.widgets import lead
 
 work = open_page("Which panel is best?")
 with st.container():
     panel = panel_if_ready(work)
-    if not work.choices.panels:
+    if not work.study.panels:
         lead(
             "Keep the current panel under a name, or paste a list, to compare panels side by side."
         )

@@ -2,12 +2,12 @@
 
 import streamlit as st
 
+from panelsmith.app.background import current_panel
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views import panel as panel_view
+from panelsmith.app.views.design import design_controls, required_genes
+from panelsmith.app.widgets import lead, notes
 from panelsmith.selection.panel import separation_sentence
-from panelsmith.ui import panel_view
-from panelsmith.ui.background import current_panel
-from panelsmith.ui.design_form import design_controls, required_genes
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.widgets import lead, notes
 
 work = open_page("Which genes tell your cell types apart?")
 design_controls(work)

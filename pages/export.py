@@ -2,13 +2,13 @@
 
 import streamlit as st
 
+from panelsmith.app.background import current_panel
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.fish_order import fish_order
+from panelsmith.app.widgets import csv_button, lead, notes
 from panelsmith.errors import counted
-from panelsmith.export.gene_list import panel_table, panel_workbook, plain_list
+from panelsmith.report.gene_list import panel_table, panel_workbook, plain_list
 from panelsmith.selection.explain import explain_panel
-from panelsmith.ui.background import current_panel
-from panelsmith.ui.fish_order import fish_order
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.widgets import csv_button, lead, notes
 
 work = open_page("What do you hand over?")
 reference, panel = work.reference, current_panel(work)
@@ -37,7 +37,7 @@ with st.container(horizontal=True):
         help="With each gene's reasons. Unlike CSV, it keeps SEPT2 from turning into a date.",
         icon=":material/download:",
     )
-if work.choices.assay == "fish":
+if work.study.assay == "fish":
     fish_order(work, panel)
 else:
     st.page_link("pages/assay.py", label="For a FISH vendor's order files, choose the assay")

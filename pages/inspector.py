@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from panelsmith.ui.cell_inspector import cell_page
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.typed_editor import typed_page
-from panelsmith.ui.widgets import bound
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.inspector import cell_page
+from panelsmith.app.views.typed_editor import typed_page
+from panelsmith.app.widgets import bound
 
 MODES = {"cell": "Inspect a cell", "table": "Type or upload a q-table (needs no reference)"}
 

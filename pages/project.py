@@ -4,15 +4,15 @@ from functools import partial
 
 import streamlit as st
 
-from panelsmith.export.report import panel_report
-from panelsmith.ui.background import in_background, panel_if_ready
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.project_form import open_box, save_button
-from panelsmith.ui.widgets import lead, linked
+from panelsmith.app.background import in_background, panel_if_ready
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.project import open_box, save_button
+from panelsmith.app.widgets import lead, linked
+from panelsmith.report.report import panel_report
 
 work = open_page("How do you keep and share this work?")
 lead("A project file brings your work back later. A report shows it to anyone with a browser.")
-reference, choices, panel = work.reference, work.choices, panel_if_ready(work)
+reference, choices, panel = work.reference, work.study, panel_if_ready(work)
 
 keep, share = st.columns(2, gap="large", border=True)
 with keep:

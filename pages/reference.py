@@ -2,11 +2,11 @@
 
 import streamlit as st
 
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.reference import choose_file, edit_types, how_to_read
+from panelsmith.app.widgets import action, chart, lead, notes, plain
 from panelsmith.errors import counted
-from panelsmith.plots.reference import cells_per_type
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.reference_form import choose_file, edit_types, how_to_read
-from panelsmith.ui.widgets import action, chart, lead, notes, plain
+from panelsmith.report.panel_figures import cells_per_type
 
 work = open_page("Which cells is the panel for?", loads_files=True)
 reference = work.reference

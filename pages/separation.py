@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from panelsmith.ui import separation_view
-from panelsmith.ui.background import current_panel
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.pair_view import confusions
-from panelsmith.ui.scoring import scoring_options
-from panelsmith.ui.widgets import notes
+from panelsmith.app.background import current_panel
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views import separation as separation_view
+from panelsmith.app.views.scoring import scoring_options
+from panelsmith.app.views.separation import confusions
+from panelsmith.app.widgets import notes
 
 work = open_page("Will the panel tell your cell types apart?")
 panel = current_panel(work)

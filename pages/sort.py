@@ -2,10 +2,17 @@
 
 import streamlit as st
 
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.sort_controls import marker_options, plan_if_ready, sort_controls
-from panelsmith.ui.sort_gates import choose_target, gate_plots, plan_overview, target_figures
-from panelsmith.ui.widgets import lead, notes, plain
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.sort import (
+    choose_target,
+    gate_plots,
+    marker_options,
+    plan_if_ready,
+    plan_overview,
+    sort_controls,
+    target_figures,
+)
+from panelsmith.app.widgets import lead, notes, plain
 
 work = open_page("How do you sort these cells?")
 sort_controls(work)

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from panelsmith.ui.background import current_panel
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.scoring import scoring_options
-from panelsmith.ui.stability_view import resampling, stress_test
+from panelsmith.app.background import current_panel
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.scoring import scoring_options
+from panelsmith.app.views.stability import resampling, stress_test
 
 work = open_page("Will the panel hold up?")
 panel = current_panel(work)

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from panelsmith.ui import tuning_view
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.scoring import scoring_options
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views import tuning as tuning_view
+from panelsmith.app.views.scoring import scoring_options
 
 work = open_page("How many genes do you need, and which c?")
 tuning_view.controls(work)

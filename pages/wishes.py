@@ -4,13 +4,13 @@ from functools import partial
 
 import streamlit as st
 
+from panelsmith.app.background import panel_if_ready
+from panelsmith.app.navigation import open_page
+from panelsmith.app.views.design import priorities_form
+from panelsmith.app.views.gene_list import gene_list_input
+from panelsmith.app.widgets import bound, lead
+from panelsmith.app.workspace import Workspace
 from panelsmith.selection.panel import separation_sentence
-from panelsmith.ui.background import panel_if_ready
-from panelsmith.ui.gene_list import gene_list_input
-from panelsmith.ui.navigation import open_page
-from panelsmith.ui.priorities_form import priorities_form
-from panelsmith.ui.widgets import bound, lead
-from panelsmith.ui.workspace import Workspace
 
 LISTS = {
     "require": ("Required genes", "Always in the panel, and counted in m."),

@@ -10,6 +10,14 @@ from simulate import simulate_counts
 os.environ["PANELSMITH_CACHE"] = "off"  # No test may touch the user's own cache.
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.path.relative_to(Path(__file__).parent).parts:
+            item.add_marker("browser")
+        elif "shared" in item.fixturenames:
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of outside data beside the checkout, which may not be redistributed."""

@@ -5,8 +5,11 @@ import warnings
 import numpy as np
 import pytest
 
-from panelsmith.reference import layouts, matrix, stored, summary
-from panelsmith.reference.readers import anndata_store
+from panelsmith.io import anndata_file as anndata_store
+from panelsmith.io import matrix
+from panelsmith.io import streamed as layouts
+from panelsmith.io import streamed as stored
+from panelsmith.reference import summary
 
 FORMS = {"csr": lambda X: X.tocsr(), "csc": lambda X: X.tocsc(), "dense": lambda X: X.toarray()}
 STORES = ("plain.h5ad", "gzip.h5ad", "store.zarr")

@@ -8,16 +8,19 @@ import panelsmith
 PACKAGE = Path(panelsmith.__file__).parent
 LAYERS = [
     ("errors", "progress", "install"),
-    ("arguments",),
+    ("options",),
+    ("files",),
+    ("genes",),
+    ("io",),
     ("reference",),
     ("selection",),
     ("evaluation",),
     ("evidence",),
     ("assays",),
-    ("plots",),
-    ("export",),  # After plots, since the report holds figures.
-    ("launch",),
-    ("ui", "commands"),
+    ("study",),
+    ("project_file",),
+    ("report",),
+    ("app",),
     ("cli",),
     ("__init__", "__main__"),
 ]
@@ -48,5 +51,5 @@ def test_imports_point_up():
     assert not downward
 
 
-def test_only_the_dashboard_and_its_launcher_import_streamlit():
-    assert {part for _, part, words in imports() if words[0] == "streamlit"} == {"ui", "launch"}
+def test_only_the_dashboard_imports_streamlit():
+    assert {part for _, part, words in imports() if words[0] == "streamlit"} == {"app"}

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard import Tab, serve
-from panelsmith.ui.navigation import PAGES
+from panelsmith.app.navigation import PAGES
 from simulate import simulate_counts
 
 TITLES = {name: title for pages in PAGES.values() for name, title, _ in pages}

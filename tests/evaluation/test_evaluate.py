@@ -8,8 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 import panelsmith as ps
-from panelsmith.evaluation.folds import split_cells
-from panelsmith.evaluation.resample import without_cells
+from panelsmith.evaluation.folds import split_cells, without_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Cancelled
 from simulate import log_normalised, simulate_counts

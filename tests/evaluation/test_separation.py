@@ -6,8 +6,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import panelsmith as ps
 from panelsmith.evaluation.embedding import embed
-from panelsmith.evaluation.pairs import pair_overlaps, separating_genes
-from panelsmith.plots.accuracy import confusion_heatmap, pair_distributions, score_bars
+from panelsmith.evaluation.verdict import pair_overlaps, separating_genes
+from panelsmith.report.score_figures import confusion_heatmap, pair_distributions, score_bars
 from simulate import simulate_counts
 
 

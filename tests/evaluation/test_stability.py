@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.evaluation import swaps
+from panelsmith.evaluation import stability as swaps
 from panelsmith.evaluation.folds import split_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.stability import half_sample, perturbed

@@ -8,8 +8,8 @@ import panelsmith as ps
 from panelsmith.cli import main
 from panelsmith.evaluation.settings import Origin
 from panelsmith.evaluation.sweep import Sweep
-from panelsmith.export.choices import Choices
-from panelsmith.export.project import make_project, parse_project
+from panelsmith.project_file import make_project, parse_project
+from panelsmith.study import Study
 from simulate import simulate_counts
 
 
@@ -62,7 +62,7 @@ def test_a_designed_panel_is_compared_by_its_honest_score(counts):
 def test_how_a_named_panel_was_chosen_is_saved_with_the_project(counts):
     origins = {"kept": Origin(ps.Design(m=7, exclude=["g0"]), "fish")}
     project = make_project(
-        ps.load_reference(counts), Choices().changed("evaluation.origins", origins)
+        ps.load_reference(counts), Study().changed("evaluation.origins", origins)
     )
     assert parse_project(project.to_json(), "saved").choices.evaluation.origins == origins
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.reference.annotation import gene_facts
+from panelsmith.genes.identify import gene_facts
 
 
 def with_values(data, values):

@@ -8,7 +8,7 @@ import panelsmith as ps
 from panelsmith.evidence import sensitivity
 from panelsmith.evidence.settings import TypedRow, TypedTable
 from panelsmith.evidence.typed import EXAMPLES
-from panelsmith.plots.waterfall import MOST_BARS, waterfall_figure, waterfall_steps
+from panelsmith.report.waterfall import MOST_BARS, waterfall_figure, waterfall_steps
 
 FIRST, SECOND = EXAMPLES.values()
 

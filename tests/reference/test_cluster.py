@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.reference import cluster
+from panelsmith.reference import dask_cluster as cluster
 from simulate import simulate_counts
 from storage import (
     FORMS,

@@ -9,10 +9,12 @@ import pytest
 from scipy import sparse
 
 import panelsmith as ps
+from panelsmith.io import matrix
+from panelsmith.io import streamed as layouts
+from panelsmith.io.matrix import MemoryMatrix, Pile, row_chunks
 from panelsmith.progress import Cancelled
-from panelsmith.reference import layouts, matrix, scan
+from panelsmith.reference import scan
 from panelsmith.reference.load import as_source
-from panelsmith.reference.matrix import MemoryMatrix, Pile, row_chunks
 from simulate import log_normalised, simulate_counts
 from storage import (
     FORMS,

@@ -5,7 +5,7 @@ from scipy import sparse
 from panelsmith.reference import summary as module
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.summary import summarise, summarise_chunks
-from panelsmith.reference.transform import Transform
+from panelsmith.reference.values import Transform
 
 TYPES = 7
 

@@ -8,10 +8,16 @@ from scipy import sparse, stats
 
 import panelsmith as ps
 from panelsmith.selection import contrasts, greedy
-from panelsmith.selection.contrasts import Moments, Pairs, screen, signal_of
+from panelsmith.selection.contrasts import (
+    Moments,
+    Pairs,
+    screen,
+    signal_of,
+    thinned_moments,
+    thinned_values,
+)
 from panelsmith.selection.distances import FAR_TAIL, Confusion, Distances, Exchanges
 from panelsmith.selection.greedy import Allowance, grow, polish
-from panelsmith.selection.thinning import thinned_moments, thinned_values
 from simulate import log_normalised, simulate_counts
 
 PAIRS = Pairs.of(1 - np.eye(5))

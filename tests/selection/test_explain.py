@@ -6,9 +6,8 @@ import pytest
 import panelsmith as ps
 from panelsmith.selection.alternatives import best_additions, find_replacements
 from panelsmith.selection.contrasts import Pairs, signal_of
-from panelsmith.selection.contributions import OBSERVED_STEEPNESS
 from panelsmith.selection.distances import Confusion, Distances
-from panelsmith.selection.explain import base_gain, explain_panel, gene_pairs
+from panelsmith.selection.explain import OBSERVED_STEEPNESS, base_gain, explain_panel, gene_pairs
 from simulate import simulate_counts
 
 MARKERS = ["g0", "g3", "g6", "g9"]

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 import panelsmith as ps
-from panelsmith.selection.priorities import pair_weights
+from panelsmith.selection.problem import pair_weights
 from panelsmith.selection.top_de import welch_scores
 from simulate import log_normalised, simulate_counts
 

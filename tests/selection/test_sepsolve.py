@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 import panelsmith as ps
 from panelsmith.progress import Cancelled
 from panelsmith.selection import sepsolve_ilp
-from panelsmith.selection.variable_genes import paper_candidates
+from panelsmith.selection.program import paper_candidates
 from simulate import log_normalised, simulate_counts
 
 

@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.evaluation.classify import measure
 from panelsmith.evaluation.evaluate import (
     FIXED_LIST,
     Evaluation,
+    GeneList,
     evaluate_columns,
+    find_columns,
     fixed_beforehand,
+    load_for_list,
     select_in_folds,
 )
 from panelsmith.evaluation.folds import Folds, split_cells
-from panelsmith.evaluation.lists import GeneList, find_columns, load_for_list
-from panelsmith.evaluation.measured import measure
 from panelsmith.evaluation.scores import free_heading, score_values
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
 from panelsmith.evaluation.stability import resample_design

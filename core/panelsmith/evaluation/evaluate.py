@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,24 +10,54 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted
-from panelsmith.evaluation.classify import by_logistic, by_neighbours
-from panelsmith.evaluation.folds import Folds, split_cells
-from panelsmith.evaluation.lists import GeneList, find_columns, load_for_list
-from panelsmith.evaluation.measured import measure
-from panelsmith.evaluation.resample import select_again
+from panelsmith.evaluation.classify import by_logistic, by_neighbours, measure
+from panelsmith.evaluation.folds import Folds, select_again, split_cells
 from panelsmith.evaluation.scores import Scores, score_values
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
+from panelsmith.genes.match import match_genes, with_near_matches
+from panelsmith.options import as_names
 from panelsmith.progress import Progress, part, silent, step
-from panelsmith.reference.load import Data
+from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
+from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import load_for
 
+GeneList = Panel | Iterable[str]
 FIXED_LIST = (
     "Optimistic if these genes were chosen from this reference: they were then picked to suit the "
     "very cells that score them. For a list from elsewhere, the score is fair."
 )
+
+
+def load_for_list(genes: GeneList, data: Data, label: str | None, values: Values) -> Reference:
+    """Load a reference, from the matrix that a `Panel` was chosen from."""
+    if isinstance(genes, Panel):
+        return load_for(genes.design, data, label, values)
+    return load_reference(data, label, values=values)
+
+
+def find_columns(
+    reference: Reference, genes: GeneList, *, skip_missing: bool
+) -> tuple[np.ndarray, list[str]]:
+    """The columns of a list, and a note on what was left out."""
+    entries = as_names(genes.measured if isinstance(genes, Panel) else genes)
+    if not entries:
+        raise PanelsmithError("The gene list is empty. Name at least one gene.")
+    match = match_genes(entries, reference.genes)
+    missing = with_near_matches(match.unmatched)
+    if not match.genes:
+        raise PanelsmithError(
+            f"No gene of the list is in the reference: {missing}. Check the spelling and species."
+        )
+    if missing and not skip_missing:
+        raise PanelsmithError(
+            f"No single gene of the reference matches {missing}. Correct the spelling, or skip "
+            "missing genes."
+        )
+    notes = [f"Left out, as no single gene of the reference matches: {missing}."] if missing else []
+    return reference.genes.positions(match.genes), notes
 
 
 @dataclass(frozen=True, eq=False)

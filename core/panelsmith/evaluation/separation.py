@@ -3,41 +3,85 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.evaluation.baselines import ALL_GENES, baseline_columns
+from panelsmith.errors import PanelsmithError
 from panelsmith.evaluation.classify import by_logistic, by_neighbours
 from panelsmith.evaluation.evaluate import (
     FIXED_LIST,
     Evaluation,
+    GeneList,
     detection_of,
     evaluate_columns,
+    find_columns,
     fixed_beforehand,
 )
-from panelsmith.evaluation.folds import Folds, split_cells
-from panelsmith.evaluation.lists import GeneList, find_columns
-from panelsmith.evaluation.resample import select_again
+from panelsmith.evaluation.folds import Folds, select_again, split_cells
 from panelsmith.evaluation.scores import Scores, tally
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
 from panelsmith.evaluation.verdict import Verdict, give_verdict, ignored_pairs
+from panelsmith.genes.match import match_genes
 from panelsmith.progress import Progress, part, silent, step
-from panelsmith.reference.gene_match import match_genes
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
+from panelsmith.selection.problem import pose_problem
+from panelsmith.selection.program import paper_candidates
 from panelsmith.selection.select import load_for, select_columns
+from panelsmith.selection.top_de import welch_scores
 
+ALL_GENES, T_TEST, RANDOM = "All genes", "t-test markers", "Random genes"
+GENES_PER_TYPE = 20
+FEWEST_GENES, MOST_GENES = 1_000, 2_000
 PANEL, AS_MEASURED, EXACT_LIST = "Panel", "Panel, as measured", "Exact list (optimistic)"
 CHOSEN_AGAIN = (
     "The genes are chosen again in each fold, with your settings and without the held-out cells, "
     "so the score is what such a panel reaches on new cells."
 )
+
+
+def baseline_columns(
+    training: Reference, design: Design, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Each baseline's genes for one fold, from its training cells alone.
+
+    The two small panels have the design's size, base panel and limits, but not its required genes:
+    after "replace one gene" they would otherwise be copies of the panel. They are left out if no
+    such panel exists.
+    """
+    rival = replace(design, method="top-de", require=())
+    columns = {ALL_GENES: informative_genes(training)}
+    try:
+        columns[T_TEST] = select_columns(training, rival, silent)
+    except PanelsmithError:
+        return columns
+    problem = pose_problem(training, rival)
+    pool = problem.allowed & paper_candidates(training, all_genes=True)
+    candidates = problem.by_name(
+        np.flatnonzero(pool if pool.sum() >= design.m else problem.allowed)
+    )
+    columns[RANDOM] = np.concatenate(
+        [problem.base, rng.choice(candidates, design.m, replace=False)]
+    )
+    return columns
+
+
+def informative_genes(training: Reference) -> np.ndarray:
+    """The 1,000 to 2,000 genes that stand for the whole transcriptome: each type's best in turn.
+
+    The other genes would add noise and time, not accuracy.
+    """
+    count = np.clip(GENES_PER_TYPE * len(training.types), FEWEST_GENES, MOST_GENES)
+    by_name = training.genes.names.argsort()
+    scores = welch_scores(training.summary)[:, by_name].round(8)
+    best_rank = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1).min(axis=0)
+    return by_name[np.argsort(best_rank, kind="stable")[:count]]
 
 
 @dataclass(frozen=True, eq=False)

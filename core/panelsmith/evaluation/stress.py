@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import counted, name_some
-from panelsmith.evaluation.classify import centred, fit_logistic
+from panelsmith.evaluation.classify import amounts, as_measured, centred, fit_logistic, thinned
+from panelsmith.evaluation.evaluate import GeneList, find_columns, load_for_list
 from panelsmith.evaluation.folds import Folds, split_cells
-from panelsmith.evaluation.lists import GeneList, find_columns, load_for_list
-from panelsmith.evaluation.measured import amounts, as_measured, thinned
 from panelsmith.evaluation.scores import Scores, score_values, tally
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
 from panelsmith.evaluation.verdict import IDENTIFIED_F1

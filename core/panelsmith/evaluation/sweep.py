@@ -13,8 +13,7 @@ import pandas as pd
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evaluation.classify import by_logistic
 from panelsmith.evaluation.evaluate import fixed_beforehand
-from panelsmith.evaluation.folds import Folds, split_cells
-from panelsmith.evaluation.resample import select_again
+from panelsmith.evaluation.folds import Folds, select_again, split_cells
 from panelsmith.evaluation.scores import tally
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
 from panelsmith.evaluation.verdict import among, ignored_pairs

@@ -1,18 +1,21 @@
-"""Put held-out scores into words."""
+"""Put held-out scores into words: which pairs are confused, and whether any gene parts them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from panelsmith.errors import counted, name_some
 from panelsmith.evaluation.scores import Scores
+from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design
 
+RIDGE = 0.1
 IDENTIFIED_F1 = 0.8
 CONFUSED_SHARE = 0.1
 INSEPARABLE_SHARE = 0.2
@@ -22,6 +25,60 @@ FEWEST_TO_ADVISE_MERGING = 5
 CONFUSED, INSEPARABLE, IGNORED = "confused", "even by all genes", "need not be told apart"
 
 Pairs = Collection[frozenset[str]]
+
+
+def gene_effects(reference: Reference, columns: np.ndarray, first: int, second: int) -> np.ndarray:
+    """Each gene's difference of means, first type minus second, in standard deviations."""
+    mean, variance = reference.summary.mean, reference.summary.variance
+    spread = np.sqrt((variance[first, columns] + variance[second, columns]) / 2)
+    return (mean[first, columns] - mean[second, columns]) / np.maximum(spread, 0.01)
+
+
+def separating_genes(
+    reference: Reference, genes: Sequence[str], pair: tuple[str, str]
+) -> pd.DataFrame:
+    """The `genes` by how well each alone separates the pair, the best first.
+
+    `effect` is the gap between the means in standard deviations.
+    """
+    first, second = (reference.type_code(name) for name in pair)
+    columns = reference.genes.positions(genes)
+    effects = gene_effects(reference, columns, first, second)
+    table = pd.DataFrame(
+        {
+            "gene": list(genes),
+            "higher_in": np.select([effects > 0, effects < 0], list(pair), ""),
+            "effect": np.abs(effects),
+            "detected_first": reference.summary.detection_rate[first, columns],
+            "detected_second": reference.summary.detection_rate[second, columns],
+        }
+    )
+    return table.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
+
+
+def pair_overlaps(cells: Cells, columns: np.ndarray, types: int) -> np.ndarray:
+    """For every pair of types, the share of cells on the wrong side of their best boundary.
+
+    Cells are projected on the pair's linear discriminant; with a gap g between the two means and
+    spreads s1 and s2 along it, the share is Phi(-g / (s1 + s2)). No classifier is fitted, so two
+    panels can be told apart without the noise of a split.
+    """
+    values = cells.values(columns)
+    members = [np.flatnonzero(cells.codes == code) for code in range(types)]
+    means = np.stack([values[rows].mean(axis=0) for rows in members])
+    residuals = values - means[cells.codes]
+    within = residuals.T @ residuals / len(values)
+    within += (RIDGE * within.diagonal().mean() + 1e-9) * np.eye(len(columns))
+    weights = np.linalg.solve(within, means.T)
+    centres, scatter = means @ weights, residuals @ weights
+    lead = centres.diagonal()[:, None] - centres
+    spread = np.stack(
+        [
+            (scatter[rows, code, None] - scatter[rows]).std(axis=0)
+            for code, rows in enumerate(members)
+        ]
+    )
+    return ndtr(-(lead + lead.T) / np.maximum(spread + spread.T, 1e-12))
 
 
 @dataclass(frozen=True, eq=False)

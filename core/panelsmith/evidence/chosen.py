@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from panelsmith.arguments import as_names
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.inspection import Inspection, inspect_subject
 from panelsmith.evidence.model import DetectionModel, fit_detection, marker_columns
 from panelsmith.evidence.settings import InspectorSettings
 from panelsmith.evidence.subject import Subject, reference_subject
 from panelsmith.evidence.suspects import find_suspects, opening_cell
+from panelsmith.options import as_names
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.reference import Reference
 

@@ -15,10 +15,10 @@ from panelsmith.evidence.calibration import Calibration, calibrate
 from panelsmith.evidence.detection import Detector, Observed, make_detector
 from panelsmith.evidence.rates import Rates, Tally, count_detections, fit_weighted
 from panelsmith.evidence.settings import MOST_MARKERS, Threshold
+from panelsmith.genes.lists import parse_gene_list
+from panelsmith.genes.match import match_genes, with_near_matches
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.cells import sample_per_type
-from panelsmith.reference.gene_lists import parse_gene_list
-from panelsmith.reference.gene_match import match_genes, with_near_matches
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values

@@ -14,12 +14,12 @@ from panelsmith.evidence.detection import BACKGROUND, FIXED, Detector, Observed
 from panelsmith.evidence.model import DetectionModel
 from panelsmith.evidence.settings import MOST_MARKERS
 from panelsmith.evidence.thresholds import is_continuous
-from panelsmith.reference.gene_match import match_genes
-from panelsmith.reference.gene_names import spelling
-from panelsmith.reference.genes import Genes, read_genes
+from panelsmith.genes.identify import Genes, read_genes
+from panelsmith.genes.match import match_genes
+from panelsmith.genes.names import spelling
+from panelsmith.io.dataset import Dataset
 from panelsmith.reference.load import Data, as_source
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.source import Source
 from panelsmith.reference.values import Values, choose_layer, judge
 
 COUNTS = ("counts", "antibody")
@@ -30,7 +30,7 @@ LOGS = ("log", "ambiguous", "scaled")
 class Query:
     """The matrix of a second file. `kind` says what it holds."""
 
-    source: Source
+    source: Dataset
     layer: str
     kind: str
     genes: Genes

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
-from panelsmith.arguments import check_inner_share, check_number, check_share
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.options import check_inner_share, check_number, check_share
 
 Threshold = float | Literal["auto", "split"]
 Ranking = Literal["contradictory", "ambiguous", "mislabelled"]

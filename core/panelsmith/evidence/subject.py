@@ -11,7 +11,7 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.detection import Observed
 from panelsmith.evidence.model import DetectionModel
 from panelsmith.evidence.rates import Rates
-from panelsmith.reference.source import Source
+from panelsmith.io.dataset import Dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ def reference_subject(model: DetectionModel, cell: str) -> Subject:
     return Subject(model, name, observed, model.rates_without(position), label, position)
 
 
-def find_row(source: Source, cell: str) -> int:
+def find_row(source: Dataset, cell: str) -> int:
     """The row of a cell id. Letter case, and a suffix such as -1, may be left off."""
     ids, wanted = source.obs.index.astype(str), str(cell)
     rows = np.flatnonzero(ids == wanted)

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from panelsmith.arguments import check_share
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.qtable import QTable
 from panelsmith.evidence.settings import USUAL_SPREAD, TypedRow, TypedTable
 from panelsmith.evidence.verdict import between
 from panelsmith.evidence.weigh import CERTAINTY_NOTE, soften
 from panelsmith.evidence.weighing import Weighing
+from panelsmith.options import check_share
 
 
 def _example(*rows: tuple[float, float, bool]) -> TypedTable:

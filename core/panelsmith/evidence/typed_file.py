@@ -7,11 +7,11 @@ import re
 
 import pandas as pd
 
-from panelsmith.arguments import existing_file
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.settings import MOST_MARKERS, TypedRow, TypedTable
 from panelsmith.evidence.typed import with_names
-from panelsmith.reference.tables import NUMBER, parse_number, read_table
+from panelsmith.files.tables import NUMBER, parse_number, read_table
+from panelsmith.options import existing_file
 
 LAYOUT = "Give it the columns gene, q_a, q_b and detected."
 HEADINGS = {

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from panelsmith.arguments import check_inner_share
 from panelsmith.errors import PanelsmithError
+from panelsmith.options import check_inner_share
 
 ALMOST_NEVER = 0.001
 CERTAINTY_NOTE = (

@@ -1,1 +1,1 @@
-"""A file becomes a Reference: cells, genes, labels and a per-type summary."""
+"""Datasets and labels become a Reference: summaries by type, and a sample of cells."""

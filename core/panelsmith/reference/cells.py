@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from panelsmith.reference.transform import Transform
+from panelsmith.reference.values import Transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,7 @@ class Cells:
     """Rows of a matrix with all of their features.
 
     `raw` holds the values as stored. `codes` number each cell's type, and `rows` give its place in
-    the file (and so in `Source.obs`). `factors` come from `transform`.
+    the file (and so in `Dataset.obs`). `factors` come from `transform`.
     """
 
     raw: sparse.csr_matrix

@@ -3,34 +3,36 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anndata as ad
 import numpy as np
 
-from panelsmith.arguments import as_names
 from panelsmith.errors import PanelsmithError
+from panelsmith.genes.identify import read_genes
+from panelsmith.io.anndata_file import from_anndata
+from panelsmith.io.dataset import Dataset, Modality
+from panelsmith.io.open import open_source
+from panelsmith.options import as_names
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.genes import read_genes
 from panelsmith.reference.labels import MOST_TYPES, propose_label, read_labels
-from panelsmith.reference.readers import open_source
-from panelsmith.reference.readers.anndata_store import from_anndata
 from panelsmith.reference.reference import Reading, Reference, ReferenceSettings, group_types
 from panelsmith.reference.scan import scan_matrix
-from panelsmith.reference.source import Modality, Source
 from panelsmith.reference.values import Values, choose_layer, choose_transform
 
-Data: TypeAlias = ad.AnnData | str | os.PathLike[str] | Source | Reference
+Data: TypeAlias = ad.AnnData | str | os.PathLike[str] | Dataset | Reference
+Rest = ParamSpec("Rest")
+Result = TypeVar("Result")
 
 
-def as_source(data: Data) -> Source:
+def as_source(data: Data) -> Dataset:
     """Open `data` without deciding anything about it."""
     if isinstance(data, Reference):
         return data.source
-    if isinstance(data, Source):
+    if isinstance(data, Dataset):
         return data
     if isinstance(data, ad.AnnData):
         return from_anndata(data)
@@ -80,8 +82,22 @@ def load_reference(
     )
 
 
+def door(
+    inside: Callable[Concatenate[Reference, Rest], Result],
+) -> Callable[..., Result]:
+    """The public form of a function of a Reference: it takes `data, label` and `values` instead."""
+
+    def public(
+        data: Data, label: str | None = None, *args: Any, values: Values = "auto", **kwargs: Any
+    ) -> Result:
+        return inside(load_reference(data, label, values=values), *args, **kwargs)
+
+    public.__doc__ = inside.__doc__
+    return public
+
+
 def build_reference(
-    source: Source,
+    source: Dataset,
     settings: ReferenceSettings,
     earlier: Reference | None = None,
     *,
@@ -98,7 +114,7 @@ def build_reference(
 
 
 def _read(
-    source: Source,
+    source: Dataset,
     settings: ReferenceSettings,
     prefer: Modality,
     cluster: str | None,

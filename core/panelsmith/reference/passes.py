@@ -10,19 +10,19 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from panelsmith.io.matrix import Matrix, Pile, row_range, spans
+from panelsmith.io.streamed import StoredMatrix
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import Cells
-from panelsmith.reference.matrix import Matrix, Pile, row_range, spans
-from panelsmith.reference.stored import StoredMatrix
 from panelsmith.reference.summary import (
     BLOCK_VALUES,
     TypeSummary,
+    in_order,
     sum_columns,
     summarise,
     summarise_chunks,
 )
-from panelsmith.reference.threads import in_order
-from panelsmith.reference.transform import Transform, row_sums
+from panelsmith.reference.values import Transform, row_sums
 
 Read = TypeVar("Read")
 

@@ -12,36 +12,37 @@ import pandas as pd
 from natsort import natsorted
 
 from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.genes.identify import Genes
+from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.options import CommandLine, Names, option, options
 from panelsmith.reference.cells import Cells
-from panelsmith.reference.genes import Genes
 from panelsmith.reference.scan import Scan
-from panelsmith.reference.source import Layer, Source
 from panelsmith.reference.summary import TypeSummary, summarise
-from panelsmith.reference.transform import Transform
-from panelsmith.reference.values import Values
+from panelsmith.reference.values import Transform, Values
 
 SMALL_TYPE = 50
 
 
-@dataclass(frozen=True)
+@options
 class ReferenceSettings:
-    """How a file is read. None and "auto" leave the choice to Panelsmith.
+    """How a file is read. None and "auto" leave the choice to Panelsmith."""
 
-    `merge` maps a label of the file to the type that it joins; `drop` lists labels to leave out.
-    """
-
-    label: str | None = None
-    layer: str | None = None
-    values: Values = "auto"
-    merge: Mapping[str, str] = field(default_factory=dict)
-    drop: tuple[str, ...] = ()
+    label: str | None = option(
+        None, "The column of cell types; else the likeliest.", CommandLine(words="COLUMN")
+    )
+    layer: str | None = option(None, "The matrix, such as X, raw or layers/counts; else the best.")
+    values: Values = option("auto", "What the matrix holds.")
+    merge: Mapping[str, str] = option(
+        {}, "A label of the file, and the type that it joins.", CommandLine(words=("TYPE", "INTO"))
+    )
+    drop: Names = option((), "Labels to leave out.", CommandLine(words="TYPE"))
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     """A matrix read under one label column, before any type is merged or dropped."""
 
-    source: Source
+    source: Dataset
     label: str
     layer: str
     reason: str
@@ -73,7 +74,7 @@ class Reference:
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property
-    def source(self) -> Source:
+    def source(self) -> Dataset:
         return self.reading.source
 
     @property

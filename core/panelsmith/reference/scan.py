@@ -12,16 +12,16 @@ import pandas as pd
 from scipy import sparse
 
 from panelsmith.errors import PanelsmithError
+from panelsmith.io.cache import Arrays, pack, remembered, unpack
+from panelsmith.io.dataset import Dataset
+from panelsmith.io.matrix import Matrix, row_chunks, spread_rows, stack
+from panelsmith.io.streamed import StoredMatrix
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference import passes
-from panelsmith.reference.cache import Arrays, pack, remembered, unpack
 from panelsmith.reference.cells import Cells, hashed, sample_per_type
-from panelsmith.reference.cluster import Pass, Runner, on_cluster
-from panelsmith.reference.matrix import Matrix, row_chunks, spread_rows, stack
-from panelsmith.reference.source import Source
-from panelsmith.reference.stored import StoredMatrix
+from panelsmith.reference.dask_cluster import Pass, Runner, on_cluster
 from panelsmith.reference.summary import TypeSummary
-from panelsmith.reference.transform import Transform
+from panelsmith.reference.values import Transform
 
 SAMPLE_CELLS = 20_000
 SAMPLE_VALUES = 40_000_000
@@ -40,7 +40,7 @@ class Scan:
 
 
 def scan_matrix(
-    source: Source,
+    source: Dataset,
     layer: str,
     transform: Transform,
     codes: np.ndarray,
@@ -150,7 +150,7 @@ def _with_sample(
 
 
 def _explain(
-    error: passes.BadValue, source: Source, layer: str, transform: Transform
+    error: passes.BadValue, source: Dataset, layer: str, transform: Transform
 ) -> PanelsmithError:
     row, column, value = error.args
     what = "a missing or infinite value (NaN)"

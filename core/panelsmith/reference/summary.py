@@ -1,21 +1,52 @@
-"""The per-type summary that every selection starts from."""
+"""The per-type summary that every selection starts from, computed on several cores."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from panelsmith.io.matrix import spans
 from panelsmith.reference.cells import Cells
-from panelsmith.reference.matrix import spans
-from panelsmith.reference.threads import CORES, in_order
-from panelsmith.reference.transform import TARGET_TOTAL, Transform
+from panelsmith.reference.values import TARGET_TOTAL, Transform
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Beyond four, threads mostly wait for the interpreter and for memory.
+CORES = min(4, os.cpu_count() or 1)
 LOG, LOG_SQUARED, DETECTED, RAW, LINEAR, LINEAR_SQUARED = range(6)
 BLOCK_VALUES = 200_000
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], *, threads: int, ahead: int
+) -> Generator[Result]:
+    """`map` on threads, with at most `ahead` results waiting, so that memory stays bounded.
+
+    Close the generator to stop early: that waits for the work under way and drops the rest.
+    """
+    if threads == 0:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="panelsmith-read")
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > ahead:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True, eq=False)

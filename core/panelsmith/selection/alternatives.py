@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from panelsmith.arguments import as_names, check_whole
 from panelsmith.errors import PanelsmithError
+from panelsmith.genes.match import find_member
+from panelsmith.options import as_names, check_whole
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.contrasts import Pairs, screen, signal_of
-from panelsmith.selection.contributions import OBSERVED_STEEPNESS, Contributions
 from panelsmith.selection.distances import Confusion, Distances
-from panelsmith.selection.members import find_member
+from panelsmith.selection.explain import OBSERVED_STEEPNESS, Contributions
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.problem import Problem, pose_problem
 

@@ -2,47 +2,44 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Protocol, get_args, runtime_checkable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, TypeAdapter
 
-from panelsmith.arguments import as_names, check_number, check_positive, check_whole, settle
 from panelsmith.errors import PanelsmithError
+from panelsmith.genes.lists import genes_from
+from panelsmith.io.dataset import Modality
+from panelsmith.options import CommandLine, Names, option, options
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.source import Modality
 
 Method = Literal["refined", "sepsolve", "sepsolve-ilp", "top-de"]
-GENE_LISTS = ("require", "exclude", "base", "choose_from")
+GENES = CommandLine(words="GENES", parse=genes_from)
 
 
-@dataclass(frozen=True)
+@options
 class Priorities:
-    """Which distinctions matter. An ordinary pair of types weighs 1.
+    """Which distinctions matter. An ordinary pair of types weighs 1."""
 
-    `types` weighs every pair that a type is in, and `pairs` single pairs, as (type, type, weight).
-    `ignore` lists pairs that need not be told apart. `hierarchy` names a coarser label column:
-    pairs from different lineages then come first.
-    """
-
-    types: Mapping[str, float] = field(default_factory=dict)
-    pairs: Sequence[tuple[str, str, float]] = ()
-    ignore: Sequence[tuple[str, str]] = ()
-    hierarchy: str | None = None
-
-    def __post_init__(self) -> None:
-        for name, length, form in (
-            ("pairs", 3, "(type, type, weight)"),
-            ("ignore", 2, "(type, type)"),
-        ):
-            entries = list(getattr(self, name))
-            if any(isinstance(entry, str) or len(entry) != length for entry in entries):
-                raise PanelsmithError(f"{name} must be a list of {form}; got {entries!r}.")
-            settle(self, **{name: tuple((str(a), str(b), *weight) for a, b, *weight in entries)})
-        settle(self, types={str(name): weight for name, weight in self.types.items()})
-        for weight in (*self.types.values(), *(weight for _, _, weight in self.pairs)):
-            check_number("A weight", weight)
+    types: Mapping[str, float] = option(
+        {},
+        "Types that matter more than the usual 1, in every pair that they are in.",
+        CommandLine("--weigh-type", ("TYPE", "WEIGHT")),
+    )
+    pairs: Annotated[Sequence[tuple[str, str, float]], AfterValidator(tuple)] = option(
+        (), "Pairs that matter more.", CommandLine("--weigh-pair", ("TYPE", "TYPE", "WEIGHT"))
+    )
+    ignore: Annotated[Sequence[tuple[str, str]], AfterValidator(tuple)] = option(
+        (), "Pairs that need not be told apart.", CommandLine("--ignore-pair", ("TYPE", "TYPE"))
+    )
+    hierarchy: str | None = option(
+        None,
+        "A column of coarser labels. Its lineages come apart first.",
+        CommandLine(words="COLUMN"),
+    )
 
     def among(self, types: Collection[str]) -> Priorities:
         """Without those that name any other type, such as one that has since been merged."""
@@ -72,51 +69,65 @@ class AssayLimits:
     notes: tuple[str, ...] = ()
 
 
-@runtime_checkable
-class Assay(Protocol):
-    """An experiment that restricts the choice of genes, such as `Fish` or `Facs`."""
+class Assay(ABC):
+    """An experiment that restricts the choice of genes. Its subclasses are `@options` classes.
 
-    @property
-    def modality(self) -> Modality:
-        """The kind of matrix to prefer, where a file has several."""
-
-    def limits(self, reference: Reference) -> AssayLimits: ...
-
-
-@dataclass(frozen=True)
-class Design:
-    """The settings of a selection.
-
-    `require` counts towards `m`; `base` is already owned and does not. If `choose_from` is not
-    empty, nothing else is chosen. With `keep_absent`, a required gene that the reference lacks
-    keeps its slot. `all_genes` lifts SepSolve's filter for variable genes, and `time_limit` is its
-    solver's, in seconds.
+    `kind` names it in project files and on the command line. `modality` is the kind of matrix to
+    prefer, where a file has several.
     """
 
-    m: int = 25
-    c: float = 0.4
-    method: Method = "refined"
-    require: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    base: Sequence[str] = ()
-    choose_from: Sequence[str] = ()
-    keep_absent: bool = False
-    priorities: Priorities = Priorities()
-    assay: Assay | None = None
-    all_genes: bool = False
-    time_limit: float = 30.0
+    kinds: ClassVar[dict[str, type[Assay]]] = {}
+    kind: ClassVar[str]
+    modality: ClassVar[Modality] = "rna"
 
-    def __post_init__(self) -> None:
-        check_whole("m", self.m, 1)
-        check_positive("c", self.c)
-        check_positive("time_limit", self.time_limit)
-        if self.method not in get_args(Method):
-            methods = ", ".join(get_args(Method))
-            raise PanelsmithError(f"method must be one of {methods}; got {self.method!r}.")
-        if not isinstance(self.priorities, Priorities):
-            raise PanelsmithError(f"priorities must be Priorities(...); got {self.priorities!r}.")
-        if not isinstance(self.assay, Assay | None) or isinstance(self.assay, type):
-            raise PanelsmithError(
-                f"assay must be Fish(...), Facs(...) or None; got {self.assay!r}."
-            )
-        settle(self, **{name: as_names(getattr(self, name)) for name in GENE_LISTS})
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            Assay.kinds[cls.kind] = cls
+
+    @abstractmethod
+    def limits(self, reference: Reference) -> AssayLimits:
+        """The genes that may be chosen from this reference, and any budget."""
+
+    def describe(self, reference: Reference) -> list[str]:
+        """The limits in force, as sentences of a methods paragraph."""
+        return []
+
+
+def _as_assay(value: Any) -> Assay:
+    if isinstance(value, Assay):
+        return value
+    if isinstance(value, dict) and str(value.get("kind")) in Assay.kinds:
+        return Assay.kinds[value["kind"]](**{k: v for k, v in value.items() if k != "kind"})
+    raise PanelsmithError(f"assay must be Fish(...), Facs(...) or None; got {value!r:.80}.")
+
+
+def _as_plain(assay: Assay) -> dict[str, Any]:
+    return {"kind": assay.kind, **TypeAdapter(type(assay)).dump_python(assay, mode="json")}
+
+
+AnyAssay = Annotated[Assay, PlainValidator(_as_assay), PlainSerializer(_as_plain)]
+
+
+@options
+class Design:
+    """What is wanted of a panel."""
+
+    m: int = option(25, "The number of genes. A base panel that you own comes on top.", ge=1)
+    c: float = option(0.4, "How far apart to aim to put each pair of types.", gt=0)
+    method: Method = option("refined", "How the genes are chosen.")
+    require: Names = option((), "Genes that must be in the panel. They count towards m.", GENES)
+    exclude: Names = option((), "Genes that are never chosen.", GENES)
+    base: Names = option((), "A panel that you already own. It costs nothing of m.", GENES)
+    choose_from: Names = option((), "If you give this list, no other gene is chosen.", GENES)
+    keep_absent: bool = option(
+        False, "A required gene that the reference lacks, such as GFP, keeps its place."
+    )
+    priorities: Priorities = option(Priorities(), "Which distinctions matter.")
+    assay: AnyAssay | None = option(None, "The experiment that the panel is for.", None)
+    all_genes: bool = option(
+        False, "SepSolve chooses among all genes, not the 2,000 most variable."
+    )
+    time_limit: float = option(30.0, "SepSolve's time limit, in seconds.", gt=0)
+    keep: Names = option(
+        (), "Genes of an earlier panel that stay while others are replaced or added.", GENES
+    )

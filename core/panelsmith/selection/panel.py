@@ -22,6 +22,7 @@ class Panel:
     with the base panel. `table` has a row for each gene: its `symbol`, `ensembl_id`, the types that
     it `marks`, and whether it was `required`. `absent` genes hold a slot but are not in the
     reference. The integer program adds its relative `gap` and whether it `searched_all` genes.
+    A `saved` panel came from a project, and its design might choose other genes today.
     """
 
     genes: list[str]
@@ -34,6 +35,7 @@ class Panel:
     notes: tuple[str, ...] = ()
     gap: float | None = None
     searched_all: bool | None = None
+    saved: bool = False
 
     @property
     def measured(self) -> list[str]:

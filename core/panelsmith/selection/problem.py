@@ -8,11 +8,73 @@ from dataclasses import dataclass
 import numpy as np
 
 from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.genes.match import GeneMatch, match_genes, with_near_matches
+from panelsmith.options import check_positive
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.gene_match import GeneMatch, match_genes, with_near_matches
+from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.design import Budget, Design
-from panelsmith.selection.priorities import pair_weights
+from panelsmith.selection.design import Budget, Design, Priorities
+
+ACROSS_LINEAGES = 10.0
+
+
+def pair_weights(reference: Reference, priorities: Priorities) -> np.ndarray:
+    """A symmetric matrix, types by types, with 0 on the diagonal and for ignored pairs."""
+    # Work over every label: a dropped type, or one that a resample lacks, is no mistake.
+    names = list(reference.labels.categories)
+
+    def place(name: str) -> int:
+        if name not in names:
+            reference.type_code(name)  # Raises, and lists the types.
+        return names.index(name)
+
+    def pair(first: str, second: str) -> tuple[list[int], list[int]]:
+        if place(first) == place(second):
+            raise PanelsmithError(f"A pair needs two different types; got '{first}' twice.")
+        return [place(first), place(second)], [place(second), place(first)]
+
+    by_type = np.ones(len(names))
+    for name, weight in priorities.types.items():
+        check_positive(f"The weight of '{name}'", weight)
+        by_type[place(name)] = weight
+    weights = np.outer(by_type, by_type)
+    if priorities.hierarchy is not None:
+        lineage = _lineages(reference, priorities.hierarchy)
+        weights[lineage[:, None] != lineage] *= ACROSS_LINEAGES
+    for first, second, weight in priorities.pairs:
+        check_positive(f"The weight of '{first}' against '{second}'", weight)
+        weights[pair(first, second)] *= weight
+    stressed = {frozenset(entry[:2]) for entry in priorities.pairs}
+    for first, second in priorities.ignore:
+        if frozenset((first, second)) in stressed:
+            raise PanelsmithError(
+                f"'{first}' against '{second}' is both a priority and a pair that need not be told "
+                "apart. Remove it from one of the two."
+            )
+        weights[pair(first, second)] = 0
+    np.fill_diagonal(weights, 0)
+    kept = [names.index(name) for name in reference.types]
+    weights = weights[np.ix_(kept, kept)]
+    if not weights.any():
+        raise PanelsmithError(
+            "Every pair of types is marked as one that need not be told apart. Keep at least one."
+        )
+    return weights
+
+
+def _lineages(reference: Reference, column: str) -> np.ndarray:
+    """For each label, the coarse label that most of its cells carry."""
+    fine, coarse = reference.labels, read_labels(reference.source.obs, column)
+    both = (fine.codes >= 0) & (coarse.codes >= 0)
+    cells = np.zeros((len(fine.categories), len(coarse.categories) + 1))
+    np.add.at(cells, (fine.codes[both], coarse.codes[both]), 1)
+    lineage = cells.argmax(axis=1)
+    if len(set(lineage)) < 2 or cells.max(axis=1).sum() < 0.8 * both.sum():
+        raise PanelsmithError(
+            f"'{column}' does not sort the types into lineages. Choose a coarser label column, in "
+            "which the cells of each type share one value."
+        )
+    return lineage
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +82,7 @@ class Problem:
     """Choose `slots` genes among `allowed` to go with the `fixed` ones.
 
     Genes are column numbers of the reference. `allowed` is a mask without the fixed genes.
+    `kept` names those of `required` that only stay from an earlier panel.
     `absent` names required genes that the reference lacks, which only take up room. `weights` is
     symmetric, types by types, and 0 for a pair that need not be told apart.
     """
@@ -28,6 +91,7 @@ class Problem:
     design: Design
     slots: int
     required: np.ndarray
+    kept: frozenset[str]
     base: np.ndarray
     absent: tuple[str, ...]
     allowed: np.ndarray
@@ -68,12 +132,13 @@ def pose_problem(reference: Reference, design: Design, progress: Progress = sile
     )
     excluded = [*exclude.genes, *(gene for group in exclude.ambiguous.values() for gene in group)]
     _check_required(require, {*excluded, *exclude.not_found}, design)
-    required = [gene for gene in require.genes if gene not in base.genes]
+    kept = [gene for gene in match_genes(design.keep, genes).genes if gene not in excluded]
+    required = [gene for gene in dict.fromkeys([*require.genes, *kept]) if gene not in base.genes]
     absent = tuple(require.not_found)
     slots = design.m - len(required) - len(absent)
     if slots < 0:
         raise PanelsmithError(
-            f"{counted(design.m - slots, 'gene')} are required, but m is {design.m}. "
+            f"{counted(design.m - slots, 'gene')} are required{' or kept' * bool(kept)}, but m is {design.m}. "
             "Raise m, or require fewer."
         )
 
@@ -90,7 +155,8 @@ def pose_problem(reference: Reference, design: Design, progress: Progress = sile
         notes.append(f"Excluded, but still measured by the base panel: {name_some(owned)}.")
 
     limits = design.assay.limits(reference) if design.assay else None
-    if limits and (unfit := genes.symbols[genes.names.isin(required) & ~limits.allowed]).size:
+    demanded = genes.names.isin(set(require.genes) - set(base.genes))
+    if limits and (unfit := genes.symbols[demanded & ~limits.allowed]).size:
         named = name_some(sorted(unfit))
         notes.append(f"Required, although the assay's rules would leave them out: {named}.")
     allowed = usable_genes(reference)
@@ -115,6 +181,7 @@ def pose_problem(reference: Reference, design: Design, progress: Progress = sile
         design=design,
         slots=slots,
         required=genes.positions(required),
+        kept=frozenset(kept) - set(require.genes),
         base=genes.positions(base.genes),
         absent=absent,
         allowed=allowed,

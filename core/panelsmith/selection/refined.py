@@ -133,3 +133,17 @@ class _Search:
             chosen[place] = gene
         reached = self.core.take(chosen).after(slots).squared
         return Solution(self.columns[chosen], float(loss(reached)))
+
+
+def rank_genes(problem: Problem, columns: np.ndarray) -> np.ndarray:
+    """`columns` (required and chosen genes), most useful first, given `problem.base`.
+
+    Each gene is the one that adds most to those before it, so the head of a panel is a good
+    smaller panel, and the second of two genes that say the same comes late.
+    """
+    if len(columns) < 2:
+        return columns
+    signal, pairs = signal_of(problem.reference, problem.efficiency), followed_pairs(problem)
+    base, columns = problem.by_name(problem.base), problem.by_name(columns)
+    distances = Distances.of(signal, pairs, np.concatenate([base, columns]))
+    return columns[list(grow(distances.after(len(base)), core_loss(problem, pairs), len(columns)))]

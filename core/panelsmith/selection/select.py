@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from panelsmith.arguments import as_names
+from panelsmith.genes.match import find_member, match_genes
+from panelsmith.options import as_names
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design, Method
-from panelsmith.selection.members import find_member
 from panelsmith.selection.panel import Panel, achieved_separation, gene_table
 from panelsmith.selection.problem import Problem, Solution, pose_problem
-from panelsmith.selection.rank import rank_genes
-from panelsmith.selection.refined import refined
+from panelsmith.selection.refined import rank_genes, refined
 from panelsmith.selection.sepsolve import sepsolve
 from panelsmith.selection.top_de import top_de
 
@@ -68,17 +68,32 @@ def select(reference: Reference, design: Design, progress: Progress = silent) ->
     """Choose a panel from a loaded reference."""
     problem = pose_problem(reference, design, progress)
     solution = METHODS[design.method](problem)
-    names = reference.genes.names
     ranked = rank_genes(problem, np.concatenate([problem.required, solution.chosen]))
-    genes = [*names[ranked], *problem.absent]
+    return _panel(problem, [*reference.genes.names[ranked], *problem.absent], solution)
+
+
+def saved_panel(reference: Reference, design: Design, genes: Sequence[str]) -> Panel:
+    """These very `genes` as the panel of a design, whatever its method would choose today."""
+    known = [gene for gene in genes if gene in reference.genes.names]
+    held = replace(design, m=max(design.m, len(genes)), keep=known, choose_from=())
+    problem = replace(pose_problem(reference, held), design=design)
+    absent = tuple(gene for gene in genes if gene not in known)
+    nothing = Solution(problem.required[:0], math.nan)
+    return replace(_panel(replace(problem, absent=absent), list(genes), nothing), saved=True)
+
+
+def _panel(problem: Problem, genes: list[str], solution: Solution) -> Panel:
+    reference, names = problem.reference, problem.reference.genes.names
+    present = reference.genes.positions([gene for gene in genes if gene not in problem.absent])
+    required = [*(set(names[problem.required]) - problem.kept), *problem.absent]
     return Panel(
         genes=genes,
         base=list(names[problem.base]),
         absent=list(problem.absent),
         objective=solution.objective,
-        separation=achieved_separation(reference, np.concatenate([problem.base, ranked])),
-        table=gene_table(reference, genes, [*names[problem.required], *problem.absent]),
-        design=design,
+        separation=achieved_separation(reference, np.concatenate([problem.base, present])),
+        table=gene_table(reference, genes, required),
+        design=problem.design,
         notes=(*problem.notes, *solution.notes),
         gap=solution.gap,
         searched_all=solution.searched_all,
@@ -92,10 +107,16 @@ def select_columns(reference: Reference, design: Design, progress: Progress = si
 
 
 def replacing(reference: Reference, panel: Panel, rejected: Sequence[str]) -> Design:
-    """The design that excludes the `rejected` genes and requires the rest of the panel."""
+    """The design that excludes the `rejected` genes and keeps the rest of the panel."""
     names = [find_member(entry, panel.genes, reference.genes) for entry in as_names(rejected)]
     kept = [gene for gene in panel.genes if gene not in names]
-    return replace(panel.design, require=kept, exclude=(*panel.design.exclude, *names))
+    design = panel.design
+    required = [
+        entry
+        for entry in design.require
+        if not {entry, *match_genes([entry], reference.genes).genes} & set(names)
+    ]
+    return replace(design, require=required, keep=kept, exclude=(*design.exclude, *names))
 
 
 def replace_genes(reference: Reference, panel: Panel, rejected: Sequence[str]) -> Panel:

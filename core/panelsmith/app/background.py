@@ -1,0 +1,89 @@
+"""Show a job's progress, and hand its result to the page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import wait
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from panelsmith.app.job import Job
+from panelsmith.app.widgets import errors_shown, plain
+from panelsmith.app.workspace import Workspace
+from panelsmith.progress import Progress
+from panelsmith.selection.panel import Panel
+
+Result = TypeVar("Result")
+
+PATIENCE = 1.0
+JOB_ENDED = "job ended"
+
+
+def in_background(
+    work: Workspace,
+    name: str,
+    key: object,
+    compute: Callable[[Progress], Result],
+    *,
+    button: str | None = None,
+) -> Result | None:
+    """The result of `compute`, or None while the page shows progress, a button or an error.
+
+    `name` is what the user reads beside the progress bar, and is unique to the job. `key` holds
+    every setting that the result depends on, besides the reference; it is compared with ==, and a
+    job for another key is cancelled. With `button`, the work starts only on a click. `compute` runs
+    on another thread, so it must use neither Streamlit nor `work`.
+    """
+    key = (work.reference.token, key)
+    job = work.jobs.get(name)
+    if job and job.key != key:
+        work.jobs.pop(name).cancel()
+        job = None
+    if job is None or job.cancelled:
+        label = button if job is None else f"Cancelled: {name.lower()}. Start again"
+        slot = st.empty()
+        if label and not slot.button(label, key=f"start {name}", type="primary"):
+            return None
+        slot.empty()
+        job = work.jobs[name] = Job(key, compute)
+        wait([job.future], timeout=PATIENCE)
+    if not job.future.done():
+        _watch(name, job)
+        return None
+    with errors_shown():
+        return job.future.result()
+    return None
+
+
+@st.fragment(run_every=0.4)
+def _watch(name: str, job: Job[Any]) -> None:
+    if job.future.done() or job.cancelled:
+        st.session_state[JOB_ENDED] = True
+        st.rerun()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.progress(min(max(job.done, 0.0), 1.0), plain(f"{name}… {job.message}"))
+        st.button("Cancel", key=f"cancel {name}", on_click=job.cancel)
+
+
+def panel_if_ready(work: Workspace) -> Panel | None:
+    """The panel for the current settings; otherwise the page shows progress or what is wrong."""
+    reference, study = work.reference, work.study
+    name = "Choosing genes"
+    panel = in_background(
+        work, name, (study.design, study.genes), lambda progress: study.panel(reference, progress)
+    )
+    if work.jobs[name].failed and not work.jobs[name].cancelled:
+        with st.container(horizontal=True):
+            st.page_link("pages/design.py", label="Change m, c or the method")
+            st.page_link("pages/wishes.py", label="Change gene lists and priorities")
+            st.page_link("pages/assay.py", label="Change the assay")
+    return panel
+
+
+def current_panel(work: Workspace) -> Panel:
+    """The panel for the current settings. Without one, the page ends here."""
+    panel = panel_if_ready(work)
+    if panel is None:
+        st.stop()
+    return panel

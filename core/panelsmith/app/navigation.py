@@ -1,0 +1,134 @@
+"""The pages, in the order of the work, and what every page starts with."""
+
+from __future__ import annotations
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+from panelsmith.app.background import JOB_ENDED, in_background
+from panelsmith.app.session import current_workspace
+from panelsmith.app.widgets import plain
+from panelsmith.app.workspace import Workspace
+
+JOB = "Reading the reference"
+PAGES = {
+    "Build a panel": (
+        ("reference", "Reference", "database"),
+        ("design", "Design", "tune"),
+        ("wishes", "Genes and priorities", "checklist"),
+        ("assay", "Assay", "science"),
+    ),
+    "Check it": (
+        ("separation", "Separation", "scatter_plot"),
+        ("stability", "Stability", "balance"),
+        ("tuning", "Choose m and c", "show_chart"),
+        ("compare", "Compare panels", "compare_arrows"),
+    ),
+    "Use it": (
+        ("export", "Export", "download"),
+        ("sort", "Sort plan", "filter_alt"),
+        ("inspector", "Cell inspector", "search"),
+        ("annotate", "Annotate cells", "label"),
+        ("project", "Save and share", "save"),
+    ),
+}
+FIRST_PAGE = "design"
+_STYLE = """<style>
+[data-testid="stMainBlockContainer"] { padding: 2.6rem 2.5rem 4rem; }
+[data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
+[data-testid="stSidebarUserContent"] { padding-bottom: 0; }
+h1 { font-size: 1.75rem !important; padding-bottom: 0.7rem !important; }
+h5 { font-size: 1.15rem !important; padding-bottom: 0.7rem !important; }
+h3 { font-size: 1.25rem !important; padding-bottom: 0.6rem !important; }
+/* Tables have a download of their own, which keeps names from running as spreadsheet formulas. */
+button[aria-label="Download as CSV"] { display: none; }
+/* A message stays in view, as the control that caused it may be far down the page. */
+div:has(> .st-key-page_messages) { position: sticky; top: 3.9rem; z-index: 100; }
+.st-key-page_messages [data-testid="stAlert"] { backdrop-filter: blur(40px); }
+</style>"""
+
+
+def finish_loading(work: Workspace, *, answers_here: bool) -> None:
+    """While a file is read the page shows only its progress; if that fails, the cause.
+
+    `answers_here` says that this page has the controls that could mend a failure.
+    """
+    draft = work.draft
+    if draft is None:
+        return
+    if reference := in_background(work, JOB, draft, draft.read):
+        if draft.project:
+            work.swap(reference, draft.project)
+            work.scratch["project"] = draft.project
+        else:
+            work.use(reference)
+        st.rerun()
+    job = work.jobs[JOB]
+    if not job.failed and not job.cancelled:
+        st.stop()
+    if draft.project:
+        work.draft = None
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(plain(f"{draft.file.name} is not in use yet."), width="content")
+        if not answers_here:
+            st.page_link("pages/reference.py", label="Go to Reference", icon=":material/database:")
+        st.button(
+            plain(f"Stay with {work.reference.source.name} as it was"),
+            on_click=lambda: setattr(work, "draft", None),
+        )
+
+
+def navigate() -> StreamlitPage:
+    """Draw the menu, and return the page to run."""
+    menu = {
+        section: [
+            st.Page(
+                f"pages/{name}.py",
+                title=title,
+                icon=f":material/{icon}:",
+                default=name == FIRST_PAGE,
+                url_path="start" if name == FIRST_PAGE else name,
+            )
+            for name, title, icon in pages
+        ]
+        for section, pages in PAGES.items()
+    }
+    # The default page answers only at the bare address; this lets its own link work too.
+    alias = st.Page(_to_first_page, title="Design", url_path=FIRST_PAGE, visibility="hidden")
+    menu["Use it"].append(alias)
+    st.session_state["navigated"] = True
+    return st.navigation(menu, expanded=True)
+
+
+def _to_first_page() -> None:
+    st.switch_page(f"pages/{FIRST_PAGE}.py")
+
+
+def open_page(question: str, *, loads_files: bool = False) -> Workspace:
+    """Start a page with the question that it answers, and return this tab's workspace."""
+    if "navigated" not in st.session_state:
+        # On a fresh server a direct link runs the page without app.py, until a menu is declared.
+        navigate()
+        st.rerun()
+    st.html(_STYLE)
+    st.title(question, anchor=False)
+    work = current_workspace()
+    _show_messages(work)
+    finish_loading(work, answers_here=loads_files)
+    return work
+
+
+def _show_messages(work: Workspace) -> None:
+    """They stay until the user's next step, even if a job ends and redraws the page."""
+    earlier = st.session_state.get("messages", []) if st.session_state.pop(JOB_ENDED, False) else []
+    shown = st.session_state["messages"] = [
+        *earlier,
+        *((st.error, text) for text in work.messages),
+        *((st.info, text) for text in work.notices),
+    ]
+    work.messages, work.notices = [], []
+    # The container is there even when empty, so that a message does not redraw all that follows.
+    with st.container(key="page_messages"):
+        for box, text in shown:
+            box(plain(text))

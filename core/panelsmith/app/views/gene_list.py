@@ -1,0 +1,85 @@
+"""A gene list that is pasted or uploaded, with every entry accounted for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import pandas as pd
+import streamlit as st
+
+from panelsmith.app.widgets import action, linked, plain, table, upload_once
+from panelsmith.app.workspace import Workspace
+from panelsmith.errors import counted
+from panelsmith.genes.lists import parse_gene_list, read_gene_list
+from panelsmith.genes.match import GeneMatch, match_genes
+
+Store = Callable[[tuple[str, ...]], object]
+MOST_OFFERS = 6
+
+
+def gene_list_input(
+    work: Workspace, title: str, entries: Sequence[str], store: Store, *, key: str, help: str
+) -> GeneMatch:
+    """Show `entries` for editing, hand changes to `store`, and say what each entry matched."""
+
+    def add_file(name: str, content: bytes) -> None:
+        store(tuple(dict.fromkeys([*entries, *read_gene_list(content, name)])))
+
+    typed, uploaded = st.columns([3, 2])
+    typed.text_area(
+        title,
+        placeholder="Paste symbols or Ensembl ids, one a line or separated by commas",
+        help=help,
+        height=110,
+        **linked(work, key, ", ".join(entries), lambda text: store(tuple(parse_gene_list(text)))),
+    )
+    with uploaded:
+        upload_once(
+            work,
+            f"{title}: add from a file",
+            add_file,
+            key=f"{key} file",
+            help="Text, CSV, Excel or a Xenium gene_panel.json, with or without a header.",
+            max_upload_size=50,
+        )
+    match = _matched(work, key, tuple(entries))
+    if entries:
+        _account_for(work, key, entries, match, store)
+    return match
+
+
+def _matched(work: Workspace, key: str, entries: tuple[str, ...]) -> GeneMatch:
+    asked = (work.reference.token, entries)
+    if work.scratch.get(f"{key} match", (None,))[0] != asked:
+        work.scratch[f"{key} match"] = asked, match_genes(entries, work.reference.genes)
+    return work.scratch[f"{key} match"][1]
+
+
+def _account_for(
+    work: Workspace, key: str, entries: Sequence[str], match: GeneMatch, store: Store
+) -> None:
+    def correct(entry: str, gene: str) -> None:
+        store(tuple(gene if other == entry else other for other in entries))
+
+    doubtful = {**match.ambiguous, **match.not_found}
+    summary = f"{len(match.matched):,} matched"
+    if len(match.genes) < len(match.matched):
+        summary += f" ({counted(len(match.genes), 'different gene')})"
+    summary += f", {len(match.ambiguous):,} ambiguous, {len(match.not_found):,} not found"
+    icon = ":material/warning:" if doubtful else ":material/check:"
+    with st.expander(summary, expanded=bool(doubtful), icon=icon):
+        for entry, options in [item for item in doubtful.items() if item[1]][:MOST_OFFERS]:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                trouble = "could be" if entry in match.ambiguous else "was not found. Did you mean"
+                st.markdown(f"**{plain(entry)}** {trouble}", width="content")
+                for gene in options:
+                    choose = action(work, partial(correct, entry, gene))
+                    st.button(plain(gene), key=f"{key} {entry} is {gene}", on_click=choose)
+        rows = [
+            *((entry, "not found", ", ".join(near)) for entry, near in match.not_found.items()),
+            *((entry, "ambiguous", ", ".join(genes)) for entry, genes in match.ambiguous.items()),
+            *((entry, "matched", gene) for entry, gene in match.matched.items()),
+        ]
+        frame = pd.DataFrame(rows, columns=["Entry", "Result", "Gene, or near matches"])
+        table(frame, f"{key} entries", "What became of each entry.", height=220)

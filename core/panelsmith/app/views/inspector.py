@@ -1,0 +1,253 @@
+"""Choose a cell and its two candidates, and inspect it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from panelsmith.app.background import in_background
+from panelsmith.app.views import evidence as evidence_view
+from panelsmith.app.views.evidence import SIGNED
+from panelsmith.app.views.evidence_jobs import (
+    SECOND_SOURCE,
+    current_annotation,
+    current_model,
+    marker_controls,
+)
+from panelsmith.app.views.q_editor import q_table_tab
+from panelsmith.app.widgets import action, bound, chart, linked, notes, plain, table
+from panelsmith.app.workspace import Workspace
+from panelsmith.errors import PanelsmithError
+from panelsmith.evidence.inspection import Inspection, inspect_subject
+from panelsmith.evidence.settings import Ranking
+from panelsmith.evidence.subject import Subject, find_row, reference_subject
+from panelsmith.evidence.suspects import opening_cell, ranked
+from panelsmith.io.dataset import Dataset
+from panelsmith.progress import Progress
+from panelsmith.reference.cells import sample_per_type
+from panelsmith.report.evidence_figures import cell_map_figure, ranking_figure
+
+LISTED, MAPPED = 100, 1_500
+PICKS = "cell picks"
+RANKINGS: dict[Ranking, tuple[str, str]] = {
+    "contradictory": ("Contradictory", "Detected markers speak for the label and for a rival."),
+    "ambiguous": ("Ambiguous", "Two types fit almost equally well."),
+    "mislabelled": ("Possibly mislabelled", "Another type fits better than the label."),
+}
+PERCENT = st.column_config.NumberColumn(format="percent")
+SUBJECT = "inspected cell"
+TABS = ["q-table", "Find a cell", "All types", "Sensitivity", "Other tables and rules"]
+
+
+def look_at(work: Workspace, cell: str | None, file: str | None = None) -> None:
+    work.set("inspector", work.study.inspector.looking_at(cell, file))
+    # Lists and maps get a new key, which clears their selection for the next click.
+    st.session_state[PICKS] = st.session_state.get(PICKS, 0) + 1
+
+
+def cell_controls(
+    work: Workspace, inspection: Inspection, source: Dataset, suspects: pd.DataFrame | None
+) -> None:
+    """One row: the cell's id, the candidates, and the way to another cell."""
+    subject, pair = inspection.subject, inspection.table.names
+
+    def find(text: str) -> None:
+        look_at(work, str(source.obs.index[find_row(source, text)]), subject.file)
+
+    def choose(side: int, name: str) -> None:
+        chosen = list(pair[::-1] if name == pair[1 - side] else pair)
+        chosen[side] = name
+        work.set("inspector", replace(work.study.inspector, a=chosen[0], b=chosen[1], prior=None))
+
+    origin = f"in {subject.file}" if subject.file else f"labelled {subject.label}"
+    origin = origin if subject.file or subject.label else "without a label"
+    first, *candidates, last = st.columns([4, 4, 4, 3.2], vertical_alignment="bottom")
+    first.text_input(
+        plain(f"Cell, {origin[:40]}"),
+        help="Type any cell's id, or pick one under 'Find a cell'.",
+        **linked(work, "cell id", subject.cell, find),
+    )
+    for side, column in enumerate(candidates):
+        column.selectbox(
+            f"Candidate {'AB'[side]}",
+            subject.model.types,
+            help=("The cell's label, or else its best fit,", "The strongest rival,")[side]
+            + " unless you choose another.",
+            **linked(work, f"candidate {side}", pair[side], partial(choose, side)),
+        )
+    if suspects is None:
+        last.button("Back to the reference", on_click=look_at, args=(work, None), width="stretch")
+        return
+    ranking = work.study.inspector.ranking
+    cells = list(ranked(suspects, ranking, LISTED)["cell"])
+    after = cells[cells.index(subject.cell) + 1 :] if subject.cell in cells else []
+    last.button(
+        f"Next {ranking} cell",
+        disabled=not cells,
+        help="Goes down the list under 'Find a cell'.",
+        on_click=lambda: look_at(work, [*after, *cells][0]),
+        width="stretch",
+    )
+
+
+def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame) -> None:
+    """The ranked lists, and the map."""
+    picks = st.session_state.get(PICKS, 0)
+    notes([f"{inspection.description}. {inspection.verdict.sentence}"])
+    left, right = st.columns([3, 2])
+    with left:
+        ranking: Ranking = st.radio(
+            "Cells worth a look",
+            list(RANKINGS),
+            format_func=lambda name: RANKINGS[name][0],
+            horizontal=True,
+            help="Each cell is weighed with itself left out of the estimates.",
+            **bound(work, "inspector.ranking"),
+        )
+        top, key = ranked(suspects, ranking, LISTED), f"listed cells {ranking} {picks}"
+
+        def pick() -> None:
+            for row, _ in st.session_state[key]["selection"]["cells"]:
+                look_at(work, top["cell"].iat[row])
+
+        headings = {"cell": "Cell", "label": "Label", "rival": "Rival", "against": "Against label"}
+        headings["probability"] = "Chance of label"
+        table(
+            top[list(headings)].rename(columns=headings),
+            f"{ranking} cells",
+            f"{RANKINGS[ranking][1]} Click a row to inspect it.",
+            key=key,
+            on_select=action(work, pick),
+            selection_mode="single-cell",
+            column_config={"Chance of label": PERCENT},
+            height=350,
+        )
+    with right:
+        _cell_map(work, inspection, f"cell map {picks}")
+
+
+def _cell_map(work: Workspace, inspection: Inspection, key: str) -> None:
+    reference, columns = work.reference, inspection.subject.model.detector.columns
+    ids = reference.source.obs.index[reference.sample.rows].astype(str)
+
+    def lay_out(progress: Progress) -> pd.DataFrame:
+        from panelsmith.evaluation.embedding import embed  # scikit-learn is slow to import.
+
+        some = sample_per_type(reference.sample.codes, ids, MAPPED)
+        cells = reference.sample.take(some)
+        x, y = embed(cells, columns).T
+        types = np.array(reference.types, dtype=object)[cells.codes]
+        return pd.DataFrame({"cell": ids[some], "type": types, "x": x, "y": y})
+
+    def pick() -> None:
+        for point in st.session_state[key]["selection"]["points"][:1]:
+            look_at(work, point["customdata"][0])
+
+    cells = in_background(work, "Drawing the map", columns.tolist(), lay_out)
+    if cells is not None:
+        absent = "" if (cells["cell"] == inspection.cell).any() else " This cell is not among them."
+        chart(
+            cell_map_figure(cells, reference.types, inspection.cell),
+            "cell map",
+            f"Click a cell to inspect it. A t-SNE map of {len(cells):,} of the "
+            f"{reference.summary.sizes.sum():,} cells, from the markers alone.{absent}",
+            key=key,
+            on_select=action(work, pick),
+            selection_mode="points",
+        )
+
+
+def ranking_tab(inspection: Inspection) -> None:
+    """How all the types rank for this cell."""
+    ranking = inspection.ranking
+    left, right = st.columns(2)
+    with left:
+        figure = ranking_figure(ranking, inspection.subject.model.types)
+        chart(figure, "type ranking", "If all types were equally common, and no other existed.")
+    with right:
+        table(
+            ranking.set_axis(["Type", "Plain sum against the best", "Chance"], axis="columns"),
+            "all types",
+            "Every type of the reference, with your edits.",
+            column_config={"Plain sum against the best": SIGNED, "Chance": PERCENT},
+        )
+
+
+def cell_page(work: Workspace) -> None:
+    """The cell and its candidates, the verdict, and one tab of detail."""
+    source, suspects = work.scratch.get(SECOND_SOURCE), None
+    with st.container():
+        if source is not None and work.study.inspector.file == source.name:
+            subject = _from_second_file(work, source)
+        else:
+            source = work.reference.source
+            subject, suspects = _from_reference(work)
+        if subject is None:
+            marker_controls(work)  # They may be what is wrong.
+            return
+        inspection = inspect_subject(subject, work.study.inspector)
+        cell_controls(work, inspection, source, suspects)
+        evidence_view.answer(inspection)
+
+    edit, find_cell, ranking, sensitivity, others = st.tabs(TABS, key="tabs", on_change="rerun")
+    if edit.open:
+        with edit:
+            q_table_tab(work, inspection)
+    elif find_cell.open:
+        with find_cell:
+            if suspects is None:
+                st.page_link("pages/annotate.py", label="Pick another cell of the second file")
+            else:
+                find_tab(work, inspection, suspects)
+    elif ranking.open:
+        with ranking:
+            ranking_tab(inspection)
+    elif sensitivity.open:
+        with sensitivity:
+            evidence_view.sensitivity_tab(work, inspection)
+    else:
+        with others:
+            evidence_view.alternatives_tab(work, inspection)
+
+
+def _from_second_file(work: Workspace, source: Dataset) -> Subject | None:
+    annotation = current_annotation(work, source)
+    if annotation is None:
+        st.button("Back to the reference", on_click=look_at, args=(work, None))
+        return None
+    return _subject(work, annotation, annotation.subject, str(source.obs.index[0]))
+
+
+def _from_reference(work: Workspace) -> tuple[Subject | None, pd.DataFrame | None]:
+    """The subject and the ranked cells, once the model is fitted."""
+    if file := work.study.inspector.file:
+        notes([f"{file} is no longer open, so this is a cell of the reference."])
+        look_at(work, None)
+    fitted = current_model(work)
+    if fitted is None:
+        return None, None
+    model, suspects = fitted
+    find = partial(reference_subject, model)
+    return _subject(work, model, find, opening_cell(suspects)), suspects
+
+
+def _subject(work: Workspace, fit: object, find: Callable[[str], Subject], first: str) -> Subject:
+    """The chosen cell under this `fit`, else the `first`. It is kept, so that edits are quick."""
+    settings = work.study.inspector
+    kept_fit, subject = work.scratch.get(SUBJECT, (None, None))
+    if kept_fit is fit and subject.cell == settings.cell:
+        return subject
+    try:
+        subject = find(first if settings.cell is None else settings.cell)
+    except PanelsmithError as error:
+        notes([f"{error} This is another cell."])
+        subject = find(first)
+    if subject.cell != settings.cell:
+        look_at(work, subject.cell, subject.file)
+    work.scratch[SUBJECT] = fit, subject
+    return subject

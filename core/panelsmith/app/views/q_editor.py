@@ -1,0 +1,193 @@
+"""The editable q-table of an inspected cell."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from panelsmith.app.views.evidence import details, share_column
+from panelsmith.app.views.evidence_jobs import marker_controls
+from panelsmith.app.views.typed_editor import replace_table
+from panelsmith.app.widgets import action, csv_button, notes, plain
+from panelsmith.app.workspace import Workspace
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.evidence.inspection import Inspection
+from panelsmith.evidence.settings import InspectorSettings, with_entry
+from panelsmith.evidence.typed import as_typed
+from panelsmith.evidence.typed_file import parse_share
+from panelsmith.evidence.weigh import contributions
+
+RESETS = "q editor resets"
+EDITABLE = ("use", "detected", "q_a", "q_b", "threshold")
+WIDTHS = {"use": 62, "gene": 96, "detected": 92, "q_a": 100, "q_a interval": 110, "q_b": 100}
+WIDTHS |= {"q_b interval": 110, "role": 100, "adds": 56, "flags": 40, "value": 56, "threshold": 76}
+
+
+def q_table_tab(work: Workspace, inspection: Inspection) -> None:
+    """The editor. Its rows keep their order while they are edited."""
+    subject, table = inspection.subject, inspection.table
+    q_a, q_b = inspection.estimated.q
+    unedited = contributions(q_a, q_b, subject.observed.detected[0])
+    order = np.argsort(-np.abs(unedited), kind="stable")
+    shown = _shown(inspection).iloc[order].reset_index(drop=True)
+    # The editor holds its edits by position, so its key names everything that positions mean.
+    meaning = (id(subject), subject.cell, table.names, tuple(shown["gene"]))
+    key = f"q editor {hash(meaning)} {st.session_state.setdefault(RESETS, 0)}"
+
+    def store() -> None:
+        settings, changes = work.study.inspector, st.session_state[key]["edited_rows"]
+        try:
+            for row, cells in changes.items():
+                gene = shown["gene"].iat[int(row)]
+                for column, value in cells.items():
+                    if value != shown[column].iat[int(row)]:
+                        settings = _changed(settings, inspection, gene, column, value)
+        except PanelsmithError:
+            st.session_state[RESETS] += 1
+            raise
+        work.set("inspector", settings)
+        if any(value in (None, "") for cells in changes.values() for value in cells.values()):
+            st.session_state[RESETS] += 1  # An emptied cell shows its estimate again.
+
+    st.data_editor(
+        shown,
+        key=key,
+        on_change=action(work, store),
+        hide_index=True,
+        height=min(38 + 30 * len(shown), 310),
+        row_height=30,
+        disabled=[column for column in shown if column not in EDITABLE],
+        column_config=_columns(inspection),
+    )
+    notes(
+        [
+            "Double-click a q to change it (0 to 1, or a percentage); empty it to get the estimate "
+            "back. Estimates leave this cell out. ⚠ contradicts, ✎ edited. "
+            f"Now: {inspection.verdict.short}, plain sum {inspection.log_lr:+.2f}."
+        ]
+    )
+    _buttons(work, inspection)
+    details(work, inspection)
+    marker_controls(work)
+
+
+def _shown(inspection: Inspection) -> pd.DataFrame:
+    frame, edits, table = inspection.frame(), inspection.edits, inspection.table
+    measured = inspection.subject.observed.detected[0]
+    shown = pd.DataFrame({"use": table.counted, "gene": frame["gene"]})
+    outcomes = zip(table.genes, measured.tolist(), strict=True)
+    shown["detected"] = [edits.detected.get(gene, seen) for gene, seen in outcomes]
+    for side, (column, name) in enumerate(zip(("q_a", "q_b"), table.names, strict=True)):
+        typed, estimates = edits.q.get(name, {}), inspection.estimated
+        rows = list(
+            zip(
+                table.genes,
+                *(end[side] for end in (estimates.q, estimates.low, estimates.high)),
+                strict=True,
+            )
+        )
+        shown[column] = [f"{typed[g]:g}" if g in typed else _share(q) for g, q, _, _ in rows]
+        shown[f"{column} interval"] = [
+            f"✎ was {_share(q)}" if gene in typed else f"{_share(low)}–{_share(high)}"
+            for gene, q, low, high in rows
+        ]
+    flags = zip(table.contradicts, frame["edited"], strict=True)
+    return shown.assign(
+        role=frame["role"],
+        adds=frame["contribution"],
+        flags=["⚠" * bool(contradicts) + "✎" * bool(edited) for contradicts, edited in flags],
+        value=frame["value"].astype(float),
+        threshold=frame["threshold"].astype(float),
+    )
+
+
+def _share(q: float) -> str:
+    """Enough decimals that an estimate never reads as 0 or 1."""
+    nearest = min(q, 1 - q)
+    return (
+        "<0.0001" if q < 5e-5 else ">0.9999" if nearest < 5e-5 else f"{q:.{3 + (nearest < 0.001)}f}"
+    )
+
+
+def _columns(inspection: Inspection) -> dict[str, Any]:
+    config, subject = st.column_config, inspection.subject
+    columns = {
+        "use": config.CheckboxColumn("Use", help="Untick to switch a gene off."),
+        "gene": config.TextColumn("Gene"),
+        "detected": config.CheckboxColumn("Detected", help="Change it to ask 'what if?'."),
+        "role": config.TextColumn("Role for A", help="Positive: seen more often in A than in B."),
+        "adds": config.NumberColumn("Adds", format="%+.2f", help="Above zero favours A."),
+        "flags": config.TextColumn("", help="⚠ at least halves the odds; ✎ was edited."),
+        "value": config.NumberColumn("Value", format="%.4g", help="This cell's, as in the file."),
+        "threshold": config.NumberColumn(
+            "Above", format="%.4g", help="Detected means a value above this, in every cell."
+        ),
+    }
+    for side, name in zip("ab", inspection.table.names, strict=True):
+        cells = counted(int(subject.rates.cells[subject.model.types.index(name)]), "cell")
+        columns[f"q_{side}"] = share_column(
+            f"q under {side.upper()}", f"The chance of detection in {plain(name)}."
+        )
+        columns[f"q_{side} interval"] = config.TextColumn(
+            f"from {cells}", help="The 95% interval of the estimate, or the range that you set."
+        )
+    return {name: {**column, "width": WIDTHS[name]} for name, column in columns.items()}
+
+
+def _changed(
+    settings: InspectorSettings, inspection: Inspection, gene: str, column: str, value: Any
+) -> InspectorSettings:
+    """The settings after one cell of the editor has changed, held on this cell and pair."""
+    subject, table = inspection.subject, inspection.table
+    edits = settings.edits_for(subject.cell, table.names, subject.file)
+    if column == "use":
+        others = tuple(other for other in settings.switched_off if other != gene)
+        settings = replace(settings, switched_off=others if value else (*others, gene))
+    elif column == "threshold":
+        settings = replace(settings, thresholds=with_entry(settings.thresholds, gene, value))
+    elif column == "detected":
+        measured = subject.observed.detected[0, table.genes.index(gene)]
+        edits = edits.with_outcome(gene, None if value == measured else bool(value))
+    else:
+        name = table.a if column == "q_a" else table.b
+        edits = edits.with_q(name, gene, parse_share(str(value or ""), f"The q of {gene}"))
+    return settings.with_edits(edits)
+
+
+def _buttons(work: Workspace, inspection: Inspection) -> None:
+    settings, edits = work.study.inspector, inspection.edits
+
+    def reset(**fresh: Any) -> None:
+        work.set("inspector", replace(work.study.inspector, **fresh))
+        st.session_state[RESETS] += 1
+
+    others = tuple(kept for kept in settings.edits if not kept.same_subject(edits))
+    off = [gene for gene in inspection.table.genes if gene in settings.switched_off]
+    with st.container(horizontal=True):
+        st.button(
+            f"Reset {counted(len(edits), 'edit')}" if len(edits) else "Reset edits",
+            key="reset edits",
+            disabled=not len(edits),
+            help="For this cell and pair.",
+            on_click=lambda: reset(edits=others),
+        )
+        if off:
+            label = f"Switch {counted(len(off), 'gene')} on again"
+            st.button(label, help=plain(name_some(off)), on_click=lambda: reset(switched_off=()))
+        if settings.thresholds:
+            label = f"Reset {counted(len(settings.thresholds), 'threshold')}"
+            genes = plain(name_some(settings.thresholds))
+            st.button(label, help=genes, on_click=lambda: reset(thresholds={}))
+        csv_button(inspection.frame(), "q-table", "Download the q-table")
+        st.button(
+            "Continue as a typed table",
+            help="Copies these q-values to a table in which everything can be changed.",
+            on_click=lambda: replace_table(work, as_typed(inspection.table)),
+        )
+    if others:
+        where = name_some((f"{kept.cell} ({' or '.join(kept.pair)})" for kept in others), 3)
+        notes([f"Edits for other cells or pairs are kept, and do not count here: {where}."])

@@ -1,0 +1,85 @@
+"""What the pages that score a panel share: their options, their answer, and clicks on charts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from panelsmith.app.widgets import action, bound, chart, lead, linked, plain
+from panelsmith.app.workspace import Workspace
+from panelsmith.evaluation.settings import FIND_DONOR
+from panelsmith.reference.labels import label_columns
+
+SINGLE_CELLS = ""
+F1_HELP = (
+    "F1 runs from 0 to 1. It is high only if a type's cells are found (recall) and few other cells "
+    "are taken for it (precision). Macro F1 is its mean over the types."
+)
+
+
+def scoring_options(work: Workspace, *, runs: bool = False) -> None:
+    """How cells are held out and resampled."""
+    reference, donor = work.reference, work.study.evaluation.donor
+    names = {FIND_DONOR: "Donors or batches, if the file has them", SINGLE_CELLS: "Single cells"}
+    columns = [
+        name for name in label_columns(reference.source.obs) if name != reference.reading.label
+    ]
+    with st.expander("How the panel is tested"), st.container(horizontal=True):
+        st.selectbox(
+            "Hold out",
+            list(dict.fromkeys([*names, *columns, donor or SINGLE_CELLS])),
+            format_func=lambda name: names.get(name, f"Whole groups of {name}"),
+            help="Cells of one donor resemble each other, so a donor that the panel has never "
+            "seen is the harder and fairer test. A column that goes with the cell type is no use.",
+            width=330,
+            **linked(
+                work,
+                "hold out",
+                donor or SINGLE_CELLS,
+                lambda name: work.set("evaluation.donor", name or None),
+            ),
+        )
+        for title, name, least, most, step, purpose in (
+            (
+                "Folds",
+                "folds",
+                2,
+                10,
+                1,
+                "The cells are cut into this many parts, each held out once.",
+            ),
+            ("Most cells", "cells", 200, 20_000, 1000, "More take longer. Rare types stay whole."),
+            ("Seed", "seed", 0, 2**32 - 1, 1, "Another seed gives another random draw."),
+            ("Resamples", "runs", 2, 100, 1, "How often the genes are chosen again."),
+        )[: 4 if runs else 3]:
+            path = f"evaluation.{name}"
+            st.number_input(title, least, most, step=step, help=purpose, **bound(work, path))
+
+
+def answer(sentences: Sequence[str]) -> None:
+    """The headline, then the rest as a list."""
+    lead(sentences[0])
+    if len(sentences) > 1:
+        st.markdown("\n".join(f"- {plain(sentence)}" for sentence in sentences[1:]))
+
+
+def clickable_chart(
+    work: Workspace, figure: go.Figure, name: str, help: str, take: Callable[[int, int], object]
+) -> None:
+    """A chart that hands the x and y of a clicked point to `take`."""
+    # A new key after each click clears the selection, so that the same point can be clicked again.
+    key = f"{name} {st.session_state.setdefault(f'{name} clicks', 0)}"
+
+    def receive() -> None:
+        st.session_state[f"{name} clicks"] += 1
+        for point in st.session_state[key].selection.points[:1]:
+            take(int(point["x"]), int(point["y"]))
+
+    chart(figure, name, help, key=key, on_select=action(work, receive), selection_mode="points")
+
+
+def score_column(title: str, help: str | None = None) -> Any:
+    return st.column_config.NumberColumn(title, format="%.3f", help=help)

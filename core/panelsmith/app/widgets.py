@@ -1,0 +1,145 @@
+"""Widgets that every page shares. They take plain text, and keep it plain."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from panelsmith.app.workspace import Workspace
+from panelsmith.errors import PanelsmithError
+from panelsmith.files.write import to_csv
+
+SHARE_STEP = 0.001
+ROW_HEIGHT = 33
+_PUNCTUATION = re.compile(f"([{re.escape(string.punctuation)}])")
+# Links, emoji and arrows are made after escapes are resolved; an invisible joiner prevents them.
+_STILL_LIVE = re.compile(r":(?=//|[\w+/-]+:)|www(?=\.)|@(?=\w)|[-<>~](?=[->=])", re.IGNORECASE)
+
+
+def plain(text: object) -> str:
+    """Text for any place where Streamlit renders Markdown: labels, captions, radio options."""
+    one_line = " ".join(str(text).split())
+    return _PUNCTUATION.sub(r"\\\1", _STILL_LIVE.sub("\\g<0>\u2060", one_line))
+
+
+def lead(sentence: str) -> None:
+    """The page's answer."""
+    st.markdown(f"##### {plain(sentence)}", anchors=False)
+
+
+def notes(lines: Iterable[str]) -> None:
+    """What was dropped, guessed or sampled."""
+    if text := "  \n".join(plain(line) for line in lines):
+        st.caption(text)
+
+
+@contextmanager
+def errors_shown() -> Iterator[None]:
+    """Show a mistake of the user's as one message, and go on after the block."""
+    try:
+        yield
+    except PanelsmithError as error:
+        st.error(plain(error))
+
+
+def action(work: Workspace, change: Callable[..., object], *args: Any) -> Callable[[], None]:
+    """A callback for `on_click` or `on_change`. If it fails, the page says why."""
+
+    def run() -> None:
+        try:
+            change(*args)
+        except PanelsmithError as error:
+            work.messages.append(str(error))
+
+    return run
+
+
+def linked(work: Workspace, key: str, value: object, store: Callable[[Any], object]) -> Any:
+    """Keyword arguments for a widget that shows `value` and hands the user's changes to `store`."""
+    # Set on every run: the browser misses a value that was sent only in an interrupted run.
+    st.session_state[key] = value
+    return {"key": key, "on_change": action(work, lambda: store(st.session_state[key]))}
+
+
+def bound(work: Workspace, path: str) -> Any:
+    """Keyword arguments that tie a widget to a choice: `st.slider("m", **bound(work, "design.m"))`.
+
+    The value then survives a change of page, is saved with the project, and follows `work.set`.
+    """
+
+    def store(value: object) -> None:
+        work.set(path, tuple(value) if isinstance(value, list) else value)
+
+    value = work.get(path)
+    return linked(work, path, list(value) if isinstance(value, tuple) else value, store)
+
+
+def chart(figure: go.Figure, name: str, help: str, **options: Any) -> Any:
+    """A figure with its line of help. `name` is unique on the page, and names the saved image."""
+    image = {"format": st.session_state.get("figure format", "PNG").lower(), "filename": name}
+    config = {"displaylogo": False, "toImageButtonOptions": {**image, "scale": 2}}
+    event = st.plotly_chart(figure, **{"key": name, "config": config, **options})
+    st.caption(plain(help))
+    return event
+
+
+def table(frame: pd.DataFrame, name: str, help: str, **options: Any) -> Any:
+    """A table without its index, with its line of help and a CSV download called `name`.
+
+    A `height` in pixels is the most that it takes.
+    """
+    stepped = [
+        name
+        for name, column in options.get("column_config", {}).items()
+        if isinstance(column, dict) and column["type_config"].get("step") == SHARE_STEP
+    ]
+    if isinstance(height := options.get("height"), int):
+        rows = height / options.get("row_height", ROW_HEIGHT) - 1
+        options["height"] = height if len(frame) > rows else "content"
+    # Streamlit cuts a number off at its column's step, which would show two thirds as 66.6%.
+    shown = frame.round(dict.fromkeys(stepped, 3))
+    event = st.dataframe(shown, **{"key": name, "hide_index": True, **options})
+    with st.container(horizontal=True, wrap=False, vertical_alignment="top"):
+        st.caption(plain(help))
+        csv_button(frame, name, "CSV", type="tertiary")
+    return event
+
+
+def percent_column(title: str, help: str | None = None) -> Any:
+    """A column of `table` that shows shares as percentages with one decimal."""
+    return st.column_config.NumberColumn(title, format="percent", step=SHARE_STEP, help=help)
+
+
+def csv_button(frame: pd.DataFrame, name: str, label: str, **options: Any) -> None:
+    """Download a table. The byte order mark makes Excel read non-Latin names correctly."""
+    st.download_button(
+        label,
+        lambda: to_csv(frame).encode("utf-8-sig"),
+        f"{name}.csv",
+        "text/csv",
+        key=f"{name} as CSV",
+        on_click="ignore",
+        icon=":material/download:",
+        **options,
+    )
+
+
+def upload_once(
+    work: Workspace, label: str, take: Callable[[str, bytes], object], *, key: str, **options: Any
+) -> None:
+    """An uploader that hands each file's name and bytes to `take`, and is then empty again."""
+    widget = f"{key} {st.session_state.setdefault(f'{key} uploads', 0)}"
+
+    def receive() -> None:
+        st.session_state[f"{key} uploads"] += 1
+        if file := st.session_state[widget]:
+            take(file.name, file.getvalue())
+
+    st.file_uploader(label, key=widget, on_change=action(work, receive), **options)

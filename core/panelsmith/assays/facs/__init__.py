@@ -1,0 +1,1 @@
+"""FACS: antibodies, gates and the sort plan."""

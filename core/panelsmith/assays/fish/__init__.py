@@ -1,0 +1,1 @@
+"""FISH: rules, crowding and the order."""

@@ -1,0 +1,181 @@
+"""The single-cell reference as the Xenium panel designer takes it."""
+
+from __future__ import annotations
+
+import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from typing import IO
+from zipfile import ZipFile, ZipInfo
+
+import numpy as np
+import pandas as pd
+from anndata.utils import make_index_unique
+from scipy import sparse
+from scipy.io import mmwrite
+
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.files.write import defuse, to_csv
+from panelsmith.progress import Progress, part, silent
+from panelsmith.reference.cells import sample_per_type
+from panelsmith.reference.reference import Reference
+
+CHUNK_CELLS = 2_000
+TRIAL_CELLS = 1_000
+MARGIN = 0.95
+COMPRESSION = 4  # Nearly as small as gzip's default, and several times faster.
+
+
+class NoCounts(PanelsmithError):
+    """The reference has no whole-number counts to give to the vendor."""
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceZip:
+    """The bytes of the zip, the `rows` of the file that it holds, and what was left out."""
+
+    content: bytes
+    rows: np.ndarray
+    notes: tuple[str, ...]
+
+
+def reference_zip(
+    reference: Reference,
+    ids: np.ndarray,
+    *,
+    max_cells: int,
+    max_bytes: float,
+    progress: Progress = silent,
+) -> ReferenceZip:
+    """Every gene's counts, under these Ensembl `ids`, for as many labelled cells as fit.
+
+    Only the commonest types are sampled, all down to the same number, so rarer ones stay whole.
+    """
+    if reference.transform.kind != "counts":
+        raise NoCounts("the reference holds no counts")
+    labels, drop = reference.labels, reference.settings.drop
+    kept = np.flatnonzero(
+        ~(labels.isna() | labels.isin(drop) | reference.reading.labels.isin(drop))
+    )
+
+    def sample(cells: int) -> np.ndarray:
+        return kept[sample_per_type(labels.codes[kept], reference.source.obs.index[kept], cells)]
+
+    rows = sample(int(max_cells))
+    if len(rows) > 5 * TRIAL_CELLS:
+        # A trial spares writing gigabytes only to find that they are too many.
+        trial = rows[:: len(rows) // TRIAL_CELLS]
+        per_cell = len(_write(reference, ids, trial, part(progress, 0, 0.05))) / len(trial)
+        if per_cell * len(rows) > max_bytes:
+            rows = sample(int(MARGIN * max_bytes / per_cell))
+    while True:
+        content = _write(reference, ids, rows, part(progress, 0.05, 1))
+        if len(content) <= max_bytes and len(rows) <= max_cells:
+            return ReferenceZip(content, rows, _notes(labels, kept, rows, len(content)))
+        fewer = sample(int(MARGIN * len(rows) * min(1, max_bytes / len(content))))
+        if len(fewer) >= len(rows):
+            raise PanelsmithError(
+                f"Even two cells of each type do not fit in {max_cells:,} cells and "
+                f"{max_bytes / 1e6:g} MB. Raise the limits of the vendor's reference."
+            )
+        rows = fewer
+
+
+def _notes(
+    labels: pd.Categorical, kept: np.ndarray, rows: np.ndarray, size: int
+) -> tuple[str, ...]:
+    written, available = labels[rows].value_counts(), labels[kept].value_counts()
+    notes = [
+        f"The vendor's reference holds {counted(len(rows), 'cell')} of "
+        f"{counted(int((written > 0).sum()), 'type')}, in {size / 1e6:,.1f} MB."
+    ]
+    if len(rows) < len(kept):
+        notes.append(
+            f"To stay within the limits, these were sampled down to {written.max():,} cells each: "
+            f"{name_some(written.index[written < available])}. Any rarer type is whole."
+        )
+    if left_out := len(labels) - len(kept):
+        notes.append(f"Left out as unlabelled or dropped: {counted(left_out, 'cell')}.")
+    if marked := [name for name in written.index[written > 0] if defuse(name) != name]:
+        notes.append(
+            "These labels start with an apostrophe there, so that no spreadsheet runs them as a "
+            f"formula: {name_some(marked)}."
+        )
+    return tuple(notes)
+
+
+def _write(reference: Reference, ids: np.ndarray, rows: np.ndarray, progress: Progress) -> bytes:
+    genes = reference.genes
+    cells = pd.Index([_field(cell) for cell in reference.source.obs.index[rows]], dtype=object)
+    barcodes = make_index_unique(cells)
+    features = (
+        f"{gene or _field(name)}\t{_field(symbol)}\tGene Expression\n"
+        for gene, name, symbol in zip(ids, genes.names, genes.symbols, strict=True)
+    )
+    annotations = pd.DataFrame({"barcode": barcodes, "annotation": reference.labels[rows]})
+    content = BytesIO()
+    with ZipFile(content, "w") as archive:
+        with _gzipped(archive, "matrix.mtx.gz") as stream:
+            _write_matrix(stream, reference, rows, progress)
+        with _gzipped(archive, "features.tsv.gz") as stream:
+            stream.write("".join(features).encode())
+        with _gzipped(archive, "barcodes.tsv.gz") as stream:
+            stream.write("".join(f"{barcode}\n" for barcode in barcodes).encode())
+        archive.writestr(zip_entry("annotations.csv"), to_csv(annotations))
+    return content.getvalue()
+
+
+def zip_entry(name: str) -> ZipInfo:
+    """An ordinary readable file with a fixed date, so that the same order gives the same bytes."""
+    entry = ZipInfo(name)
+    entry.external_attr = 0o100644 << 16
+    return entry
+
+
+def _field(text: object) -> str:
+    """Text that stays one field of a TSV file, which has no quoting."""
+    return defuse(" ".join(str(text).replace('"', " ").split()) or "unnamed")
+
+
+@contextmanager
+def _gzipped(archive: ZipFile, name: str) -> Iterator[gzip.GzipFile]:
+    with (
+        archive.open(zip_entry(name), "w") as member,
+        gzip.GzipFile("", "wb", COMPRESSION, member, mtime=0) as stream,
+    ):
+        yield stream
+
+
+def _write_matrix(
+    stream: IO[bytes] | gzip.GzipFile, reference: Reference, rows: np.ndarray, progress: Progress
+) -> None:
+    """Genes by cells, a chunk at a time. The header needs the number of entries: two passes."""
+    shape = (len(reference.genes), len(rows))
+    entries = sum(chunk.nnz for _, chunk in _chunks(reference, rows, part(progress, 0, 0.2)))
+    stream.write(b"%%MatrixMarket matrix coordinate integer general\n%\n")
+    stream.write(f"{shape[0]} {shape[1]} {entries}\n".encode())
+    for start, chunk in _chunks(reference, rows, part(progress, 0.2, 1)):
+        text = BytesIO()
+        block = sparse.coo_matrix((chunk.data, (chunk.col, chunk.row + start)), shape=shape)
+        mmwrite(text, block, field="integer", symmetry="general")
+        text.seek(0)
+        while text.readline().startswith(b"%"):  # The chunk's own header ends with its size.
+            pass
+        stream.write(text.read())
+
+
+def _chunks(
+    reference: Reference, rows: np.ndarray, progress: Progress
+) -> Iterator[tuple[int, sparse.coo_matrix]]:
+    matrix = reference.reading.stored.matrix
+    for start in range(0, len(rows), CHUNK_CELLS):
+        progress(start / len(rows), "Writing the vendor's reference")
+        chunk = matrix.rows(rows[start : start + CHUNK_CELLS]).tocoo()
+        whole = np.rint(chunk.data)
+        if (np.abs(chunk.data - whole) > 1e-3).any():
+            raise NoCounts("the reference's counts are not whole numbers")
+        chunk.data = whole.astype(np.int64)
+        chunk.eliminate_zeros()
+        yield start, chunk

@@ -1,1 +1,0 @@
-"""The commands of the command line; each module has `configure(parser)` and `run(args)`."""

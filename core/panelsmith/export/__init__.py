@@ -1,1 +1,0 @@
-"""Gene lists, order files, the report and the project file."""

@@ -1,0 +1,1 @@
+"""Bytes, archives and small tables, in and out."""

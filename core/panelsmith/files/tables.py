@@ -1,0 +1,228 @@
+"""Read small tables as people save them: CSV, TSV or Excel, with titles, gaps and local numbers."""
+
+from __future__ import annotations
+
+import csv
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from io import BytesIO, StringIO
+from itertools import islice
+from statistics import median_high
+from zipfile import ZipFile
+
+import pandas as pd
+
+from panelsmith.errors import PanelsmithError
+from panelsmith.files.archives import ZIP, unpack, zip_members
+
+Rows = list[list[str]]
+
+LARGEST_TABLE = 500_000_000
+SMALLER = "Keep only the rows and columns that are needed."
+SEPARATORS = ("\t", ";", ",")  # On a tie the comma loses, since it may be a decimal comma.
+LINES_JUDGED = 200
+MOST_TITLE_ROWS = 30
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?", re.IGNORECASE)
+
+
+def read_table(content: bytes, name: str) -> pd.DataFrame:
+    """Every cell as stripped text, without titles or empty rows and columns.
+
+    The header, if there is one, is still row 0. Of a workbook, the longest sheet is read.
+    """
+    rows = read_rows(content, name)
+    rows = [row for row in rows[count_title_rows(rows) :] if any(row)]
+    if not rows:
+        raise PanelsmithError(f"{name} is empty. Save it again, with its rows.")
+    if len(rows[0]) > 1 and {len(row) for row in rows[1:LINES_JUDGED]} == {len(rows[0]) + 1}:
+        # R gives the column of row names no heading, not even an empty one.
+        has_last_column = any(row[-1] for row in rows[1:LINES_JUDGED])
+        rows[0] = ["", *rows[0]] if has_last_column else rows[0]
+    table = pd.DataFrame(rows, dtype=object).fillna("")
+    table = table.loc[:, (table != "").any()]
+    return table.set_axis(range(table.shape[1]), axis="columns")
+
+
+def with_header(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with row 0 as its column names. Empty and repeated names get their number."""
+    names: list[str] = []
+    for number, heading in enumerate(table.iloc[0], start=1):
+        unusable = not heading or heading in names
+        names.append(f"{heading or 'column'} {number}" if unusable else heading)
+    return table.iloc[1:].set_axis(names, axis="columns").reset_index(drop=True)
+
+
+def parse_number(text: str) -> float:
+    """A number with a decimal point or comma, perhaps with thousands marks. '12%' is 0.12."""
+    digits = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", text)).replace("−", "-")
+    scale = 100 if digits.endswith("%") else 1
+    digits = digits.removesuffix("%")
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", digits) and scale == 1:
+        raise PanelsmithError(
+            f"'{text}' could mean {digits.replace(',', '')} or {digits.replace(',', '.')}. "
+            "Write it in one of these two ways."
+        )
+    for mark, decimal in (",.", ".,"):
+        group = rf"[{mark}]\d{{3}}"
+        if re.fullmatch(
+            rf"[-+]?[1-9]\d{{0,2}}(?:(?:{group})+[{decimal}]\d+|(?:{group}){{2,}})", digits
+        ):
+            digits = digits.replace(mark, "")
+    digits = digits.replace(",", ".")
+    if not re.fullmatch(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?", digits):
+        raise PanelsmithError(f"'{text}' is not a number. Write one such as 12, 0.5 or 40%.")
+    return float(digits) / scale
+
+
+def read_rows(content: bytes, name: str) -> Rows:
+    """Every row as it stands, titles and empty rows too. Of a workbook, the longest sheet."""
+    if is_workbook(content):
+        return max(read_sheets(content, name), key=len, default=[])
+    return split_rows(read_text(content, name), name)
+
+
+def is_workbook(content: bytes) -> bool:
+    """Whether these are the bytes of an Excel file, whatever its name."""
+    return content.startswith((ZIP + b"\x03\x04", OLD_EXCEL))
+
+
+def read_text(content: bytes, name: str) -> str:
+    """The text of a file, gzipped or not."""
+    try:
+        return unpack(content, LARGEST_TABLE, name, SMALLER).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise not_text(name) from error
+
+
+def not_text(name: str) -> PanelsmithError:
+    """The error for a file that should have been text."""
+    return PanelsmithError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8' or as an Excel file.")
+
+
+def split_rows(text: str, name: str) -> Rows:
+    """The stripped cells of delimited text."""
+    lines = [line for line in StringIO(tidy(text), newline=None) if not is_markup(line)]
+    separator = find_separator(lines)
+    if separator is None:
+        return [[_unquote(line.strip())] for line in lines]
+    try:
+        cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = [[cell.strip() for cell in row] for row in cells]
+    except csv.Error as error:
+        raise _open_quote(name) from error
+    if rows and any(cell.count("\n") > 1 and separator in cell for cell in rows[-1]):
+        raise _open_quote(name)
+    return rows
+
+
+def is_markup(line: str) -> bool:
+    """Whether a line is Excel's note of the separator, or a code fence copied from a chat."""
+    return line.startswith(("sep=", '"sep=', "```"))
+
+
+def find_separator(lines: Sequence[str]) -> str | None:
+    """The separator that cuts most lines into the same number of cells; None for one column."""
+    sample = list(islice((line for line in lines if line.strip()), LINES_JUDGED))
+    # R's write.table separates by spaces, which is safe to assume only between quoted cells.
+    spaced = all(line.startswith('"') for line in sample)
+    best, most = None, 0
+    for separator in (*SEPARATORS, " ") if spaced else SEPARATORS:
+        widths = Counter(_count_cells(line, separator) for line in sample)
+        del widths[1]
+        agreeing = max(widths.values(), default=0)
+        if agreeing > most and widths.total() >= min(len(sample) / 2, len(sample) - 1):
+            best, most = separator, agreeing
+    return best
+
+
+def count_title_rows(rows: Rows) -> int:
+    """How many rows stand above the table itself: titles, export details and empty rows."""
+    filled = [sum(map(bool, row)) for row in rows[:LINES_JUDGED]]
+    usual = median_high([count for count in filled if count] or [0])
+    top = filled[: min(MOST_TITLE_ROWS, len(filled) - 1)]
+
+    def is_prose(row: list[str]) -> bool:
+        return (
+            row[0].startswith("#") or row[0].endswith(":") or (" " in row[0] and not any(row[1:]))
+        )
+
+    start = 0
+    for position, count in enumerate(top):
+        row = rows[position]
+        if count == 0:
+            start = position + 1 if any(filled[position:]) else start
+        elif count >= usual and not is_prose(row):
+            break
+        elif usual > 1 and start == position and _is_banner(row, rows[position + 1], usual):
+            start = position + 1
+        elif usual == 1 and position >= 3 + start:
+            break
+    return start
+
+
+def read_sheets(content: bytes, name: str) -> list[Rows]:
+    """The rows of each sheet of a workbook that has any."""
+    try:
+        if content.startswith(ZIP):
+            with ZipFile(BytesIO(content)) as archive:
+                zip_members(archive, LARGEST_TABLE, name, SMALLER)
+        with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
+            book = pd.read_excel(
+                BytesIO(content), sheet_name=None, header=None, dtype=object, na_filter=False
+            )
+    except PanelsmithError:
+        raise
+    except Exception as error:  # Each Excel engine has errors of its own.
+        raise PanelsmithError(
+            f"{name} cannot be read as an Excel file: it is damaged, protected by a password, or "
+            "of another kind. Save it again as .xlsx or as CSV."
+        ) from error
+    sheets = [[[_as_text(cell) for cell in row] for row in s.to_numpy()] for s in book.values()]
+    return [rows for rows in sheets if any(map(any, rows))]
+
+
+def _is_banner(row: list[str], below: list[str], usual: int) -> bool:
+    """Whether a row is too sparse to be the header of a table with `usual` cells in a row."""
+    count = sum(map(bool, row))
+    if not row[0] and count == usual - 1 and all(row[1:usual]):
+        return False  # The header of a table whose first column has no name.
+    if count <= max(1, usual // 2) or row[0].endswith(":"):
+        return True
+    has_gaps = not all(row[:usual])
+    return has_gaps and all(below[:usual]) and not any(map(NUMBER.fullmatch, below))
+
+
+def _count_cells(line: str, separator: str) -> int:
+    return re.sub(r'"[^"]*"', "x", line.rstrip("\r\n")).count(separator) + 1
+
+
+def _unquote(cell: str) -> str:
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell)
+    return quoted[1].replace('""', '"').strip() if quoted else cell
+
+
+def _open_quote(name: str) -> PanelsmithError:
+    return PanelsmithError(
+        f'{name} has a quotation mark (") that is never closed, so its cells cannot be told apart. '
+        "Remove the mark, or save the table as an Excel file."
+    )
+
+
+def tidy(text: str) -> str:
+    """Make text that looks the same be the same."""
+    visible = re.sub("[\0\u200b\ufeff]", "", text).replace("\xa0", " ")
+    return unicodedata.normalize("NFC", visible)
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, date):
+        return f"{cell:%Y-%m-%d}"
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if pd.isna(cell) else tidy(str(cell)).strip()

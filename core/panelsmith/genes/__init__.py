@@ -1,0 +1,1 @@
+"""Names, ids, species and families; lists as people keep them."""

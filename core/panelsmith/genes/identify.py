@@ -1,0 +1,302 @@
+"""The names, symbols and ids of a matrix's columns, and what the shipped tables know of them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.genes.names import (
+    ENSEMBL_ID,
+    antibody_target,
+    cd_name,
+    ensembl_id,
+    spelling,
+    undo_date,
+)
+from panelsmith.genes.table import (
+    GeneTable,
+    Species,
+    gene_table,
+    species_of,
+    symbol_of,
+)
+
+SYMBOL_COLUMNS = re.compile(
+    r"(feature|gene|hgnc|mgi|external.?gene)?.?(symbol|name)s?|genes?|gene.short.name",
+    re.IGNORECASE,
+)
+ID_COLUMNS = re.compile(r"ens|id|accession|gene", re.IGNORECASE)
+NUMBERED = re.compile(r"(.+)([-._])([1-9]\d{0,2})")
+CLONE = re.compile(r"[A-Z]{1,2}\d{5,8}|[A-Z]\w*-\d+[A-Z]\d+", re.IGNORECASE)
+DROP_SEQ_NAME = re.compile(r"[\w.]+:\d+-\d+:(.+)")  # MOUSE_10:100015630-100100413:Kitl
+MISSING = frozenset({"", "nan", "NA", "None", "<NA>"})
+MOST_DATES = 40  # Excel spoils about 30 symbols; more numbers than that are Entrez ids.
+
+
+@dataclass(frozen=True, eq=False)
+class Genes:
+    """`names` are unique keys, `symbols` are for people, `ids` are Ensembl ids or ""."""
+
+    names: pd.Index
+    symbols: np.ndarray
+    ids: np.ndarray
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def positions(self, names: Sequence[str]) -> np.ndarray:
+        """The columns of these exact names."""
+        found = self.names.get_indexer(list(names))
+        if (found < 0).any():
+            missing = name_some(np.asarray(names)[found < 0])
+            raise PanelsmithError(f"The reference has no {missing}. Check the spelling.")
+        return found
+
+    def by_name(self, columns: np.ndarray) -> np.ndarray:
+        """Columns in the order of their names, so that ties never follow the order of the file."""
+        return columns[np.argsort(self.names.to_numpy()[columns].astype(str))]
+
+
+def read_genes(features: pd.DataFrame) -> Genes:
+    """The genes of a feature table.
+
+    A gene is named as in the file if that name is unique and no Ensembl id; else by its symbol if
+    that is unique; else by its id.
+    """
+    own = _texts(features.index)
+    full_ids = _id_column(features, own)
+    ids = [ensembl_id(text) for text in full_ids]
+    stated = [
+        _without_id(symbol, full_id)
+        for symbol, full_id in zip(_symbol_column(features, own), full_ids, strict=True)
+    ]
+    symbols, notes = _fill_from_ids(stated, ids)
+    symbols, date_notes = _undo_dates(symbols, ids)
+    symbols = _undo_renaming(symbols, ids)
+    symbols = [symbol or gene or name for symbol, gene, name in zip(symbols, ids, own, strict=True)]
+    repeated = [symbol for symbol, count in Counter(symbols).items() if count > 1 and symbol]
+    if repeated:
+        notes.append(
+            f"More than one gene goes by the same symbol, for {counted(len(repeated), 'symbol')} "
+            f"({name_some(repeated, 3)}). They are kept apart, and exported under that symbol."
+        )
+    names = pd.Index(_unique_names(own, symbols, ids), dtype=object)
+    shown = [symbol or name for symbol, name in zip(symbols, names, strict=True)]
+    return Genes(
+        names, np.array(shown, dtype=object), np.array(ids, dtype=object), (*notes, *date_notes)
+    )
+
+
+def _texts(values: pd.Index | pd.Series) -> list[str]:
+    return [value.decode() if isinstance(value, bytes) else str(value) for value in values.tolist()]
+
+
+def _mostly_ids(texts: Sequence[str]) -> bool:
+    sample = texts[:: max(1, len(texts) // 200)]
+    return sum(bool(ensembl_id(text)) for text in sample) > len(sample) / 2
+
+
+def _id_column(features: pd.DataFrame, own: list[str]) -> list[str]:
+    for column, values in features.items():
+        if ID_COLUMNS.search(str(column)) and not _mostly_ids(own):
+            texts = _texts(values)
+            if _mostly_ids(texts):
+                return texts
+    return own
+
+
+def _symbol_column(features: pd.DataFrame, own: list[str]) -> list[str]:
+    """The index, unless it holds ids or numbers and a column holds the symbols."""
+    columns = [str(column) for column in features if SYMBOL_COLUMNS.fullmatch(str(column))]
+    numbered = all(re.fullmatch(r"\d+|(FBgn|WBGene|AT\dG)\d+", name) for name in own)
+    if numbered or _mostly_ids(own):
+        for column in sorted(columns, key=lambda name: "symbol" not in name.lower()):
+            texts = _texts(features[column])
+            if not _mostly_ids(texts) or len(columns) == 1:
+                return texts
+    return own
+
+
+def _without_id(symbol: str, full_id: str) -> str:
+    """TBCE from TBCE_ENSG00000284770, and from GRCh38_TBCE if its id has that prefix too."""
+    symbol = symbol.strip()
+    if len(symbol) >= 15 and (found := ENSEMBL_ID.fullmatch(symbol)):
+        genome = re.fullmatch(r"(GRC[hm]|hg|mm)\d+.*", found[1] or "")
+        return found[3] or ("" if genome else found[1] or "")
+    if ":" in symbol and (found := DROP_SEQ_NAME.fullmatch(symbol)):
+        return found[1]
+    if "_" in full_id and (found := ENSEMBL_ID.fullmatch(full_id)) and found[1]:
+        return symbol.removeprefix(full_id[: found.start(2)])
+    return "" if symbol in MISSING else symbol
+
+
+def _fill_from_ids(stated: list[str], ids: list[str]) -> tuple[list[str], list[str]]:
+    symbols = [symbol or symbol_of(gene) for symbol, gene in zip(stated, ids, strict=True)]
+    if any(stated) or not any(ids):
+        return symbols, []
+    note = (
+        f"The file names its genes by Ensembl id. Symbols were found for "
+        f"{sum(map(bool, symbols)):,} of {counted(len(ids), 'gene')}"
+    )
+    return symbols, [note + ("." if all(symbols) else "; the others keep their id.")]
+
+
+def _undo_dates(symbols: list[str], ids: list[str]) -> tuple[list[str], list[str]]:
+    serial = sum(symbol.isdigit() for symbol in symbols) <= min(MOST_DATES, len(symbols) / 10)
+    dated = {
+        position: meant
+        for position, symbol in enumerate(symbols)
+        if not symbol.isalnum() or symbol.isdigit()
+        if (meant := undo_date(symbol, serial=serial))
+    }
+    if not dated:
+        return symbols, []
+    table = gene_table(species_of(symbols, ids) or "human")
+    restored, told = list(symbols), []
+    for position, meant in dated.items():
+        options = [table.symbols[row] for name in meant for row in table.known_as(name)] or meant
+        by_id = symbol_of(ids[position])
+        options = [by_id] if by_id else list(dict.fromkeys(options))
+        if len(options) == 1:
+            restored[position] = options[0]
+        told.append((len(options) == 1, f"{symbols[position]} is {' or '.join(options)}"))
+    examples = name_some(dict.fromkeys(text for _, text in sorted(told)), 4)
+    note = f"Excel has turned {counted(len(dated), 'gene symbol')} into dates: {examples}."
+    if not all(certain for certain, _ in told):
+        note += " A date that could be either of two genes stays a date; check it before ordering."
+    return restored, [note]
+
+
+def _undo_renaming(symbols: list[str], ids: list[str]) -> list[str]:
+    """Take back the numbers that make repeats unique (TBCE.1), and R's dots (HLA.DRA)."""
+    suspects = [
+        position
+        for position, symbol in enumerate(symbols)
+        if "." in symbol or (not symbol.isalnum() and NUMBERED.fullmatch(symbol))
+    ]
+    if not suspects:
+        return symbols
+    species = species_of(symbols, ids)
+    table = gene_table(species or "human")
+    present, restored = set(symbols), list(symbols)
+    for position in suspects:
+        restored[position] = _true_symbol(symbols[position], present, table, bool(species))
+    return restored
+
+
+def _true_symbol(symbol: str, present: set[str], table: GeneTable, same_species: bool) -> str:
+    for spelt in (symbol, symbol.replace(".", "-")):
+        if spelt in table.exact_symbols:
+            return spelt
+    found = NUMBERED.fullmatch(symbol)
+    if not found or (found[2] == "." and CLONE.fullmatch(found[1])):
+        return symbol
+    base, mark, number = found[1], found[2], int(found[3])
+    if base in present and (number == 1 or f"{base}{mark}{number - 1}" in present):
+        return base if base in table.exact_symbols else _true_symbol(base, present, table, False)
+    # The first of the repeats may have been filtered out. But LOX-1 is not a second LOX.
+    if same_species and base in table.exact_symbols and number == 1:
+        other_names = (spelling(symbol), spelling(f"{base}{number}"))
+        return symbol if any(map(table.known_as, other_names)) else base
+    return symbol
+
+
+def _is_only_an_id(name: str) -> bool:
+    """An id joined to a symbol, as in TBCE_ENSG00000284770, is a name in its own right."""
+    found = ENSEMBL_ID.fullmatch(name) if len(name) >= 15 else None
+    return found is not None and not found[3] and not _without_id(name, name)
+
+
+def _unique_names(own: list[str], symbols: list[str], ids: list[str]) -> list[str]:
+    counts = Counter(own)
+    names = [name if counts[name] == 1 and not _is_only_an_id(name) else "" for name in own]
+    numbered = [f"{symbol} (column {n})".strip() for n, symbol in enumerate(symbols, start=1)]
+    for choices in (symbols, ids, own, numbered):
+        if all(names):
+            break
+        counts, taken = Counter(choices), set(names)
+        names = [
+            name or (choice if counts[choice] == 1 and choice not in taken else "")
+            for name, choice in zip(names, choices, strict=True)
+        ]
+    return names
+
+
+@lru_cache(maxsize=4)
+def guess_species(genes: Genes) -> Species | None:
+    """'human' or 'mouse', by Ensembl ids or else by symbols; None for anything else."""
+    return species_of(genes.symbols.tolist(), genes.ids.tolist())
+
+
+def gene_facts(genes: Genes) -> pd.DataFrame:
+    """For each gene `ensembl_id`, `cd_name`, `surface`, `length` and `biotype`.
+
+    `length` is that of all exons merged, in nucleotides, so no transcript is longer. What is not
+    known is '', False or NaN. A reference of another species gets only its own ids, and CD names
+    and surface flags from human genes of the same name.
+    """
+    return _facts(genes).copy()
+
+
+def table_for(genes: Genes) -> GeneTable:
+    """The table in which to look these genes up."""
+    return gene_table(guess_species(genes) or "human")
+
+
+@lru_cache(maxsize=4)
+def table_rows(genes: Genes) -> list[list[int]]:
+    """For each gene, the rows of `table_for(genes)` that it may be: usually one, or none."""
+    table = table_for(genes)
+    symbols = genes.symbols.tolist()
+    rows = [
+        [table.by_id[gene]] if gene in table.by_id else table.named(symbol)
+        for gene, symbol in zip(genes.ids.tolist(), symbols, strict=True)
+    ]
+    taken = {found[0] for found in rows if len(found) == 1}
+    for position in [position for position, found in enumerate(rows) if not found]:
+        symbol = symbols[position]
+        target = antibody_target(symbol)
+        if target != symbol and (found := table.named(target)):
+            rows[position] = found
+        else:
+            # An alias is weak evidence, so it never claims a gene that is there under its own name.
+            found = table.by_alias.get(spelling(target), [])
+            rows[position] = found if len(found) == 1 and found[0] not in taken else []
+    return rows
+
+
+@lru_cache(maxsize=4)
+def _facts(genes: Genes) -> pd.DataFrame:
+    table, rows = table_for(genes).rows, table_rows(genes)
+    first = table.reindex([found[0] if found else -1 for found in rows]).set_axis(genes.names)
+    matches = np.array([len(found) for found in rows])
+    certain = first.where(
+        pd.Series((matches == 1) & bool(guess_species(genes)), genes.names), axis=0
+    )
+    names = first["cd_names"].fillna("").to_numpy(dtype=object)
+    surface = (first["surface"] == 1).to_numpy(copy=True)
+    for position in np.flatnonzero(names != ""):
+        names[position] = names[position].split()[0]
+    for position in np.flatnonzero((first["symbol"] != genes.symbols) & (genes.ids == "")):
+        # CD16 is the product of two genes, and CD45RA an isoform: the name itself says more.
+        if name := cd_name(genes.symbols[position]):
+            names[position] = name
+            surface[position] |= matches[position] == 0
+    return pd.DataFrame(
+        {
+            "ensembl_id": np.where(genes.ids != "", genes.ids, certain["id"].fillna("")),
+            "cd_name": names,
+            "surface": surface,
+            "length": certain["length"],
+            "biotype": certain["biotype"].fillna(""),
+        },
+        index=genes.names,
+    )

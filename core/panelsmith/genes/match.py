@@ -1,0 +1,214 @@
+"""Find the entries of a list among the genes of a reference, or of a panel."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import zip_longest
+
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.genes.identify import Genes, table_for, table_rows
+from panelsmith.genes.names import antibody_target, ensembl_id, spelling, undo_date
+from panelsmith.genes.table import symbol_of
+
+Positions = Mapping[Hashable, list[int]]
+
+MOST_SUGGESTIONS = 3
+LONGEST_NAME = 40
+
+
+@dataclass(frozen=True)
+class GeneMatch:
+    """Each entry of a list is in exactly one of these, with names from `Genes.names`."""
+
+    matched: Mapping[str, str]
+    ambiguous: Mapping[str, tuple[str, ...]]
+    not_found: Mapping[str, tuple[str, ...]]
+    """The near matches of each entry that was not found."""
+
+    @property
+    def genes(self) -> list[str]:
+        """The matched genes in the list's order, each once."""
+        return list(dict.fromkeys(self.matched.values()))
+
+    @property
+    def unmatched(self) -> dict[str, tuple[str, ...]]:
+        """The entries that name no single gene, with what each may have meant."""
+        return {**self.ambiguous, **self.not_found}
+
+
+def with_near_matches(entries: Mapping[str, Sequence[str]]) -> str:
+    """Unmatched entries for a sentence: 'CD3 (perhaps CD3D or CD3E) and GFP'."""
+    return name_some(
+        f"{entry} (perhaps {' or '.join(near[:MOST_SUGGESTIONS])})" if near else entry
+        for entry, near in entries.items()
+    )
+
+
+def match_genes(entries: Sequence[str], genes: Genes) -> GeneMatch:
+    """Find each entry among the genes.
+
+    The first of these to find anything decides: the exact name; the Ensembl id; the name or symbol
+    in any letter case; an antibody's target; the current symbol, CD name, former symbol or alias
+    of the same gene; a date that Excel made of a symbol. A guess is only ever a near match.
+    """
+    matched, ambiguous, not_found = {}, {}, {}
+    finder = _finder(genes)
+    for entry in dict.fromkeys(entries):
+        if entry in finder.exact:
+            matched[entry] = entry
+            continue
+        text = re.sub("[‐-―−]", "-", unicodedata.normalize("NFKC", str(entry))).strip()
+        found = [finder.names[position] for position in sorted(set(finder.find(text)))]
+        if len(found) == 1:
+            matched[entry] = found[0]
+        elif found:
+            ambiguous[entry] = tuple(found)
+        else:
+            not_found[entry] = tuple(finder.names[position] for position in finder.near(text))
+    return GeneMatch(matched, ambiguous, not_found)
+
+
+class _Finder:
+    """The lookups of one reference. Each is built when an entry first needs it."""
+
+    def __init__(self, genes: Genes) -> None:
+        self.genes = genes
+        self.names: list[str] = genes.names.tolist()
+        self.symbols: list[str] = genes.symbols.tolist()
+        self.exact = {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def by_id(self) -> Positions:
+        return _index(self.genes.ids.tolist(), lambda gene: [gene])
+
+    @cached_property
+    def by_name(self) -> Positions:
+        return _index(self.names, lambda name: [spelling(name)])
+
+    @cached_property
+    def by_symbol(self) -> Positions:
+        return _index(self.symbols, lambda symbol: [spelling(symbol)])
+
+    @cached_property
+    def by_target(self) -> Positions:
+        return _index(self.symbols, lambda symbol: [spelling(antibody_target(symbol))])
+
+    @cached_property
+    def by_row(self) -> Positions:
+        return _index(table_rows(self.genes), lambda rows: rows)
+
+    @cached_property
+    def by_date(self) -> Positions:
+        return _index(self.symbols, lambda symbol: [] if symbol.isalnum() else undo_date(symbol))
+
+    @cached_property
+    def by_typo(self) -> Positions:
+        return _index(self.symbols, _one_letter_off)
+
+    def find(self, text: str) -> list[int]:
+        """The genes that `text` surely means: several if it is ambiguous."""
+        if not text:
+            return []
+        if text in self.exact:
+            return [self.exact[text]]
+        if gene := ensembl_id(text):
+            return self.by_id.get(gene) or self._with_id(gene)
+        key = spelling(text)
+        if found := self.by_name.get(key) or self.by_symbol.get(key):
+            return [position for position in found if self.symbols[position] == text] or found
+        table = table_for(self.genes)
+        if rows := table.named(text):
+            # A gene that is absent stays absent, even if its symbol is an alias of another.
+            return self._by_target(key, rows) or self._at(rows)
+        if found := self.by_target.get(key):
+            return found
+        if meant := undo_date(text):
+            return [position for symbol in meant for position in self.find(symbol)]
+        if rows := table.by_alias.get(key, []):
+            found = self._at(rows)
+            return found if len(rows) == 1 or len(found) > 1 else []
+        target = antibody_target(text)
+        tagged = target != text and bool(
+            re.search(r"seq|adt|\bab\b|prot|anti|\(", text, re.IGNORECASE)
+        )
+        return self.find(target) if tagged else []
+
+    def near(self, text: str) -> list[int]:
+        """What `text` may have meant, the most likely first."""
+        if gene := ensembl_id(text):
+            return self.find(symbol_of(gene))[:MOST_SUGGESTIONS]
+        table, key = table_for(self.genes), spelling(text)
+        isoform = re.sub(r"(?<=\d)R[A-CO]$|[+-]$", "", antibody_target(text), flags=re.IGNORECASE)
+        guesses = [*undo_date(text, serial=True), *([isoform] if isoform != text else [])]
+        related = [position for guess in guesses for position in self.find(guess)]
+        related += self._at(table.by_alias.get(key, []))
+        for row in table.named(text):
+            for former in table.rows["former"].iat[row].upper().split():
+                related += self.by_date.get(former, [])
+
+        def distance(position: int) -> tuple[bool, list[bool], str]:
+            symbol = spelling(self.symbols[position])
+            differences = [a != b for a, b in zip_longest(symbol, key)]
+            return sorted(symbol) != sorted(key), differences, symbol
+
+        similar = {p for variant in _one_letter_off(text) for p in self.by_typo.get(variant, [])}
+        return list(dict.fromkeys(related + sorted(similar, key=distance)))[:MOST_SUGGESTIONS]
+
+    def _at(self, rows: list[int]) -> list[int]:
+        return [position for row in rows for position in self.by_row.get(row, [])]
+
+    def _by_target(self, key: str, rows: list[int]) -> list[int]:
+        """CD16 means the antibody CD16_TotalSeqB, before it means CD16b's gene as well."""
+        return [p for p in self._at(rows) if spelling(antibody_target(self.symbols[p])) == key]
+
+    def _with_id(self, gene: str) -> list[int]:
+        row = table_for(self.genes).by_id.get(gene)
+        return [] if row is None else self._at([row])
+
+
+@lru_cache(maxsize=2)
+def _finder(genes: Genes) -> _Finder:
+    return _Finder(genes)
+
+
+def _index(items: Iterable, keys: Callable[..., Iterable[Hashable]]) -> Positions:
+    positions: dict[Hashable, list[int]] = {}
+    for position, item in enumerate(items):
+        for key in keys(item):
+            positions.setdefault(key, []).append(position)
+    return positions
+
+
+def _one_letter_off(name: str) -> set[str]:
+    """A name, and that name less each letter in turn. Names a typing slip apart share one."""
+    key = spelling(name).replace("-", "")[:LONGEST_NAME]
+    return {key} | {key[:k] + key[k + 1 :] for k in range(len(key)) if len(key) > 3}
+
+
+def find_member(entry: str, members: Sequence[str], genes: Genes) -> str:
+    """The one of `members` that goes by this name, symbol, id or alias.
+
+    A panel's own symbols come before the reference's other names: exports show TBCE for the
+    file's TBCE.1, even if the file has a TBCE as well.
+    """
+    if entry in members:
+        return entry
+    columns = genes.names.get_indexer(list(members))
+    found = [
+        name
+        for name, column in zip(members, columns, strict=True)
+        if spelling(name if column < 0 else genes.symbols[column]) == spelling(entry)
+    ]
+    if len(found) != 1:
+        match = match_genes([entry], genes)
+        meant = (*match.genes, *match.ambiguous.get(entry, ()))
+        found = [name for name in members if name in meant] or found
+    if not found:
+        raise PanelsmithError(f"'{entry}' is not in the panel. Name one of the panel's genes.")
+    if len(found) > 1:
+        raise PanelsmithError(f"'{entry}' could be any of {name_some(found)}. Name one of them.")
+    return found[0]

@@ -1,0 +1,250 @@
+"""AnnData in memory, as .h5ad or as a zarr store, and MuData, which holds several."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.files.archives import File, as_stream
+from panelsmith.io import dataset as limits
+from panelsmith.io.dataset import Dataset
+from panelsmith.io.matrix import Matrix, MemoryMatrix
+from panelsmith.io.modalities import (
+    Part,
+    antibody_keys,
+    antibody_names,
+    assemble,
+    is_antibody_assay,
+    obsm_layers,
+    sort_assays,
+    split_by_kind,
+)
+from panelsmith.io.store import FileStore, OpenStore, Store, UploadStore, reading
+from panelsmith.io.streamed import StoredMatrix, as_text, describe
+
+# A file with no more values than this is loaded at once, and may then change or go.
+LOADED_VALUES = 10_000_000
+
+AnyMatrix = MemoryMatrix | StoredMatrix
+
+
+def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
+    """The matrices of an AnnData: X, its layers, raw and any antibodies. Nothing is copied."""
+    # Newer versions of anndata list X among the layers, under None.
+    layers = {f"layers/{key}": data.layers[key] for key in data.layers if key is not None}
+    arrays = {"X": data.X} | {
+        key: values
+        for key, values in layers.items()
+        if _is_numbers(values) or isinstance(values, pd.DataFrame)
+    }
+    matrices = {
+        key: (_held(name, key, values), data.var)
+        for key, values in arrays.items()
+        if values is not None
+    }
+    if data.raw is not None:
+        matrices["raw"] = (_held(name, "raw", data.raw.X), data.raw.var)
+    in_obsm: dict[str, tuple[Matrix, list[str] | None]] = {}
+    for key in antibody_keys(data.obsm):
+        values = data.obsm[key]
+        if isinstance(values, pd.DataFrame):
+            table = values.select_dtypes("number")
+            numbers = table.to_numpy(dtype=float, na_value=np.nan)
+            in_obsm[key] = (MemoryMatrix(numbers), [str(column) for column in table.columns])
+        elif _is_numbers(values):
+            names = antibody_names(key, values.shape[1], data.uns.get)
+            in_obsm[key] = (_held(name, key, values), names)
+    return _assemble(name, data.obs, matrices, in_obsm)
+
+
+def _held(name: str, key: str, values: Any) -> AnyMatrix:
+    if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
+        return describe(OpenStore(name, {key: values.group}), key, values.group)
+    if isinstance(values, h5py.Dataset):
+        return describe(OpenStore(name, {key: values}), key, values)
+    if isinstance(values, pd.DataFrame):
+        values = values.to_numpy()
+    if values.dtype.kind not in "biuf":
+        try:
+            values = values.astype(float)
+        except (TypeError, ValueError) as error:
+            raise PanelsmithError(
+                f"{name} holds something other than numbers in '{key}'. Remove the text from it."
+            ) from error
+    return MemoryMatrix(values)
+
+
+def read_h5ad(file: Path | bytes, name: str) -> Dataset:
+    """Open an .h5ad file, or the bytes of an uploaded one. Large matrices stay where they are."""
+    if isinstance(file, bytes):
+        return _read_store(UploadStore(name, file))
+    return replace(_read_store(FileStore.at(file, name)), path=file)
+
+
+def read_zarr(path: Path, name: str) -> Dataset:
+    """Open a zarr store. Large matrices stay where they are."""
+    return replace(_read_store(FileStore.at(path, name)), path=path)
+
+
+def _read_store(store: Store) -> Dataset:
+    with store.opened() as root, reading(store.name, "/"):
+        if "obs" not in root or "var" not in root:
+            raise PanelsmithError(
+                f"{store.name} is not an AnnData file: it holds {name_some(root) or 'nothing'}, "
+                "where obs and var should be. Give it the ending of its true format, or save it "
+                "again with anndata."
+            )
+        obs, var = _frame(store, root, "obs"), _frame(store, root, "var")
+        keys = ["X"] * _is_set(root, "X") + [f"layers/{key}" for key in _numeric(root, "layers")]
+        matrices = {key: (_matrix(store, root, key), var) for key in keys}
+        for prefix in ("raw/", "raw."):  # The second is from before anndata 0.7.
+            if _is_set(root, f"{prefix}X"):
+                features = _frame(store, root, f"{prefix}var")
+                matrices["raw"] = (_matrix(store, root, f"{prefix}X"), features)
+        in_obsm = {}
+        for key in antibody_keys(_numeric(root, "obsm")):
+            matrix = _matrix(store, root, f"obsm/{key}")
+            names = antibody_names(key, matrix.shape[1], lambda entry: _uns(store, root, entry))
+            in_obsm[key] = (matrix, list(matrix.fields) if matrix.layout == "table" else names)
+    source = _assemble(store.name, obs, matrices, in_obsm)
+    if not source.layers:
+        raise PanelsmithError(f"{store.name} holds no expression matrix. Save it with its counts.")
+    if sum(matrix.size for matrix, _ in (*matrices.values(), *in_obsm.values())) > LOADED_VALUES:
+        return source
+    loaded = {
+        key: replace(layer, matrix=MemoryMatrix(layer.matrix.rows(slice(None))))
+        for key, layer in source.layers.items()
+    }
+    return replace(source, layers=loaded)
+
+
+def _assemble(
+    name: str,
+    obs: pd.DataFrame,
+    matrices: Mapping[str, tuple[AnyMatrix, pd.DataFrame]],
+    in_obsm: Mapping[str, tuple[Matrix, list[str] | None]],
+) -> Dataset:
+    if not len(obs):
+        raise PanelsmithError(f"{name} holds no cells. Check the filter that it was saved after.")
+    layers, notes = split_by_kind({key: pair for key, pair in matrices.items() if len(pair[1])})
+    antibodies, more_notes = obsm_layers(in_obsm)
+    shapes = {key: (matrix.shape, len(var)) for key, (matrix, var) in matrices.items()}
+    shapes |= {key: (one.matrix.shape, len(one.features)) for key, one in antibodies.items()}
+    for key, (shape, features) in shapes.items():
+        if features and shape != (len(obs), features):
+            raise PanelsmithError(
+                f"{name} lists {len(obs):,} cells and {features:,} features, but its matrix "
+                f"'{key}' is {shape[0]:,} by {shape[1]:,}. Save it again."
+            )
+    return Dataset(name, obs, layers | antibodies, (*notes, *more_notes), _has_ids(obs.index))
+
+
+def _has_ids(index: pd.Index) -> bool:
+    """AnnData numbers its cells from "0" when it is given no names."""
+    return any(str(name) != str(number) for number, name in enumerate(index))
+
+
+def _members(root: Any, key: str) -> list[str]:
+    return sorted(root[key]) if key in root and not hasattr(root[key], "dtype") else []
+
+
+def _numeric(root: Any, group: str) -> list[str]:
+    """The members that can be matrices. Text, ragged lists and the like are no fault of a file."""
+    nodes = {key: root[group][key] for key in _members(root, group)}
+    return [
+        key
+        for key, node in nodes.items()
+        if _is_numbers(node)
+        or "h5sparse_format" in node.attrs
+        or as_text(node.attrs.get("encoding-type")) in ("csr_matrix", "csc_matrix", "dataframe")
+    ]
+
+
+def _is_numbers(values: Any) -> bool:
+    return hasattr(values, "dtype") and values.dtype.kind in "biuf" and len(values.shape) == 2
+
+
+def _is_set(root: Any, key: str) -> bool:
+    return key in root and as_text(root[key].attrs.get("encoding-type")) != "null"
+
+
+def _matrix(store: Store, root: Any, key: str) -> StoredMatrix:
+    with reading(store.name, key):
+        return describe(store, key, root[key])
+
+
+def _element(store: Store, root: Any, key: str) -> Any:
+    with reading(store.name, key), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ad.OldFormatWarning)
+        return ad.io.read_elem(root[key])
+
+
+def _uns(store: Store, root: Any, entry: str) -> Any:
+    return _element(store, root, f"uns/{entry}") if f"uns/{entry}" in root else None
+
+
+def _frame(store: Store, root: Any, key: str) -> pd.DataFrame:
+    try:
+        table = _element(store, root, key)
+    except PanelsmithError:
+        for column in _members(root, key):  # The one at fault raises, by its own name.
+            _element(store, root, f"{key}/{column}")
+        raise
+    if isinstance(table, pd.DataFrame):
+        return table
+    with reading(store.name, key):
+        if not isinstance(table, np.ndarray) or not table.dtype.names:
+            raise ValueError("it is not a table")
+        # Before anndata 0.7 a table was an array of records, with its categories in uns.
+        frame = pd.DataFrame({name: _decoded(table[name]) for name in table.dtype.names})
+        frame = frame.set_index(table.dtype.names[0])
+        for column in frame.select_dtypes("integer"):
+            if (names := _uns(store, root, f"{column}_categories")) is not None:
+                frame[column] = pd.Categorical.from_codes(frame[column], _decoded(names))
+        return frame
+
+
+def _decoded(values: Any) -> np.ndarray:
+    values = np.atleast_1d(values)
+    if values.dtype.kind not in "SO":
+        return values
+    return np.array([as_text(value) for value in values], dtype=object)
+
+
+def read_h5mu(file: File, name: str) -> Dataset:
+    """The RNA and antibody matrices, with the annotations of the whole and of each modality."""
+    import mudata
+
+    with as_stream(file) as stream, warnings.catch_warnings(action="ignore"):
+        with h5py.File(stream, "r") as root:
+            limits.check_loaded_size(limits.declared_size(root), name)
+        stream.seek(0)
+        data = mudata.read_h5mu(stream)
+    if data.axis == 1:
+        raise PanelsmithError(
+            f"{name} holds several samples, not several assays of the same cells. Join them with "
+            "anndata.concat and save the result as .h5ad."
+        )
+    assays, notes = sort_assays(list(data.mod))
+    obs, parts = data.obs.copy(), []
+    for assay in assays:
+        source = from_anndata(data.mod[assay], name)
+        notes += source.notes
+        for key, layer in source.layers.items():
+            layer = replace(layer, modality="antibody") if is_antibody_assay(assay) else layer
+            parts.append(Part(f"{assay}/{key}", layer, source.obs.index))
+        for column, values in source.obs.items():
+            # Its own name is more familiar than MuData's "rna:cell_type".
+            if column not in obs:
+                obs = obs.drop(columns=f"{assay}:{column}", errors="ignore")
+                obs[column] = values
+    return assemble(name, obs, parts, notes)

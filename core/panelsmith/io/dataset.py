@@ -1,0 +1,85 @@
+"""What a file holds, before anything has been decided about it, and how large it may be."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import h5py
+import pandas as pd
+
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.files.archives import File, check_size, check_unpacked_size, unpack
+from panelsmith.io.matrix import Matrix
+
+Modality = Literal["rna", "antibody", "intensity"]
+LARGEST_FILE = 10_000_000_000
+CONVERT = (
+    "Convert it to .h5ad (with scanpy in Python, or anndataR in R), which is read in pieces at any "
+    "size when opened by path, or keep fewer cells of each type."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One matrix of a file, with a table of its columns.
+
+    `modality` is what the format says was measured; "rna" where it does not say.
+    """
+
+    matrix: Matrix
+    features: pd.DataFrame
+    modality: Modality = "rna"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The cells of a file and every matrix that it holds for them, the main one first.
+
+    `notes` say what the reader dropped, guessed or applied. `has_cell_ids` is False when the index
+    of `obs` is only a row number. `path` is None for uploads and objects in memory.
+    """
+
+    name: str
+    obs: pd.DataFrame
+    layers: Mapping[str, Layer]
+    notes: tuple[str, ...] = ()
+    has_cell_ids: bool = True
+    path: Path | None = None
+    joined_columns: tuple[str, ...] = ()
+    """The columns of `obs` that came from a label file."""
+
+    def layer(self, name: str) -> Layer:
+        """The matrix that a user has named."""
+        if name not in self.layers:
+            raise PanelsmithError(
+                f"{self.name} has no matrix '{name}'. Choose among {name_some(self.layers)}."
+            )
+        return self.layers[name]
+
+
+def check_loaded_size(size: int, name: str) -> None:
+    """Refuse to load `size` bytes if that is past the limit."""
+    check_size(size, LARGEST_FILE, name, CONVERT)
+
+
+def declared_size(group: Any) -> int:
+    """The bytes that all arrays of an HDF5 or zarr group take once loaded, without loading any."""
+    if isinstance(group, h5py.Group):
+        sizes: list[int] = []
+        group.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0) or 0))
+        return sum(sizes)
+    arrays = sum(array.size * array.dtype.itemsize for _, array in group.arrays())
+    return arrays + sum(declared_size(child) for _, child in group.groups())
+
+
+def check_file(file: File, name: str) -> None:
+    """Refuse a file that is, or unpacks to, more than the limit."""
+    check_unpacked_size(file, LARGEST_FILE, name, CONVERT)
+
+
+def load_bytes(file: File, name: str) -> bytes:
+    """The unpacked content of a file within the limit."""
+    return unpack(file, LARGEST_FILE, name, CONVERT)

@@ -1,0 +1,202 @@
+"""Add cell labels from a second file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.errors import NeedsAnswer, PanelsmithError, counted, name_some
+from panelsmith.files.tables import NUMBER, parse_number, read_rows, read_table, with_header
+from panelsmith.io.dataset import Dataset
+
+ID_HEADING = re.compile(r"|.*barcodes?|(cell|obs|row).?(id|name)?s?|ids?|_?index", re.IGNORECASE)
+BARCODE = re.compile(r"[ACGT]{8}")
+FEWEST_MATCHES = 0.1  # Unrelated 10x runs share a few per cent of their barcodes.
+# From the strictest. R turns the dash into a dot. A suffix other than 1 names another sample.
+SPELLINGS: tuple[Callable[[str], str], ...] = (
+    lambda cell: cell,
+    lambda cell: cell.upper().replace(".", "-").removesuffix("-1"),
+)
+
+
+def join_labels(
+    source: Dataset, content: bytes, name: str, *, by_position: bool = False
+) -> Dataset:
+    """The source with the table's columns added to `obs`, and a note of how many cells matched.
+
+    Rows are matched to cells by id. Only if the cells have no ids, and `by_position` says that the
+    order is the same, are they matched by order.
+    """
+    table = read_table(content, name)
+    if not source.has_cell_ids:
+        if table.shape[1] == 1:
+            table = _with_gaps(table, content, name, len(source.obs))
+        return _join_by_position(source, table, name, by_position)
+    if (joined := _join_by_id(source, table, name)) is not None:
+        return joined
+    example = source.obs.index[0]
+    if (column := _id_like_column(table)) is not None:
+        raise PanelsmithError(
+            f"No cell of {name} is in {source.name}: it lists cells such as "
+            f"{table[column].iloc[-1]}, and the matrix has {example}. Use the labels of this "
+            "sample, with the same names for the cells."
+        )
+    raise PanelsmithError(
+        f"{name} does not say which cell each label belongs to. Give it one row for each cell, "
+        f"with the cell's id (such as {example}) beside its type."
+    )
+
+
+def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | None:
+    """None if no column holds any of the source's ids."""
+    own = [str(cell) for cell in source.obs.index]
+    best: tuple[int, int, pd.Index, pd.Index] | None = None
+    for spell in SPELLINGS:
+        cells = pd.Index([spell(cell) for cell in own])
+        if best and cells.nunique() < len(set(own)):
+            break
+        for column in _possible_id_columns(table):
+            ids = pd.Index([spell(cell) for cell in table[column]])
+            matches = int(cells.isin(ids).sum())
+            if matches > (best[0] if best else 0):
+                best = (matches, column, cells, ids)
+        if best and best[0] == len(own):
+            break
+    if best is None:
+        return None
+    _, column, cells, ids = best
+    if cells.has_duplicates and cells[cells.duplicated()].isin(ids).any():
+        raise PanelsmithError(
+            f"Several cells of {source.name} are called {cells[cells.duplicated()][0]}, so labels "
+            "cannot be matched to them. Give each cell a name of its own, such as sample_barcode."
+        )
+    if ids[0] in cells or BARCODE.search(ids[0]):
+        labels = _without_header(table, column)
+    else:
+        labels, ids = with_header(table), ids[1:]
+    labels = labels.drop(columns=labels.columns[column]).set_axis(ids)
+    used = labels[ids.isin(cells)]
+    if used.index.has_duplicates:  # The same row twice does no harm.
+        used = used[~pd.MultiIndex.from_arrays([used.index, *used.to_numpy().T]).duplicated()]
+    if used.index.has_duplicates:
+        raise PanelsmithError(
+            f"{name} lists {used.index[used.index.duplicated()][0]} more than once, with different "
+            "entries. If it covers several samples, keep only this sample's rows."
+        )
+    if len(used) < FEWEST_MATCHES * min(len(cells), len(labels)) and BARCODE.search(own[0]):
+        raise PanelsmithError(
+            f"Only {len(used):,} of the {len(labels):,} barcodes of {name} are in {source.name}, "
+            "as two different samples would share by chance. Use the labels of this sample."
+        )
+    note = f"{len(used):,} of {counted(len(cells), 'cell')} were found in {name} by their id"
+    note += "." if len(used) == len(cells) else "; the others have no label from it."
+    if unused := int((~ids.isin(cells)).sum()):
+        note += f" {counted(unused, 'row')} of it matched no cell."
+    return _add_columns(source, used.reindex(cells), name, note)
+
+
+def _possible_id_columns(table: pd.DataFrame) -> list[int]:
+    """Cluster numbers must not be taken for the ids of cells that are numbered too."""
+    named = [k for k in table if ID_HEADING.fullmatch(table[k].iloc[0])]
+    if any(table[k].iloc[0] for k in named):
+        named = [k for k in named if table[k].iloc[0]] + [
+            k for k in named if not _counts_rows(table[k])
+        ]
+    distinct = [k for k in table if table[k].nunique() > len(table) / 3]
+    worded = [k for k in distinct if not NUMBER.fullmatch(table[k].iloc[-1])]
+    return list(
+        dict.fromkeys([*named, *worded, *([] if named else [k for k in distinct if k == 0])])
+    )
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    numbers = pd.to_numeric(column.iloc[1:], errors="coerce").to_numpy()
+    return bool(len(numbers) and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
+
+
+def _id_like_column(table: pd.DataFrame) -> int | None:
+    for column in table:
+        cells = table[column].iloc[1:]
+        heading = table[column].iloc[0]
+        named = bool(heading and ID_HEADING.fullmatch(heading)) and cells.nunique() > len(cells) / 3
+        if len(cells) and (named or (cells.is_unique and not cells.str.fullmatch(NUMBER).any())):
+            return int(column)
+    return None
+
+
+def _with_gaps(table: pd.DataFrame, content: bytes, name: str, cells: int) -> pd.DataFrame:
+    """In a single column, an empty line is a cell without a label if that makes the count right."""
+    column = [next(filter(None, row), "") for row in read_rows(content, name)]
+    wanted = cells + _has_header(table)
+    return pd.DataFrame(column) if len(table) < wanted == len(column) else table
+
+
+def _has_header(table: pd.DataFrame) -> bool:
+    """A label recurs, and a heading does not. The count of rows is no guide: it may be wrong."""
+    return not any(first and (table[k] == first).sum() > 1 for k, first in table.iloc[0].items())
+
+
+def _join_by_position(source: Dataset, table: pd.DataFrame, name: str, agreed: bool) -> Dataset:
+    cells = len(source.obs)
+    labels = with_header(table) if _has_header(table) else _without_header(table, None)
+    if len(labels) != cells:
+        raise PanelsmithError(
+            f"{name} has {counted(len(labels), 'row')} of labels, but {source.name} has "
+            f"{counted(cells, 'cell')}, which have no ids to match them by. Export one label "
+            "for every cell, or give both files a column of ids."
+        )
+    if not agreed:
+        raise NeedsAnswer(
+            f"{source.name} has no cell ids, so the {cells:,} labels can be matched only by their "
+            "order. Confirm that the rows are in the same order as the cells, or add ids."
+        )
+    numbers = pd.to_numeric(labels.iloc[:, 0], errors="coerce")
+    is_numbered = numbers.min() in (0, 1) and (np.diff(np.sort(numbers)) == 1).all()
+    if labels.shape[1] > 1 and is_numbered:  # The rows say where they belong, even once sorted.
+        labels = labels.iloc[np.argsort(numbers.to_numpy()), 1:]
+    note = f"The {cells:,} labels of {name} were matched to the cells by their order."
+    return _add_columns(source, labels, name, note)
+
+
+def _without_header(table: pd.DataFrame, ids: int | None) -> pd.DataFrame:
+    only_one = table.shape[1] - (ids is not None) == 1
+    names = ["label" if only_one and k != ids else f"column {k + 1}" for k in table]
+    return table.set_axis(names, axis="columns")
+
+
+def _add_columns(source: Dataset, labels: pd.DataFrame, name: str, note: str) -> Dataset:
+    """The new columns come first. One that was there under the same name stays, renamed."""
+    columns = {key: _typed(values) for key, values in labels.replace("", None).items()}
+    columns = {key: values for key, values in columns.items() if pd.notna(values).any()}
+    if not columns:
+        raise PanelsmithError(f"{name} lists cells, but no labels. Add a column with their types.")
+    renamed: dict[str, str] = {}
+    for key in (str(key) for key in columns if key in source.obs):
+        renamed[key] = f"{key} (before)"
+        while renamed[key] in source.obs:
+            renamed[key] += "'"
+    if renamed:
+        note += f" What the file had under the same name is now {name_some(renamed.values())}."
+    obs = source.obs.rename(columns=renamed)
+    for position, (key, values) in enumerate(columns.items()):
+        obs.insert(position, key, values)
+    return replace(
+        source, obs=obs, notes=(*source.notes, note), joined_columns=tuple(map(str, columns))
+    )
+
+
+def _typed(column: pd.Series) -> np.ndarray | pd.Categorical:
+    """Measurements become numbers. Clusters 1.1 and 1.10 are labels, and stay apart as text."""
+    codes, texts = pd.factorize(column)
+    if len(texts) > max(20, column.count() / 2):
+        numbers = np.array(pd.to_numeric(texts, errors="coerce"), dtype=float)
+        unusual = np.isnan(numbers) & ~texts.isin(["NA", "NaN", "nan"])
+        with suppress(PanelsmithError):
+            numbers[unusual] = [parse_number(text) for text in texts[unusual]]
+            return np.append(numbers, np.nan)[codes]
+    return pd.Categorical.from_codes(codes, texts)

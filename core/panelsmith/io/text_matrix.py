@@ -1,0 +1,322 @@
+"""A matrix as CSV, TSV or an Excel sheet, with cells in its rows or in its columns."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from io import StringIO, TextIOWrapper
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.files import tables
+from panelsmith.files.archives import File, as_stream, first_bytes, unpacked
+from panelsmith.files.tables import Rows
+from panelsmith.genes.names import antibody_target, ensembl_id
+from panelsmith.genes.table import is_known_gene
+from panelsmith.io import dataset as limits
+from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.matrix import MemoryMatrix
+
+MISSING = frozenset({"", "na", "nan", "n/a", "null", "inf", "-inf", "infinity"})
+GENE_HEADING = re.compile(
+    r"(gene|feature|ensembl|marker)s?.?(gene.?)?(id|name|symbol)?s?|symbol", re.IGNORECASE
+)
+CELL_HEADING = re.compile(r"(cell|event)s?.?(id|name|barcode)?s?|barcodes?", re.IGNORECASE)
+CELL_NAME = re.compile(r"[ACGT]{8}|^cell|^GSM\d|^[SE]RR\d", re.IGNORECASE)
+SCATTER = re.compile(r"[FS]SC[-_. ]?[AHW]?", re.IGNORECASE)
+# Numbers about a cell or a gene that are not measurements.
+ANNOTATION = re.compile(
+    r"(?!.*[ACGT]{8})[a-z_. ]*(cluster|label|cell.?type|annotation|barcode)s?([_. ]\D*)?"
+    r"|(leiden|louvain|.*_res\.)[_.\d]*"
+    r"|(class|type|batch|donor|sample|patient|plate|population|index|id|time|fov|area|volume)(.?id)?"
+    r"|n_?(count|feature|gene|umi)s?(_.*)?|(percent|pct)[._].*|(grand.)?totals?(.counts)?|sum"
+    r"|(umap|t.?sne)[._ ]?\d|[xyz]|.*centroid.*|cent(er|re)_[xy]"
+    r"|(gene.?|transcript.?)?length|start|end|chr|chromosome|entrez.*|gene.?id",
+    re.IGNORECASE,
+)
+Line = tuple[int, str]
+
+DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d,.])|(?<![\d.,])0,\d")
+LABELS = re.compile(r"cell.?type|label|cluster|population", re.IGNORECASE)
+LINES_JUDGED = 40
+BLOCK_VALUES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns' headings, and which columns hold names, annotations and values."""
+
+    headings: list[str]
+    names: int | None
+    annotations: list[int]
+    values: list[int]
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is meant as a number, in whatever notation."""
+    return bool(re.fullmatch(r"[-+−]?[\d\s.,']*\d\.?([eE][-+]?\d+)?", cell))
+
+
+def is_text(cells: Sequence[str]) -> bool:
+    """Whether most of the cells that hold anything hold words."""
+    filled = [cell for cell in cells if cell.lower() not in MISSING]
+    return sum(not is_value(cell) for cell in filled) > len(filled) / 2
+
+
+def find_layout(header: list[str], body: Rows, name: str) -> Layout:
+    """The layout, from the header and the first rows."""
+    width = max(set(widths := [len(row) for row in body]), key=widths.count)
+    body = [row for row in body if len(row) == width]
+    body = [row for row in body if not ANNOTATION.fullmatch(row[0]) and row[0]] or body
+    if len(header) == width - 1 and any(row[-1] for row in body):
+        header = ["", *header]  # R gives the column of row names no heading.
+    header = (header + [""] * width)[:width]
+    columns = list(zip(*body, strict=True))
+    texts = [k for k in range(width) if is_text(columns[k])]
+    named = [
+        k for k in range(width) if any(r.fullmatch(header[k]) for r in (CELL_HEADING, GENE_HEADING))
+    ]
+    unique = [k for k in texts if len(set(columns[k])) > 0.9 * len(body)]
+    unnamed = [0] if not header[0] and any(columns[0]) else []
+    names = next(iter([k for k in named if k in texts] or unique or named or unnamed), None)
+    about = {*texts, *named, *(k for k in range(width) if ANNOTATION.fullmatch(header[k]))}
+    values = [k for k in range(width) if k not in about and header[k]]
+    if stray := [
+        k for k in range(1, width) if not header[k] and k not in about and any(columns[k])
+    ]:
+        raise PanelsmithError(
+            f"Column {stray[0] + 1:,} of {name} has no heading. Give it its name."
+        )
+    if len(values) < 2:
+        raise PanelsmithError(
+            f"{name} holds no matrix: it needs a row of names, and columns of numbers below. If it "
+            "lists each cell's type, open the matrix first and add this as its label file."
+        )
+    if names is None and all(is_value(header[k]) for k in values):
+        raise PanelsmithError(f"{name} has no gene names. Put them in its first row or column.")
+    return Layout(header, names, sorted(k for k in about if k != names and header[k]), values)
+
+
+def cells_are_rows(rows: Sequence[str], columns: Sequence[str], corner: str = "") -> bool | None:
+    """Whether the row names are cells and the column names genes; None if nothing tells."""
+    if any(map(SCATTER.fullmatch, columns)):
+        return True
+    evidence = _gene_likeness(columns) - _gene_likeness(rows)
+    if abs(evidence) > 0.3:
+        return evidence > 0
+    if CELL_HEADING.fullmatch(corner) or GENE_HEADING.fullmatch(corner):
+        return bool(CELL_HEADING.fullmatch(corner))
+    return None
+
+
+def _gene_likeness(names: Sequence[str]) -> float:
+    """From 1 for names that are all known genes to -1 for those that are all barcodes."""
+    sample = names[:: max(1, len(names) // 300)]
+    cells = sum(bool(CELL_NAME.search(name)) for name in sample)
+    if cells > len(sample) / 2:
+        return -cells / len(sample)
+
+    def is_gene(name: str) -> bool:
+        if re.fullmatch(r"[A-Pa-p]\d\d?", name):  # C3 and F10 are genes, but more often wells.
+            return False
+        symbol = antibody_target(name.rpartition(":")[2])
+        known = ensembl_id(name) or is_known_gene(symbol)
+        return bool(known or name.lower().startswith("gene"))
+
+    return sum(map(is_gene, sample)) / max(1, len(sample))
+
+
+@dataclass
+class Body:
+    """The rows below the header, as they are read."""
+
+    name: str
+    separator: str
+    layout: Layout
+    blocks: list[sparse.csr_matrix] = field(default_factory=list)
+    texts: list[list[str]] = field(default_factory=list)
+    across: dict[str, list[str]] = field(default_factory=dict)
+    """Rows that annotate the columns, such as one of cell types."""
+    has_decimal_commas: bool = False
+
+    def add(self, lines: list[Line]) -> None:
+        layout, measured = self.layout, []
+        text_columns = [k for k in (layout.names, *layout.annotations) if k is not None]
+        for number, line in lines:
+            cells = self._cells_at(line, [*text_columns, layout.values[0]])
+            label = cells.get(layout.names or 0, "")
+            about_columns = layout.names is not None and (not label or ANNOTATION.fullmatch(label))
+            if about_columns or not is_value(cells.get(layout.values[0], "")):
+                cells = dict(enumerate(self._all_cells(number, line)))
+                label, values = cells[layout.names or 0], [cells[k] for k in layout.values]
+                named = layout.names is not None and ANNOTATION.fullmatch(label)
+                if named or not (any(map(is_value, values)) or (label and self.texts)):
+                    self.across[label] = values
+                    continue
+            measured.append((number, line))
+            self.texts.append([cells[k] for k in text_columns])
+        if measured:
+            self.blocks.append(sparse.csr_matrix(self._parse(measured)))
+
+    def _cells_at(self, line: str, columns: list[int]) -> dict[int, str]:
+        """A few cells of a regular line, quickly. Nothing for a line that needs a closer look."""
+        parts = line.split(self.separator)
+        if len(parts) != len(self.layout.headings):
+            return {}
+        return {k: parts[k].strip().strip('"').strip() for k in columns}
+
+    def _all_cells(self, number: int, line: str) -> list[str]:
+        cells, width = split_line(line, self.separator), len(self.layout.headings)
+        needed = max(self.layout.values[-1], self.layout.names or 0) + 1
+        if len(cells) < needed or any(cells[width:]):
+            raise PanelsmithError(
+                f"Line {number:,} of {self.name} has {len(cells):,} entries, where the others have "
+                f"{width:,}. Mend or remove that line; if it is the last, copy the file again."
+            )
+        return (cells + [""] * width)[:width]
+
+    def _parse(self, lines: list[Line]) -> np.ndarray:
+        texts = [line for _, line in lines]
+        if self.separator != "," and not self.has_decimal_commas:
+            with_commas = (split_line(text, self.separator) for text in texts if "," in text)
+            self.has_decimal_commas = any(
+                DECIMAL_COMMA.search(cells[k]) is not None
+                for cells in with_commas
+                for k in self.layout.values
+            )
+        if self.has_decimal_commas:
+            texts = [text.replace(".", "?").replace(",", ".") for text in texts]
+        with suppress(ValueError):
+            values = np.loadtxt(
+                texts,
+                dtype=np.float32,
+                comments=None,
+                delimiter=self.separator,
+                quotechar='"',
+                usecols=self.layout.values,
+                ndmin=2,
+            )
+            if np.isfinite(values).all() and len(values) == len(lines):
+                return values
+        return np.array([self._parse_slowly(*line) for line in lines], dtype=np.float32)
+
+    def _parse_slowly(self, number: int, line: str) -> list[float]:
+        """Cell by cell, to read unusual notations and to name the cell that is at fault."""
+        cells, values = self._all_cells(number, line), []
+        for k in self.layout.values:
+            try:
+                values.append(0.0 if cells[k] == "0" else self._number(cells[k]))
+            except PanelsmithError as error:
+                place = f"Line {number:,} of {self.name}, column {self.layout.headings[k]}"
+                cause = error if cells[k] else "the value is missing. Write 0 if it is zero."
+                raise PanelsmithError(f"{place}: {cause}") from error
+        return values
+
+    def _number(self, cell: str) -> float:
+        if self.has_decimal_commas and re.fullmatch(r"-?\d+,\d+", cell):
+            return float(cell.replace(",", "."))
+        if self.has_decimal_commas and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell):
+            raise PanelsmithError(
+                f"'{cell}' could mean {cell.replace('.', '')} or {cell.replace('.', ',')}. "
+                "Save the numbers without thousands marks."
+            )
+        return tables.parse_number(cell)
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """The stripped cells of one line."""
+    cells = next(csv.reader([tables.tidy(line)], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def read_text_matrix(file: File, name: str) -> Dataset:
+    """The numbers become the matrix, and columns or rows of words its annotations."""
+    with _lines(file, name) as lines:
+        start = list(islice(lines, LINES_JUDGED))
+        separator = tables.find_separator([line for _, line in start]) or " "
+        rows = [split_line(line, separator) for _, line in start]
+        top = tables.count_title_rows(rows)
+        if len(rows) < top + 2:
+            raise PanelsmithError(f"{name} holds no matrix: it has no rows below its header.")
+        body = Body(name, separator, find_layout(rows[top], rows[top + 1 :], name))
+        remaining = chain(start[top + 1 :], lines)
+        while block := list(islice(remaining, 1 + BLOCK_VALUES // len(body.layout.headings))):
+            body.add(block)
+    if not body.blocks:
+        raise PanelsmithError(f"{name} holds no matrix: none of its rows is a row of numbers.")
+    return _orient(body)
+
+
+@contextmanager
+def _lines(file: File, name: str) -> Iterator[Iterator[Line]]:
+    """The lines that hold anything, with their numbers."""
+    limits.check_file(file, name)
+    with unpacked(file) as stream, TextIOWrapper(stream, encoding="utf-8-sig") as decoded:
+        text = _sheet_lines(file, name) if tables.is_workbook(first_bytes(file, 8)) else decoded
+        try:
+            yield (
+                (number, line.rstrip("\n"))
+                for number, line in enumerate(text, start=1)
+                if line.strip(' \t\n,;"') and not tables.is_markup(line)
+            )
+        except UnicodeDecodeError as error:
+            raise tables.not_text(name) from error
+
+
+def _sheet_lines(file: File, name: str) -> list[str]:
+    with as_stream(file) as book:
+        csv.writer(sheet := StringIO()).writerows(tables.read_rows(book.read(), name))
+    return sheet.getvalue().splitlines()
+
+
+def _orient(body: Body) -> Dataset:
+    layout, name = body.layout, body.name
+    text_columns = [k for k in (layout.names, *layout.annotations) if k is not None]
+    texts = pd.DataFrame(body.texts, columns=text_columns, dtype=object).map(tables.tidy)
+    numbers = [str(row) for row in range(len(texts))]
+    names = numbers if layout.names is None else texts[layout.names].tolist()
+    corner = "" if layout.names is None else layout.headings[layout.names]
+    down = pd.DataFrame(
+        {layout.headings[k]: texts[k].to_numpy() for k in layout.annotations}, names
+    )
+    across = pd.DataFrame(
+        {key: row for key, row in body.across.items() if key and not tables.TOTAL.fullmatch(key)},
+        index=[layout.headings[k] for k in layout.values],
+    )
+    only_numbered = not corner and names in (numbers, [*numbers[1:], str(len(numbers))])
+    by_rows = cells_are_rows(names, across.index.tolist(), corner)
+    if by_rows is None and any(map(LABELS.search, (*down, *across))):
+        by_rows = any(map(LABELS.search, down))
+    if not any(names) or (only_numbered and not by_rows):
+        raise PanelsmithError(
+            f"The rows of {name} have no names. Put the genes' or the cells' names in its first "
+            "column, under the heading 'gene' or 'cell'."
+        )
+    if by_rows is None:
+        raise PanelsmithError(
+            f"It is not clear whether the rows of {name} ({name_some(names, 2)}) are genes or "
+            "cells. Write 'gene' or 'cell' in its top left corner, above those names."
+        )
+    values = sparse.vstack(body.blocks, format="csr")
+    obs, features = (down, across) if by_rows else (across, down)
+    notes = [f"Read with one {'row' if by_rows else 'column'} for each of {len(obs):,} cells."]
+    if aside := [*down, *filter(None, body.across)]:
+        notes.append(f"Not taken as measurements: {name_some(aside)}.")
+    is_flow = any(map(SCATTER.fullmatch, features.index))
+    matrix = MemoryMatrix(values if by_rows else values.T.tocsr())
+    layer = Layer(matrix, features, "intensity" if is_flow else "rna")
+    return Dataset(
+        name, obs.apply(_numeric_if_possible), {"X": layer}, tuple(notes), not only_numbered
+    )
+
+
+def _numeric_if_possible(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.notna().all() and numbers.nunique() > len(column) / 2 else column

@@ -1,1 +1,0 @@
-"""A result becomes a Plotly figure."""

@@ -1,0 +1,119 @@
+"""A Study as versioned JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from panelsmith.errors import PanelsmithError
+from panelsmith.install import SAMPLES, sample_path
+from panelsmith.options import existing_file, plain_errors
+from panelsmith.study import Study
+
+FORMAT = "panelsmith-project"
+FORMAT_VERSION = 2
+LARGEST_MB = 20
+LIBRARIES = ("panelsmith", "numpy", "scipy", "scikit-learn", "highspy")
+
+
+def project_json(study: Study) -> bytes:
+    """The file's content, for a study that has been `recorded`."""
+    choices = TypeAdapter(Study).dump_python(study, mode="json")
+    content = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "versions": {name: version(name) for name in LIBRARIES},
+        "reference": choices.pop("made_from"),
+        "genes": choices.pop("genes"),
+        "choices": choices,
+    }
+    return json.dumps(content, indent=1, ensure_ascii=False).encode()
+
+
+def parse_project(content: bytes, name: str) -> Study:
+    """The study in the bytes of a file."""
+    _check_size(len(content), name)
+    try:
+        stated = json.loads(content)
+    except (ValueError, RecursionError):
+        raise PanelsmithError(
+            f"{name} is damaged, cut short, or not a project file. Open another copy of it."
+        ) from None
+    if not isinstance(stated, dict) or stated.get("format") != FORMAT:
+        raise PanelsmithError(
+            f"{name} is not a Panelsmith project. Choose a .panelsmith.json file."
+        )
+    if isinstance(number := stated.get("format_version"), int) and number > FORMAT_VERSION:
+        raise PanelsmithError(
+            f"{name} is in project format {number}, and this Panelsmith reads up to format "
+            f"{FORMAT_VERSION}. Update Panelsmith to open it."
+        )
+    try:
+        choices = _from_format_1(stated["choices"]) if number == 1 else stated["choices"]
+        whole = {**choices, "genes": stated["genes"], "made_from": {**stated["reference"]}}
+        with plain_errors():
+            return TypeAdapter(Study).validate_python(whole)
+    except PanelsmithError as error:
+        fault = str(error)
+    except (KeyError, TypeError, AttributeError) as error:
+        fault = f"A part is missing or of the wrong kind ({error})."
+    raise PanelsmithError(f"{name} is damaged. {fault} Open another copy of it.")
+
+
+def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept both assays beside the design, and named panels apart from their designs."""
+    choices = {key: value for key, value in old.items() if key not in ("assay", "fish", "facs")}
+    assays = {kind: {"kind": kind, **old[kind]} for kind in ("fish", "facs")}
+    origins = choices["evaluation"].pop("origins")
+
+    def design(origin: dict[str, Any] | None) -> dict[str, Any] | None:
+        return {**origin["design"], "assay": assays.get(origin["assay"])} if origin else None
+
+    return choices | {
+        "design": design(old),
+        "other_assays": {kind: assay for kind, assay in assays.items() if kind != old["assay"]},
+        "panels": {
+            name: {"genes": genes, "design": design(origins.get(name))}
+            for name, genes in old["panels"].items()
+        },
+    }
+
+
+def read_project(path: str | os.PathLike[str]) -> Study:
+    """Read a project file that the dashboard saved."""
+    file = existing_file("project file", path)
+    _check_size(file.stat().st_size, file.name)
+    return parse_project(file.read_bytes(), file.name)
+
+
+def is_project(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def sample_of(study: Study) -> Path | None:
+    """The sample that the study was made from, judging by its name."""
+    name = study.made_from.name.removesuffix(".h5ad") if study.made_from else ""
+    return sample_path(name) if name in SAMPLES else None
+
+
+def find_reference(study: Study, folder: Path) -> Path:
+    """The study's reference, in `folder` or among the samples."""
+    assert study.made_from
+    beside = folder / Path(study.made_from.name).name
+    found = beside if beside.exists() else sample_of(study)
+    if found is None:
+        raise PanelsmithError(
+            f"This project was made from {study.made_from.name}, which is not beside it. Put the "
+            "two in one folder, or name the reference with --reference."
+        )
+    return found
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > LARGEST_MB * 2**20:
+        raise PanelsmithError(f"{name} is over {LARGEST_MB} MB, too large to be a project file.")

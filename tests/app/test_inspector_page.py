@@ -1,0 +1,57 @@
+from concurrent.futures import wait
+from pathlib import Path
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import panelsmith as ps
+from panelsmith.app.views import inspector as cell_finder
+from panelsmith.app.views.inspector import TABS
+from panelsmith.app.workspace import Workspace
+from panelsmith.evidence.settings import Edits, InspectorSettings
+from simulate import simulate_counts
+
+
+def settled(page, work):
+    """Run the page until its background jobs have ended."""
+    for _ in range(4):
+        page.run()
+        if all(job.future.done() for job in work.jobs.values()) and not page.get("progress"):
+            break
+        wait([job.future for job in work.jobs.values()])
+    assert not page.exception and not page.error
+    return page
+
+
+def opened(data, **settings):
+    work = Workspace(ps.load_reference(data, "cell_type"))
+    work.set("design.method", "top-de")
+    work.set("inspector", InspectorSettings(**settings))
+    page = AppTest.from_file(str(Path(__file__).parents[2] / "app.py"), default_timeout=120)
+    page.session_state["workspace"] = work
+    return settled(page.run().switch_page("pages/inspector.py"), work), work
+
+
+@pytest.mark.parametrize(
+    "types", [["![x](y) <b>T</b>", "10"], [f"细胞 *{n}* " * 9 for n in range(100)]], ids=len
+)
+def test_every_tab_with_few_and_many_types(types, monkeypatch):
+    monkeypatch.setattr(cell_finder, "MAPPED", 200)
+    data = simulate_counts(types=types, cells=8, genes=300)
+    data.obs["donor"] = ["d1", "d2"] * (data.n_obs // 2)
+    page, work = opened(data, added=tuple(data.var_names), group_column="donor")
+    for tab in TABS:
+        page.session_state["tabs"] = tab
+        assert len(settled(page, work).get("plotly_chart")) >= 1 + (tab != "q-table")
+    assert not any("![x]" in text.value for text in (*page.markdown, *page.caption))
+
+
+def test_what_the_settings_name_may_be_gone(counts):
+    edits = (Edits("cell3", ("type0", "type1"), {"type1": {"g0": 0.5, "gone": 0.1}}),)
+    page, work = opened(counts, cell="gone", a="gone", added=("gone",), edits=edits)
+    assert work.study.inspector.cell in counts.obs_names
+    page.text_input(key="cell id").set_value("cell3").run()
+    assert page.button(key="reset edits").label == "Reset 2 edits"
+    work.merge_types(["type1", "type2"])
+    assert settled(page, work).button(key="reset edits").disabled
+    assert work.study.inspector.edits == edits

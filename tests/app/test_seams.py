@@ -1,0 +1,140 @@
+"""Where one feature meets another, nothing changes without a word."""
+
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import panelsmith as ps
+from panelsmith.app import background
+from panelsmith.app.draft import Draft, PickedFile
+from panelsmith.app.workspace import Workspace
+from panelsmith.install import app_folder
+from panelsmith.reference.load import as_source
+from panelsmith.reference.reference import ReferenceSettings
+from panelsmith.selection.select import select
+from simulate import simulate_counts
+
+
+@pytest.fixture
+def work(counts, monkeypatch):
+    monkeypatch.setattr(background, "PATIENCE", 120)
+    return Workspace(ps.load_reference(counts))
+
+
+def page(work, name):
+    app = AppTest.from_file(app_folder() / "app.py", default_timeout=300)
+    app.session_state["workspace"] = work
+    app.switch_page(f"pages/{name}.py").run()
+    assert not app.exception
+    return app
+
+
+def words(elements):
+    return " ".join(element.value for element in elements).replace("\\", "")
+
+
+def press(app, label):
+    return next(button for button in app.button if button.label == label).click().run()
+
+
+def test_a_merge_says_which_priorities_it_sets_aside_and_a_split_brings_them_back(work):
+    priorities = ps.Priorities({"type0": 3, "type2": 3}, [("type1", "type3", 10)])
+    work.set("design.priorities", priorities)
+    work.merge_types(["type0", "type1"], "both")
+    assert "name type0 and type1 were set aside" in words(page(work, "reference").info)
+    work.regroup({}, ())
+    assert work.design.priorities == priorities
+
+
+def test_a_split_does_not_undo_later_changes_to_the_priorities(work):
+    work.set("design.priorities", ps.Priorities({"type0": 3, "type2": 3}))
+    work.merge_types(["type0", "type1"])
+    work.set("design.priorities", ps.Priorities())
+    work.regroup({}, ())
+    assert work.design.priorities == ps.Priorities()
+
+
+def test_a_lowered_m_is_announced_until_the_next_step(work):
+    work.use(ps.load_reference(simulate_counts(2, cells=30, genes=20)))
+    app = page(work, "reference")
+    assert "m went from 25 to 20" in words(app.info)
+    app.session_state[background.JOB_ENDED] = True
+    assert len(app.run().info) == 1
+    assert not app.run().info
+
+
+def test_choosing_a_new_files_label_column_keeps_the_way_back(work):
+    work.set("design.priorities", ps.Priorities({"type0": 3}))
+    before = work.reference, work.study
+    data = simulate_counts(4, cells=30, genes=100)
+    data.obs["half"] = ["a", "b"] * 60
+    other = ps.load_reference(data, "cell_type")
+    work.use(other)
+    work.use(ps.load_reference(other.source, "half"))
+    assert work.previous == before
+
+
+def test_a_file_without_labels_is_not_described_by_the_last_ones_figures(work):
+    source = work.reference.source
+    work.draft = Draft(PickedFile(source.name, source), ReferenceSettings(label="absent"))
+    text = words(page(work, "reference").markdown)
+    assert "is not in use yet" in text
+    assert "labelled cells" not in text
+
+
+def test_genes_fixed_by_two_replacements_can_be_freed_and_fixed_again(work):
+    own = work.reference.genes.names[-1]
+    work.set("design.require", (own,))
+    app = page(work, "design")
+    for _ in range(2):
+        rejected = next(gene for gene in select(work.reference, work.design).genes if gene != own)
+        app.multiselect[0].set_value([rejected]).run()
+        press(app, "Replace these genes and keep the rest")
+    fixed = work.design.require
+    app.number_input[0].set_value(10).run()
+    assert "must hold 24 required genes" in words(app.caption)
+    press(app, "Stop requiring 23 genes")
+    assert "With 10 genes" in words(app.markdown)
+    assert (work.design.require, len(work.design.exclude)) == ((own,), 2)
+    press(app, "Require the 24 genes again")
+    assert work.design.require == fixed
+
+
+def test_the_verdict_counts_the_base_panel_apart(work):
+    work.set("design", ps.Design(m=11, base=[*work.reference.genes.names[:2], "no such gene"]))
+    assert "11 genes and the 2 of the base panel identify" in words(
+        page(work, "separation").markdown
+    )
+
+
+def test_a_sort_without_known_markers_opens_the_list_of_antibodies(work):
+    app = page(work, "sort")
+    assert "List the antibodies" in words(app.error)
+    assert app.expander[0].proto.expanded
+
+
+def test_the_export_says_how_many_genes_have_an_id(work):
+    data = simulate_counts(2, cells=30, genes=20)
+    data.var_names = ["CCL5_ENSG00000161570", *data.var_names[1:]]
+    work.use(ps.load_reference(data))
+    assert "with Ensembl ids for 1 of them" in words(page(work, "export").markdown)
+
+
+def test_confirming_the_order_joins_the_label_file_that_was_refused(work):
+    data = simulate_counts(2, cells=30, genes=40)
+    labels = data.obs.to_csv(index=False).encode()
+    source = replace(as_source(data), obs=pd.DataFrame(index=data.obs.index), has_cell_ids=False)
+    work.draft = Draft(PickedFile(source.name, source), label_file=("labels.csv", labels))
+    app = page(work, "reference")
+    assert "is not in use yet" in words(app.markdown)
+    assert "has 60 labelled cells in 2 types" in words(app.checkbox[0].check().run().markdown)
+
+
+def test_a_line_of_genes_with_one_misspelt_stays_to_be_corrected(work):
+    line = f"{work.reference.genes.names[0]}, misspelt"
+    app = page(work, "inspector").text_input("inspector.added").set_value(line).run()
+    assert "misspelt" in words(app.error)
+    assert app.text_input("inspector.added").value == line
+    assert work.study.inspector.added == ()

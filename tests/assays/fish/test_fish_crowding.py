@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import panelsmith as ps
+from panelsmith.assays.fish.crowding import PanelLoad, panel_load
+from panelsmith.report.load_figure import load_figure
+from simulate import log_normalised, simulate_counts
+
+
+def loads_by_hand(data, genes):
+    per_10k = pd.DataFrame(np.expm1(log_normalised(data)), columns=data.var_names)
+    return per_10k[genes].sum(axis=1).groupby(data.obs["cell_type"].to_numpy()).mean()
+
+
+def test_the_budget_holds_in_every_type_with_the_base_panel():
+    data, base = simulate_counts(genes=400), ["g0", "g50"]
+    free = ps.select_panel(data, "cell_type", m=10, base=base)
+    budget = 0.7 * loads_by_hand(data, free.measured).max()
+    panel = ps.select_panel(data, "cell_type", m=10, base=base, assay=ps.Fish(max_load=budget))
+    expected = loads_by_hand(data, [*base, *panel.genes])
+    assert expected.max() <= budget
+    load = ps.check_order(data, "cell_type", panel).load
+    assert load.totals.to_dict() == pytest.approx(expected.to_dict())
+    from_base = load.table.set_index("cell_type")["from_base"]
+    assert from_base.to_dict() == pytest.approx(loads_by_hand(data, base).to_dict())
+
+
+def test_our_default_binds_only_on_a_whole_transcriptome(pbmc, counts):
+    assert ps.Fish().limits(pbmc).budget.max_load == 3000
+    assert ps.Fish(max_load=None).limits(pbmc).budget is None
+    partial = ps.load_reference(counts)
+    assert ps.Fish().limits(partial).budget is None
+    assert ps.Fish(max_load=3000).limits(partial).budget.max_load == 3000
+
+
+def test_a_hormone_in_the_base_panel_is_flagged_by_default_and_blamed_under_a_set_budget(pancreas):
+    options = {"m": 10, "method": "top-de", "base": ["SST", "KRT19"]}
+    panel = ps.select_panel(pancreas, assay=ps.Fish(), **options)
+    checklist = ps.check_order(pancreas, None, panel)
+    assert checklist.load.crowded == ["delta"] and checklist.load.exempt == ("SST",)
+    assert list(checklist.genes.query("check == 'Crowding'")["gene"]) == ["SST"]
+    with pytest.raises(ps.PanelsmithError, match=r"delta.*SST"):
+        ps.select_panel(pancreas, assay=ps.Fish(max_load=3000), **options)
+
+
+def test_the_checklist_names_every_gene_that_breaks_a_rule(pbmc):
+    ribosomal = [f"RPL{number}" for number in (3, 4, 5, 6, 7, 8, 9, 10, 11, 12)]
+    panel = ps.select_panel(
+        pbmc,
+        m=12,
+        method="top-de",
+        require=["FTL", "GFP", "CD3E"],
+        keep_absent=True,
+        base=[*ribosomal, "INS", "NOSUCHGENE"],
+        assay=ps.Fish(max_genes=10),
+    )
+    checklist = ps.check_order(pbmc, None, panel)
+    found = set(checklist.genes[["gene", "role", "check"]].itertuples(index=False, name=None))
+    assert found >= {
+        *((gene, "base", "Ribosomal protein") for gene in ribosomal),
+        ("FTL", "required", "Too bright"),
+        ("INS", "base", "Too dim"),
+        ("GFP", "required", "In the reference"),
+        ("GFP", "required", "Ensembl ids"),
+        ("NOSUCHGENE", "base", "In the reference"),
+    }
+    assert "CD3E" not in set(checklist.genes["gene"])
+    status = checklist.table.set_index("check")["status"]
+    assert list(status[["Panel size", "Designable genes", "Mitochondrial"]]) == [
+        "review",
+        "not checked",
+        "passed",
+    ]
+    assert not checklist.passed
+
+
+def test_a_panel_chosen_under_the_rules_passes_them(pancreas):
+    panel = ps.select_panel(pancreas, m=20, method="top-de", assay=ps.Fish(platform="merscope"))
+    assert ps.check_order(pancreas, None, panel).passed
+    careless = ps.select_panel(pancreas, m=20, method="top-de")
+    assert "INS" in set(ps.check_order(pancreas, None, careless, assay=ps.Fish()).genes["gene"])
+    with pytest.raises(ps.PanelsmithError, match="not chosen for FISH"):
+        ps.check_order(pancreas, None, careless)
+
+
+def test_the_cost_of_a_budget_is_the_gap_between_two_cross_validations():
+    reference = ps.load_reference(simulate_counts(genes=400))
+    tight, free = ps.Fish(max_load=120), ps.Fish(max_load=None)
+    cost = ps.budget_cost(reference, None, ps.select_panel(reference, m=6, assay=tight))
+    within, without = (ps.cross_validate(reference, m=6, assay=a).macro_f1 for a in (tight, free))
+    assert cost.cost == pytest.approx(without - within) and cost.cost > 0.1
+    assert cost.load_within <= 120 < cost.load_without
+    assert "The budget costs 0." in cost.verdict
+    loose = ps.select_panel(reference, m=6, assay=ps.Fish(max_load=9000))
+    assert "costs nothing" in ps.budget_cost(reference, None, loose).verdict
+
+
+@pytest.mark.parametrize(("types", "genes"), [(2, 1), (100, 400)])
+def test_the_bars_add_up_to_each_load(types, genes):
+    values = np.random.default_rng(0).lognormal(0, 2, (types, genes))
+    names = [f"<b>g{number}" for number in range(genes)]
+    frame = pd.DataFrame(values, [str(number) for number in range(types)], names)
+    figure = load_figure(PanelLoad(frame, tuple(names[: genes // 2]), 3000))
+    drawn = np.sum([bar.x for bar in figure.data], axis=0)
+    assert drawn == pytest.approx(np.sort(values.sum(axis=1))[::-1])
+    assert len(figure.data) <= 10
+    assert figure.data[0].text[0].startswith("&lt;b&gt;g")
+
+
+def test_the_fewest_genes_are_blamed(counts):
+    reference = ps.load_reference(counts)
+    load = panel_load(reference, ps.select_panel(reference, m=20), ps.Fish(max_load=1500))
+    name = load.crowded[0]
+    blamed = load.blamed(name)
+    assert load.totals[name] - blamed.sum() <= 1500 < load.totals[name] - blamed.iloc[:-1].sum()
+    assert blamed.min() >= load.by_gene.loc[name].drop(blamed.index).max()

@@ -1,0 +1,177 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from pydantic import TypeAdapter
+
+import panelsmith as ps
+from panelsmith.assays.fish.platforms import FAMILIES, PRESETS
+from panelsmith.assays.fish.rules import family_members, removed_genes, screen_genes
+from panelsmith.assays.fish.vendor_names import order_names
+from panelsmith.genes.identify import gene_facts, read_genes
+from simulate import log_normalised
+
+MEMBERS = {
+    "mitochondrial": "MT-CO1 MT-ND4L mt-Nd1 mt.Cytb MT_ATP6",
+    "ribosomal": "RPL3 RPL13A RPS27 RPS4X RPS4Y1 RPLP0 RPSA RPL36AL RPL22L1 RPS6 RPSAP58 Rps3a1 "
+    "Rpl9-ps6 Rps27rt",
+    "mhc": "HLA-A HLA-DRA HLA.DQB1 H2-K1 H2-Aa H2-Eb1 H2-DMb2 H2-T23 H2-Q7",
+    "ubiquitous": "ACTB B2m Malat1 GAPDH",
+    "linc": "LINC00926 LINC-PINT",
+}
+LOOKALIKES = (
+    "MT1A Mt1 MT2A MTOR MTX1 RPS6KA1 Rps6kb2 RPS6KL1 RPS19BP1 RPL34-AS1 MRPL12 RPA1 RPTOR HLA-AS1 "
+    "HHLA2 H2AFX H2ax H2-Ke6 ACTBL2 GAPDHS EEF1A2 LINGO1"
+)
+
+
+def genes_of(symbols, ids=None):
+    columns = {} if ids is None else {"gene_ids": ids}
+    return read_genes(pd.DataFrame(columns, index=symbols))
+
+
+def removed(reference, fish):
+    return set(reference.genes.names[~fish.limits(reference).allowed])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_holds_its_members_and_no_lookalike(family):
+    genes = genes_of(" ".join([*MEMBERS.values(), LOOKALIKES]).split())
+    assert list(genes.names[family_members(genes, family)]) == MEMBERS[family].split()
+
+
+def test_count_rules_follow_each_genes_brightest_type(counts):
+    frame = counts.to_df().groupby(counts.obs["cell_type"], observed=True).mean()
+    dim, bright = (frame.max() < 1).sum(), (frame.max() > 9).sum()
+    reference, fish = ps.load_reference(counts), ps.Fish(min_counts=1, max_counts=9)
+    assert dim and bright
+    assert removed(reference, fish) == set(frame.columns[(frame.max() < 1) | (frame.max() > 9)])
+    table = screen_genes(reference, fish).table.set_index("rule")
+    assert list(table.loc[["Too dim", "Too bright"], "removed"]) == [dim, bright]
+
+
+def test_a_rescued_gene_may_be_chosen_and_is_counted_apart(pancreas):
+    fish = ps.Fish(rescue=["ins", "NOSUCHGENE"])
+    assert removed(pancreas, ps.Fish()) - removed(pancreas, fish) == {"INS"}
+    screen = screen_genes(pancreas, fish)
+    before = screen_genes(pancreas, ps.Fish()).table.set_index("rule").loc["Too bright"]
+    after = screen.table.set_index("rule").loc["Too bright"]
+    assert (after["removed"], after["rescued"]) == (before["removed"] - 1, 1)
+    assert "NOSUCHGENE" in screen.notes[0]
+    listed = removed_genes(pancreas, screen, screen.rules[1]).set_index("gene")
+    assert "INS" not in listed.index and listed.loc["GCG", "finding"].endswith("in alpha")
+
+
+def test_a_platform_brings_its_preset_and_keeps_what_was_edited(pbmc):
+    lengths = gene_facts(pbmc.genes)["length"]
+    short = set(lengths.index[lengths < 960])
+    assert short <= removed(pbmc, ps.Fish(platform="merscope"))
+    assert not short <= removed(pbmc, ps.Fish(platform="merscope", min_length=None))
+    nothing = ps.Fish(min_counts=0, max_counts=None, families=())
+    assert not removed(pbmc, nothing)
+    assert nothing.source("max_counts") == "Your setting."
+    for platform in PRESETS:
+        assert ps.Fish(platform=platform).source("max_load").startswith("Ours")
+
+
+def test_rules_that_a_reference_cannot_answer_are_named(counts):
+    logged = ad.AnnData(log_normalised(counts), obs=counts.obs, var=counts.var)
+    panel = ps.select_panel(logged, "cell_type", m=40, values="log", assay=ps.Fish())
+    said = " ".join(panel.notes)
+    assert len(panel.genes) == 40
+    assert "holds no counts: 'Too dim' and 'Too bright'" in said
+    assert "not recognised as human or mouse: 'Mitochondrial'" in said
+    assert "only 80 genes, so loads per 10,000 are inflated" in said
+
+
+def test_read_counts_are_not_held_to_limits_for_molecules(counts):
+    counts.X = counts.X * 5000
+    limits = ps.Fish().limits(ps.load_reference(counts, values="counts"))
+    assert limits.allowed.all() and "reads and not molecules" in limits.notes[0]
+
+
+def test_an_efficiency_that_can_do_nothing_says_so(pbmc, counts):
+    limits = ps.Fish(efficiency=0.2).limits(pbmc)
+    assert limits.efficiency == 0.2 and not limits.notes
+    assert "has no effect" in ps.Fish(efficiency=2).limits(pbmc).notes[0]
+    linear = ps.load_reference(counts, values="linear")
+    assert "has no effect" in ps.Fish(efficiency=0.2).limits(linear).notes[-1]
+
+
+def test_antibody_counts_are_refused(counts):
+    with pytest.raises(ps.PanelsmithError, match="FISH needs RNA"):
+        ps.select_panel(counts, "cell_type", m=3, values="antibody", assay=ps.Fish())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_load": 0}, "max_load must be a positive"),
+        ({"max_load": float("nan")}, "max_load must be a positive"),
+        ({"min_counts": "lots"}, "min_counts must be a positive"),
+        ({"min_counts": 200}, "must be below the highest"),
+        ({"platform": "visium"}, "xenium, merscope"),
+        ({"families": ["keratin"]}, "keratin"),
+        ({"efficiency": -1}, "efficiency"),
+        ({"designable": ["CD3E"]}, "read_designable"),
+    ],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(ps.PanelsmithError, match=message):
+        ps.Fish(**options)
+
+
+def test_settings_survive_json():
+    fish = ps.Fish(max_load=np.inf, min_length=500, families=["linc"], designable={"E1": "A"})
+    adapter = TypeAdapter(ps.Fish)
+    assert adapter.validate_json(adapter.dump_json(fish)) == fish
+
+
+VENDORS_LIST = """Species,Ensembl ID,Gene symbol
+Homo sapiens,ENSG00000188486,H2AFX
+Homo sapiens,ENSG00000271503,CCL5
+Homo sapiens,ENSG00000198851,CD3E
+Mus musculus,ENSMUSG00000024164,C3
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        VENDORS_LIST,
+        VENDORS_LIST.replace(",", ";").replace("\n", "\r\n\r\n"),
+        "Designable genes, exported today\n\n" + VENDORS_LIST.replace("Gene symbol", "GENE SYMBOL"),
+        VENDORS_LIST.split("\n", 1)[1],
+    ],
+)
+def test_the_vendors_list_is_read_as_people_save_it(text):
+    assert ps.read_designable(text.encode()) == {
+        "ENSG00000188486": "H2AFX",
+        "ENSG00000271503": "CCL5",
+        "ENSG00000198851": "CD3E",
+        "ENSMUSG00000024164": "C3",
+    }
+
+
+def test_a_list_without_ids_or_for_another_species_is_refused(pbmc):
+    with pytest.raises(ps.PanelsmithError, match="no column of Ensembl ids"):
+        ps.read_designable(b"Gene\nCD3E\nCD4\n")
+    with pytest.raises(ps.PanelsmithError, match="for this species"):
+        ps.Fish(designable={"ENSMUSG00000024164": "C3"}).limits(pbmc)
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_genes_are_joined_by_id_and_take_the_vendors_symbol(with_ids):
+    # This is CCL5's id in hg19, and the list's C3 is the mouse gene.
+    ids = ["ENSG00000188486", "ENSG00000161570", "ENSG00000198851", "ENSG00000125730"]
+    genes = genes_of(["H2AX", "CCL5", "CD3E", "C3"], ids if with_ids else None)
+    names = order_names(genes, ps.read_designable(VENDORS_LIST.encode()))
+    assert list(names.symbols) == ["H2AFX", "CCL5", "CD3E", "C3"]
+    assert list(names.ids) == [ids[0], "ENSG00000271503", *ids[2:]]
+    assert list(names.listed) == [True, True, True, False]
+
+
+def test_no_id_is_given_to_two_genes(pbmc, pancreas):
+    for reference in (pbmc, pancreas):
+        ids = pd.Series(order_names(reference.genes, {}).ids)
+        assert ids[ids != ""].is_unique and (ids != "").mean() > 0.9

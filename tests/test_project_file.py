@@ -1,0 +1,143 @@
+import json
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import panelsmith as ps
+from panelsmith.cli import main
+from panelsmith.project_file import make_project, parse_project
+from panelsmith.selection.select import select
+from panelsmith.study import Study
+
+FORMAT_1 = Path(__file__).parent / "format-1.panelsmith.json"
+
+
+@pytest.fixture
+def project(counts):
+    reference = ps.load_reference(counts, merge={"type0": "both", "type1": "both"})
+    priorities = ps.Priorities(types={"both": 2}, ignore=[("type2", "type3")])
+    design = ps.Design(m=6, c=0.55, require=["g40"], base=["g0"], priorities=priorities)
+    return make_project(reference, Study(design=design), select(reference, design))
+
+
+def test_a_project_reads_back_whole(project):
+    assert parse_project(project.to_json(), "work.json") == project
+
+
+def test_it_gives_the_same_panel_in_any_order_of_cells_and_genes(project, counts):
+    rng = np.random.default_rng(0)
+    shuffled = counts[rng.permutation(counts.n_obs)][:, rng.permutation(counts.n_vars)].copy()
+    assert tuple(project.reproduce(shuffled).genes) == project.genes
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict):
+        return {
+            place: leaf for key in value for place, leaf in leaves(value[key], (*path, key)).items()
+        }
+    return {path: value}
+
+
+def test_the_first_format_opens_with_nothing_lost(pbmc):
+    project = ps.read_project(FORMAT_1)
+    stored, again = (
+        leaves(json.loads(text)["choices"]) for text in (FORMAT_1.read_bytes(), project.to_json())
+    )
+    assert stored.items() <= again.items()
+    assert project.choices.inspector.edits[0].q == {"B": {"CD79A": 0.5}}
+    assert "T cells" in project.load_reference(pbmc).types
+
+
+def test_the_command_line_reproduces_it(project, counts, tmp_path, capsys):
+    project = replace(project, reference=replace(project.reference, name="cells.h5ad"))
+    file = tmp_path / "work.panelsmith.json"
+    file.write_bytes(project.to_json())
+    assert main(["select", str(file)]) == 1
+    assert "not beside it" in capsys.readouterr().err
+
+    counts.write_h5ad(tmp_path / "cells.h5ad")
+    assert main(["select", str(file)]) == 0
+    assert tuple(pd.read_csv(StringIO(capsys.readouterr().out))["gene"]) == project.genes
+    assert main(["select", str(file), "-m", "9"]) == 1
+    assert "brings its own" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "said"),
+    [
+        ("order", [], "holds 100 cells"),
+        ("order", ["--max-cells", "80"], "holds 80 cells"),
+        ("evaluate", [], "one of 3 folds"),
+        ("evaluate", ["--folds", "5"], "one of 5 folds"),
+    ],
+)
+def test_commands_start_from_the_saved_settings(counts, tmp_path, capsys, command, options, said):
+    counts.write_h5ad(tmp_path / "cells.h5ad")
+    choices = Study(design=ps.Design(m=4), assay="fish", fish=ps.Fish(max_cells=100))
+    choices = choices.changed("evaluation.folds", 3)
+    file = tmp_path / "work.panelsmith.json"
+    file.write_bytes(make_project(ps.load_reference(tmp_path / "cells.h5ad"), choices).to_json())
+    assert main([command, str(file), *options, "--out", str(tmp_path / "out.zip")]) == 0
+    assert said in capsys.readouterr().err
+
+
+def test_the_command_line_plans_the_saved_sort(capsys):
+    assert main(["sort", str(FORMAT_1)]) == 0
+    gates = pd.read_csv(StringIO(capsys.readouterr().out))
+    assert gates["purity"][0] == pytest.approx(0.05)
+    assert gates.set_index("marker").loc["CD19", "threshold"] == 1.5
+    assert main(["sort", str(FORMAT_1), "--colours", "3"]) == 1
+    assert "add --target" in capsys.readouterr().err
+
+
+def one_count_more(data):
+    data.X.data[0] += 1
+    return data
+
+
+def one_cell_relabelled(data):
+    data.obs.iloc[0, 0] = "type3"
+    return data
+
+
+@pytest.mark.parametrize(
+    "change", [one_count_more, one_cell_relabelled, lambda data: data[1:], lambda data: data[:, 1:]]
+)
+def test_another_reference_is_refused(project, counts, change):
+    with pytest.raises(ps.PanelsmithError, match=r"This project was made from.*240 cells"):
+        project.reproduce(change(counts).copy())
+
+
+def test_a_changed_panel_is_reported(project, counts):
+    panel = project.reproduce(counts)
+    assert project.difference_from(panel) is None
+    older = replace(project, genes=("g79", *project.genes[1:]))
+    assert older.difference_from(panel).startswith("1 of the genes")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "damaged, cut short"),
+        (lambda text: b"\x80\x04pickle", "damaged, cut short"),
+        (lambda text: b"[1, 2]", "not a Panelsmith project"),
+        (
+            lambda text: text.replace(b'_version": 1', b'_version": 2'),
+            "format 2.*Update Panelsmith",
+        ),
+        (lambda text: text.replace(b'"m": 6', b'"m": "six"'), "damaged at 'choices.design.m'"),
+        (lambda text: text.replace(b'"m": 6', b'"m": -6'), "m must be a whole number"),
+        (
+            lambda text: text.replace(b'"require"', b'"reqiure"'),
+            "damaged at 'choices.design.reqiure'",
+        ),
+        (lambda text: text + b" " * 21 * 2**20, "too large"),
+    ],
+)
+def test_a_bad_file_is_named(project, damage, message):
+    with pytest.raises(ps.PanelsmithError, match=message):
+        parse_project(damage(project.to_json()), "work.json")
