@@ -46,7 +46,7 @@ def main() -> None:
             tab.main.locator(".js-plotly-plot").nth(1).wait_for()
             print(f"From the command to the figures: {time.perf_counter() - start:.1f} s")
             for name, title in SAMPLES.items():
-                tab.go("Reference").choose("Choose a sample", title).go("Design")
+                tab.go("reference").choose("Choose a sample", title).go("design")
                 tab.fill("Exact m", 45)
                 for slider, control in enumerate("mc"):
                     times = [redraw(tab, slider) for _ in range(5)]

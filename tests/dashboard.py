@@ -83,9 +83,10 @@ class Tab:
         assert not self.page.get_by_test_id("stException").all_inner_texts()
         return self
 
-    def go(self, title):
-        """Follow a link of the menu."""
-        self.page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
+    def go(self, page):
+        """Follow the menu's link to a file of pages/."""
+        ending = "/" if page == "design" else f"/{page}"
+        self.page.get_by_test_id("stSidebarNav").locator(f'a[href$="{ending}"]').click()
         return self.settle()
 
     def click(self, name, role="button", jobs=True):

@@ -12,7 +12,8 @@ from panelsmith.cli import COMMANDS, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    page: page.read_text(encoding="utf-8")
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 }
 SHIPPED = ("sample_data/", "tests/export/", "--example")
 

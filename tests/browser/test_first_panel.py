@@ -16,17 +16,17 @@ def test_from_a_sample_and_an_upload_to_the_gene_list(tab, tmp_path):
 
     data = simulate_counts(["Alpha", "Beta", "Gamma"])
     data.write_h5ad(tmp_path / "mine.h5ad")
-    tab.go("Reference").upload("Or upload your own", tmp_path / "mine.h5ad")
+    tab.go("reference").upload("Or upload your own", tmp_path / "mine.h5ad")
     tab.shows("mine.h5ad has 180 labelled cells in 3 types").shows("whole numbers")
 
-    tab.go("Design").fill("Exact m", 7)
+    tab.go("design").fill("Exact m", 7)
     for slider in (0, 1):
         tab.page.get_by_role("slider").nth(slider).press("ArrowRight")
         tab.settle()
     tab.shows("With 8 genes").shows("of 3 pairs of types")
     expected = ps.select_panel(data, m=8, c=0.425).genes
 
-    tab.go("Export")
+    tab.go("export")
     assert tab.download("Plain list").decode().split() == expected
     assert list(pd.read_csv(BytesIO(tab.download("CSV table")))["gene"]) == expected
     assert list(pd.read_excel(BytesIO(tab.download("Excel workbook")))["gene"]) == expected

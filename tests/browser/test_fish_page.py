@@ -13,7 +13,7 @@ def test_a_fish_panel_goes_from_its_budget_to_the_order(tab):
     tab.shows("cannot be met").shows("from FTL")
     tab.fill("Base panel", "HLA-DRB5").shows("within the budget of 300.")
 
-    tab.go("Export").shows("review").shows("HLA or H2").click("Prepare the order bundle")
+    tab.go("export").shows("review").shows("HLA or H2").click("Prepare the order bundle")
     with ZipFile(BytesIO(tab.download("Download the order bundle"))) as bundle:
         assert len(pd.read_csv(bundle.open("xenium_gene_list.csv"))) == 25
         assert pd.read_csv(bundle.open("load.csv"))["load"].max() <= 300

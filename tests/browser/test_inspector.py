@@ -60,7 +60,7 @@ def test_find_a_contradictory_cell_change_a_q_and_read_the_verdict(tab):
     assert changed != opening
     tab.click("Sensitivity", "tab").shows(re.compile("changes sign in .* plausible tables"))
 
-    tab.go("Annotate cells").go("Cell inspector")
+    tab.go("annotate").go("inspector")
     assert verdict(tab) == changed
     tab.click("q-table", "tab").click("Reset 1 edit")
     assert verdict(tab) == opening

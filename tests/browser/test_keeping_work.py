@@ -10,8 +10,8 @@ def sidebar(tab):
 
 
 def panel_and_report(tab):
-    genes = tab.go("Export").download("Plain list")
-    return genes, tab.go("Save and share").click("Write the report").download("Download the report")
+    genes = tab.go("export").download("Plain list")
+    return genes, tab.go("project").click("Write the report").download("Download the report")
 
 
 def test_save_restart_and_reopen(browser, tmp_path):
@@ -19,8 +19,8 @@ def test_save_restart_and_reopen(browser, tmp_path):
     with serve() as url:
         tab = Tab(browser, url).open("reference").choose("Choose a sample", "Human pancreas")
         tab.choose("Merge", "activated_stellate", "quiescent_stellate").click("Merge these types")
-        tab.go("Genes and priorities").fill("Required genes", "sox9")
-        tab.go("Design").fill("Exact m", 18)
+        tab.go("wishes").fill("Required genes", "sox9")
+        tab.go("design").fill("Exact m", 18)
         before = panel_and_report(tab)
         project.write_bytes(tab.download("Save project"))
         tab.page.close()
@@ -42,7 +42,7 @@ def test_save_restart_and_reopen(browser, tmp_path):
 
 def test_a_damaged_project_leaves_the_work_alone(tab, tmp_path):
     (tmp_path / "cut.json").write_text('{"format": "panelsmith-pro')
-    tab.open().fill("Exact m", 11).go("Save and share")
+    tab.open().fill("Exact m", 11).go("project")
     tab.upload("Open a project", tmp_path / "cut.json").shows("cut.json is damaged")
     assert "m = 11" in sidebar(tab)
 
@@ -50,7 +50,7 @@ def test_a_damaged_project_leaves_the_work_alone(tab, tmp_path):
 def test_a_reload_keeps_each_tabs_own_work(tab, browser, server):
     other = Tab(browser, server).open("reference").choose("Choose a sample", "Human pancreas")
     tab.open().fill("Exact m", 12)
-    other.go("Design").fill("Exact m", 31)
+    other.go("design").fill("Exact m", 31)
     for each in (tab, other):
         each.page.reload()
     tab.shows("With 12 genes").shows("of 28 pairs")
@@ -87,7 +87,7 @@ def test_a_table_offers_only_the_safe_download(tab):
 
 @pytest.mark.parametrize(("kind", "start"), [("SVG", b"<svg"), ("PNG", b"\x89PNG")])
 def test_a_figure_downloads(tab, kind, start):
-    tab.open("project").press(kind).go("Design")
+    tab.open("project").press(kind).go("design")
     tab.main.locator(".js-plotly-plot").first.hover()
     with tab.page.expect_download() as event:
         tab.main.locator('[data-title^="Download plot"]').first.click()

@@ -36,10 +36,10 @@ def test_each_page_opens_first_by_its_link(tab, name):
 def test_a_merge_during_a_sweep_leaves_no_stale_result(tab):
     tab.open("tuning").click("Try a range of sizes", jobs=False)
     assert tab.main.get_by_test_id("stProgress").count() == 1
-    tab.go("Reference").choose("Merge", "CD4 T", "CD8 T").click("Merge these types")
-    tab.go("Choose m and c")
+    tab.go("reference").choose("Merge", "CD4 T", "CD8 T").click("Merge these types")
+    tab.go("tuning")
     assert tab.main.locator(".js-plotly-plot").count() == 0
-    tab.go("Separation").shows("7 types")
+    tab.go("separation").shows("7 types")
 
 
 def test_a_refusal_shows_though_its_control_is_far_down_the_page(tab):

@@ -138,8 +138,8 @@ def pose_problem(reference: Reference, design: Design, progress: Progress = sile
     slots = design.m - len(required) - len(absent)
     if slots < 0:
         raise PanelsmithError(
-            f"{counted(design.m - slots, 'gene')} are required{' or kept' * bool(kept)}, but m is {design.m}. "
-            "Raise m, or require fewer."
+            f"{counted(design.m - slots, 'gene')} are required{' or kept' * bool(kept)}, "
+            f"but m is {design.m}. Raise m, or require fewer."
         )
 
     notes = [

@@ -105,7 +105,7 @@ def kept_panels(work: Workspace) -> None:
                 plain(f"Remove {name}"),
                 key=f"remove {name}",
                 icon=":material/close:",
-                help=plain(f"{counted(len(kept.kept.genes), 'gene')}: {', '.join(genes[:100])}"),
+                help=plain(f"{counted(len(kept.genes), 'gene')}: {', '.join(kept.genes[:100])}"),
                 on_click=action(work, remove, name),
             )
         if "removed" in work.scratch:
