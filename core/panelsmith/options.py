@@ -48,6 +48,7 @@ def options(cls: type[Options]) -> type[Options]:
 
     def plain(_: type, value: object, about: pydantic.ValidationInfo) -> object:
         value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        value = list(value) if isinstance(value, Iterator) else value
         if isinstance(value, bool) and declared(cls)[str(about.field_name)].annotation is int:
             raise ValueError("must be a whole number")
         return value

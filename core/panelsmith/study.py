@@ -89,7 +89,10 @@ class Study:
             study = replace(self, other_assays={**self.other_assays, head: value})
         else:
             study = replace(self, **{head: value})
-        same = (study.design, study.reference) == (self.design, self.reference)
+        same = (_choosing(study.design), study.reference) == (
+            _choosing(self.design),
+            self.reference,
+        )
         return study if same else replace(study, genes=())
 
     def _using(self, assay: Assay | None) -> Study:
@@ -125,17 +128,21 @@ class Study:
         genes = panel.genes if panel else self.genes
         return replace(self, reference=settings, genes=genes, made_from=fingerprint(reference))
 
-    def read(self, source: Dataset, progress: Progress = silent) -> Reference:
+    def read(
+        self, source: Dataset, progress: Progress = silent, cluster: str | None = None
+    ) -> Reference:
         """Read `source` with the study's settings, if it is the study's reference."""
         saved, settings = self.made_from, self.reference
         if saved is None:
-            return build_reference(source, settings, progress=progress)
+            return build_reference(source, settings, cluster=cluster, progress=progress)
         if len(source.obs) != saved.cells:
             difference = f"{source.name} has {len(source.obs):,} cells"
         elif settings.label not in source.obs.columns:
             difference = f"{source.name} has no such labels (were they from a second file?)"
         else:
-            plain = build_reference(source, replace(settings, merge={}, drop=()), progress=progress)
+            plain = build_reference(
+                source, replace(settings, merge={}, drop=()), cluster=cluster, progress=progress
+            )
             if fingerprint(plain).matches(saved):
                 return build_reference(source, settings, plain)
             difference = f"the genes, labels or values in {source.name} differ from it"
@@ -147,6 +154,13 @@ class Study:
     def reproduce(self, data: Data) -> Panel:
         """The study's panel, on its reference."""
         return self.panel(self.read(as_source(data)))
+
+
+def _choosing(design: Design) -> Design:
+    """Without the size of the vendor's reference, which has no part in the choice of genes."""
+    if isinstance(design.assay, Fish):
+        return replace(design, assay=replace(design.assay, max_cells=1, max_megabytes=1))
+    return design
 
 
 def _replaced(settings: Any, path: str, value: object) -> Any:

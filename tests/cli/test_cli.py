@@ -93,7 +93,7 @@ def test_no_output_overwrites_a_gene_list(file, tmp_path, capsys, words):
     ("options", "message"),
     [
         (["--label", "kind"], "no column 'kind'"),
-        (["-c", "0"], "c must be a positive number"),
+        (["-c", "0"], "c must be greater than 0"),
         (["-m", "500"], "only 80 genes"),
         (["--require", "genes.txt"], "no gene list at genes.txt"),
         (["--weigh-type", "type0", "much"], "must be a number"),

@@ -9,24 +9,24 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 
+from panelsmith.cli.output import outputs, protect
 from panelsmith.errors import PanelsmithError
 
-# Each is a module of panelsmith.commands, imported only when it is used.
+# Each command's module, which is imported only when it is used, and its purpose.
 COMMANDS = {
-    "select": "choose a panel",
-    "evaluate": "score a gene list, or a method, on held-out cells",
-    "stability": "select again on half-samples or perturbed counts",
-    "stress": "score a panel under low detection, spill-over and failed probes",
-    "sweep": "score a range of m and c",
-    "compare": "compare gene lists side by side",
-    "order": "write the files for a FISH vendor",
-    "sort": "plan the gates of a FACS sort",
-    "weigh": "weigh the evidence in a table of detection probabilities",
-    "inspect": "weigh one cell's markers, or list the cells worth a look",
-    "annotate": "give every cell of a second file a type and a verdict",
-    "report": "write the HTML report of a panel",
+    "select": ("select", "choose a panel"),
+    "evaluate": ("check", "score a gene list, or a method, on held-out cells"),
+    "stability": ("check", "select again on half-samples or perturbed counts"),
+    "stress": ("check", "score a panel under low detection, spill-over and failed probes"),
+    "sweep": ("check", "score a range of m and c"),
+    "compare": ("check", "compare gene lists side by side"),
+    "order": ("order", "write the files for a FISH vendor"),
+    "sort": ("sort", "plan the gates of a FACS sort"),
+    "weigh": ("cells", "weigh the evidence in a table of detection probabilities"),
+    "inspect": ("cells", "weigh one cell's markers, or list the cells worth a look"),
+    "annotate": ("cells", "give every cell of a second file a type and a verdict"),
+    "report": ("order", "write the HTML report of a panel"),
 }
-OUTPUTS = ("out", "page")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,22 +34,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words and words[0] in COMMANDS:
         name = words.pop(0)
-        command = import_module(f"panelsmith.cli.{name}")
-        parser = argparse.ArgumentParser(f"panelsmith {name}", description=COMMANDS[name])
+        if (
+            (Path(__file__).parent / f"{name}.py").exists()
+            and hasattr(command := import_module(f"panelsmith.cli.{name}"), "run")
+            and not hasattr(command, "COMMANDS")
+        ):
+            configure, run = command.configure, command.run
+        else:
+            configure, run = import_module(f"panelsmith.cli.{COMMANDS[name][0]}").COMMANDS[name]
+        parser = argparse.ArgumentParser(f"panelsmith {name}", description=COMMANDS[name][1])
     else:
-        command = import_module("panelsmith.app.launch")
-        listing = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
+        launch = import_module("panelsmith.app.launch")
+        configure, run = launch.configure, launch.run
+        listing = "\n".join(f"  {name:<11}{purpose}" for name, (_, purpose) in COMMANDS.items())
         parser = argparse.ArgumentParser(
             "panelsmith",
             description="Open the dashboard, or run one of the commands below.",
             epilog=f"commands (panelsmith COMMAND --help):\n{listing}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
-    command.configure(parser)
+    configure(parser)
     try:
         args = parser.parse_args(words)
         _check_outputs(args)
-        command.run(args)
+        run(args)
     except (PanelsmithError, OSError) as error:
         print(f"panelsmith: {error}", file=sys.stderr)
         return 1
@@ -60,24 +68,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """Refuse a file that cannot be written, or that another option names, before any work."""
-    for option in OUTPUTS:
-        if (out := getattr(args, option, None)) is None:
-            continue
+    written = outputs(args)
+    for flag, out in written.items():
         if not out.parent.is_dir():
             raise PanelsmithError(
-                f"--{option} is in {out.parent}, which is not a folder. Create it first."
+                f"{flag} is in {out.parent}, which is not a folder. Create it first."
             )
-        others = [value for name, value in vars(args).items() if name != option]
-        if os.path.realpath(out) in _paths_among(others):
-            raise PanelsmithError(
-                f"--{option} would overwrite {out}, which is also in use. Choose another name."
-            )
+        if sum(out.resolve() == other.resolve() for other in written.values()) > 1:
+            raise PanelsmithError(f"{flag} would overwrite {out}, which another option writes.")
+    typed = [
+        value for value in vars(args).values() if all(value is not out for out in written.values())
+    ]
+    protect(args, _paths_among(typed))
 
 
-def _paths_among(values: list[object]) -> Iterator[str]:
+def _paths_among(values: list[object]) -> Iterator[str | Path]:
     """Text counts if it names a file, since a gene list is given either in place or as one."""
     for value in values:
         if isinstance(value, list):
             yield from _paths_among(value)
         elif isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value)):  # noqa: PTH113
-            yield os.path.realpath(value)
+            yield value

@@ -1,44 +1,203 @@
-"""Numbers among the words of an option, where argparse cannot convert them."""
+"""Flags, derived from the declarations of options, and the Study that they describe."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import is_dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from types import NoneType
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from panelsmith.assays.facs.assay import Facs
-from panelsmith.assays.fish.assay import Fish
-from panelsmith.assays.fish.platforms import FAMILIES, PRESETS
-from panelsmith.assays.fish.vendor_names import read_designable
-from panelsmith.cli.output import add_out_option, say, show_progress
+from pydantic.fields import FieldInfo
+
+from panelsmith.cli.output import add_out_option, protect, say, show_progress
 from panelsmith.errors import PanelsmithError
 from panelsmith.evaluation.settings import EvaluationSettings
-from panelsmith.genes.lists import GENES_HELP, genes_from
 from panelsmith.io.dataset import Dataset, Modality
 from panelsmith.io.label_file import join_labels
+from panelsmith.options import CommandLine, declared, existing_file
 from panelsmith.project_file import find_reference, is_project, read_project
 from panelsmith.reference.load import as_source, load_reference
-from panelsmith.reference.reference import Reference
-from panelsmith.reference.values import Values
-from panelsmith.selection.design import Design, Method, Priorities
+from panelsmith.reference.reference import Reference, ReferenceSettings
+from panelsmith.selection.design import Assay, Design
 from panelsmith.study import Study
 
-LIMITS = {
-    "max_load": "the most that the panel may sum to in any type, in counts per 10,000",
-    "min_counts": "a gene's brightest type needs this mean count",
-    "max_counts": "no type may pass this mean count",
-    "min_length": "the shortest gene, in nucleotides",
-    "max_genes": "the largest panel that can be ordered",
-}
-FISH_OPTIONS = ("platform", *LIMITS, "families", "rescue", "designable", "efficiency")
-SETTLED_BY_PROJECT = (
-    "A project file brings its own reference and design settings. Leave those options out, or give "
-    "the reference itself as FILE."
-)
+Settings = TypeVar("Settings")
 
 
+def add_options(
+    parser: argparse.ArgumentParser, cls: type, title: str, only: Collection[str] | None = None
+) -> Any:
+    """A flag for each option of a class, or for `only` some. Returns their group.
+
+    A flag that two classes share is added once, and sets both.
+    """
+    group, flags = parser.add_argument_group(title), parser.get_default("flags") or {}
+    parser.set_defaults(flags=flags)
+
+    def add(cls: type, only: Collection[str] | None) -> None:
+        for name, field in declared(cls).items():
+            if (typed := _typed(field)) is None or (only is not None and name not in only):
+                continue
+            if is_dataclass(field.default):
+                add(type(field.default), None)
+                continue
+            usual = f"{'no-' * (field.default is True)}{name.replace('_', '-')}"
+            flag = typed.flag or (f"--{usual}" if len(name) > 1 else f"-{name}")
+            if flag not in flags.values():
+                group.add_argument(flag, dest=flag, **_form(name, field, typed))
+            flags[cls, name] = flag
+
+    add(cls, only)
+    return group
+
+
+def _typed(field: FieldInfo) -> CommandLine | None:
+    return next((entry for entry in field.metadata if isinstance(entry, CommandLine)), None)
+
+
+def _form(name: str, field: FieldInfo, typed: CommandLine) -> dict[str, Any]:
+    """How argparse takes an option. Words stay text: the class converts and checks them."""
+    about, default = (field.description or "").replace("%", "%%"), field.default
+    if isinstance(default, bool):
+        return {"action": "store_const", "const": not default, "help": "Not: " * default + about}
+    form: dict[str, Any] = {"metavar": typed.words or "VALUE", "help": about}
+    if isinstance(default, tuple | Mapping):
+        if typed.parse is None:
+            count = len(typed.words) if isinstance(typed.words, tuple) else None
+            form |= {"action": "append", "nargs": count, "help": f"{about} Repeatable."}
+    elif default is not None:
+        form["help"] = f"{about} Default: {default}."
+    if get_origin(field.annotation) is Literal:
+        form |= {"choices": get_args(field.annotation), "type": str.lower, "metavar": None}
+    return form
+
+
+def given(args: argparse.Namespace, cls: type) -> dict[str, Any]:
+    """The options of a class that were typed, without those of classes inside it."""
+    found = {}
+    for (owner, name), flag in getattr(args, "flags", {}).items():
+        if owner is not cls or (value := getattr(args, flag)) is None:
+            continue
+        field = declared(cls)[name]
+        if (typed := _typed(field)) and typed.parse:
+            value = typed.parse(value)
+        elif isinstance(field.default, Mapping):
+            value = dict(value)
+        elif str(value).lower() == "none" and NoneType in get_args(field.annotation):
+            value = None
+        found[name] = value
+    return found
+
+
+def applied(args: argparse.Namespace, settings: Settings) -> Settings:
+    """`settings` with the options that were typed."""
+    inner = {
+        name: applied(args, value)
+        for name, value in vars(settings).items()
+        if is_dataclass(declared(type(settings))[name].default)
+    }
+    return replace(settings, **inner | given(args, type(settings)))  # type: ignore[type-var]
+
+
+def add_reference_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="The reference, or a project file.")
+    add = add_options(parser, ReferenceSettings, "reference").add_argument
+    add("--label-file", type=Path, metavar="TABLE", help="Labels by barcode, from a second file.")
+    add("--by-position", action="store_true", help="Match those labels to id-less cells by order.")
+    add("--reference", type=Path, metavar="PATH", help="A project's reference, if not beside it.")
+    add("--cluster", metavar="ADDRESS", help="Read the matrix on this Dask cluster.")
+
+
+def add_design_options(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, Design, "design").add_argument(
+        "--assay",
+        choices=list(Assay.kinds),
+        help="What the panel is for. Any option of an assay also chooses that assay.",
+    )
+    for kind, cls in Assay.kinds.items():
+        add_options(parser, cls, kind.upper())
+
+
+def open_study(
+    args: argparse.Namespace, *, assay: str | None = None, prefer: Modality | None = None
+) -> tuple[Reference, Study]:
+    """FILE's reference, and the project's choices or the defaults, with the options typed.
+
+    A command that needs one kind of `assay` gets it if none was chosen; saved genes then stay.
+    """
+    saved = read_project(args.file) if is_project(args.file) else Study()
+    study = saved.changed("design", applied(args, saved.design))
+    study = study.changed("evaluation", applied(args, study.evaluation))
+    if assay and study.assay == "none":
+        study = replace(study.changed("assay", assay), genes=study.genes)
+    study = _with_assay(args, study)
+    if assay and study.assay != assay:
+        raise PanelsmithError(f"This command is for {assay.upper()}, not {study.assay.upper()}.")
+    if saved.genes and not study.genes:
+        say("The options change the project's design, so its saved genes are chosen again.")
+    modality = study.design.assay.modality if study.design.assay else "rna"
+    reference = _read(args, study, prefer or modality)
+    say(
+        f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types by "
+        f"'{reference.reading.label}'. The table of values ({reference.reading.layer}) is read as "
+        f"'{reference.transform.kind}': {reference.reading.reason}.",
+        *reference.notes,
+    )
+    return reference, replace(study, reference=reference.settings)
+
+
+def _with_assay(args: argparse.Namespace, study: Study) -> Study:
+    if "assay" not in args:  # Such as `sort`, whose antibodies choose no panel.
+        for kind in Assay.kinds:
+            study = study.changed(kind, applied(args, study.settings_of(kind)))
+        return study
+    asked = {args.assay: f"--assay {args.assay}"} if args.assay else {}
+    for (owner, _), flag in args.flags.items():
+        if issubclass(owner, Assay) and getattr(args, flag) is not None:
+            asked.setdefault(owner.kind, flag)
+    if len(asked) > 1:
+        both = " and ".join(f"{flag} is for {kind.upper()}" for kind, flag in asked.items())
+        raise PanelsmithError(f"{both}. Leave one of them out.")
+    for kind in asked:
+        study = study.changed("assay", kind).changed(kind, applied(args, study.settings_of(kind)))
+    return study
+
+
+def _read(args: argparse.Namespace, study: Study, prefer: Modality) -> Reference:
+    if args.by_position and not args.label_file:
+        raise PanelsmithError("--by-position goes with --label-file.")
+    if study.made_from is None:
+        if args.reference:
+            raise PanelsmithError("--reference goes with a project. Give the reference as FILE.")
+        reading = {"prefer": prefer, "cluster": args.cluster, **given(args, ReferenceSettings)}
+        return load_reference(_labelled(args, args.file), progress=show_progress, **reading)
+    if applied(args, study.reference) != study.reference:
+        raise PanelsmithError(
+            "A project file brings its own way of reading the reference. Leave those options out, "
+            "or give the reference itself as FILE."
+        )
+    source = _labelled(args, args.reference or find_reference(study, args.file.parent))
+    return study.read(source, show_progress, cluster=args.cluster)
+
+
+def _labelled(args: argparse.Namespace, path: Path) -> Dataset:
+    source = open_input(args, path)
+    if args.label_file is None:
+        return source
+    content = existing_file("label file", args.label_file).read_bytes()
+    return join_labels(source, content, args.label_file.name, by_position=args.by_position)
+
+
+def open_input(args: argparse.Namespace, path: Path) -> Dataset:
+    """Open a file or folder of cells, which no output may then write over."""
+    source = as_source(path)
+    protect(args, [path])
+    return source
+
+
+# Until every command has moved to open_study.
 def number_from(text: str, what: str, allowed: str) -> float:
     try:
         return float(text)
@@ -46,174 +205,21 @@ def number_from(text: str, what: str, allowed: str) -> float:
         raise PanelsmithError(f"{what} must be {allowed}; got '{text}'.") from None
 
 
-def add_assay_options(parser: argparse.ArgumentParser) -> None:
-    about = "Any option of an assay chooses that assay. Limits start from the platform's preset."
-    add = parser.add_argument_group("assay", about).add_argument
-    add("--assay", choices=["fish", "facs"], help="what the panel is for")
-    add("--platform", type=str.lower, choices=list(PRESETS), help="FISH (default: xenium)")
-    for name, purpose in LIMITS.items():
-        add(_flag(name), metavar="N", help=f"FISH: {purpose}; or 'none'")
-    add("--families", metavar="NAMES", help=f"FISH: avoid {', '.join(FAMILIES)}; or 'none'")
-    add("--rescue", metavar="GENES", help=f"FISH: genes exempt from the rules: {GENES_HELP}")
-    add("--designable", metavar="FILE", help="FISH: the vendor's list of designable genes")
-    add("--efficiency", type=float, help="FISH: counts detected, relative to the reference")
-    add("--antibodies", metavar="GENES", help=f"FACS: the lab's antibodies: {GENES_HELP}")
-
-
-def assay_from(args: argparse.Namespace) -> Fish | Facs | None:
-    given = {name: getattr(args, name) for name in FISH_OPTIONS if getattr(args, name) is not None}
-    for_fish = ["--assay fish"] if args.assay == "fish" else [_flag(name) for name in given]
-    for_facs = ["--assay facs"] * (args.assay == "facs") + ["--antibodies"] * bool(args.antibodies)
-    if for_fish and for_facs:
-        raise PanelsmithError(
-            f"{for_fish[0]} is for FISH and {for_facs[0]} for FACS. Leave one of them out."
-        )
-    if for_facs:
-        return Facs(antibodies=tuple(genes_from(args.antibodies)))
-    if for_fish:
-        return Fish(**{name: _setting(name, value) for name, value in given.items()})
-    return None
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def _setting(name: str, text: Any) -> Any:
-    """The value of a field of `Fish`, from its option."""
-    if name == "rescue":
-        return tuple(genes_from(text))
-    if name == "designable":
-        return read_designable(text)
-    if name == "families":
-        return tuple(word for word in text.lower().replace(",", " ").split() if word != "none")
-    if name not in LIMITS:
-        return text
-    return None if text.lower() == "none" else number_from(text, _flag(name), "a number or 'none'")
-
-
-def add_reference_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="the labelled reference, or a project file"
-    )
-    add = parser.add_argument_group("reference").add_argument
-    add("--label", metavar="COLUMN", help="the column of cell types (default: the likeliest)")
-    add("--label-file", type=Path, metavar="TABLE", help="labels by barcode, from a second file")
-    add("--by-position", action="store_true", help="match those labels to id-less cells by order")
-    add("--layer", help="the matrix, such as X, raw or layers/counts (default: the best)")
-    add("--values", choices=get_args(Values), default="auto", help="what the matrix holds")
-    add("--drop", action="append", metavar="TYPE", help="leave a type out; repeatable")
-    add("--merge", action="append", nargs=2, metavar=("TYPE", "INTO"), help="repeatable")
-    add("--reference", type=Path, metavar="PATH", help="a project's reference, if not beside it")
-    add("--cluster", metavar="ADDRESS", help="read the matrix on this Dask cluster")
-
-
 def project_from(args: argparse.Namespace) -> Study | None:
-    """The project, if FILE is one."""
     return read_project(args.file) if is_project(args.file) else None
 
 
 def reference_from(args: argparse.Namespace, prefer: Modality = "rna") -> Reference:
-    """Load the reference, and say what was decided about it."""
-    if project := project_from(args):
-        if args.label or args.layer or args.drop or args.merge or args.values != "auto":
-            raise PanelsmithError(SETTLED_BY_PROJECT)
-        path = args.reference or find_reference(project, args.file.parent)
-        reference = project.read(_source(path, args), show_progress)
-    elif args.reference:
-        raise PanelsmithError("--reference goes with a project file. Give the reference as FILE.")
-    else:
-        reference = load_reference(
-            _source(args.file, args),
-            args.label,
-            values=args.values,
-            layer=args.layer,
-            merge=dict(args.merge or []),
-            drop=args.drop,
-            prefer=prefer,
-            cluster=args.cluster,
-            progress=show_progress,
-        )
-    say(
-        f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types by "
-        f"'{reference.reading.label}'. The matrix {reference.reading.layer} is read as "
-        f"'{reference.transform.kind}': {reference.reading.reason}.",
-        *reference.notes,
-    )
-    return reference
-
-
-def _source(path: Path, args: argparse.Namespace) -> Dataset:
-    source = as_source(path)
-    if args.label_file is None:
-        return source
-    content = args.label_file.read_bytes()
-    return join_labels(source, content, args.label_file.name, by_position=args.by_position)
-
-
-def add_design_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("design").add_argument
-    add("-m", type=int, default=Design.m, help="the number of genes (default: %(default)s)")
-    add("-c", type=float, default=Design.c, help="the separation (default: %(default)s)")
-    add("--method", choices=get_args(Method), default=Design.method)
-    add("--require", metavar="GENES", help=f"genes that must be in the panel: {GENES_HELP}")
-    add("--exclude", metavar="GENES", help="genes that must not")
-    add("--base", metavar="GENES", help="a panel that is already owned, outside m")
-    add("--choose-from", metavar="GENES", help="the only genes that may be chosen")
-    add("--keep-absent", action="store_true", help="required genes that are absent keep a slot")
-    repeatable = {"action": "append", "default": []}
-    for option, values, purpose in (
-        ("--weigh-type", ("TYPE", "WEIGHT"), "a type that matters more than the usual 1"),
-        ("--weigh-pair", ("TYPE", "TYPE", "WEIGHT"), "a pair that matters more"),
-        ("--ignore-pair", ("TYPE", "TYPE"), "a pair that need not be told apart"),
-    ):
-        add(option, nargs=len(values), metavar=values, help=purpose, **repeatable)  # type: ignore[arg-type]
-    add("--hierarchy", metavar="COLUMN", help="coarser labels; their lineages come apart first")
-    add("--all-genes", action="store_true", help="SepSolve: not only the variable genes")
-    add("--time-limit", type=float, default=Design.time_limit, help="SepSolve: in seconds")
-    add_assay_options(parser)
+    return open_study(args, prefer=prefer)[0]
 
 
 def design_from(args: argparse.Namespace) -> Design:
-    """The design of the options, or of the project if FILE is one."""
-    design, project = _stated_design(args), project_from(args)
-    if project and design != Design():
-        raise PanelsmithError(SETTLED_BY_PROJECT)
-    return project.design if project else design
-
-
-def _stated_design(args: argparse.Namespace) -> Design:
-    return Design(
-        m=args.m,
-        c=args.c,
-        method=args.method,
-        require=genes_from(args.require),
-        exclude=genes_from(args.exclude),
-        base=genes_from(args.base),
-        choose_from=genes_from(args.choose_from),
-        keep_absent=args.keep_absent,
-        priorities=Priorities(
-            types={name: _weight(weight) for name, weight in args.weigh_type},
-            pairs=tuple(
-                (first, second, _weight(weight)) for first, second, weight in args.weigh_pair
-            ),
-            ignore=tuple((first, second) for first, second in args.ignore_pair),
-            hierarchy=args.hierarchy,
-        ),
-        assay=assay_from(args),
-        all_genes=args.all_genes,
-        time_limit=args.time_limit,
-    )
+    return open_study(args)[1].design
 
 
 def reference_and_design(args: argparse.Namespace) -> tuple[Reference, Design]:
-    """Both, with the matrix that suits the assay."""
-    design = design_from(args)
-    return reference_from(args, design.assay.modality if design.assay else "rna"), design
-
-
-def _weight(text: str) -> float:
-    return number_from(text, "A weight", "a number, such as 3")
+    reference, study = open_study(args)
+    return reference, study.design
 
 
 def add_scoring_options(parser: argparse.ArgumentParser, tables: Sequence[str]) -> None:

@@ -3,20 +3,47 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pandas as pd
+from panelsmith.errors import PanelsmithError
 
-from panelsmith.files.write import to_csv, to_workbook
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def add_out_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, help="write a .csv or .xlsx file instead of printing")
 
 
+def protect(args: argparse.Namespace, inputs: Iterable[str | Path]) -> None:
+    """Refuse an output that would replace one of these files, or a file in one of these folders."""
+    inputs = [path for path in map(os.path.expanduser, inputs) if os.path.exists(path)]  # noqa: PTH110
+    for flag, out in outputs(args).items():
+        if out.exists() and any(
+            place.samefile(path) for place in (out, *out.resolve().parents) for path in inputs
+        ):
+            raise PanelsmithError(
+                f"{flag} would overwrite {out}, which this command reads. Choose another name."
+            )
+
+
+def outputs(args: argparse.Namespace) -> dict[str, Path]:
+    """The files to write, by flag: `--page`, `--out`, and any that starts with `--out-`."""
+    return {
+        f"--{name.replace('_', '-')}": value
+        for name, value in vars(args).items()
+        if isinstance(value, Path) and name.partition("_")[0] in ("out", "page")
+    }
+
+
 def write_table(table: pd.DataFrame, out: Path | None) -> None:
     """Print a table as CSV, or write it in the format that the file's name asks for."""
+    from panelsmith.files.write import to_csv, to_workbook  # Not when the dashboard starts.
+
     if out is None:
         sys.stdout.write(to_csv(table))
     elif out.suffix.lower() == ".xlsx":

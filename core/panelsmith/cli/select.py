@@ -7,8 +7,7 @@ import argparse
 from panelsmith.cli.options import (
     add_design_options,
     add_reference_options,
-    project_from,
-    reference_and_design,
+    open_study,
 )
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
 from panelsmith.genes.lists import GENES_HELP, genes_from
@@ -16,7 +15,7 @@ from panelsmith.report.gene_list import panel_table, panel_workbook, plain_list
 from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.explain import base_gain, explain_panel
 from panelsmith.selection.panel import separation_sentence
-from panelsmith.selection.select import replace_genes, select
+from panelsmith.selection.select import replace_genes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    reference, design = reference_and_design(args)
-    project = project_from(args)
-    panel = project.panel(reference) if project else select(reference, design, show_progress)
+    reference, study = open_study(args)
+    panel = study.panel(reference, show_progress)
     if args.replace:
         panel = replace_genes(reference, panel, genes_from(args.replace))
     say(*panel.notes, separation_sentence(panel))
@@ -53,3 +51,6 @@ def run(args: argparse.Namespace) -> None:
         args.out.write_text(plain_list(panel), encoding="utf-8")
     else:
         write_table(panel_table(panel, reasons), args.out)
+
+
+COMMANDS = {"select": (configure, run)}
