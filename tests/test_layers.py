@@ -1,6 +1,7 @@
 """Data flows down the layers, and imports point up them."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import panelsmith
@@ -53,3 +54,13 @@ def test_imports_point_up():
 
 def test_only_the_dashboard_imports_streamlit():
     assert {part for _, part, words in imports() if words[0] == "streamlit"} == {"app"}
+
+
+def test_no_modules_import_one_another_in_a_circle():
+    modules = {path.with_suffix("").parts for path, _, _ in imports()}
+    graph = {module: set() for module in modules}
+    for path, _, words in imports():
+        if words[0] == "panelsmith":
+            graph[path.with_suffix("").parts] |= {tuple(words[1:]), tuple(words[1:-1])} & modules
+    order = list(TopologicalSorter(graph).static_order())  # Raises, and names the circle.
+    assert order.index(("options",)) < order.index(("study",))

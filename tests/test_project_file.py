@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,9 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.cli import main
-from panelsmith.project_file import make_project, parse_project
-from panelsmith.selection.select import select
-from panelsmith.study import Study
+from panelsmith.project_file import parse_project, project_json
 
-FORMAT_1 = Path(__file__).parent / "format-1.panelsmith.json"
+FORMAT_1 = Path(__file__).parent / "export" / "format-1.panelsmith.json"
 
 
 @pytest.fixture
@@ -21,11 +20,11 @@ def project(counts):
     reference = ps.load_reference(counts, merge={"type0": "both", "type1": "both"})
     priorities = ps.Priorities(types={"both": 2}, ignore=[("type2", "type3")])
     design = ps.Design(m=6, c=0.55, require=["g40"], base=["g0"], priorities=priorities)
-    return make_project(reference, Study(design=design), select(reference, design))
+    return ps.Study(design=design).recorded(reference, ps.select_panel(reference, **vars(design)))
 
 
 def test_a_project_reads_back_whole(project):
-    assert parse_project(project.to_json(), "work.json") == project
+    assert parse_project(project_json(project), "work.json") == project
 
 
 def test_it_gives_the_same_panel_in_any_order_of_cells_and_genes(project, counts):
@@ -42,27 +41,55 @@ def leaves(value, path=()):
     return {path: value}
 
 
-def test_the_first_format_opens_with_nothing_lost(pbmc):
-    project = ps.read_project(FORMAT_1)
-    stored, again = (
-        leaves(json.loads(text)["choices"]) for text in (FORMAT_1.read_bytes(), project.to_json())
-    )
-    assert stored.items() <= again.items()
-    assert project.choices.inspector.edits[0].q == {"B": {"CD79A": 0.5}}
-    assert "T cells" in project.load_reference(pbmc).types
+def test_the_first_format_opens_with_nothing_lost():
+    old = json.loads(FORMAT_1.read_bytes())["choices"]
+    new = json.loads(project_json(ps.read_project(FORMAT_1)))["choices"]
+    origin = old["evaluation"].pop("origins")["Small"]["design"]
+    del old["design"]["assay"]
+    for before, after in [
+        *(
+            (old[part], new[part])
+            for part in ("reference", "design", "evaluation", "inspector", "sort")
+        ),
+        ({"kind": old["assay"], **old["fish"]}, new["design"]["assay"]),
+        (old["facs"], new["other_assays"]["facs"]),
+        (old["panels"], {name: panel["genes"] for name, panel in new["panels"].items()}),
+        (origin, new["panels"]["Small"]["design"]),
+    ]:
+        assert leaves(before).items() <= leaves(after).items()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["select", "order", "report"])
+def test_the_saved_genes_are_the_panel_whatever_the_method_would_choose(command, tmp_path):
+    content = json.loads(FORMAT_1.read_bytes())
+    content["genes"][0] = "ITM2B"
+    file, out = tmp_path / "old.json", tmp_path / ("out.zip" if command == "order" else "out.txt")
+    file.write_text(json.dumps(content))
+    assert main([command, str(file), "--out", str(out)]) == 0
+    written = ZipFile(out).read("xenium_gene_list.csv") if command == "order" else out.read_bytes()
+    assert all(gene.encode() in written for gene in content["genes"])
+    if command == "select":
+        assert written.decode().split() == content["genes"]
 
 
 def test_the_command_line_reproduces_it(project, counts, tmp_path, capsys):
-    project = replace(project, reference=replace(project.reference, name="cells.h5ad"))
+    project = replace(project, made_from=replace(project.made_from, name="cells.h5ad"))
     file = tmp_path / "work.panelsmith.json"
-    file.write_bytes(project.to_json())
+    file.write_bytes(project_json(project))
     assert main(["select", str(file)]) == 1
     assert "not beside it" in capsys.readouterr().err
 
     counts.write_h5ad(tmp_path / "cells.h5ad")
+    assert main(["select", str(file), "--out", str(tmp_path / "cells.h5ad")]) == 1
+    assert "would overwrite" in capsys.readouterr().err
     assert main(["select", str(file)]) == 0
     assert tuple(pd.read_csv(StringIO(capsys.readouterr().out))["gene"]) == project.genes
-    assert main(["select", str(file), "-m", "9"]) == 1
+    assert main(["select", str(file), "-m", "25"]) == 0
+    out, err = capsys.readouterr()
+    assert len(pd.read_csv(StringIO(out))) == 25
+    assert "chosen again" in err
+    assert main(["select", str(file), "--drop", "type2"]) == 1
     assert "brings its own" in capsys.readouterr().err
 
 
@@ -77,10 +104,10 @@ def test_the_command_line_reproduces_it(project, counts, tmp_path, capsys):
 )
 def test_commands_start_from_the_saved_settings(counts, tmp_path, capsys, command, options, said):
     counts.write_h5ad(tmp_path / "cells.h5ad")
-    choices = Study(design=ps.Design(m=4), assay="fish", fish=ps.Fish(max_cells=100))
+    choices = ps.Study(design=ps.Design(m=4, assay=ps.Fish(max_cells=100)))
     choices = choices.changed("evaluation.folds", 3)
     file = tmp_path / "work.panelsmith.json"
-    file.write_bytes(make_project(ps.load_reference(tmp_path / "cells.h5ad"), choices).to_json())
+    file.write_bytes(project_json(choices.recorded(ps.load_reference(tmp_path / "cells.h5ad"))))
     assert main([command, str(file), *options, "--out", str(tmp_path / "out.zip")]) == 0
     assert said in capsys.readouterr().err
 
@@ -112,13 +139,6 @@ def test_another_reference_is_refused(project, counts, change):
         project.reproduce(change(counts).copy())
 
 
-def test_a_changed_panel_is_reported(project, counts):
-    panel = project.reproduce(counts)
-    assert project.difference_from(panel) is None
-    older = replace(project, genes=("g79", *project.genes[1:]))
-    assert older.difference_from(panel).startswith("1 of the genes")
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -126,18 +146,21 @@ def test_a_changed_panel_is_reported(project, counts):
         (lambda text: b"\x80\x04pickle", "damaged, cut short"),
         (lambda text: b"[1, 2]", "not a Panelsmith project"),
         (
-            lambda text: text.replace(b'_version": 1', b'_version": 2'),
-            "format 2.*Update Panelsmith",
+            lambda text: text.replace(b'_version": 2', b'_version": 3'),
+            "format 3.*Update Panelsmith",
         ),
-        (lambda text: text.replace(b'"m": 6', b'"m": "six"'), "damaged at 'choices.design.m'"),
-        (lambda text: text.replace(b'"m": 6', b'"m": -6'), "m must be a whole number"),
+        (
+            lambda text: text.replace(b'"m": 6', b'"m": "six"'),
+            "damaged. design m must be a whole number",
+        ),
+        (lambda text: text.replace(b'"m": 6', b'"m": -6'), "m must be greater"),
         (
             lambda text: text.replace(b'"require"', b'"reqiure"'),
-            "damaged at 'choices.design.reqiure'",
+            "damaged. design reqiure",
         ),
         (lambda text: text + b" " * 21 * 2**20, "too large"),
     ],
 )
 def test_a_bad_file_is_named(project, damage, message):
     with pytest.raises(ps.PanelsmithError, match=message):
-        parse_project(damage(project.to_json()), "work.json")
+        parse_project(damage(project_json(project)), "work.json")

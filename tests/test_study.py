@@ -1,14 +1,13 @@
 """Whatever the settings accept, a project file gives back."""
 
-from collections.abc import Mapping
-from dataclasses import MISSING, fields, is_dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import panelsmith as ps
 from panelsmith.assays.facs.settings import SortSettings
-from panelsmith.evaluation.settings import EvaluationSettings, Origin
+from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evidence.settings import (
     Edits,
     InspectorSettings,
@@ -16,9 +15,9 @@ from panelsmith.evidence.settings import (
     TypedRow,
     TypedTable,
 )
-from panelsmith.project_file import make_project, parse_project
+from panelsmith.project_file import parse_project, project_json
 from panelsmith.reference.reference import ReferenceSettings
-from panelsmith.study import Study
+from panelsmith.study import NamedPanel, Study
 
 DESIGN = ps.Design(
     m=7,
@@ -32,12 +31,8 @@ DESIGN = ps.Design(
     priorities=ps.Priorities({"1": 2}, [("1", "2", 3)], [("2", "β")], "lineage"),
     all_genes=True,
     time_limit=4,
-)
-EVERYTHING = Study(
-    reference=ReferenceSettings("kind", "raw", "log", {"1": "2"}, ("3",)),
-    design=DESIGN,
-    assay="fish",
-    fish=ps.Fish(
+    keep=["E"],
+    assay=ps.Fish(
         max_load=None,
         platform="cosmx",
         min_counts=1,
@@ -51,9 +46,14 @@ EVERYTHING = Study(
         max_cells=900,
         max_megabytes=7,
     ),
-    facs=ps.Facs(("CD3",)),
-    panels={"auto": ("A", "1")},
-    evaluation=EvaluationSettings(3, None, 4, 300, 6, 1, 20, {"auto": Origin(DESIGN, "facs")}),
+)
+EVERYTHING = Study(
+    reference=ReferenceSettings("kind", "raw", "log", {"1": "2"}, ("3",)),
+    design=DESIGN,
+    genes=["A", "E"],
+    other_assays={"facs": ps.Facs(("CD3",))},
+    panels={"auto": NamedPanel(("A", "1"), replace(DESIGN, assay=ps.Facs(["CD4"])))},
+    evaluation=EvaluationSettings(seed=3, donor=None, folds=4, cells=300, runs=6, largest_m=20),
     inspector=InspectorSettings(
         mode="table",
         cell="7",
@@ -81,26 +81,43 @@ EVERYTHING = Study(
 
 @pytest.fixture
 def reopened(counts):
-    project = make_project(ps.load_reference(counts), Study())
-    return lambda choices: parse_project(replace(project, choices=choices).to_json(), "p").choices
+    made_from = Study().recorded(ps.load_reference(counts)).made_from
 
+    def save_and_open(study):
+        content = project_json(replace(study, made_from=made_from))
+        return replace(parse_project(content, "p"), made_from=None)
 
-def left_at_default(value):
-    if isinstance(value, Mapping | tuple):
-        entries = value.values() if isinstance(value, Mapping) else value
-        return {name for entry in entries for name in left_at_default(entry)}
-    names = set()
-    for field in fields(value) if is_dataclass(value) else ():
-        default = field.default if field.default_factory is MISSING else field.default_factory()
-        if getattr(value, field.name) == default:
-            names.add(f"{type(value).__name__}.{field.name}")
-        names |= left_at_default(getattr(value, field.name))
-    return names
+    return save_and_open
 
 
 def test_every_field_comes_back(reopened):
-    assert left_at_default(EVERYTHING) == {"Design.assay"}  # Study keep the assay beside it.
     assert reopened(EVERYTHING) == EVERYTHING
+
+
+def test_switching_the_assay_loses_no_setting():
+    study = Study().changed("fish.max_load", 70).changed("assay", "fish")
+    assert study.design.assay == ps.Fish(max_load=70)
+    study = study.changed("assay", "facs").changed("facs.antibodies", ["CD3"])
+    assert study.design.assay == ps.Facs(["CD3"])
+    assert study.changed("assay", "none").design.assay is None
+    assert study.changed("assay", "none").changed("assay", "fish").design.assay.max_load == 70
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "stay"),
+    [
+        ("design.m", 7, True),
+        ("design.m", 8, False),
+        ("fish.max_load", 50, False),
+        ("fish.max_cells", 50, True),
+        ("facs.antibodies", ["CD8"], True),
+        ("assay", "facs", False),
+        ("reference.drop", [], False),
+        ("evaluation.seed", 9, True),
+    ],
+)
+def test_saved_genes_stay_until_something_that_chose_them_changes(path, value, stay):
+    assert EVERYTHING.changed(path, value).genes == (("A", "E") if stay else ())
 
 
 ONE, HALF, YES = np.int64(1), np.float32(0.5), np.True_
@@ -116,10 +133,9 @@ ONE, HALF, YES = np.int64(1), np.float32(0.5), np.True_
         ("design.priorities.pairs", [(ONE, 2, ONE)], [("1", "2", 1.0)]),
         ("design.priorities.ignore", np.array([[1, 2]]), [("1", "2")]),
         ("fish.efficiency", HALF, 0.5),
-        ("fish.max_cells", 2500.5, 2500),
         ("reference.merge", {1: ONE}, {"1": "1"}),
         ("reference.drop", [ONE], ("1",)),
-        ("panels", {1: np.array(["A", "B"])}, {"1": ("A", "B")}),
+        ("panels", {1: NamedPanel(np.array(["A", "B"]))}, {"1": NamedPanel(("A", "B"))}),
         ("evaluation.seed", ONE, 1),
         ("inspector.a", ONE, "1"),
         ("inspector.threshold", HALF, 0.5),
@@ -139,10 +155,9 @@ def test_numpy_numbers_and_numbered_types_come_back_plain(reopened, path, given,
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("design.priorities.types", {"B": np.inf}, "weight must be a number"),
-        ("inspector.thresholds", {"A": np.nan}, "threshold of A must be a number"),
-        ("inspector.ranking", "oddest", "cannot be saved.*choices.inspector.ranking"),
-        ("design.assay", ps.Fish(), "cannot be saved.*choices.design.assay"),
+        ("design.priorities.types", {"B": np.inf}, "types B must be a finite number"),
+        ("inspector.thresholds", {"A": np.nan}, "A must be a.* number"),
+        ("inspector.ranking", "oddest", "ranking must be"),
     ],
 )
 def test_nothing_is_saved_that_could_not_be_opened(reopened, path, value, message):

@@ -28,7 +28,10 @@ CONFIG = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers
 
 @dataclass(frozen=True)
 class CommandLine:
-    """How an option is typed. `parse` turns its one word into a value, such as a list of genes."""
+    """How an option is typed. `parse` turns its one word into a value, such as a list of genes.
+
+    `flag` may hold several spellings, with spaces between them.
+    """
 
     flag: str | None = None
     words: str | tuple[str, ...] | None = None
@@ -47,8 +50,7 @@ def options(cls: type[Options]) -> type[Options]:
     """A frozen dataclass that checks and converts its fields, also in `dataclasses.replace`."""
 
     def plain(_: type, value: object, about: pydantic.ValidationInfo) -> object:
-        value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-        value = list(value) if isinstance(value, Iterator) else value
+        value = _without_numpy(value)
         if isinstance(value, bool) and declared(cls)[str(about.field_name)].annotation is int:
             raise ValueError("must be a whole number")
         return value
@@ -69,6 +71,14 @@ def options(cls: type[Options]) -> type[Options]:
 
     checked.__init__ = __init__
     return checked
+
+
+def _without_numpy(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {_without_numpy(key): _without_numpy(entry) for key, entry in value.items()}
+    return [*map(_without_numpy, value)] if isinstance(value, list | tuple | Iterator) else value
 
 
 def declared(cls: Any) -> dict[str, FieldInfo]:

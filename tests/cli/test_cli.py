@@ -72,6 +72,15 @@ def test_out_never_overwrites_the_reference(file, capsys):
     assert len(ps.load_reference(file).types) == 4
 
 
+def test_no_output_overwrites_an_input_by_another_name(file, tmp_path, counts, capsys):
+    (tmp_path / "twin.csv").hardlink_to(file)
+    counts.write_zarr(tmp_path / "cells.zarr")
+    inside = next(path for path in (tmp_path / "cells.zarr").iterdir() if path.is_file())
+    for source, out in ((file, tmp_path / "twin.csv"), (tmp_path / "cells.zarr", inside)):
+        assert main(["select", str(source), "--out", str(out)]) == 1
+        assert "would overwrite" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -27,11 +27,16 @@ Settings = TypeVar("Settings")
 
 
 def add_options(
-    parser: argparse.ArgumentParser, cls: type, title: str, only: Collection[str] | None = None
+    parser: argparse.ArgumentParser,
+    cls: type,
+    title: str,
+    only: Collection[str] | None = None,
+    defaults: object = None,
 ) -> Any:
     """A flag for each option of a class, or for `only` some. Returns their group.
 
-    A flag that two classes share is added once, and sets both.
+    A flag that two classes share is added once, and sets both. The help shows the class's
+    defaults, or those of the instance `defaults`.
     """
     group, flags = parser.add_argument_group(title), parser.get_default("flags") or {}
     parser.set_defaults(flags=flags)
@@ -46,7 +51,8 @@ def add_options(
             usual = f"{'no-' * (field.default is True)}{name.replace('_', '-')}"
             flag = typed.flag or (f"--{usual}" if len(name) > 1 else f"-{name}")
             if flag not in flags.values():
-                group.add_argument(flag, dest=flag, **_form(name, field, typed))
+                default = getattr(defaults, name, field.default)
+                group.add_argument(*flag.split(), dest=flag, **_form(field, typed, default))
             flags[cls, name] = flag
 
     add(cls, only)
@@ -57,9 +63,9 @@ def _typed(field: FieldInfo) -> CommandLine | None:
     return next((entry for entry in field.metadata if isinstance(entry, CommandLine)), None)
 
 
-def _form(name: str, field: FieldInfo, typed: CommandLine) -> dict[str, Any]:
+def _form(field: FieldInfo, typed: CommandLine, default: object) -> dict[str, Any]:
     """How argparse takes an option. Words stay text: the class converts and checks them."""
-    about, default = (field.description or "").replace("%", "%%"), field.default
+    about = (field.description or "").replace("%", "%%")
     if isinstance(default, bool):
         return {"action": "store_const", "const": not default, "help": "Not: " * default + about}
     form: dict[str, Any] = {"metavar": typed.words or "VALUE", "help": about}
@@ -83,7 +89,7 @@ def given(args: argparse.Namespace, cls: type) -> dict[str, Any]:
         field = declared(cls)[name]
         if (typed := _typed(field)) and typed.parse:
             value = typed.parse(value)
-        elif isinstance(field.default, Mapping):
+        elif isinstance(field.default, Mapping) and len(value[0]) == 2:
             value = dict(value)
         elif str(value).lower() == "none" and NoneType in get_args(field.annotation):
             value = None
