@@ -22,9 +22,8 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 import panelsmith as ps
-from panelsmith.evidence.annotate import annotate_file
-from panelsmith.evidence.model import DetectionModel
-from panelsmith.evidence.scoring import score
+from panelsmith.evidence.model import DetectionModel, annotate_file
+from panelsmith.evidence.rates import score
 from panelsmith.evidence.settings import Threshold
 
 SETS = (

@@ -49,6 +49,7 @@ def test_find_a_contradictory_cell_change_a_q_and_read_the_verdict(tab):
     assert "despite" in opening
 
     type_into(tab, 0, Q_UNDER_A, "80")
+    tab.shows("80 is not a probability")
     assert verdict(tab) == opening and (q_table(tab)["edited"] == "").all()
 
     strongest = before.loc[before["contribution"].abs().idxmax()]

@@ -4,12 +4,11 @@ from pydantic import TypeAdapter
 from scipy import sparse
 
 import panelsmith as ps
-from panelsmith.evidence.chosen import inspect_chosen
-from panelsmith.evidence.inspection import inspect_subject
+from panelsmith.evidence.fit import ranked
+from panelsmith.evidence.inspection import inspect_subject, reference_subject
+from panelsmith.evidence.model import inspect_chosen
 from panelsmith.evidence.settings import Edits, InspectorSettings
-from panelsmith.evidence.subject import reference_subject
-from panelsmith.evidence.suspects import ranked
-from panelsmith.evidence.typed import EXAMPLES
+from panelsmith.evidence.typed import EXAMPLES, as_typed
 from panelsmith.reference import scan
 
 
@@ -81,7 +80,7 @@ def test_settings_survive_json_and_the_loss_of_what_they_name(model):
         typed=next(iter(EXAMPLES.values())),
     ).with_edits(Edits("no cell", ("old", "type1"), {"old": {"gone": 0.5}}, {"g0": True}))
     adapter = TypeAdapter(InspectorSettings)
-    assert adapter.validate_json(adapter.dump_json(stale)) == stale
+    assert adapter.validate_python(adapter.dump_python(stale, mode="json")) == stale
     result = inspect_chosen(model.reference, model.genes, stale)
     assert result.table.a == result.subject.label and len(result.edits) == 0
     assert stale.for_other_cells() == InspectorSettings(typed=stale.typed)
@@ -149,3 +148,16 @@ def test_a_table_for_each_donor(model, sparse_cells):
 def test_mistakes_are_named(model, arguments, options, message):
     with pytest.raises(ps.PanelsmithError, match=message):
         model.inspect(*arguments, **options)
+
+
+def test_a_table_copied_for_typing_is_no_surer_than_the_cell(model):
+    seen = set()
+    for row in range(0, 1200, 30):
+        inspection = model.inspect(f"cell{row}")
+        copy = ps.weigh_table(as_typed(inspection)).verdict
+        seen.add(inspection.verdict.short.split(" ")[-1])
+        if inspection.verdict.call == "neither":
+            assert copy.tentative or not copy.decided
+        else:
+            assert copy.short == inspection.verdict.short
+    assert {"(tentative)", "undecided", "type0"} <= seen

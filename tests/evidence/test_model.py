@@ -7,8 +7,8 @@ from scipy.special import expit
 
 import panelsmith as ps
 from panelsmith.evidence import rates
-from panelsmith.evidence.calibration import fit_factor
-from panelsmith.evidence.scoring import score
+from panelsmith.evidence.fit import fit_factor
+from panelsmith.evidence.rates import score
 from simulate import simulate_counts
 
 

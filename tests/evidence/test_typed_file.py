@@ -2,7 +2,7 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.evidence.settings import TypedRow, TypedTable
-from panelsmith.evidence.typed_file import parse_q_table, typed_frame
+from panelsmith.evidence.typed import parse_q_table, typed_frame
 from panelsmith.files.write import to_csv, to_workbook
 
 ROWS = (TypedRow("CD3D", 0.8, 0.2, True), TypedRow("MS4A1", 0.05, 0.7, False))

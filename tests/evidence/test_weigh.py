@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.evidence import sensitivity
 from panelsmith.evidence.settings import TypedRow, TypedTable
 from panelsmith.evidence.typed import EXAMPLES
 from panelsmith.report.waterfall import MOST_BARS, waterfall_figure, waterfall_steps
@@ -139,7 +138,7 @@ def test_the_share_of_flips_against_geometry():
     # q_a is even on 0.4 to 0.6 and q_b on 0.3 to 0.5: b exceeds a on an eighth of the square.
     table = ps.weigh_table(table_of((0.5, 0.4, True)), spread=0.1).table
     totals = ps.plausible_totals(table, draws=20_000)
-    assert sensitivity.flip_share(table, totals) == pytest.approx(1 / 8, abs=0.01)
+    assert (totals < 0).mean() == pytest.approx(1 / 8, abs=0.01)
 
 
 def test_lower_detection_is_that_of_thinned_poisson_counts():
@@ -158,3 +157,15 @@ def test_the_waterfall_runs_from_zero_to_the_sum(genes):
     assert len(steps) == min(genes, MOST_BARS)
     figure = waterfall_figure(weighing, every_gene=True)
     assert sum(len(bars.x) for bars in figure.data[1:4]) == genes
+
+
+def test_a_verdict_that_hangs_on_a_gene_says_so_twice_alike():
+    weighing = ps.weigh_table(table_of((0.9, 0.05, True), (0.6, 0.4, True)), spread=0)
+    assert "without g0" in weighing.verdict.doubts[0]
+    assert "Leaving out g0 makes it undecided." in weighing.sensitivity()
+
+
+def test_a_gene_that_moves_the_sum_is_not_uninformative():
+    rows = (0.002, 0.05, True), (0.5, 0.4, True), (0.002, 0.01, False)
+    roles = ps.weigh_table(table_of(*rows)).table.roles
+    assert list(roles) == ["negative", "weak", "uninformative"]

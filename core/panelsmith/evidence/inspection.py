@@ -2,29 +2,95 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 from scipy.special import expit, logit
 
-from panelsmith.errors import counted, name_some
-from panelsmith.evidence import scoring
-from panelsmith.evidence.correlated import correlated_groups
-from panelsmith.evidence.qtable import INTERVAL_ERRORS, QTable
-from panelsmith.evidence.settings import Edits, InspectorSettings
-from panelsmith.evidence.subject import Subject
-from panelsmith.evidence.verdict import (
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.evidence.decision import (
     FEW_CELLS,
     NEITHER,
     SURE_ENOUGH,
     UNDECIDED,
-    Verdict,
+    Decision,
+    Weighing,
     between,
     percent,
 )
-from panelsmith.evidence.weigh import CERTAINTY_NOTE, soften
-from panelsmith.evidence.weighing import Weighing
+from panelsmith.evidence.detection import Observed
+from panelsmith.evidence.fit import Fit, marker_columns
+from panelsmith.evidence.qtable import CERTAINTY_NOTE, INTERVAL_ERRORS, QTable, soften
+from panelsmith.evidence.rates import Rates, doublet_gain, likeliest_partner, log_likelihood, misfit
+from panelsmith.evidence.settings import Edits, InspectorSettings
+from panelsmith.io.dataset import Dataset
+from panelsmith.options import as_names
+
+LEAST_CORRELATION, STANDARD_ERRORS = 0.25, 4.0
+MOST_CELLS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """`position` is the cell's place among the model's own cells; `file` names a second file."""
+
+    model: Fit
+    cell: str
+    observed: Observed
+    rates: Rates
+    label: str | None = None
+    position: int | None = None
+    file: str | None = None
+    warnings: tuple[str, ...] = ()
+    """How the second file differs from the reference."""
+
+    @property
+    def depth(self) -> float:
+        return float(self.observed.depth[0])
+
+    def other_cells(self) -> np.ndarray:
+        """A mask of the model's cells without this one."""
+        return np.arange(len(self.model.observed)) != self.position
+
+
+def reference_subject(model: Fit, cell: str) -> Subject:
+    """Any cell of the reference's file: sampled or not, labelled or not."""
+    reference = model.reference
+    row = find_row(reference.source, cell)
+    name, label = str(reference.source.obs.index[row]), reference.labels[row]
+    label, position = None if pd.isna(label) else str(label), model.position_of(row)
+    if position is None:
+        raw = reference.reading.stored.matrix.rows(np.array([row]))
+        return Subject(model, name, model.detector.observe(raw), model.rates, label)
+    observed = model.observed.take(np.array([position]))
+    return Subject(model, name, observed, model.rates_without(position), label, position)
+
+
+def find_row(source: Dataset, cell: str) -> int:
+    """The row of a cell id. Letter case, and a suffix such as -1, may be left off."""
+    ids, wanted = source.obs.index.astype(str), str(cell)
+    rows = np.flatnonzero(ids == wanted)
+    if not len(rows):
+        wanted = wanted.strip().strip("\"'")
+        near = np.flatnonzero(ids.str.contains(wanted, case=False, regex=False)) if wanted else rows
+        whole = ids[near].str.casefold()
+        rows = near[whole == wanted.casefold()]
+        if not len(rows):
+            rows = near[whole.str.replace(r"-\d+$", "", regex=True) == wanted.casefold()]
+        if not len(rows):
+            hint = f"Did you mean {name_some(ids[near], 3)}?" if len(near) else ""
+            raise PanelsmithError(
+                f"{source.name} has no cell '{wanted}'. {hint or f'Its ids look like {ids[0]}.'}"
+            )
+    if len(rows) > 1:
+        raise PanelsmithError(
+            f"{len(rows):,} cells of {source.name} go by '{wanted}' ({name_some(ids[rows], 3)}). "
+            "Give the whole id, or save the file with unique ids."
+        )
+    return int(rows[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +137,7 @@ def inspect_subject(subject: Subject, settings: InspectorSettings) -> Inspection
     logits = subject.rates.logits(subject.depth)
     used = ~np.isin(genes, settings.switched_off)
     measured = np.where(used, subject.observed.detected[0], np.nan)
-    scores = scoring.log_likelihood(measured[used], logits[:, used])
+    scores = log_likelihood(measured[used], logits[:, used])
     pair = _candidates(subject, scores, settings)
     a, b = (model.types[code] for code in pair)
 
@@ -84,7 +150,7 @@ def inspect_subject(subject: Subject, settings: InspectorSettings) -> Inspection
 
     logits[pair] = logit(table.q)
     detected, logits = table.detected[used] == 1, logits[:, used]
-    scores = scoring.log_likelihood(detected, logits)
+    scores = log_likelihood(detected, logits)
     ranking = pd.DataFrame({"type": list(model.types), "log_lr": scores - scores.max()})
     ranking["probability"] = model.calibration.probabilities(scores)
     groups = correlated_groups(subject, table, pair)
@@ -130,29 +196,29 @@ def _verdict(
     detected: np.ndarray,
     logits: np.ndarray,
     scores: np.ndarray,
-) -> Verdict:
+) -> Decision:
     types, calibration = subject.model.types, subject.model.calibration
     if not len(detected):
-        return Verdict(UNDECIDED, "Undecided: every marker is switched off.")
+        return Decision(UNDECIDED, "Undecided: every marker is switched off.")
     if subject.observed.totals[0] == 0 and not detected.any():
-        return Verdict(UNDECIDED, "Undecided: this cell has no counts at all.")
+        return Decision(UNDECIDED, "Undecided: this cell has no counts at all.")
     best, winner = int(scores.argmax()), pair[table.favoured]
     chances = calibration.probabilities(scores)
     rows = detected[None], logits[[best]]
-    partner = scoring.likeliest_partner(*rows, np.array([best]), logits)[0]
-    if scoring.doublet_gain(detected, logits[best], logits[partner]) > calibration.doublet_limit:
-        return Verdict(
+    partner = likeliest_partner(*rows, np.array([best]), logits)[0]
+    if doublet_gain(detected, logits[best], logits[partner]) > calibration.doublet_limit:
+        return Decision(
             NEITHER,
             f"Neither: it looks like a doublet, with the markers of both {types[best]} and "
             f"{types[partner]}.",
         )
-    if scoring.misfit(detected, logits[best]) > calibration.misfit_limit:
-        return Verdict(
+    if misfit(detected, logits[best]) > calibration.misfit_limit:
+        return Decision(
             NEITHER,
             f"Neither: it fits no type of the reference, not even the nearest, {types[best]}.",
         )
     if best not in pair and chances[pair].sum() < 1 - SURE_ENOUGH:
-        return Verdict(
+        return Decision(
             NEITHER, f"Neither: {types[best]} fits much better than {table.a} or {table.b}."
         )
     doubts = []
@@ -192,3 +258,78 @@ def _notes(
     if certain := [gene for gene in table.genes if gene in certain]:
         notes.append(f"{CERTAINTY_NOTE}: {name_some(certain)}.")
     return tuple(notes)
+
+
+def correlated_groups(
+    subject: Subject, table: QTable, pair: np.ndarray
+) -> tuple[tuple[str, ...], ...]:
+    """Groups of informative markers, linked by the correlation of their surprises in A and B cells.
+
+    The group that adds most to the sum comes first.
+    """
+    model, markers = subject.model, np.flatnonzero(table.counted & table.marks)
+    codes = model.reference.sample.codes
+    rows = np.flatnonzero(np.isin(codes, pair) & subject.other_cells())
+    rows = rows[:: 1 + len(rows) // MOST_CELLS]
+    cells = model.observed.take(rows)
+    q = expit(model.rates.logits(cells.depth, codes[rows])[:, markers])
+    surprise = cells.detected[:, markers] - q
+    surprise -= surprise.mean(axis=0)
+    products, squares = surprise.T @ surprise, surprise**2
+    size = np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+    # Each pair's own standard error: two rare genes that met in one cell prove nothing.
+    clear = products > STANDARD_ERRORS * np.sqrt(squares.T @ squares)
+    count, group_of = connected_components(clear & (products > LEAST_CORRELATION * size))
+    groups = [markers[group_of == group] for group in range(count)]
+    groups.sort(key=lambda members: -abs(table.contributions[members].sum()))
+    return tuple(tuple(table.genes[g] for g in members) for members in groups if len(members) > 1)
+
+
+def inspect_named(
+    subject: Subject,
+    a: str | None = None,
+    b: str | None = None,
+    *,
+    prior: float | None = None,
+    q: Mapping[tuple[str, str], float | None] | None = None,
+    detected: Mapping[str, bool] | None = None,
+    off: Sequence[str] = (),
+    spread: float | None = None,
+    settings: InspectorSettings | None = None,
+) -> Inspection:
+    """Weigh a cell for `a` against `b`, on top of any `settings`. A wrong name is an error.
+
+    `q` maps (type, gene) to an edited q, `detected` a gene to an edited outcome, and `off` lists
+    genes to switch off. With `spread`, every q has that range in place of its interval.
+    """
+    model, reference = subject.model, subject.model.reference
+    a, b = (None if name is None else model.types[reference.type_code(name)] for name in (a, b))
+    if a is not None and a == b:
+        raise PanelsmithError(f"Both candidates are {a}. Choose two different types.")
+
+    def marker(entry: str) -> str:
+        gene = reference.genes.names[marker_columns(reference, [entry])[0]]
+        if gene not in model.genes:
+            raise PanelsmithError(f"{entry} is not among the markers: {name_some(model.genes)}.")
+        return gene
+
+    settings = settings or InspectorSettings()
+    if (settings.cell, settings.file) != (subject.cell, subject.file):
+        settings = settings.looking_at(subject.cell, subject.file)
+    if a or b:
+        settings = replace(settings, a=a, b=b, prior=None)
+    off = (*settings.switched_off, *map(marker, as_names(off)))
+    settings = replace(settings, switched_off=off, prior=settings.prior if prior is None else prior)
+    if spread is not None:
+        settings = replace(settings, use_ranges=True, spread=spread)
+    edits = inspect_subject(subject, settings).edits
+    for (name, gene), value in (q or {}).items():
+        if str(name) not in edits.pair:
+            raise PanelsmithError(
+                f"A q is given for {name}, but the candidates are {name_some(edits.pair)}. "
+                "Make that type a candidate."
+            )
+        edits = edits.with_q(str(name), marker(gene), value)
+    for gene, outcome in (detected or {}).items():
+        edits = edits.with_outcome(marker(gene), bool(outcome))
+    return inspect_subject(subject, settings.with_edits(edits))

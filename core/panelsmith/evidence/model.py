@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.evidence.calibration import Calibration, calibrate
-from panelsmith.evidence.detection import Detector, Observed, make_detector
-from panelsmith.evidence.rates import Rates, Tally, count_detections, fit_weighted
-from panelsmith.evidence.settings import MOST_MARKERS, Threshold
-from panelsmith.genes.lists import parse_gene_list
-from panelsmith.genes.match import match_genes, with_near_matches
-from panelsmith.progress import Progress, silent
-from panelsmith.reference.cells import sample_per_type
+from panelsmith.evidence.detection import (
+    Query,
+    make_detector,
+    open_query,
+    shared_markers,
+)
+from panelsmith.evidence.fit import (
+    Fit,
+    find_suspects,
+    fit_observed,
+    marker_columns,
+    opening_cell,
+)
+from panelsmith.evidence.inspection import (
+    Inspection,
+    inspect_named,
+    inspect_subject,
+    reference_subject,
+)
+from panelsmith.evidence.run import Annotation, call_run
+from panelsmith.evidence.settings import InspectorSettings, Threshold
+from panelsmith.genes.match import match_genes
+from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
@@ -26,50 +39,9 @@ from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import load_for
 
-if TYPE_CHECKING:
-    from panelsmith.evidence.inspection import Inspection
 
-CALIBRATION_CELLS = 6_000
-
-
-@dataclass(frozen=True, eq=False)
-class DetectionModel:
-    """q for every type and marker, and how far a sum over the markers can be trusted.
-
-    `observed` are the cells of `reference.sample`, from which the `rates` were estimated.
-    """
-
-    reference: Reference
-    detector: Detector
-    observed: Observed
-    tally: Tally
-    rates: Rates
-    calibration: Calibration
-    use_depth: bool
-
-    @property
-    def genes(self) -> list[str]:
-        return list(self.reference.genes.names[self.detector.columns])
-
-    @property
-    def types(self) -> tuple[str, ...]:
-        return self.reference.types
-
-    @property
-    def q(self) -> pd.DataFrame:
-        """Types by genes: the chance of detection in a cell of that type's usual depth."""
-        return pd.DataFrame(expit(self.rates.intercept), list(self.types), self.genes)
-
-    def position_of(self, row: int) -> int | None:
-        """Where a row of the reference's file is in `observed`, if it is."""
-        found = np.flatnonzero(self.reference.sample.rows == row)
-        return int(found[0]) if len(found) else None
-
-    def rates_without(self, position: int) -> Rates:
-        """The rates fitted anew without one of the `observed` cells."""
-        cell = self.observed.take(np.array([position]))
-        tally = self.tally.without(cell, self.reference.sample.codes[position])
-        return fit_weighted(tally, self.calibration.depth_weight)
+class DetectionModel(Fit):
+    """The calibrated chance of each marker in each type, and what can be asked of it."""
 
     def annotate(
         self,
@@ -86,16 +58,8 @@ class DetectionModel:
         the others, and `attrs["warnings"]` says where its detection differs from the reference's;
         `fit_efficiency` then fits one efficiency for each gene. `annotate_file` returns more.
         """
-        from panelsmith.evidence.annotate import annotate_file  # It builds on this module.
-
-        return annotate_file(
-            self,
-            query,
-            values=values,
-            layer=layer,
-            fit_efficiency=fit_efficiency,
-            progress=progress,
-        ).table
+        opened = open_query(query, self.reference, values, layer)
+        return call_run(self, opened, fit_efficiency, progress).table
 
     def inspect(
         self, cell: str, a: str | None = None, b: str | None = None, **options: Any
@@ -104,15 +68,10 @@ class DetectionModel:
 
         `options` are those of `inspect_named`: `prior`, `q`, `detected`, `off` and `spread`.
         """
-        from panelsmith.evidence.chosen import inspect_named  # Both build on this module.
-        from panelsmith.evidence.subject import reference_subject
-
         return inspect_named(reference_subject(self, cell), a, b, **options)
 
     def suspects(self) -> pd.DataFrame:
         """Each cell's scores as `contradictory`, `ambiguous` and `mislabelled`."""
-        from panelsmith.evidence.suspects import find_suspects  # It builds on this module.
-
         return find_suspects(self)
 
 
@@ -136,47 +95,78 @@ def fit_detection(
     """
     design = genes.design if isinstance(genes, Panel) else Design()
     reference = load_for(design, data, label, values, progress)
-    columns = marker_columns(reference, genes.measured if isinstance(genes, Panel) else genes)
     by_gene = {
         reference.genes.names[marker_columns(reference, [gene])[0]]: value
         for gene, value in (thresholds or {}).items()
     }
-    detector = make_detector(reference, columns, threshold, by_gene)
-    observed = detector.observe(reference.sample.raw)
-    return fit_observed(reference, detector, observed, use_depth, progress)
+    settings = InspectorSettings(threshold=threshold, thresholds=by_gene, use_depth=use_depth)
+    measured = genes.measured if isinstance(genes, Panel) else genes
+    return fit_model(reference, measured, settings, progress)
 
 
-def fit_observed(
+def markers(reference: Reference, genes: Sequence[str], settings: InspectorSettings) -> list[str]:
+    """The panel's genes and the added ones, as far as the reference has them."""
+    wanted = dict.fromkeys([*genes, *settings.added])
+    return [gene for gene in wanted if gene in reference.genes.names]
+
+
+def fit_model(
     reference: Reference,
-    detector: Detector,
-    observed: Observed,
-    use_depth: bool,
+    genes: Sequence[str],
+    settings: InspectorSettings,
     progress: Progress = silent,
 ) -> DetectionModel:
-    """The model of the reference's sample, as `observed`."""
-    sample = reference.sample
-    use_depth = use_depth and detector.depth != "none"
-    detector = detector.tuned(observed, sample.codes)
-    observed = replace(observed, thresholds=detector.thresholds)
-    tally = count_detections(observed, sample.codes, len(reference.types))
-    ids = reference.source.obs.index[sample.rows]
-    some = sample_per_type(sample.codes, ids, CALIBRATION_CELLS)
-    fitted = calibrate(tally, observed.take(some), sample.codes[some], use_depth, progress)
-    return DetectionModel(reference, detector, observed, tally, *fitted, use_depth)
+    """The model of exactly these genes, with the user's thresholds."""
+    columns = marker_columns(reference, genes)
+    detector = make_detector(reference, columns, settings.threshold, settings.thresholds)
+    observed = detector.observe(reference.sample.raw)
+    fit = fit_observed(reference, detector, observed, settings.use_depth, progress)
+    return DetectionModel(**vars(fit))
 
 
-def marker_columns(reference: Reference, genes: Sequence[str]) -> np.ndarray:
-    """The reference's column of each gene, once."""
-    entries = parse_gene_list(genes) if isinstance(genes, str) else [str(gene) for gene in genes]
-    if not 1 <= len(entries) <= MOST_MARKERS:
-        raise PanelsmithError(
-            f"Evidence is weighed over 1 to {MOST_MARKERS:,} markers; got {len(entries):,}. "
-            "Give the genes of a panel."
-        )
-    match = match_genes(entries, reference.genes)
-    if unmatched := match.unmatched:
-        raise PanelsmithError(
-            f"The reference has no single gene called {with_near_matches(unmatched)}. Correct or "
-            f"remove {'it' if len(unmatched) == 1 else 'them'}."
-        )
-    return reference.genes.positions(match.genes)
+def inspect_chosen(
+    reference: Reference, genes: Sequence[str], settings: InspectorSettings
+) -> Inspection:
+    """The inspected cell with its edits, as the page shows it for the panel `genes`.
+
+    If no cell of this reference is chosen, it is the contradictory cell on which the page opens.
+    """
+    model = fit_model(reference, markers(reference, genes, settings), settings)
+    if settings.cell is not None and settings.file is None:
+        try:
+            return inspect_subject(reference_subject(model, settings.cell), settings)
+        except PanelsmithError:
+            pass  # The settings have outlived the cell.
+    if settings.cell is not None:
+        settings = replace(settings, a=None, b=None, prior=None)
+    return inspect_subject(reference_subject(model, opening_cell(find_suspects(model))), settings)
+
+
+def annotate_file(
+    model: DetectionModel,
+    data: Data,
+    *,
+    values: Values = "auto",
+    layer: str | None = None,
+    fit_efficiency: bool = False,
+    progress: Progress = silent,
+) -> Annotation:
+    """Annotate a second file, and compare its detection with the reference's."""
+    query = open_query(data, model.reference, values, layer)
+    return call_run(model, query, fit_efficiency, progress)
+
+
+def annotate_chosen(
+    reference: Reference,
+    genes: Sequence[str] | None,
+    query: Query,
+    settings: InspectorSettings,
+    progress: Progress = silent,
+) -> Annotation:
+    """Annotate a run under a study's settings, by these `genes` or else all that are shared."""
+    left_out = match_genes(settings.second_file.left_out, reference.genes).genes
+    genes = shared_markers(reference, query) if genes is None else genes
+    if not (genes := [gene for gene in genes if gene not in left_out]):
+        raise PanelsmithError("Every marker is left out. Take some off that list.")
+    model = fit_model(reference, genes, settings, part(progress, 0, 0.15))
+    return call_run(model, query, settings.second_file.fit_efficiency, part(progress, 0.15, 1))

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Literal, TypeVar
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.options import check_inner_share, check_number, check_share
+from panelsmith.genes.lists import genes_from
+from panelsmith.options import (
+    CommandLine,
+    Names,
+    check_inner_share,
+    check_share,
+    option,
+    options,
+)
 
 Threshold = float | Literal["auto", "split"]
 Ranking = Literal["contradictory", "ambiguous", "mislabelled"]
@@ -17,9 +25,10 @@ Value = TypeVar("Value")
 
 USUAL_SPREAD = 0.1
 MOST_MARKERS = 1_000
+GENES = CommandLine(words="GENES", parse=genes_from)
 
 
-@dataclass(frozen=True)
+@options
 class Edits:
     """What was changed for one cell and one pair of candidates, by name.
 
@@ -28,8 +37,8 @@ class Edits:
 
     cell: str
     pair: tuple[str, str]
-    q: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    detected: Mapping[str, bool] = field(default_factory=dict)
+    q: Mapping[str, Mapping[str, float]] = option({}, "The edited q-values.")
+    detected: Mapping[str, bool] = option({}, "The edited outcomes.")
     file: str | None = None
 
     def __post_init__(self) -> None:
@@ -52,7 +61,7 @@ class Edits:
         return (self.cell, self.file, {*self.pair}) == (other.cell, other.file, {*other.pair})
 
 
-@dataclass(frozen=True)
+@options
 class TypedRow:
     """One gene of a typed table. None is a cell left empty; `spread` is this gene's own range."""
 
@@ -61,6 +70,8 @@ class TypedRow:
     q_b: float | None = None
     detected: bool | None = None
     spread: float | None = None
+    intervals: tuple[tuple[float, float], tuple[float, float]] | None = None
+    """Those of the two q-values, for as long as they are the estimates that were copied."""
 
     def __post_init__(self) -> None:
         for name, value in (("q for A", self.q_a), ("q for B", self.q_b), ("range", self.spread)):
@@ -68,13 +79,15 @@ class TypedRow:
                 check_share(f"The {name} of {self.gene or 'a gene'}", value)
 
 
-@dataclass(frozen=True)
+@options
 class TypedTable:
-    """A q-table that needs no reference."""
+    """A q-table that needs no reference. A copy of a cell's keeps its `factor` and `doubts`."""
 
     rows: tuple[TypedRow, ...]
     a: str = "A"
     b: str = "B"
+    factor: float | None = option(None, "The share of the plain sum to trust.", gt=0, le=1)
+    doubts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.a == self.b or not (self.a and self.b):
@@ -89,53 +102,54 @@ class TypedTable:
             )
 
 
-@dataclass(frozen=True)
-class SecondFileSettings:
-    """How a second file is annotated: by the panel, or by every gene that it shares."""
+@options
+class RunSettings:
+    """How the cells of a run are named."""
 
-    markers: Literal["panel", "shared"] = "panel"
-    left_out: tuple[str, ...] = ()
-    fit_efficiency: bool = False
+    markers: Literal["panel", "shared"] = option(
+        "panel", "The panel's genes, or every gene that the run shares with the reference.", None
+    )
+    left_out: Names = option((), "Genes that count as not measured, such as failed probes.", GENES)
+    fit_efficiency: bool = option(False, "Fit one detection efficiency for each gene.")
 
 
-@dataclass(frozen=True)
+@options
 class InspectorSettings:
-    """The cell under inspection, and everything that was changed about it.
+    """The cell under inspection, and everything that was changed about it."""
 
-    None leaves the choice to Panelsmith. `file` names the second file if `cell` comes from one.
-    With `use_ranges`, every q moves by `spread` in the sensitivity checks; typed and edited ones
-    always do. `group_column` and `efficiency` define the alternative tables.
-    """
-
-    mode: Literal["cell", "table"] = "cell"
-    cell: str | None = None
-    file: str | None = None
-    a: str | None = None
-    b: str | None = None
-    ranking: Ranking = "contradictory"
-    added: tuple[str, ...] = ()
-    switched_off: tuple[str, ...] = ()
-    threshold: Threshold = "auto"
-    thresholds: Mapping[str, float] = field(default_factory=dict)
-    use_depth: bool = True
-    edits: tuple[Edits, ...] = ()
-    prior: float | None = None
-    use_ranges: bool = False
-    spread: float = USUAL_SPREAD
-    group_column: str | None = None
-    efficiency: float = 0.5
-    typed: TypedTable | None = None
-    second_file: SecondFileSettings = field(default_factory=SecondFileSettings)
+    mode: Literal["cell", "table"] = option("cell", "Where q comes from.", None)
+    cell: str | None = option(None, "The cell to weigh.", CommandLine(words="ID"))
+    file: str | None = option(None, "The run that holds the cell, if the reference does not.", None)
+    a: str | None = option(None, "The first candidate; else the cell's label or its best fit.")
+    b: str | None = option(None, "The second candidate; else the strongest rival.")
+    ranking: Ranking = option("contradictory", "Which cells to list.", CommandLine("--list"))
+    added: Names = option((), "Genes that count besides the panel's.", GENES)
+    switched_off: Names = option((), "Markers that do not count.", replace(GENES, flag="--off"))
+    threshold: Threshold = option("auto", "Detected means above this value; or auto, or split.")
+    thresholds: Mapping[str, float] = option({}, "The thresholds of single genes.", None)
+    use_depth: bool = option(
+        True, "A missed gene says less in a cell with few counts.", CommandLine("--no-depth")
+    )
+    edits: tuple[Edits, ...] = option((), "Changed q-values and outcomes.", None)
+    prior: float | None = option(
+        None, "The chance of A beforehand. It turns the ratio into a probability."
+    )
+    use_ranges: bool = option(False, "Move every q by the range, not by its 95% interval.", None)
+    spread: float = option(
+        USUAL_SPREAD, "How far a typed or edited q may be off.", CommandLine("--range"), ge=0, le=1
+    )
+    group_column: str | None = option(
+        None, "Estimate q in each donor or condition of this column.", CommandLine("--by", "COLUMN")
+    )
+    efficiency: float = option(
+        0.5, "The share of molecules seen in the table at lower detection.", gt=0, le=1
+    )
+    typed: TypedTable | None = option(None, "The table that needs no reference.", None)
+    second_file: RunSettings = option(RunSettings(), "How the cells of a run are named.", None)
 
     def __post_init__(self) -> None:
-        check_share("The range", self.spread)
-        check_inner_share("The lower detection", self.efficiency)
         if self.prior is not None:
             check_inner_share("The prior", self.prior)
-        if self.threshold not in ("auto", "split"):
-            check_number("The threshold", self.threshold)
-        for gene, value in self.thresholds.items():
-            check_number(f"The threshold of {gene}", value)
 
     def for_other_cells(self) -> InspectorSettings:
         """What still holds when another reference is loaded."""
@@ -164,3 +178,6 @@ def with_entry(entries: Mapping[str, Value], name: str, value: Value | None) -> 
     """A copy with one entry set, or with None removed."""
     others = {key: kept for key, kept in entries.items() if key != name}
     return others if value is None else {**others, name: value}
+
+
+SecondFileSettings = RunSettings

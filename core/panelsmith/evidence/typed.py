@@ -1,18 +1,35 @@
-"""Weigh a q-table that was typed or uploaded, with no reference."""
+"""A q-table that was typed or uploaded: read it as people save it, weigh it, write it back."""
 
 from __future__ import annotations
 
+import os
+import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evidence.qtable import QTable
-from panelsmith.evidence.settings import USUAL_SPREAD, TypedRow, TypedTable
-from panelsmith.evidence.verdict import between
-from panelsmith.evidence.weigh import CERTAINTY_NOTE, soften
-from panelsmith.evidence.weighing import Weighing
-from panelsmith.options import check_share
+from panelsmith.evidence.decision import NEITHER, Weighing, between
+from panelsmith.evidence.qtable import CERTAINTY_NOTE, QTable, soften
+from panelsmith.evidence.settings import MOST_MARKERS, USUAL_SPREAD, TypedRow, TypedTable
+from panelsmith.files.tables import NUMBER, parse_number, read_table
+from panelsmith.options import check_share, existing_file
+
+LAYOUT = "Give it the columns gene, q_a, q_b and detected."
+HEADINGS = {
+    "gene": r"(gene|marker|feature|protein|target)s?( ?(name|symbol|id))?|symbol|name",
+    "q_a": r"q ?(for |under )?a( ?[:(].*)?",
+    "q_b": r"q ?(for |under )?b( ?[:(].*)?",
+    "detected": r"(is |was )?(detected|detection|observed|outcome|seen|present|result)\b.*",
+    "spread": r"(range|spread|±|\+/-)( ?[(±%].*)?",
+}
+PERCENT = re.compile(r"^%|\s*(?:in |[(\[]|(?<!\d))%[)\]]?$")
+YES = {"1", "yes", "y", "true", "t", "+", "x", "✓", "detected", "positive", "pos", "present"}
+NO = {"0", "no", "n", "false", "f", "-", "−", "undetected", "not detected", "negative", "neg"}
+YES |= {"wahr", "vrai", "verdadero", "ja", "oui", "sí"}  # As Excel writes TRUE elsewhere.
+NO |= {"absent", "falsch", "faux", "falso", "nein", "non"}
+EMPTY = {"", "na", "n/a", "#n/a", "nan", "none", "null", "?", "not measured"}
 
 
 def _example(*rows: tuple[float, float, bool]) -> TypedTable:
@@ -47,19 +64,31 @@ def weigh_table(
     table = QTable(typed.a, typed.b, genes, q, q, q, everywhere, detected).with_ranges(
         everywhere, np.array([spread if row.spread is None else row.spread for row in rows])
     )
+    for gene, row in enumerate(rows):
+        if row.intervals and row.spread is None:
+            table.low[:, gene], table.high[:, gene] = np.transpose(row.intervals)
+            table.ranged[:, gene] = False
     notes = []
     if certain := [row.gene for row in rows if {row.q_a, row.q_b} & {0, 1}]:
         notes.append(f"{CERTAINTY_NOTE}: {name_some(certain)}.")
     if partial := [row.gene for row in typed.rows if None in (row.q_a, row.q_b, row.detected)]:
         notes.append(f"Not counted, for lack of a q or an outcome: {name_some(partial)}.")
-    return Weighing(table, between(table, 1.0), None, prior, tuple(notes))
+    verdict = between(table, typed.factor or 1, typed.doubts)
+    return Weighing(table, verdict, typed.factor, prior, tuple(notes))
 
 
-def as_typed(table: QTable) -> TypedTable:
-    """An estimated table as one to edit freely."""
-    outcomes = [None if np.isnan(seen) else bool(seen) for seen in table.detected]
-    columns = zip(table.genes, table.q[0].tolist(), table.q[1].tolist(), outcomes, strict=True)
-    return TypedTable(tuple(TypedRow(*row) for row in columns), table.a, table.b)
+def as_typed(weighing: Weighing) -> TypedTable:
+    """An estimated table as one to edit freely. It keeps whatever qualified its verdict."""
+    table, verdict, rows = weighing.table, weighing.verdict, []
+    for k, gene in enumerate(table.genes):
+        seen = bool(table.detected[k]) if table.counted[k] else None
+        ends = np.c_[table.low[:, k], table.high[:, k]]
+        rows.append(TypedRow(gene, *table.q[:, k], seen, None, ends.tolist()))
+    own = between(table, weighing.factor or 1).doubts
+    doubts = [doubt for doubt in verdict.doubts if doubt not in own]
+    if verdict.call == NEITHER:
+        doubts.append(f"The cell's own verdict was: {verdict.sentence}")
+    return TypedTable(tuple(rows), table.a, table.b, weighing.factor, tuple(doubts))
 
 
 def with_names(typed: TypedTable) -> TypedTable:
@@ -68,3 +97,142 @@ def with_names(typed: TypedTable) -> TypedTable:
     free = (name for n in range(1, 2 * len(typed.rows) + 1) if (name := f"Gene {n}") not in taken)
     rows = tuple(row if row.gene else replace(row, gene=next(free)) for row in typed.rows)
     return replace(typed, rows=rows)
+
+
+def read_q_table(path: str | os.PathLike[str]) -> TypedTable:
+    """A q-table from a CSV or Excel file."""
+    file = existing_file("q-table", path)
+    return parse_q_table(file.read_bytes(), file.name)
+
+
+def parse_q_table(content: bytes, name: str) -> TypedTable:
+    """Columns are found by heading, or else by order. Headings of the q columns name the types."""
+    rows = read_table(content, name).to_numpy().tolist()
+    has_header = not _is_data(rows[0])
+    headings = rows[0] if has_header else [""] * len(rows[0])
+    body = [row for row in rows[has_header:] if row != headings and not row[0].startswith("#")]
+    if not 1 <= len(body) <= MOST_MARKERS:
+        raise PanelsmithError(
+            f"{name} has {len(body):,} rows of genes, and a q-table takes 1 to {MOST_MARKERS:,}."
+        )
+    places = _find_columns(headings, body, name)
+    percent = [column for column, place in places.items() if PERCENT.search(headings[place])]
+    _check_percentages([row[places[column]] for column in percent for row in body], name)
+    parsed = []
+    for number, row in enumerate(body, start=1):
+        cells = {column: row[place] for column, place in places.items()}
+        gene = re.sub(r"^'(?=[=+\-@])", "", cells.get("gene", ""))
+        where = f"{name}, {gene or f'row {number}'}"
+        q_a, q_b, spread = (
+            parse_share(cells[column], f"{where}, {column}", column in percent)
+            if column in places
+            else None
+            for column in ("q_a", "q_b", "spread")
+        )
+        parsed.append(TypedRow(gene, q_a, q_b, parse_outcome(cells["detected"], where), spread))
+    a, b = _type_name(headings[places["q_a"]]) or "A", _type_name(headings[places["q_b"]]) or "B"
+    return with_names(TypedTable(tuple(parsed), *((a, b) if a != b else ("A", "B"))))
+
+
+def parse_share(text: str, where: str, in_percent: bool = False) -> float | None:
+    """A probability such as 0.8, 0,8 or 80%; None for an empty cell."""
+    if text.strip().casefold() in EMPTY:
+        return None
+    try:
+        value = parse_number(text) / (100 if in_percent and "%" not in text else 1)
+    except PanelsmithError as error:
+        raise PanelsmithError(f"{where}: {error}") from None
+    if not 0 <= value <= 1:
+        raise PanelsmithError(
+            f"{where}: {text} is not a probability from 0 to 1. Write a percentage with its sign, "
+            "as in 80%."
+        )
+    return value
+
+
+def parse_outcome(text: str, where: str) -> bool | None:
+    """Whether a gene was detected; None if it was not measured."""
+    word = re.sub(r"(?<=^[01])[.,]0*$", "", text.strip().lstrip("'").casefold())
+    if word not in YES | NO | EMPTY:
+        raise PanelsmithError(
+            f"{where}: '{text}' does not say whether the gene was detected. Write yes or no, or "
+            "leave it empty if the gene was not measured."
+        )
+    return None if word in EMPTY else word in YES
+
+
+def typed_frame(typed: TypedTable) -> pd.DataFrame:
+    """The table to download."""
+    a = "q_a" if typed.a == "A" else f"q_a: {typed.a}"
+    b = "q_b" if typed.b == "B" else f"q_b: {typed.b}"
+    words = {True: "yes", False: "no", None: ""}
+    rows = [(row.gene, row.q_a, row.q_b, words[row.detected], row.spread) for row in typed.rows]
+    frame = pd.DataFrame(rows, columns=["gene", a, b, "detected", "range"])
+    return frame.astype({a: float, b: float, "range": float})
+
+
+def _check_percentages(cells: list[str], name: str) -> None:
+    """Excel stores 80% as 0.8, so small numbers under a heading with % could be either."""
+    bare = [parse_number(cell) for cell in cells if _is_number(cell) and "%" not in cell]
+    if bare and 0 < max(bare) <= 1:
+        raise PanelsmithError(
+            f"A heading of {name} says %, but no value under it is above 1, so {max(bare):g} could "
+            f"mean {max(bare):g}% or {max(bare):.0%}. Remove % from the heading, or add it to the "
+            "values."
+        )
+
+
+def _is_number(text: str) -> bool:
+    return bool(NUMBER.fullmatch("".join(text.split())))
+
+
+def _is_data(row: list[str]) -> bool:
+    """Types may be numbered, so a row of numbers is still a header if it has a known heading."""
+    named = any(_is_heading(cell, column) for cell in row for column in ("gene", "q_a", "q_b"))
+    return sum(map(_is_number, row)) >= 2 and not named
+
+
+def _is_heading(cell: str, column: str) -> bool:
+    words = re.sub(r"[\s_.]+", " ", cell.casefold()).strip()
+    return bool(re.fullmatch(rf"(?:{HEADINGS[column]})(?: ?%| ?\[%\])?", words))
+
+
+def _find_columns(headings: list[str], body: list[list[str]], name: str) -> dict[str, int]:
+    places: dict[str, int] = {}
+    for column in HEADINGS:
+        found = [place for place, cell in enumerate(headings) if _is_heading(cell, column)]
+        if len(found) > 1 and column in ("q_a", "q_b", "detected"):
+            twice = name_some(headings[place] for place in found)
+            raise PanelsmithError(f"{name} has more than one {column} column: {twice}. Keep one.")
+        places |= {column: found[0]} if found else {}
+    if ("q_a" in places) != ("q_b" in places):  # 'q B' beside 'q T' names a type, not a side.
+        places = {column: place for column, place in places.items() if column[:2] != "q_"}
+    columns = [[cell for cell in cells if cell] for cells in zip(*body, strict=True)]
+    free = [place for place, cells in enumerate(columns) if cells and place not in places.values()]
+    numeric = [k for k in free if 2 * sum(map(_is_number, columns[k])) >= len(columns[k])]
+    if "detected" not in places:
+        outcomes = [k for k in free if {cell.casefold() for cell in columns[k]} <= YES | NO | EMPTY]
+        if not outcomes:
+            raise PanelsmithError(f"{name} does not say which genes were detected. {LAYOUT}")
+        places["detected"] = outcomes[-1]
+    if "q_a" not in places:
+        row_numbers = [str(n) for n in range(len(body) + 1)]
+        counters = (row_numbers[:-1], row_numbers[1:]) if len(numeric) > 2 else ()
+        numeric = [k for k in numeric if k != places["detected"] and columns[k] not in counters]
+        if len(numeric) != 2:
+            raise PanelsmithError(
+                f"{name} needs one column of probabilities for each of two types, and seems to "
+                f"have {len(numeric)}. {LAYOUT}"
+            )
+        places["q_a"], places["q_b"] = numeric
+    if "gene" not in places and (texts := [k for k in free if k not in places.values()]):
+        places["gene"] = next((k for k in texts if not _is_number(columns[k][0])), texts[0])
+    return places
+
+
+def _type_name(heading: str) -> str:
+    """'NK' from 'q_a: NK', 'q (NK)', 'q_NK' or 'NK (%)'; nothing from 'q_a'."""
+    text = heading = PERCENT.sub("", heading.removeprefix("'")).strip()
+    text = re.sub(r"(?i)^q[\s_.]?(for |under )?[ab](\s*:\s*|\s*(?=\()|$)", "", text, count=1)
+    text = re.sub(r"^[qQ]([\s_.:]+(for |under )?|(?=\())", "", text) if text == heading else text
+    return text[1:-1] if re.fullmatch(r"\([^()]*\)", text) else text

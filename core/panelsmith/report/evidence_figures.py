@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from panelsmith.evidence.weighing import Weighing
+from panelsmith.evidence.decision import Weighing
 from panelsmith.report.style import (
     BLUE,
     GREY,

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from panelsmith.evidence.decision import Weighing
 from panelsmith.evidence.inspection import Inspection
 from panelsmith.evidence.qtable import QTable
-from panelsmith.evidence.weighing import Weighing
 from panelsmith.report.style import (
     BLUE,
     GREY,

@@ -2,34 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 import streamlit as st
 
 from panelsmith.app.widgets import bound, chart, lead, linked, notes, plain, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.evidence import sensitivity
-from panelsmith.evidence.alternatives import alternative_tables, simpler_rules
+from panelsmith.errors import PanelsmithError
+from panelsmith.evidence.decision import Weighing, call_of
 from panelsmith.evidence.inspection import Inspection
-from panelsmith.evidence.verdict import call_of
-from panelsmith.evidence.weighing import Weighing
+from panelsmith.evidence.qtable import plausible_totals, tornado, without_each_gene
+from panelsmith.evidence.what_if import alternative_tables, simpler_rules
 from panelsmith.reference.labels import label_columns
 from panelsmith.report.evidence_figures import sums_figure, tornado_figure, totals_figure
 from panelsmith.report.waterfall import MOST_BARS, waterfall_figure
 
 SIGNED = st.column_config.NumberColumn(format="%+.2f")
-SHARE_PATTERN = (
-    r"^\s*(0?[.,]\d+|0[.,]?|1([.,]0*)?|\d([.,]\d+)?[eE]-0?[1-9]\d?"
-    r"|(\d{1,2}([.,]\d+)?|100([.,]0*)?)\s*%)?\s*$"
-)
+REFUSED = "refused entry"
 
 
 def share_column(label: str, help: str) -> Any:
     """A column of probabilities. It is text, because a number column turns a typed 80 into 1."""
-    advice = f"{help} From 0 to 1, as 0.8, 0,8 or 80%; anything else is refused."
-    return st.column_config.TextColumn(
-        label, help=advice, validate=SHARE_PATTERN, alignment="right"
-    )
+    advice = f"{help} From 0 to 1, as 0.8, 0,8 or 80%."
+    return st.column_config.TextColumn(label, help=advice, alignment="right")
+
+
+def editor(frame: pd.DataFrame, store: Callable[[], None], **options: Any) -> None:
+    """A table to edit. Why an entry was refused is said right under it, where the user looks."""
+
+    def changed() -> None:
+        try:
+            store()
+        except PanelsmithError as error:
+            st.session_state[REFUSED] = f"Not changed. {error}"
+
+    st.data_editor(frame, on_change=changed, hide_index=True, row_height=30, **options)
+    with st.container():
+        if refusal := st.session_state.pop(REFUSED, None):
+            st.error(plain(refusal))
 
 
 def answer(weighing: Weighing) -> None:
@@ -74,8 +86,8 @@ def details(work: Workspace, weighing: Weighing) -> None:
 def sensitivity_tab(work: Workspace, weighing: Weighing) -> None:
     """The tornado, the spread over plausible tables, and the sum without each gene."""
     q_table = weighing.table
-    totals = sensitivity.plausible_totals(q_table)
-    st.markdown(plain(" ".join(sensitivity.sentences(q_table, totals))))
+    totals = plausible_totals(q_table)
+    st.markdown(plain(" ".join(weighing.sensitivity(totals))))
     left, right = st.columns(2, vertical_alignment="center")
     left.slider(
         "Range of a typed or edited q, ±",
@@ -95,7 +107,7 @@ def sensitivity_tab(work: Workspace, weighing: Weighing) -> None:
     left, right = st.columns(2)
     with left:
         chart(
-            tornado_figure(weighing, sensitivity.tornado(q_table)),
+            tornado_figure(weighing, tornado(q_table)),
             "tornado",
             "The plain sum as one q moves through its interval or range, widest swings first. The "
             "dotted line is the sum now; the grey band is undecided.",
@@ -106,7 +118,7 @@ def sensitivity_tab(work: Workspace, weighing: Weighing) -> None:
             "plausible totals",
             "The plain sum when every q is drawn at random from its interval or range.",
         )
-    without = sensitivity.without_each_gene(q_table).drop(columns="flips")
+    without = without_each_gene(q_table).drop(columns="flips")
     factor = weighing.factor or 1
     without["call"] = [call_of(factor * total, q_table.names) for total in without["total_without"]]
     table(

@@ -8,13 +8,11 @@ import streamlit as st
 from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.widgets import bound, linked
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import PanelsmithError
-from panelsmith.evidence.annotate import Annotation, annotate_file
-from panelsmith.evidence.chosen import fit_chosen, markers
-from panelsmith.evidence.model import DetectionModel, marker_columns
-from panelsmith.evidence.query import open_query, shared_markers
+from panelsmith.evidence.detection import open_query
+from panelsmith.evidence.fit import find_suspects, marker_columns
+from panelsmith.evidence.model import DetectionModel, annotate_chosen, fit_model, markers
+from panelsmith.evidence.run import Annotation
 from panelsmith.evidence.settings import InspectorSettings
-from panelsmith.evidence.suspects import find_suspects
 from panelsmith.genes.lists import parse_gene_list
 from panelsmith.io.dataset import Dataset
 from panelsmith.progress import Progress, part
@@ -40,7 +38,7 @@ def current_model(work: Workspace) -> tuple[DetectionModel, pd.DataFrame] | None
         return None
 
     def fit(progress: Progress) -> tuple[DetectionModel, pd.DataFrame]:
-        model = fit_chosen(reference, genes, settings, part(progress, 0, 0.7))
+        model = fit_model(reference, genes, settings, part(progress, 0, 0.7))
         return model, find_suspects(model, part(progress, 0.7, 1))
 
     return in_background(work, "Estimating q", (genes, _detection_key(settings)), fit)
@@ -55,14 +53,8 @@ def current_annotation(work: Workspace, source: Dataset) -> Annotation | None:
         return None
 
     def annotate(progress: Progress) -> Annotation:
-        query = open_query(source, reference)
-        genes = panel if options.markers == "panel" else shared_markers(reference, query)
-        genes = [gene for gene in genes if gene not in options.left_out]
-        if not genes:
-            raise PanelsmithError("Every marker is left out. Take some off that list.")
-        model = fit_chosen(reference, genes, settings, part(progress, 0, 0.15))
-        steps = part(progress, 0.15, 1)
-        return annotate_file(model, query, fit_efficiency=options.fit_efficiency, progress=steps)
+        genes = panel if options.markers == "panel" else None
+        return annotate_chosen(reference, genes, open_query(source, reference), settings, progress)
 
     key = (source, panel, options, _detection_key(settings))
     return in_background(work, "Annotating cells", key, annotate)

@@ -23,10 +23,15 @@ from panelsmith.app.views.q_editor import q_table_tab
 from panelsmith.app.widgets import action, bound, chart, linked, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError
-from panelsmith.evidence.inspection import Inspection, inspect_subject
+from panelsmith.evidence.fit import opening_cell, ranked
+from panelsmith.evidence.inspection import (
+    Inspection,
+    Subject,
+    find_row,
+    inspect_subject,
+    reference_subject,
+)
 from panelsmith.evidence.settings import Ranking
-from panelsmith.evidence.subject import Subject, find_row, reference_subject
-from panelsmith.evidence.suspects import opening_cell, ranked
 from panelsmith.io.dataset import Dataset
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import sample_per_type

@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.views.evidence import details, share_column
+from panelsmith.app.views.evidence import details, editor, share_column
 from panelsmith.app.views.evidence_jobs import marker_controls
 from panelsmith.app.views.typed_editor import replace_table
-from panelsmith.app.widgets import action, csv_button, notes, plain
+from panelsmith.app.widgets import csv_button, notes, plain
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evidence.inspection import Inspection
+from panelsmith.evidence.qtable import contributions
 from panelsmith.evidence.settings import InspectorSettings, with_entry
-from panelsmith.evidence.typed import as_typed
-from panelsmith.evidence.typed_file import parse_share
-from panelsmith.evidence.weigh import contributions
+from panelsmith.evidence.typed import as_typed, parse_share
 
 RESETS = "q editor resets"
 EDITABLE = ("use", "detected", "q_a", "q_b", "threshold")
@@ -53,13 +52,11 @@ def q_table_tab(work: Workspace, inspection: Inspection) -> None:
         if any(value in (None, "") for cells in changes.values() for value in cells.values()):
             st.session_state[RESETS] += 1  # An emptied cell shows its estimate again.
 
-    st.data_editor(
+    editor(
         shown,
+        store,
         key=key,
-        on_change=action(work, store),
-        hide_index=True,
         height=min(38 + 30 * len(shown), 310),
-        row_height=30,
         disabled=[column for column in shown if column not in EDITABLE],
         column_config=_columns(inspection),
     )
@@ -186,7 +183,7 @@ def _buttons(work: Workspace, inspection: Inspection) -> None:
         st.button(
             "Continue as a typed table",
             help="Copies these q-values to a table in which everything can be changed.",
-            on_click=lambda: replace_table(work, as_typed(inspection.table)),
+            on_click=lambda: replace_table(work, as_typed(inspection)),
         )
     if others:
         where = name_some((f"{kept.cell} ({' or '.join(kept.pair)})" for kept in others), 3)

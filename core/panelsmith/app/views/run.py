@@ -12,7 +12,7 @@ from panelsmith.app.views.inspector import PERCENT, look_at
 from panelsmith.app.widgets import bound, chart, csv_button, lead, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
-from panelsmith.evidence.annotate import OUTCOMES, Annotation, outcomes
+from panelsmith.evidence.run import OUTCOMES, Annotation, outcomes
 from panelsmith.report.evidence_figures import detection_figure, outcomes_figure
 
 MARKERS = {"panel": "The current panel", "shared": "Every gene of the file"}

@@ -11,10 +11,16 @@ import streamlit as st
 from panelsmith.app.views import evidence as evidence_view
 from panelsmith.app.widgets import action, csv_button, errors_shown, linked, notes, upload_once
 from panelsmith.app.workspace import Workspace
+from panelsmith.evidence.decision import Weighing
 from panelsmith.evidence.settings import TypedRow, TypedTable
-from panelsmith.evidence.typed import EXAMPLES, weigh_table, with_names
-from panelsmith.evidence.typed_file import parse_q_table, parse_share, typed_frame
-from panelsmith.evidence.weighing import Weighing
+from panelsmith.evidence.typed import (
+    EXAMPLES,
+    parse_q_table,
+    parse_share,
+    typed_frame,
+    weigh_table,
+    with_names,
+)
 
 VERSION, REPLACED = "typed editor version", "replaced typed table"
 OUTCOMES = {"yes": True, "no": False, "not measured": None}
@@ -96,13 +102,11 @@ def _editor(work: Workspace, typed: TypedTable, weighing: Weighing | None) -> No
         work.set("inspector.typed", _applied(typed, st.session_state[key]))
 
     config, share = st.column_config, evidence_view.share_column
-    st.data_editor(
+    evidence_view.editor(
         shown,
+        store,
         key=key,
-        on_change=action(work, store),
         num_rows="dynamic",
-        hide_index=True,
-        row_height=30,
         disabled=["role", "adds"],
         column_order=["gene", "q_a", "q_b", "detected", "spread", "role", "adds"],
         placeholder="",
@@ -140,6 +144,8 @@ def _with_cells(row: TypedRow, cells: dict[str, Any]) -> TypedRow:
         for column in SHARES
         if column in texts
     }
+    if fields:
+        fields["intervals"] = None
     if "detected" in texts:
         fields["detected"] = OUTCOMES.get(texts["detected"])
     return replace(row, gene=texts.get("gene", row.gene), **fields)

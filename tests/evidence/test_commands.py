@@ -3,7 +3,10 @@ from io import StringIO
 import pandas as pd
 import pytest
 
+import panelsmith as ps
 from panelsmith.cli import main
+from panelsmith.evidence.settings import Edits, InspectorSettings
+from panelsmith.project_file import project_json
 
 
 @pytest.fixture
@@ -53,3 +56,16 @@ def test_annotate_uses_the_genes_of_a_targeted_run(run, files, model):
         "inspect", files[0], "--genes", ",".join(model.genes), "--in", files[1], "--cell", "cell1"
     )
     assert row["contribution"].sum() == pytest.approx(table["log_lr"][0], abs=1e-3)
+
+
+def test_a_project_brings_its_genes_settings_and_edits(run, files, model):
+    reference, genes = ps.load_reference(files[0]), model.genes[::3]
+    edits = Edits("cell0", ("type0", "type2")).with_q("type2", "g3", 0.4)
+    study = ps.Study(genes=genes, inspector=InspectorSettings(threshold=1).with_edits(edits))
+    study = study.changed("inspector.second_file.left_out", ["g6"]).recorded(reference)
+    project = files[0].with_name("study.panelsmith.json")
+    project.write_bytes(project_json(study))
+    table = run("inspect", project, "--cell", "cell0")[0].set_index("gene")
+    assert list(table.index) == genes and set(table["threshold"]) == {1}
+    assert table.loc["g3", "q_b"] == 0.4
+    assert "7 markers" in run("annotate", project, files[1])[1]

@@ -9,11 +9,10 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.evidence.decision import NEITHER, UNDECIDED, Weighing, call_of
 from panelsmith.evidence.inspection import Inspection
 from panelsmith.evidence.qtable import QTable
 from panelsmith.evidence.rates import LIMIT, count_detections, fit_rates
-from panelsmith.evidence.verdict import NEITHER, UNDECIDED, call_of
-from panelsmith.evidence.weighing import Weighing
 from panelsmith.reference.labels import read_labels
 
 MOST_GROUPS, FEWEST_CELLS = 12, 5
@@ -112,7 +111,9 @@ def simpler_rules(weighing: Weighing) -> pd.DataFrame:
     """The verdicts of counting positive markers and of the hard veto, beside the weighed one."""
     table = weighing.table
     seen, genes = table.detected == 1, np.array(table.genes, dtype=object)
-    markers = [table.counted & (table.roles == role) for role in ("positive", "negative")]
+    markers = [
+        table.counted & table.marks & (table.roles == role) for role in ("positive", "negative")
+    ]
     counts = [int((own & seen).sum()) for own in markers]
     by_count = UNDECIDED if counts[0] == counts[1] else table.names[int(counts[1] > counts[0])]
     tallies = [f"{counts[k]} of {markers[k].sum()} for {table.names[k]}" for k in (0, 1)]

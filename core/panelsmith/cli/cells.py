@@ -1,0 +1,174 @@
+"""`weigh`, `inspect` and `annotate`: the evidence in a q-table, in one cell, and in a whole run."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from panelsmith.cli import options
+from panelsmith.cli.options import add_options, applied, given
+from panelsmith.cli.output import add_out_option, say, show_progress, write_table
+from panelsmith.errors import PanelsmithError
+from panelsmith.evidence.decision import Weighing
+from panelsmith.evidence.detection import open_query
+from panelsmith.evidence.fit import find_suspects, ranked
+from panelsmith.evidence.inspection import Inspection, inspect_named, reference_subject
+from panelsmith.evidence.model import annotate_chosen, fit_model, markers
+from panelsmith.evidence.qtable import tornado, without_each_gene
+from panelsmith.evidence.run import Annotation
+from panelsmith.evidence.settings import MOST_MARKERS, InspectorSettings, RunSettings
+from panelsmith.evidence.typed import (
+    EXAMPLES,
+    parse_outcome,
+    parse_share,
+    read_q_table,
+    weigh_table,
+)
+from panelsmith.evidence.what_if import alternative_tables, simpler_rules
+from panelsmith.genes.lists import GENES_HELP, genes_from
+from panelsmith.options import check_whole
+from panelsmith.reference.reference import Reference
+from panelsmith.reference.values import Values
+from panelsmith.selection.design import Design
+from panelsmith.study import Study
+
+VIEWS = ("genes", "tornado", "without", "tables", "rules")
+
+
+def _add_cells(parser: argparse.ArgumentParser) -> None:
+    options.add_reference_options(parser)
+    add_options(parser, Design, "panel", ["m"])
+    group = add_options(parser, InspectorSettings, "markers", ["threshold", "use_depth"])
+    group.add_argument("--genes", metavar="GENES", help=f"The markers: {GENES_HELP}.")
+    add = add_options(parser, RunSettings, "run").add_argument
+    add("--second-layer", help="Its table of values; else the best.")
+    add("--second-values", choices=get_args(Values), default="auto", help="What that holds.")
+
+
+def _add_weighing(parser: argparse.ArgumentParser, views: Sequence[str]) -> None:
+    group = add_options(parser, InspectorSettings, "evidence", ["prior", "spread", "efficiency"])
+    group.add_argument("--show", choices=views, default="genes", help="The table to print.")
+    add_out_option(parser)
+
+
+def _genes(args: argparse.Namespace, reference: Reference, study: Study) -> list[str]:
+    """The listed genes, or else the study's panel with the genes that were added to it."""
+    if args.genes is not None and given(args, Design):
+        raise PanelsmithError("--genes and -m both choose the markers. Give one of them.")
+    if args.genes is not None:
+        return genes_from(args.genes)
+    genes = markers(reference, study.panel(reference, show_progress).measured, study.inspector)
+    say(f"Markers: {', '.join(genes)}.")
+    return genes
+
+
+def _annotation(args: argparse.Namespace, reference: Reference, study: Study) -> Annotation:
+    settings, source = applied(args, study.inspector), options.open_input(args, args.query)
+    query = open_query(source, reference, args.second_values, args.second_layer)
+    targeted = len(query.genes) <= MOST_MARKERS
+    shared = settings.second_file.markers == "shared" if study.made_from else targeted
+    chosen = args.genes is not None or given(args, Design) or not shared
+    genes = _genes(args, reference, study) if chosen else None
+    return annotate_chosen(reference, genes, query, settings, show_progress)
+
+
+def _report(weighing: Weighing, settings: InspectorSettings, args: argparse.Namespace) -> None:
+    """Say the verdict and how well it holds, and write the table that was asked for."""
+    others = alternative_tables(
+        weighing, efficiency=settings.efficiency, group_column=settings.group_column
+    )
+    say(*weighing.sentences, *weighing.sensitivity(), *others.notes)
+    views = {
+        "genes": weighing.table.frame,
+        "tornado": lambda: tornado(weighing.table),
+        "without": lambda: without_each_gene(weighing.table),
+        "tables": others.totals,
+        "rules": lambda: simpler_rules(weighing),
+    }
+    if isinstance(weighing, Inspection):
+        views |= {"genes": weighing.frame, "types": lambda: weighing.ranking}
+    write_table(views[args.show](), args.out)
+
+
+def configure_weigh(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("table", nargs="?", type=Path, help="CSV or Excel, with gene, q_a, q_b and detected.")
+    add("--example", type=int, choices=range(1, len(EXAMPLES) + 1), help="A built-in table.")
+    _add_weighing(parser, VIEWS)
+
+
+def weigh(args: argparse.Namespace) -> None:
+    typed = read_q_table(args.table) if args.table else [*EXAMPLES.values()][args.example - 1]
+    settings = applied(args, InspectorSettings())
+    _report(weigh_table(typed, spread=settings.spread, prior=settings.prior), settings, args)
+
+
+def configure_inspect(parser: argparse.ArgumentParser) -> None:
+    _add_cells(parser)
+    add = add_options(parser, InspectorSettings, "a list of cells", ["ranking"]).add_argument
+    add("--top", type=int, default=20, help="How many. Default: %(default)s.")
+    about = ["cell", "a", "b", "switched_off", "group_column"]
+    add = add_options(parser, InspectorSettings, "one cell", about).add_argument
+    add("--set-q", action="append", nargs=3, metavar=("TYPE", "GENE", "Q"), help="Repeatable.")
+    add("--set-detected", action="append", nargs=2, metavar=("GENE", "YES|NO"), help="Repeatable.")
+    add("--in", dest="query", type=Path, metavar="FILE", help="The cell is in this run.")
+    _add_weighing(parser, (*VIEWS, "types"))
+
+
+def inspect(args: argparse.Namespace) -> None:
+    typed = given(args, InspectorSettings)
+    for_one = typed.keys() - {"ranking", "threshold", "use_depth"}
+    asked = for_one or args.set_q or args.set_detected or args.query or args.show != "genes"
+    if "cell" not in typed and asked:
+        raise PanelsmithError("These options are about one cell. Name it with --cell.")
+    if "cell" in typed and "ranking" in typed:
+        raise PanelsmithError("--list lists cells and --cell weighs one. Give one of them.")
+    if not args.query and (given(args, RunSettings) or args.second_layer):
+        raise PanelsmithError("These options are about a run. Name it with --in.")
+    check_whole("--top", args.top, 1)
+    reference, study = options.open_study(args)
+    settings = applied(args, study.inspector)
+    if args.query:
+        subject = _annotation(args, reference, study).subject(typed["cell"])
+    else:
+        model = fit_model(reference, _genes(args, reference, study), settings, show_progress)
+        if "cell" not in typed:
+            suspects = find_suspects(model, show_progress)
+            return write_table(ranked(suspects, settings.ranking, args.top), args.out)
+        subject = reference_subject(model, typed["cell"])
+    q = {(name, gene): parse_share(text, "--set-q") for name, gene, text in args.set_q or []}
+    seen = {gene: parse_outcome(text, "--set-detected") for gene, text in args.set_detected or []}
+    inspection = inspect_named(
+        subject,
+        typed.get("a"),
+        typed.get("b"),
+        prior=settings.prior if "prior" in typed else None,
+        q=q,
+        detected={gene: value for gene, value in seen.items() if value is not None},
+        off=[*typed.get("switched_off", ()), *(gene for gene in seen if seen[gene] is None)],
+        spread=settings.spread if "spread" in typed else None,
+        settings=study.inspector,
+    )
+    say(f"{inspection.description}. A is {inspection.table.a}, and B is {inspection.table.b}.")
+    _report(inspection, settings, args)
+
+
+def configure_annotate(parser: argparse.ArgumentParser) -> None:
+    _add_cells(parser)
+    parser.add_argument("query", type=Path, metavar="RUN", help="The cells to name.")
+    add_out_option(parser)
+
+
+def annotate(args: argparse.Namespace) -> None:
+    annotation = _annotation(args, *options.open_study(args))
+    say(annotation.headline, *annotation.notes, *annotation.warnings)
+    write_table(annotation.table.reset_index(), args.out)
+
+
+COMMANDS = {
+    "weigh": (configure_weigh, weigh),
+    "inspect": (configure_inspect, inspect),
+    "annotate": (configure_annotate, annotate),
+}

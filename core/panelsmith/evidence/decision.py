@@ -1,0 +1,199 @@
+"""From a q-table to a verdict, and the sentences that state it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from panelsmith.errors import name_some
+from panelsmith.evidence.qtable import (
+    QTable,
+    flip_share,
+    plausible_totals,
+    posterior,
+    smallest_reversal,
+    tornado,
+    without_each_gene,
+)
+
+UNDECIDED, NEITHER = "undecided", "neither"
+SURE_ENOUGH = 0.9
+DECISIVE = float(logit(SURE_ENOUGH))
+FEW_CELLS = 10
+UNCALIBRATED = (
+    "A typed table has no calibration. The verdict rests on the plain sum, which is too sure of "
+    "itself when markers rise and fall together."
+)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`call` is a candidate's name, "undecided" or "neither". `doubts` make a name tentative."""
+
+    call: str
+    sentence: str
+    decided: bool = False
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def tentative(self) -> bool:
+        return bool(self.doubts)
+
+    @property
+    def short(self) -> str:
+        return f"{self.call} (tentative)" if self.tentative else self.call
+
+
+def call_of(log_lr: float, names: tuple[str, str]) -> str:
+    """The candidate that a calibrated sum decides for, if any."""
+    return names[int(log_lr < 0)] if abs(log_lr) >= DECISIVE else UNDECIDED
+
+
+def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decision:
+    """The verdict if the cell is one of the two. It rests on `factor` times the plain sum."""
+    winner, loser = table.names[table.favoured], table.names[1 - table.favoured]
+    strength = factor * abs(table.log_lr)
+    if strength < DECISIVE:
+        lean = f"lean only {odds(strength)} to {winner} over {loser}"
+        if strength < np.log(1.05):
+            lean = f"fit {table.a} and {table.b} about equally"
+        return Decision(UNDECIDED, f"Undecided: the markers {lean}.")
+    doubts = (*_weak_points(table, abs(table.log_lr) - DECISIVE / factor), *doubts)
+    against = np.argsort(-np.abs(table.contributions), kind="stable")
+    genes = [table.genes[gene] for gene in against[table.contradicts[against]]]
+    despite = f", despite {name_some(genes, 3)}" if genes else ""
+    call = f"It is {winner}{' (tentative)' if doubts else ''}"
+    sentence = f"{call}: the markers favour that {odds(strength)} over {loser}{despite}."
+    return Decision(winner, sentence, True, doubts)
+
+
+def _weak_points(table: QTable, margin: float) -> list[str]:
+    """What alone takes more than `margin` off the favoured candidate's lead."""
+    toward = 1 - 2 * table.favoured
+    doubts = []
+    support = toward * table.contributions
+    if vital := [table.genes[gene] for gene in np.argsort(-support) if support[gene] > margin]:
+        without = vital[0] if len(vital) == 1 else f"any one of {name_some(vital, 4)}"
+        doubts.append(f"It hangs on a single gene: without {without}, it no longer holds.")
+    swings = tornado(table)
+    worst = (toward * swings[["total_at_low", "total_at_high"]]).min(axis=1)
+    if abs(table.log_lr) - worst.min() > margin:
+        row = swings.loc[worst.idxmin()]
+        doubts.append(
+            f"It hangs on an uncertain q: that of {row['gene']} under {row['type']} may be "
+            f"anywhere from {row['low']:.2g} to {row['high']:.2g}, and at one end "
+            "the verdict no longer holds."
+        )
+    return doubts
+
+
+def times(log_ratio: float) -> str:
+    """A ratio of at least 1, with no more digits than it deserves."""
+    if log_ratio >= np.log(1e6):
+        return "over a million"
+    ratio = float(np.exp(log_ratio))
+    return f"{ratio:.3g}" if ratio < 100 else f"{float(f'{ratio:.2g}'):,.0f}"
+
+
+def odds(log_ratio: float) -> str:
+    """'12.4 to 1'."""
+    return f"{times(log_ratio)} to 1"
+
+
+def percent(chance: float) -> str:
+    """A probability that never reads as certain."""
+    if not 0.001 <= chance <= 0.999:
+        return "over 99.9%" if chance > 0.5 else "under 0.1%"
+    return f"{chance:.0%}" if 0.05 <= chance <= 0.95 else f"{chance:.1%}"
+
+
+@dataclass(frozen=True, eq=False)
+class Weighing:
+    """`factor` calibrates the plain sum; a typed table has none. `prior` is the chance of A."""
+
+    table: QTable
+    verdict: Decision
+    factor: float | None
+    prior: float | None
+    notes: tuple[str, ...]
+
+    @property
+    def log_lr(self) -> float:
+        """The plain sum."""
+        return self.table.log_lr
+
+    @property
+    def calibrated_log_lr(self) -> float:
+        """What the verdict rests on."""
+        return (self.factor or 1) * self.log_lr
+
+    @property
+    def least_decisive_sum(self) -> float:
+        """The plain sum below which the verdict is undecided."""
+        return DECISIVE / (self.factor or 1)
+
+    @property
+    def probability(self) -> float | None:
+        """The chance of A given the prior, if the cell is A or B."""
+        return None if self.prior is None else posterior(self.calibrated_log_lr, self.prior)
+
+    @property
+    def meaning(self) -> str:
+        """What the plain ratio means, and what it does not."""
+        winner, loser = self.table.names[:: 1 - 2 * self.table.favoured]
+        return (
+            f"If genes were independent, this pattern would be {times(abs(self.log_lr))} times as "
+            f"likely in {winner} as in {loser}; that is not the chance that the cell is {winner}, "
+            "and both candidates may be wrong."
+        )
+
+    @property
+    def calibration_sentence(self) -> str:
+        if self.factor is None:
+            return f"The plain sum is {self.log_lr:+.2f}. {UNCALIBRATED}"
+        return (
+            f"The verdict rests on a calibrated sum of {self.calibrated_log_lr:+.2f}: left-out "
+            f"cells show that {self.factor:.0%} of the plain {self.log_lr:+.2f} can be trusted."
+        )
+
+    @property
+    def prior_sentence(self) -> str:
+        """Empty without a prior."""
+        if self.prior is None or self.probability is None:
+            return ""
+        doubt = ", which the verdict doubts" if self.verdict.call == NEITHER else ""
+        return (
+            f"With a prior of {self.prior * 100:.3g}%, the chance of {self.table.a} is "
+            f"{percent(self.probability)}, if the cell is one of the two{doubt}."
+        )
+
+    @property
+    def sentences(self) -> list[str]:
+        """The verdict first, then everything that qualifies it."""
+        told = [self.meaning, self.calibration_sentence, self.prior_sentence, *self.notes]
+        return [self.verdict.sentence, *self.verdict.doubts, *filter(None, told)]
+
+    def sensitivity(self, totals: np.ndarray | None = None) -> list[str]:
+        """How well the sum holds: over plausible tables, without one gene, with one q changed."""
+        totals = plausible_totals(self.table) if totals is None else totals
+        share, (low, high) = flip_share(self.table, totals), np.quantile(totals, [0.025, 0.975])
+        without, edge = without_each_gene(self.table), self.least_decisive_sum
+        undecided = (without["total_without"].abs() < edge) & (abs(self.log_lr) >= edge)
+        effects = {
+            "makes it lean the other way": without["gene"][without["flips"]],
+            "makes it undecided": without["gene"][undecided & ~without["flips"]],
+        }
+        alone = [
+            f"Leaving out {'any one of ' * (len(genes) > 1)}{name_some(genes, 4)} {effect}."
+            for effect, genes in effects.items()
+            if len(genes)
+        ]
+        reversal = smallest_reversal(self.table)
+        return [
+            f"The sum changes sign in {f'{share:.1%}' if share else 'none'} of {len(totals):,} "
+            f"plausible tables; 95% of them give {low:+.1f} to {high:+.1f}.",
+            *(alone or ["It leans the same way without any one gene."]),
+            reversal.sentence if reversal else "No single q can make it lean the other way.",
+        ]
