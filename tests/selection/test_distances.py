@@ -7,7 +7,8 @@ import pytest
 from scipy import sparse, stats
 
 import panelsmith as ps
-from panelsmith.selection import contrasts, greedy
+from panelsmith.selection import contrasts
+from panelsmith.selection import distances as search
 from panelsmith.selection.contrasts import (
     Moments,
     Pairs,
@@ -16,8 +17,8 @@ from panelsmith.selection.contrasts import (
     thinned_moments,
     thinned_values,
 )
-from panelsmith.selection.distances import FAR_TAIL, Confusion, Distances, Exchanges
-from panelsmith.selection.greedy import Allowance, grow, polish
+from panelsmith.selection.distances import FAR_TAIL, Confusion, Distances, Exchanges, grow, polish
+from panelsmith.selection.fill import Allowance
 from simulate import log_normalised, simulate_counts
 
 PAIRS = Pairs.of(1 - np.eye(5))
@@ -83,7 +84,7 @@ def test_growth_takes_the_best_gene_at_every_step(seed):
 def test_shortlists_cost_little(monkeypatch):
     distances = random_distances(2, genes=300)
     exact = list(grow(distances, LOSS, 20))
-    monkeypatch.setattr(greedy, "STEP_WORK", 0)
+    monkeypatch.setattr(search, "STEP_WORK", 0)
     quick = list(grow(distances, LOSS, 20))
     assert len(set(quick)) == 20
     assert LOSS(mahalanobis(distances, quick)) < 1.2 * LOSS(mahalanobis(distances, exact))
@@ -91,7 +92,7 @@ def test_shortlists_cost_little(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_polishing_leaves_no_better_single_swap(seed, monkeypatch):
-    monkeypatch.setattr(greedy, "SWAP_PASSES", 20)
+    monkeypatch.setattr(search, "SWAP_PASSES", 20)
     distances = random_distances(seed)
     panel = list(polish(distances, LOSS, np.arange(4)))
     swaps = [list({*panel} - {out} | {new}) for out in panel for new in {*range(14)} - {*panel}]

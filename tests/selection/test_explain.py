@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.selection.alternatives import best_additions, find_replacements
+from panelsmith import base_gain, best_additions, explain_panel, find_replacements, gene_pairs
 from panelsmith.selection.contrasts import Pairs, signal_of
 from panelsmith.selection.distances import Confusion, Distances
-from panelsmith.selection.explain import OBSERVED_STEEPNESS, base_gain, explain_panel, gene_pairs
+from panelsmith.selection.explain import OBSERVED_STEEPNESS
 from simulate import simulate_counts
 
 MARKERS = ["g0", "g3", "g6", "g9"]

@@ -7,19 +7,17 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.progress import Cancelled
-from panelsmith.selection.design import AssayLimits, Budget
-from panelsmith.selection.explain import base_gain
+from panelsmith.selection.design import Assay, AssayLimits, Budget
 from panelsmith.selection.problem import pose_problem, usable_genes
 from panelsmith.selection.refined import followed_pairs, refined
 from simulate import simulate_counts
 
 
 @dataclass(frozen=True)
-class Crowded:
+class Crowded(Assay):
     """An assay with a budget and no other rule."""
 
     max_load: float
-    modality = "rna"
 
     def limits(self, reference):
         budget = Budget(reference.summary.per_10k, self.max_load)
@@ -146,6 +144,7 @@ def test_every_usable_gene_or_none(counts):
     assert ps.select_panel(reference, m=2, require=["g50", "g0"]).genes == ["g0", "g50"]
 
 
+@pytest.mark.slow
 def test_a_thousand_genes(pbmc):
     assert len({*ps.select_panel(pbmc, m=1000).genes}) == 1000
 
@@ -153,7 +152,7 @@ def test_a_thousand_genes(pbmc):
 def test_pbmc_panel_holds_known_markers_and_grows_better(pbmc):
     small, large = (ps.select_panel(pbmc, m=m) for m in (10, 25))
     assert {"NKG7", "CCL5", "FCGR3A", "CD79A", "LYZ"} <= {*large.genes}
-    assert base_gain(pbmc, large)["confused"].max() < base_gain(pbmc, small)["confused"].max()
+    assert ps.base_gain(pbmc, large)["confused"].max() < ps.base_gain(pbmc, small)["confused"].max()
 
 
 @pytest.mark.parametrize("share", [0.5, 0.1, 0.01])

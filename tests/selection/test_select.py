@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 import panelsmith as ps
-from panelsmith.selection.problem import pair_weights
+from panelsmith.selection.panel import separation_sentence
 from panelsmith.selection.top_de import welch_scores
 from simulate import log_normalised, simulate_counts
 
@@ -101,12 +101,13 @@ def test_a_hierarchy_weighs_pairs_across_lineages(counts):
     counts.obs["lineage"] = np.where(counts.obs["cell_type"].isin(["type0", "type1"]), "a", "b")
     counts.obs["batch"] = np.arange(counts.n_obs) % 2
     reference = ps.load_reference(counts, "cell_type")
-    weights = pair_weights(
-        reference, ps.Priorities(hierarchy="lineage", ignore=[("type2", "type3")])
-    )
+    priorities = ps.Priorities(hierarchy="lineage", ignore=[("type2", "type3")])
+    weights = ps.select_panel(reference, m=2, priorities=priorities).weights.to_numpy()
+    baseline = ps.select_panel(reference, m=2, priorities=priorities, method="top-de")
+    assert (baseline.weights.to_numpy() == (weights > 0)).all()
     assert weights.tolist() == [[0, 1, 10, 10], [1, 0, 10, 10], [10, 10, 0, 0], [10, 10, 0, 0]]
     with pytest.raises(ps.PanelsmithError, match="does not sort the types into lineages"):
-        pair_weights(reference, ps.Priorities(hierarchy="batch"))
+        ps.select_panel(reference, priorities=ps.Priorities(hierarchy="batch"))
 
 
 def test_pairs_from_an_iterator_are_not_lost():
@@ -157,6 +158,76 @@ def test_a_required_gene_that_the_assay_cannot_use_is_named(pbmc):
     assert "Required, although the assay's rules would leave them out: LYZ." in panel.notes
 
 
+def test_the_headline_leaves_out_pairs_that_need_not_be_told_apart(pbmc):
+    assert "CD4 T against CD8 T" in separation_sentence(ps.select_panel(pbmc))
+    priorities = ps.Priorities(ignore=[("CD4 T", "CD8 T")])
+    sentence = separation_sentence(ps.select_panel(pbmc, priorities=priorities))
+    assert "of 27 pairs that matter" in sentence
+    assert "CD4 T against CD8 T" not in sentence
+
+
+def test_only_a_gene_that_is_off_elsewhere_marks_a_type(pbmc, pancreas):
+    shifted = ["EIF1", "RPS19", "CD74", "MALAT1", "FTL", "B2M"]
+    marks = ps.select_panel(pbmc, m=8, require=[*shifted, "CD79A", "CD3D"]).table["marks"]
+    assert set(marks[shifted]) == {""}
+    assert marks["CD79A"] == "B"
+    assert set(marks["CD3D"].split(" and ")) == {"CD4 T", "CD8 T"}
+    assert ps.select_panel(pancreas, m=1, require="INS").table["marks"]["INS"] == "beta"
+
+
+def test_marks_are_never_cut_short():
+    data = simulate_counts(14, cells=20)
+    counts = data.X.toarray()
+    counts[:, -1] = np.repeat([30] * 6 + [0] * 8, 20)
+    data.X = counts
+    assert ps.select_panel(data, m=1, require="g79").table["marks"]["g79"].count("type") == 6
+
+
+def test_a_panel_claims_only_the_priorities_that_had_an_effect(counts):
+    reference = ps.load_reference(counts, drop="type3")
+    wished = ps.Priorities(types={"type0": 2, "type3": 5})
+    assert ps.select_panel(reference, m=2, priorities=wished).priorities.types == {"type0": 2}
+    assert not ps.select_panel(reference, m=2, priorities=wished, method="top-de").priorities.types
+
+
+def test_excluded_genes_are_recorded_as_matched(counts):
+    assert ps.select_panel(counts, m=2, exclude=["G1", "unknown"]).excluded == ["g1"]
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        ps.Design(m=2, require=["g5", "g6", "g7"]),
+        ps.Design(m=500, exclude=["g70"], require=["g70", "unknown"]),
+        ps.Design(m=3, choose_from=["g1"], assay=ps.Fish(max_load=1e-3)),
+    ],
+)
+def test_saved_genes_open_whatever_the_rules_say_now(counts, design):
+    reference = ps.load_reference(counts)
+    panel = ps.Study(design=design, genes=["g70", "EGFP", "g0"]).panel(reference)
+    assert (panel.genes, panel.absent, panel.saved) == (["g70", "EGFP", "g0"], ["EGFP"], True)
+    assert len(ps.explain_panel(reference, panel)) == 3
+    assert "g70" not in set(ps.find_replacements(reference, panel)["replacement"])
+
+
+def test_kept_genes_are_not_required_genes(counts):
+    reference = ps.load_reference(counts)
+    panel = ps.select_panel(reference, m=5, require=["g50", "EGFP"], keep_absent=True)
+    new = ps.replace_genes(reference, panel, panel.genes[0])
+    assert set(new.table.index[new.table["required"]]) == set(new.design.require) == {"g50", "EGFP"}
+    assert set(panel.genes) - set(new.genes) == {panel.genes[0]}
+    last = ps.replace_genes(reference, new, ["g50", "EGFP"])
+    assert (len(last.genes), last.design.require) == (5, ())
+
+
+def test_a_saved_panel_keeps_its_size_when_a_gene_is_replaced(counts):
+    reference = ps.load_reference(counts)
+    saved = ps.Study(genes=["g70", "EGFP", "g0"]).panel(reference)
+    new = ps.replace_genes(reference, saved, "g70")
+    assert len(new.genes) == 3
+    assert {"EGFP", "g0"} < set(new.genes)
+
+
 ALL_PAIRS = [(f"type{i}", f"type{j}") for i in range(4) for j in range(i)]
 
 
@@ -164,14 +235,14 @@ ALL_PAIRS = [(f"type{i}", f"type{j}") for i in range(4) for j in range(i)]
     ("options", "message"),
     [
         ({"m": 81}, "only 80 genes can be used"),
-        ({"m": 0}, "m must be a whole number"),
+        ({"m": 0}, "m must be greater"),
         ({"m": 2.5}, "m must be a whole number"),
-        ({"c": 0}, "c must be a positive number"),
-        ({"c": float("nan")}, "c must be a positive number"),
-        ({"method": "best"}, "method must be one of"),
+        ({"c": 0}, "c must be greater than 0"),
+        ({"c": float("nan")}, "c must be a finite"),
+        ({"method": "best"}, "method must be .refined"),
         ({"assay": "fish"}, "assay must be Fish"),
         ({"assay": ps.Fish}, "assay must be Fish"),
-        ({"priorities": {"type0": 2}}, "priorities must be Priorities"),
+        ({"priorities": {"type0": 2}}, "priorities|no option type0"),
         ({"require": ["g1"], "exclude": ["G1"]}, "Both required and excluded: g1"),
         ({"m": 1, "require": ["g1", "g2"]}, "2 genes are required, but m is 1"),
         ({"require": ["tdTomato"]}, "not in the reference: tdTomato"),

@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 import panelsmith as ps
 from panelsmith.progress import Cancelled
 from panelsmith.selection import sepsolve_ilp
-from panelsmith.selection.program import paper_candidates
+from panelsmith.selection.sepsolve import paper_candidates
 from simulate import log_normalised, simulate_counts
 
 
@@ -156,6 +156,7 @@ def test_a_time_out_is_an_error_and_not_a_panel(counts, method):
         ps.select_panel(counts, m=5, method=method, time_limit=1e-9)
 
 
+@pytest.mark.slow
 def test_variable_genes_are_scanpys(pbmc):
     import scanpy as sc
 
@@ -187,3 +188,17 @@ def test_agrees_with_the_authors_package(shared):
             panel = ps.select_panel(reference, m=case.m, c=case.c, method="sepsolve")
             assert panel.objective == pytest.approx(case.objective, abs=1e-6)
             assert case.genes is None or sorted(panel.genes) == sorted(case.genes)
+
+
+def test_a_solver_that_fails_is_not_said_to_have_run_out_of_time(monkeypatch):
+    load = sepsolve_ilp._load
+
+    def hobbled(*arguments):
+        highs = load(*arguments)
+        highs.setOptionValue("mip_max_nodes", 0)
+        return highs
+
+    monkeypatch.setattr(sepsolve_ilp, "_load", hobbled)
+    panel = ps.select_panel(simulate_counts(5, fold=3), m=4, c=1, method="sepsolve-ilp")
+    assert "ended early" in panel.notes[0]
+    assert "time limit" not in panel.notes[0]

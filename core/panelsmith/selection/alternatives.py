@@ -15,7 +15,7 @@ from panelsmith.selection.contrasts import Pairs, screen, signal_of
 from panelsmith.selection.distances import Confusion, Distances
 from panelsmith.selection.explain import OBSERVED_STEEPNESS, Contributions
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.problem import Problem, pose_problem
+from panelsmith.selection.problem import Problem, resolve
 
 TRIED = 1000
 TRIED_FOR_A_PAIR = 300
@@ -35,7 +35,7 @@ def find_replacements(
     entries = panel.genes if genes is None else as_names(genes)
     known = [*panel.base, *panel.genes]
     wanted = dict.fromkeys(find_member(entry, known, reference.genes) for entry in entries)
-    problem = pose_problem(reference, panel.design)
+    problem = resolve(reference, panel.design)
     outsiders = _worth_trying(problem, panel, max(TRIED, count))
     given, names = Contributions.of(reference, panel, outsiders), reference.genes.names
     rows = []
@@ -63,7 +63,7 @@ def best_additions(
     codes = np.array([reference.type_code(name) for name in pair])
     if len(codes) != 2 or codes[0] == codes[1]:
         raise PanelsmithError(f"A pair needs two different types; got {pair!r}.")
-    problem, pairs = pose_problem(reference, panel.design), Pairs(codes[:1], codes[1:], np.ones(1))
+    problem, pairs = resolve(reference, panel.design), Pairs(codes[:1], codes[1:], np.ones(1))
     outsiders = _outsiders(problem, panel)
     outsiders = outsiders[_fits(problem, panel, outsiders)]
     signal = signal_of(reference)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import AfterValidator, PlainSerializer, PlainValidator, TypeAdapter
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.genes.lists import genes_from
@@ -20,6 +20,10 @@ Method = Literal["refined", "sepsolve", "sepsolve-ilp", "top-de"]
 GENES = CommandLine(words="GENES", parse=genes_from)
 
 
+def _as_tuple(rows: object) -> object:
+    return tuple(rows) if isinstance(rows, Iterable) else rows
+
+
 @options
 class Priorities:
     """Which distinctions matter. An ordinary pair of types weighs 1."""
@@ -29,10 +33,10 @@ class Priorities:
         "Types that matter more than the usual 1, in every pair that they are in.",
         CommandLine("--weigh-type", ("TYPE", "WEIGHT")),
     )
-    pairs: Annotated[Sequence[tuple[str, str, float]], AfterValidator(tuple)] = option(
+    pairs: Annotated[Sequence[tuple[str, str, float]], BeforeValidator(_as_tuple)] = option(
         (), "Pairs that matter more.", CommandLine("--weigh-pair", ("TYPE", "TYPE", "WEIGHT"))
     )
-    ignore: Annotated[Sequence[tuple[str, str]], AfterValidator(tuple)] = option(
+    ignore: Annotated[Sequence[tuple[str, str]], BeforeValidator(_as_tuple)] = option(
         (), "Pairs that need not be told apart.", CommandLine("--ignore-pair", ("TYPE", "TYPE"))
     )
     hierarchy: str | None = option(
@@ -87,6 +91,10 @@ class Assay(ABC):
     @abstractmethod
     def limits(self, reference: Reference) -> AssayLimits:
         """The genes that may be chosen from this reference, and any budget."""
+
+    def check(self, reference: Reference, panel: Any) -> Any:
+        """The checklist of a `Panel` before it is ordered; None if this assay has no order."""
+        return None
 
     def describe(self, reference: Reference) -> list[str]:
         """The limits in force, as sentences of a methods paragraph."""

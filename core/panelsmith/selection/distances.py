@@ -1,7 +1,8 @@
-"""Mahalanobis distances between types as genes join and leave a panel, and the loss on them."""
+"""Distances between types as genes join and leave a panel, and the search that widens them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,10 +10,17 @@ import numpy as np
 from scipy import sparse
 
 from panelsmith.selection.contrasts import Pairs, Signal
+from panelsmith.selection.fill import Allowance
 
 NOISE_FLOOR = 0.1
 """Added to every variance, so that a gene that is barely expressed cannot look precise."""
 FAR_TAIL = 1e-5
+STEP_WORK = 300_000
+"""Pairs times genes on a shortlist, at most."""
+SHORTEST_LIST = 64
+LATE_STEP = 64
+"""From here on one gene changes little, and short lists do."""
+SWAP_PASSES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,3 +136,81 @@ class Confusion:
     def __call__(self, squared: np.ndarray) -> np.ndarray:
         """The loss for each column of squared distances, which has a row for each pair."""
         return self._shares @ np.log1p(self._by_type @ self.errors(squared), dtype=np.float64)
+
+
+def grow(
+    distances: Distances,
+    loss: Confusion,
+    count: int,
+    *,
+    taken: np.ndarray | None = None,
+    allowance: Allowance | None = None,
+) -> Iterator[int]:
+    """Yield `count` genes, each the one that lowers the loss most. Ties go to the earlier gene.
+
+    `taken` genes are already in the panel. After the first steps, all genes are scored only now
+    and then, and the steps between choose among those that were best.
+    """
+    everything = np.arange(len(distances))
+    free = np.ones(len(distances), dtype=bool)
+    if taken is not None:
+        distances, free[taken] = distances.given(taken), False
+
+    def worth(state: Distances, genes: np.ndarray) -> np.ndarray:
+        gains = loss(state.squared) - loss(state.with_each())
+        gains = allowance.worth(genes, gains) if allowance else gains
+        return np.where(free[genes], gains, -np.inf)
+
+    done = 0
+    while done < count:
+        steps = min(1 + done // 4, SHORTEST_LIST // 4, count - done)
+        size = min(_shortlist_size(distances), SHORTEST_LIST * (steps if done < LATE_STEP else 4))
+        scores = worth(distances, everything)
+        shortlist = np.sort(np.argsort(-scores, kind="stable")[:size])
+        state, scores, batch = distances.take(shortlist), scores[shortlist], []
+        while True:
+            best = int(scores.argmax())
+            gene = int(shortlist[best])
+            free[gene] = False
+            batch.append(gene)
+            if allowance:
+                allowance.spend(gene)
+            yield gene
+            if len(batch) == steps:
+                break
+            state = state.given(np.array([best]))
+            scores = worth(state, shortlist)
+            if scores.max() == -np.inf:
+                break
+        done += len(batch)
+        distances = distances.given(np.array(batch))
+
+
+def polish(
+    distances: Distances, loss: Confusion, chosen: np.ndarray, allowance: Allowance | None = None
+) -> np.ndarray:
+    """Swap each chosen gene in turn for the one that does best in its place."""
+    losses = loss(distances.given(chosen).with_each())
+    pool = np.union1d(chosen, np.argsort(losses, kind="stable")[: _shortlist_size(distances)])
+    distances, members = distances.take(pool), np.searchsorted(pool, chosen)
+    exchanges = Exchanges(distances, members)
+    for _ in range(SWAP_PASSES):
+        before = members.copy()
+        for place, leaving in enumerate(before):
+            losses = loss(exchanges.replacing(place))
+            staying = losses[leaving]
+            losses[members] = np.inf
+            if allowance:
+                losses[~allowance.may_replace(pool[leaving], pool)] = np.inf
+            if losses.min() < staying * (1 - 1e-5):
+                members[place] = losses.argmin()
+                exchanges = Exchanges(distances, members)
+                if allowance:
+                    allowance.exchange(pool[leaving], pool[members[place]])
+        if (members == before).all():
+            break
+    return pool[members]
+
+
+def _shortlist_size(distances: Distances) -> int:
+    return max(SHORTEST_LIST, STEP_WORK // len(distances.squared))

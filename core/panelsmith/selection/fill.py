@@ -1,4 +1,4 @@
-"""Fill a panel in order of preference without breaking the load budget."""
+"""Fill a panel without breaking the load budget."""
 
 from __future__ import annotations
 
@@ -8,26 +8,59 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.selection.problem import Problem
 
 SEARCH_SECONDS = 5.0
+INFEASIBLE = 2
+
+
+class Allowance:
+    """What is left of a load budget while slots are being filled.
+
+    `room` is each type's load to spend and `load` is types by genes. The `reserve` holds one dim
+    gene for each open slot, dimmest first, so that the panel can always be completed. The higher
+    the `thrift`, the more a gene's load counts against it; at 0 the best gene that fits is taken.
+    """
+
+    def __init__(
+        self, load: np.ndarray, room: np.ndarray, reserve: np.ndarray, thrift: float
+    ) -> None:
+        self._load, self._reserve, self._thrift = load, list(reserve), thrift
+        self._spare = room - load[:, reserve].sum(axis=1)
+
+    def fits(self, genes: np.ndarray) -> np.ndarray:
+        """Whether the panel could still be completed with each of these genes in it."""
+        return self.may_replace(self._reserve[-1], genes) | np.isin(genes, self._reserve)
+
+    def worth(self, genes: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """Gain for the slot and load spent, or minus infinity where a gene does not fit."""
+        load, room = self._load[:, genes], self._spare + self._load[:, self._reserve[-1]]
+        fair_shares = len(self._reserve) * (load / np.maximum(room, 1e-9)[:, None]).max(axis=0)
+        return np.where(self.fits(genes), gains / (1 + self._thrift * fair_shares), -np.inf)
+
+    def spend(self, gene: int) -> None:
+        released = gene if gene in self._reserve else self._reserve[-1]
+        self._reserve.remove(released)
+        self.exchange(released, gene)
+
+    def may_replace(self, leaving: int, genes: np.ndarray) -> np.ndarray:
+        room = self._spare + self._load[:, leaving]
+        return (self._load[:, genes] <= room[:, None]).all(axis=0) & ~np.isin(genes, self._reserve)
+
+    def exchange(self, leaving: int, joining: int) -> None:
+        self._spare = self._spare + self._load[:, leaving] - self._load[:, joining]
 
 
 def fill_slots(problem: Problem, preferred: np.ndarray) -> np.ndarray:
     """The first columns of `preferred` that fit, always leaving room for the remaining slots."""
     if problem.budget is None:
         return preferred[: problem.slots]
-    load = problem.budget.load
-    reserve = list(dimmest_genes(problem, preferred))
-    room = problem.budget.max_load - load[:, [*problem.fixed, *reserve]].sum(axis=1)
-    chosen = []
+    allowance = Allowance(problem.budget.load, problem.room, dimmest_genes(problem, preferred), 0)
+    chosen: list[int] = []
     for column in preferred:
-        if not reserve:
+        if len(chosen) == problem.slots:
             break
-        released = column if column in reserve else reserve[-1]
-        extra = load[:, column] - load[:, released]
-        if (extra <= room).all():
-            reserve.remove(released)
-            room = room - extra
+        if allowance.fits(np.array([column]))[0]:
+            allowance.spend(column)
             chosen.append(column)
-    return np.array([*chosen, *reserve], dtype=np.intp)
+    return np.array(chosen, dtype=np.intp)
 
 
 def dimmest_genes(problem: Problem, candidates: np.ndarray) -> np.ndarray:
@@ -40,8 +73,7 @@ def dimmest_genes(problem: Problem, candidates: np.ndarray) -> np.ndarray:
     if totals.max() <= max_load:
         return ranked[: problem.slots]
     # The dimmest genes may all shine in one type, while brighter ones spread over several.
-    room = max_load - load[:, problem.fixed].sum(axis=1)
-    if (spread := _any_that_fit(load[:, ranked], room, problem.slots)) is not None:
+    if (spread := _any_that_fit(load[:, ranked], problem.room, problem.slots)) is not None:
         return ranked[spread]
     worst = int(totals.argmax())
     names = problem.reference.genes.names
@@ -76,6 +108,11 @@ def _any_that_fit(load: np.ndarray, room: np.ndarray, count: int) -> np.ndarray 
         ],
         options={"time_limit": SEARCH_SECONDS, "presolve": False},
     )
+    if found.x is None and found.status != INFEASIBLE:
+        raise PanelsmithError(
+            f"The crowding budget is so tight that a search of {SEARCH_SECONDS:g} s found no panel "
+            "within it, though there may be one. Raise the budget or lower m."
+        )
     if found.x is None:
         return None
     chosen = usable[found.x > 0.5]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,10 @@ import pandas as pd
 
 from panelsmith.errors import counted, name_some
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.design import Design
+from panelsmith.selection.design import Design, Priorities
 
 LITTLE_OVERLAP = 1.0
+MARKER_FOLD = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class Panel:
     with the base panel. `table` has a row for each gene: its `symbol`, `ensembl_id`, the types that
     it `marks`, and whether it was `required`. `absent` genes hold a slot but are not in the
     reference. The integer program adds its relative `gap` and whether it `searched_all` genes.
+    `excluded` has the excluded genes by their names in the reference. `weights` are those that the
+    method gave each pair of types, 0 for a pair that need not be told apart.
     A `saved` panel came from a project, and its design might choose other genes today.
     """
 
@@ -32,10 +36,18 @@ class Panel:
     separation: pd.DataFrame
     table: pd.DataFrame
     design: Design
+    excluded: list[str]
+    weights: pd.DataFrame
     notes: tuple[str, ...] = ()
     gap: float | None = None
     searched_all: bool | None = None
     saved: bool = False
+
+    @property
+    def priorities(self) -> Priorities:
+        """Those of the design that had an effect. The t-test baseline heeds none."""
+        heeded = Priorities() if self.design.method == "top-de" else self.design.priorities
+        return heeded.among(self.weights.index)
 
     @property
     def measured(self) -> list[str]:
@@ -63,9 +75,14 @@ def squared_distances(points: np.ndarray) -> np.ndarray:
     return np.maximum(np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram, 0)
 
 
-def weakest_pairs(separation: pd.DataFrame) -> pd.DataFrame:
-    """Every pair of types as `first`, `second` and `c`, the least separated first."""
-    rows, columns = np.triu_indices(len(separation), k=1)
+def weakest_pairs(separation: pd.DataFrame, weights: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The pairs of types as `first`, `second` and `c`, the least separated first.
+
+    With `weights`, only those that are to be told apart.
+    """
+    rows, columns = np.nonzero(
+        np.triu(np.ones(separation.shape) if weights is None else weights, 1)
+    )
     types, reached = separation.index, separation.to_numpy()[rows, columns]
     pairs = pd.DataFrame({"first": types[rows], "second": types[columns], "c": reached})
     return pairs.sort_values("c", kind="stable", ignore_index=True)
@@ -73,29 +90,39 @@ def weakest_pairs(separation: pd.DataFrame) -> pd.DataFrame:
 
 def separation_sentence(panel: Panel) -> str:
     """How many pairs overlap little, and which are the weakest. It is no verdict on accuracy."""
-    pairs = weakest_pairs(panel.separation)
+    pairs = weakest_pairs(panel.separation, panel.weights)
     genes = counted(len(panel.genes), "gene")
     genes += f" and the {len(panel.base):,} of the base panel" if panel.base else ""
     weak = [f"{one} against {other} ({c:.2f})" for one, other, c in pairs.head(2).to_numpy()]
     if len(pairs) == 1:
         return f"With {genes}, the separation reached is: {weak[0]}."
+    which = "of types" if len(pairs) == math.comb(len(panel.weights), 2) else "that matter"
     return (
-        f"With {genes}, {(pairs['c'] >= LITTLE_OVERLAP).sum():,} of {len(pairs):,} pairs of types "
+        f"With {genes}, {(pairs['c'] >= LITTLE_OVERLAP).sum():,} of {len(pairs):,} pairs {which} "
         f"reach a separation of {LITTLE_OVERLAP:g}. The weakest are {' and '.join(weak)}."
     )
 
 
-def marked_types(reference: Reference, column: int) -> str:
-    """The types above the widest gap between a gene's sorted means."""
-    means = reference.summary.mean[:, column]
-    order = np.argsort(-means, kind="stable")
-    if means[order[0]] == means[order[-1]]:
-        return ""
-    names = [reference.types[code] for code in order]
-    high = int(np.argmax(-np.diff(means[order]))) + 1
-    if high > max(3, len(names) - high):
-        return f"all but {name_some(names[high:][::-1], 4)}"
-    return name_some(names[:high], 4)
+def marked_types(reference: Reference, column: int) -> list[str]:
+    """The types in which a gene is on, above a clear step to the rest. A mere shift marks none."""
+    summary = reference.summary
+    order = np.argsort(-summary.mean[:, column].round(9), kind="stable")
+    steps = -np.diff(summary.mean[order, column])
+    if reference.transform.is_rna:
+        seen = summary.detection_rate[order, column]
+        least, rest = np.minimum.accumulate(seen)[:-1], np.maximum.accumulate(seen[::-1])[-2::-1]
+        # A very bright marker is detected in every type, through the RNA that its cells spill.
+        clear = ((least - rest >= 0.2) & (rest <= 0.4)) | (steps >= math.log(MARKER_FOLD))
+        clear &= (np.arange(1, len(order)) <= max(3, len(order) / 2)) | (rest <= 0.1)
+    else:
+        variance = summary.variance[order, column]
+        clear = steps**2 > (variance[:-1] + variance[1:]) / 2
+    high = int(np.argmax(steps * clear)) + 1 if clear.any() else 0
+    return [reference.types[code] for code in order[:high]]
+
+
+def _listed(names: list[str]) -> str:
+    return name_some(names, len(names))
 
 
 def gene_table(reference: Reference, genes: list[str], required: list[str]) -> pd.DataFrame:
@@ -104,7 +131,7 @@ def gene_table(reference: Reference, genes: list[str], required: list[str]) -> p
     rows = [
         (name, "", "")
         if column < 0
-        else (known.symbols[column], known.ids[column], marked_types(reference, column))
+        else (known.symbols[column], known.ids[column], _listed(marked_types(reference, column)))
         for name, column in zip(genes, known.names.get_indexer(genes), strict=True)
     ]
     index = pd.Index(genes, name="gene")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,16 +94,24 @@ class Problem:
     kept: frozenset[str]
     base: np.ndarray
     absent: tuple[str, ...]
+    excluded: tuple[str, ...]
     allowed: np.ndarray
     weights: np.ndarray
     budget: Budget | None = None
     efficiency: float = 1.0
     notes: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
     progress: Progress = silent
 
     @property
     def fixed(self) -> np.ndarray:
         return np.concatenate([self.base, self.required])
+
+    @property
+    def room(self) -> np.ndarray:
+        """The load that the fixed genes leave to each type."""
+        assert self.budget is not None
+        return self.budget.max_load - self.budget.load[:, self.fixed].sum(axis=1)
 
     def by_name(self, columns: np.ndarray) -> np.ndarray:
         return self.reference.genes.by_name(columns)
@@ -124,20 +132,30 @@ class Solution:
 
 
 def pose_problem(reference: Reference, design: Design, progress: Progress = silent) -> Problem:
-    """Match the gene lists, apply the assay's limits, and refuse wishes that conflict."""
+    """Resolve a design, and refuse wishes that conflict."""
+    problem = resolve(reference, design)
+    if problem.conflicts:
+        raise PanelsmithError(problem.conflicts[0])
+    return replace(problem, progress=progress)
+
+
+def resolve(reference: Reference, design: Design) -> Problem:
+    """Match the gene lists and apply the assay's limits. Conflicts are only listed."""
     genes = reference.genes
     require, exclude, base, choose_from = (
         match_genes(entries, genes)
         for entries in (design.require, design.exclude, design.base, design.choose_from)
     )
     excluded = [*exclude.genes, *(gene for group in exclude.ambiguous.values() for gene in group)]
-    _check_required(require, {*excluded, *exclude.not_found}, design)
-    kept = [gene for gene in match_genes(design.keep, genes).genes if gene not in excluded]
+    conflicts = list(_conflicts(require, {*excluded, *exclude.not_found}, design))
+    keep = match_genes(design.keep, genes)
+    kept = [gene for gene in keep.genes if gene not in excluded]
     required = [gene for gene in dict.fromkeys([*require.genes, *kept]) if gene not in base.genes]
-    absent = tuple(require.not_found)
+    staying = [gene for gene in keep.not_found if gene not in exclude.not_found]
+    absent = tuple(dict.fromkeys([*require.not_found, *staying]))
     slots = design.m - len(required) - len(absent)
     if slots < 0:
-        raise PanelsmithError(
+        conflicts.append(
             f"{counted(design.m - slots, 'gene')} are required{' or kept' * bool(kept)}, "
             f"but m is {design.m}. Raise m, or require fewer."
         )
@@ -172,7 +190,7 @@ def pose_problem(reference: Reference, design: Design, progress: Progress = sile
     allowed[genes.positions([*required, *base.genes])] = False
     if slots > allowed.sum():
         most = design.m - slots + allowed.sum()
-        raise PanelsmithError(
+        conflicts.append(
             f"m is {design.m}, but only {counted(most, 'gene')} can be used "
             f"({'; '.join(counts)}). Lower m, or allow more genes."
         )
@@ -181,15 +199,16 @@ def pose_problem(reference: Reference, design: Design, progress: Progress = sile
         design=design,
         slots=slots,
         required=genes.positions(required),
-        kept=frozenset(kept) - set(require.genes),
+        kept=frozenset([*kept, *staying]) - {*require.genes, *require.not_found},
         base=genes.positions(base.genes),
         absent=absent,
+        excluded=tuple(dict.fromkeys(excluded)),
         allowed=allowed,
         weights=pair_weights(reference, design.priorities),
         budget=limits.budget if limits else None,
         efficiency=limits.efficiency if limits else 1.0,
         notes=(*notes, *(limits.notes if limits else ())),
-        progress=progress,
+        conflicts=tuple(conflicts),
     )
 
 
@@ -199,17 +218,17 @@ def usable_genes(reference: Reference) -> np.ndarray:
     return (np.ptp(summary.mean, axis=0) > 1e-9) | (summary.variance.max(axis=0) > 1e-9)
 
 
-def _check_required(require: GeneMatch, excluded: set[str], design: Design) -> None:
+def _conflicts(require: GeneMatch, excluded: set[str], design: Design) -> Iterator[str]:
     if both := [gene for gene in (*require.genes, *require.not_found) if gene in excluded]:
-        raise PanelsmithError(
+        yield (
             f"Both required and excluded: {name_some(both)}. Remove each from one of the two lists."
         )
     for entry, options in require.ambiguous.items():
-        raise PanelsmithError(
+        yield (
             f"The required gene '{entry}' could be any of {name_some(options)}. Name one of them."
         )
     if require.not_found and not design.keep_absent:
-        raise PanelsmithError(
+        yield (
             f"Required, but not in the reference: {with_near_matches(require.not_found)}. Correct "
             "the spelling, or let absent genes (such as a transgene) keep their slot."
         )

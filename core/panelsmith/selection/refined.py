@@ -14,9 +14,8 @@ import numpy as np
 
 from panelsmith.progress import Progress, part
 from panelsmith.selection.contrasts import Pairs, screen, signal_of
-from panelsmith.selection.distances import Confusion, Distances
-from panelsmith.selection.fill import dimmest_genes
-from panelsmith.selection.greedy import Allowance, grow, polish
+from panelsmith.selection.distances import Confusion, Distances, grow, polish
+from panelsmith.selection.fill import Allowance, dimmest_genes
 from panelsmith.selection.panel import squared_distances
 from panelsmith.selection.problem import Problem, Solution
 
@@ -42,8 +41,7 @@ def refined(problem: Problem) -> Solution:
     free = search.run(None, part(problem.progress, 0.2, 0.6 if problem.budget else 1))
     if problem.budget is None:
         return free
-    load = problem.budget.load
-    room = problem.budget.max_load - load[:, problem.fixed].sum(axis=1)
+    load, room = problem.budget.load, problem.room
     if (load[:, free.chosen].sum(axis=1) <= room).all():
         return free
 

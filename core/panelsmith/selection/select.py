@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from panelsmith.genes.match import find_member, match_genes
 from panelsmith.options import as_names
@@ -17,7 +18,7 @@ from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design, Method
 from panelsmith.selection.panel import Panel, achieved_separation, gene_table
-from panelsmith.selection.problem import Problem, Solution, pose_problem
+from panelsmith.selection.problem import Problem, Solution, pose_problem, resolve
 from panelsmith.selection.refined import rank_genes, refined
 from panelsmith.selection.sepsolve import sepsolve
 from panelsmith.selection.top_de import top_de
@@ -74,18 +75,18 @@ def select(reference: Reference, design: Design, progress: Progress = silent) ->
 
 def saved_panel(reference: Reference, design: Design, genes: Sequence[str]) -> Panel:
     """These very `genes` as the panel of a design, whatever its method would choose today."""
-    known = [gene for gene in genes if gene in reference.genes.names]
-    held = replace(design, m=max(design.m, len(genes)), keep=known, choose_from=())
-    problem = replace(pose_problem(reference, held), design=design)
-    absent = tuple(gene for gene in genes if gene not in known)
+    absent = tuple(gene for gene in genes if gene not in reference.genes.names)
+    problem = replace(resolve(reference, design), absent=absent)
     nothing = Solution(problem.required[:0], math.nan)
-    return replace(_panel(replace(problem, absent=absent), list(genes), nothing), saved=True)
+    return replace(_panel(problem, list(genes), nothing), saved=True)
 
 
 def _panel(problem: Problem, genes: list[str], solution: Solution) -> Panel:
     reference, names = problem.reference, problem.reference.genes.names
     present = reference.genes.positions([gene for gene in genes if gene not in problem.absent])
-    required = [*(set(names[problem.required]) - problem.kept), *problem.absent]
+    required = list({*names[problem.required], *problem.absent} - problem.kept)
+    # The t-test baseline weighs no pair above another.
+    weights = np.sign(problem.weights) if problem.design.method == "top-de" else problem.weights
     return Panel(
         genes=genes,
         base=list(names[problem.base]),
@@ -94,6 +95,8 @@ def _panel(problem: Problem, genes: list[str], solution: Solution) -> Panel:
         separation=achieved_separation(reference, np.concatenate([problem.base, present])),
         table=gene_table(reference, genes, required),
         design=problem.design,
+        excluded=list(problem.excluded),
+        weights=pd.DataFrame(weights, index=reference.types, columns=reference.types),
         notes=(*problem.notes, *solution.notes),
         gap=solution.gap,
         searched_all=solution.searched_all,
@@ -116,7 +119,8 @@ def replacing(reference: Reference, panel: Panel, rejected: Sequence[str]) -> De
         for entry in design.require
         if not {entry, *match_genes([entry], reference.genes).genes} & set(names)
     ]
-    return replace(design, require=required, keep=kept, exclude=(*design.exclude, *names))
+    exclude = (*design.exclude, *names)
+    return replace(design, m=len(panel.genes), require=required, keep=kept, exclude=exclude)
 
 
 def replace_genes(reference: Reference, panel: Panel, rejected: Sequence[str]) -> Panel:

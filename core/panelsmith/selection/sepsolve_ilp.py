@@ -13,8 +13,7 @@ from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
 
 from panelsmith.progress import Cancelled
 from panelsmith.selection.problem import Problem, Solution
-from panelsmith.selection.program import Program, write_program
-from panelsmith.selection.sepsolve import TIE_NOTE, relax, round_off
+from panelsmith.selection.sepsolve import TIE_NOTE, Program, relax, round_off, write_program
 
 MOST_COEFFICIENTS = 120_000
 SHORTEST_LIST = 100
@@ -84,8 +83,7 @@ def sepsolve_ilp(problem: Problem) -> Solution:
 
     scope = "all" if searched_all else f"a shortlist of {len(genes):,} of the"
     note = f"Searched {scope} {len(program.columns):,} candidate genes; gap {gap:.2%}."
-    if search.stopped:
-        note += f" The time limit of {problem.design.time_limit:g} s stopped the search."
+    note += search.stopped
     if not searched_all and objective:
         note += f" Over all of them the gap is at most {1 - relaxation.objective / objective:.2%}."
     chosen = program.columns[program.fixed :][alpha[program.fixed :] > 0]
@@ -106,7 +104,7 @@ class _Search:
     ) -> None:
         self.problem, self.program, self.deadline = problem, program, deadline
         self.genes, self.pairs = genes, pairs
-        self.stopped = False
+        self.stopped = ""  # A sentence that says why, if the search ended early.
 
     def improve(self, best: np.ndarray, target: float) -> tuple[np.ndarray, float]:
         """The best alpha found, no worse than `best`, and a lower bound on the optimum."""
@@ -140,7 +138,12 @@ class _Search:
         highs.setOptionValue("mip_rel_gap", TIE_GAP if target > self.program.target else 1e-6)
         self._run(highs)
 
-        self.stopped = highs.getModelStatus() != highspy.HighsModelStatus.kOptimal
+        if (status := highs.getModelStatus()) == highspy.HighsModelStatus.kTimeLimit:
+            limit = self.problem.design.time_limit
+            self.stopped = f" The time limit of {limit:g} s stopped the search."
+        elif status != highspy.HighsModelStatus.kOptimal:
+            self.stopped = f" The solver ended early ({highs.modelStatusToString(status)})."
+            return start, 0.0
         solution = highs.getSolution()
         if not solution.value_valid:
             return start, 0.0
