@@ -8,7 +8,6 @@ from panelsmith.app.session import current_workspace, remember_tab
 from panelsmith.app.widgets import errors_shown, plain
 
 forbid_address_lookup()
-st.set_page_config(page_title="Panelsmith", page_icon="🧬", layout="wide")
 page = navigate()
 with st.sidebar:
     status = st.container(gap="xxsmall")

@@ -84,22 +84,41 @@ def test_a_file_without_labels_is_not_described_by_the_last_ones_figures(work):
     assert "labelled cells" not in text
 
 
-def test_genes_fixed_by_two_replacements_can_be_freed_and_fixed_again(work):
+def test_choosing_again_frees_the_kept_genes_and_not_the_required_ones(work):
     own = work.reference.genes.names[-1]
     work.set("design.require", (own,))
     app = page(work, "design")
     for _ in range(2):
-        rejected = next(gene for gene in select(work.reference, work.design).genes if gene != own)
+        before = work.panel.genes
+        rejected = next(gene for gene in before if gene != own)
         app.multiselect[0].set_value([rejected]).run()
         press(app, "Replace these genes and keep the rest")
-    fixed = work.design.require
-    app.number_input[0].set_value(10).run()
-    assert "must hold 24 required genes" in words(app.caption)
-    press(app, "Stop requiring 23 genes")
-    assert "With 10 genes" in words(app.markdown)
-    assert (work.design.require, len(work.design.exclude)) == ((own,), 2)
-    press(app, "Require the 24 genes again")
-    assert work.design.require == fixed
+    (new,) = set(work.panel.genes) - set(before)
+    assert f"Out: {rejected}. In: {new}. 24 of 25 genes stay." in words(app.markdown)
+    replaced = work.design
+    press(app, "Choose again")
+    assert (work.design.require, work.design.keep, len(work.design.exclude)) == ((own,), (), 2)
+    press(app, "Undo")
+    assert work.design == replaced
+
+
+def test_saved_genes_stay_until_the_design_changes_and_can_be_had_back(work):
+    saved = tuple(work.reference.genes.names[-25:])
+    work.study = replace(work.study, genes=saved)
+    app = page(work, "design")
+    assert tuple(work.panel.genes) == saved
+    for m in (24, 23):
+        app.slider("design.m").set_value(m).run()
+    assert work.panel.genes == select(work.reference, ps.Design(m=23)).genes
+    assert "The saved panel was chosen again. Out:" in words(app.markdown)
+    press(app, "Undo")
+    assert (tuple(work.panel.genes), app.slider("design.m").value) == (saved, 25)
+
+
+def test_an_emptied_number_box_changes_nothing_and_says_so(work):
+    app = page(work, "design").number_input("exact m").set_value(None).run()
+    assert "stays at 25" in words(app.error)
+    assert work.design.m == app.number_input("exact m").value == 25
 
 
 def test_the_verdict_counts_the_base_panel_apart(work):

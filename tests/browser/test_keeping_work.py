@@ -26,7 +26,7 @@ def test_save_restart_and_reopen(browser, tmp_path):
         tab.page.close()
     with serve() as url:
         tab = Tab(browser, url).open("project").upload("Open a project", project)
-        tab.shows("The project is open, with the same panel.")
+        tab.shows("The project is open, with the saved genes.")
         assert "13 types" in sidebar(tab)
         assert panel_and_report(tab) == before
     assert b"SOX9" in before[0]

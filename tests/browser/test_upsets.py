@@ -57,8 +57,8 @@ def test_awkward_names_stay_text_on_every_page(tab, tmp_path):
     tab.open("reference").upload("Or upload your own", tmp_path / "_awkward_ [file].h5ad")
     tab.shows("_awkward_ [file].h5ad has 200 labelled cells in 4 types")
     seen = ""
-    for title in TITLES.values():
-        seen += tab.go(title).text().replace("\u2060", "")
+    for name in TITLES:
+        seen += tab.go(name).text().replace("\u2060", "")
         assert tab.main.locator('img[src*="bait"], a[*|href*="bait"]').count() == 0
     assert [name for name in AWKWARD if name not in seen] == []
     assert not [path for path in requests if "bait" in path]

@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from panelsmith.app.job import Job
 from panelsmith.app.widgets import errors_shown, plain
-from panelsmith.app.workspace import Workspace
+from panelsmith.app.workspace import CHOOSING, Job, Workspace
 from panelsmith.progress import Progress
 from panelsmith.selection.panel import Panel
 
@@ -35,25 +34,34 @@ def in_background(
     job for another key is cancelled. With `button`, the work starts only on a click. `compute` runs
     on another thread, so it must use neither Streamlit nor `work`.
     """
-    key = (work.reference.token, key)
-    job = work.jobs.get(name)
-    if job and job.key != key:
-        work.jobs.pop(name).cancel()
-        job = None
+    job = _running(work, name, key)
     if job is None or job.cancelled:
         label = button if job is None else f"Cancelled: {name.lower()}. Start again"
         slot = st.empty()
         if label and not slot.button(label, key=f"start {name}", type="primary"):
             return None
         slot.empty()
-        job = work.jobs[name] = Job(key, compute)
-        wait([job.future], timeout=PATIENCE)
+        job = _start(work, name, key, compute)
     if not job.future.done():
         _watch(name, job)
         return None
     with errors_shown():
         return job.future.result()
     return None
+
+
+def _running(work: Workspace, name: str, key: object) -> Job[Any] | None:
+    job = work.jobs.get(name)
+    if job and job.key != (work.reference.token, key):
+        work.jobs.pop(name, job).cancel()
+        return None
+    return job
+
+
+def _start(work: Workspace, name: str, key: object, compute: Callable[[Progress], Any]) -> Job[Any]:
+    job = work.jobs[name] = Job((work.reference.token, key), compute)
+    wait([job.future], timeout=PATIENCE)
+    return job
 
 
 @st.fragment(run_every=0.4)
@@ -66,14 +74,23 @@ def _watch(name: str, job: Job[Any]) -> None:
         st.button("Cancel", key=f"cancel {name}", on_click=job.cancel)
 
 
+def _choosing(work: Workspace) -> tuple[object, Callable[[Progress], Panel]]:
+    reference, study = work.reference, work.study
+    return (study.design, study.genes), lambda progress: study.panel(reference, progress)
+
+
+def panel_soon(work: Workspace) -> Panel | None:
+    """The panel if it comes at once. This draws nothing."""
+    key, compute = _choosing(work)
+    if _running(work, CHOOSING, key) is None:
+        _start(work, CHOOSING, key, compute)
+    return work.panel
+
+
 def panel_if_ready(work: Workspace) -> Panel | None:
     """The panel for the current settings; otherwise the page shows progress or what is wrong."""
-    reference, study = work.reference, work.study
-    name = "Choosing genes"
-    panel = in_background(
-        work, name, (study.design, study.genes), lambda progress: study.panel(reference, progress)
-    )
-    if work.jobs[name].failed and not work.jobs[name].cancelled:
+    panel = in_background(work, CHOOSING, *_choosing(work))
+    if (job := work.jobs.get(CHOOSING)) and job.failed and not job.cancelled:
         with st.container(horizontal=True):
             st.page_link("pages/design.py", label="Change m, c or the method")
             st.page_link("pages/wishes.py", label="Change gene lists and priorities")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from panelsmith.app.background import JOB_ENDED, in_background
+from panelsmith.app.background import JOB_ENDED, in_background, panel_soon
 from panelsmith.app.session import current_workspace
 from panelsmith.app.widgets import plain
-from panelsmith.app.workspace import Workspace
+from panelsmith.app.workspace import Change, Workspace
+from panelsmith.errors import name_some
 
 JOB = "Reading the reference"
 PAGES = {
@@ -34,7 +35,7 @@ PAGES = {
 }
 FIRST_PAGE = "design"
 _STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding: 2.6rem 2.5rem 4rem; }
+[data-testid="stMainBlockContainer"] { padding: 2.6rem 2.5rem 9rem; }
 [data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
 [data-testid="stSidebarUserContent"] { padding-bottom: 0; }
 h1 { font-size: 1.75rem !important; padding-bottom: 0.7rem !important; }
@@ -42,9 +43,11 @@ h5 { font-size: 1.15rem !important; padding-bottom: 0.7rem !important; }
 h3 { font-size: 1.25rem !important; padding-bottom: 0.6rem !important; }
 /* Tables have a download of their own, which keeps names from running as spreadsheet formulas. */
 button[aria-label="Download as CSV"] { display: none; }
-/* A message stays in view, as the control that caused it may be far down the page. */
-div:has(> .st-key-page_messages) { position: sticky; top: 3.9rem; z-index: 100; }
-.st-key-page_messages [data-testid="stAlert"] { backdrop-filter: blur(40px); }
+/* Messages float: they stay in view, and move nothing under the pointer. */
+div:has(> .st-key-page_messages) { position: fixed; right: 1.5rem; bottom: 1rem; z-index: 100;
+    width: min(36rem, 90vw); }
+.st-key-page_messages > div { backdrop-filter: blur(60px); border-radius: 0.5rem;
+    box-shadow: 0 2px 12px #0004; }
 </style>"""
 
 
@@ -81,6 +84,8 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
 
 def navigate() -> StreamlitPage:
     """Draw the menu, and return the page to run."""
+    # Without an icon of our own, the browser would fetch the page's from Google.
+    st.set_page_config(page_title="Panelsmith", page_icon="🧬", layout="wide")
     menu = {
         section: [
             st.Page(
@@ -132,3 +137,21 @@ def _show_messages(work: Workspace) -> None:
     with st.container(key="page_messages"):
         for box, text in shown:
             box(plain(text))
+        if work.last_change:
+            _show_change(work, work.last_change)
+
+
+def _show_change(work: Workspace, change: Change) -> None:
+    words = [change.what]
+    if change.genes and (panel := panel_soon(work)):
+        symbol = dict(zip(work.reference.genes.names, work.reference.genes.symbols, strict=True))
+        out = [symbol.get(gene, gene) for gene in change.genes if gene not in panel.genes]
+        new = [symbol.get(gene, gene) for gene in panel.genes if gene not in change.genes]
+        words += [
+            f"{way}: {name_some(genes, 20)}." for way, genes in (("Out", out), ("In", new)) if genes
+        ]
+        words.append(f"{len(change.genes) - len(out)} of {len(change.genes)} genes stay.")
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown(plain(" ".join(words)))
+        st.button("Undo", key="undo change", icon=":material/undo:", on_click=work.undo)
+        st.button("OK", key="accept change", on_click=setattr, args=(work, "last_change", None))

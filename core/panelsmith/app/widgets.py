@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,6 +16,7 @@ import streamlit as st
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.write import to_csv
+from panelsmith.options import declared
 
 SHARE_STEP = 0.001
 ROW_HEIGHT = 33
@@ -79,6 +81,66 @@ def bound(work: Workspace, path: str) -> Any:
 
     value = work.get(path)
     return linked(work, path, list(value) if isinstance(value, tuple) else value, store)
+
+
+def steady(work: Workspace, key: str, value: object, store: Callable[[Any], object]) -> Any:
+    """As `linked`, for sliders and text boxes. The user's own input is not sent back to the
+    browser, where it would arrive late and overwrite the next key presses."""
+    state, overruled = st.session_state, f"{key} overruled"
+    if state.get(key, value) != value or overruled in state:
+        state[key], state[overruled] = value, True
+
+    def take() -> None:
+        state.pop(overruled, None)
+        store(state[key])
+
+    return {"key": key, "value": value, "on_change": action(work, take)}
+
+
+def described(work: Workspace, path: str) -> Any:
+    """As `bound`, with the help of the option's declaration."""
+    return {"help": _declaration(work, path)["help"], **bound(work, path)}
+
+
+def slider(work: Workspace, label: str, path: str, *, where: Any = st, **options: Any) -> None:
+    """A slider for a choice, with its declared help and bounds unless `options` give others."""
+    options = _declaration(work, path, **options)
+    where.slider(label, **options, **steady(work, path, work.get(path), partial(work.set, path)))
+
+
+def number_box(
+    work: Workspace, label: str, path: str, *, where: Any = st, scale: float = 1, **options: Any
+) -> None:
+    """A box for a number, as `slider`. It shows the choice times `scale`: 100 for a percentage.
+
+    Emptying it changes nothing, and says so. With a `placeholder`, empty is allowed and means None.
+    """
+    key, value = options.pop("key", path), work.get(path)
+    shown = value if value is None or scale == 1 else round(value * scale, 9)
+
+    def store() -> None:
+        typed = st.session_state[f"{key} typed"] = st.session_state[key]
+        if typed is None and "placeholder" not in options:
+            raise PanelsmithError(f"'{label}' needs a number, so it stays at {shown:g}.")
+        work.set(path, typed if typed is None or scale == 1 else typed / scale)
+
+    if shown is None or st.session_state.pop(f"{key} typed", None) != shown:
+        st.session_state[key] = shown
+    options = _declaration(work, path, scale, **options)
+    where.number_input(label, value=None, key=key, on_change=action(work, store), **options)
+
+
+def _declaration(work: Workspace, path: str, scale: float = 1, **given: Any) -> dict[str, Any]:
+    """Help and bounds as a widget takes them. Bounds widen to a value that a project brought."""
+    owner, _, name = path.rpartition(".")
+    field, value = declared(type(work.get(owner)))[name], work.get(path)
+    kind = int if field.annotation in (int, int | None) and scale == 1 else float
+    options = {"help": plain(field.description), **given}
+    for end, rules, widest in (("min_value", ("ge", "gt"), min), ("max_value", ("le", "lt"), max)):
+        limits = [getattr(m, r) * scale for m in field.metadata for r in rules if hasattr(m, r)]
+        if limits := [given[end]] if end in given else limits:
+            options[end] = kind(limits[0] if value is None else widest(limits[0], value * scale))
+    return {"step": 1, **options} if kind is int else options
 
 
 def chart(figure: go.Figure, name: str, help: str, **options: Any) -> Any:

@@ -2,21 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import Any
+from threading import Thread
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 from panelsmith.app.draft import Draft
-from panelsmith.app.job import Job
-from panelsmith.errors import name_some
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.progress import Cancelled, Progress
 from panelsmith.reference.load import build_reference
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design, Priorities
+from panelsmith.selection.panel import Panel
 from panelsmith.selection.problem import usable_genes
 from panelsmith.study import Study
 
+Result = TypeVar("Result")
 SET_ASIDE = "priorities set aside"
+CHOOSING = "Choosing genes"
+LEFT_SAVED = "The saved panel was chosen again."
+
+
+class Job(Generic[Result]):
+    """A computation that outlives the run of its page. `key` holds all that it depends on."""
+
+    def __init__(self, key: object, compute: Callable[[Progress], Result]) -> None:
+        self.key = key
+        self.future: Future[Result] = Future()
+        self.done, self.message = 0.0, ""
+        self.cancelled = False
+        # A daemon thread, not a pool: no tab queues behind another, and Ctrl-C ends the server.
+        Thread(target=self._run, args=(compute,), daemon=True).start()
+
+    @property
+    def failed(self) -> bool:
+        return self.future.done() and self.future.exception() is not None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.future.done() and not self.failed
+
+    def cancel(self) -> None:
+        """Stop at the next report of progress."""
+        if not self.future.done():
+            self.cancelled = True
+
+    def _report(self, done: float, message: str) -> None:
+        if self.cancelled:
+            raise Cancelled
+        self.done, self.message = done, message
+
+    def _run(self, compute: Callable[[Progress], Result]) -> None:
+        try:
+            self.future.set_result(compute(self._report))
+        except Exception as error:
+            self.future.set_exception(error)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A step that altered the panel: `what` was done, and the work and its genes before it."""
+
+    what: str
+    reference: Reference
+    study: Study
+    genes: Sequence[str]
 
 
 @dataclass
@@ -31,10 +83,12 @@ class Workspace:
     messages: list[str] = field(default_factory=list)
     """Errors from widget callbacks, shown once at the top of the page."""
     notices: list[str] = field(default_factory=list)
-    """Study that had to give way to a change of reference, shown once in the same place."""
+    """Choices that had to give way to a change of reference, shown once in the same place."""
     draft: Draft | None = None
     previous: tuple[Reference, Study] | None = None
     """What the last change of file, label column or project replaced, so that it can be undone."""
+    last_change: Change | None = None
+    """Shown with its before and after, until it is undone or the design moves on."""
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property
@@ -47,7 +101,38 @@ class Workspace:
 
     def set(self, path: str, value: object) -> None:
         """Change the choice at a path such as "design.m"."""
-        self.study = self.study.changed(path, value)
+        self._move_to(self.study.changed(path, value))
+
+    @property
+    def panel(self) -> Panel | None:
+        """The panel of the current choices, if it has been chosen already."""
+        job = self.jobs.get(CHOOSING)
+        current = job and job.key == (self.reference.token, (self.design, self.study.genes))
+        return job.future.result() if job and current and job.succeeded else None
+
+    def change(self, what: str, design: Design) -> None:
+        """Take another design. Every page then says `what`, with the genes that came and went, and
+        offers to undo it. Saved genes are let go even if the design is the same."""
+        genes = self.panel.genes if self.panel else self.study.genes
+        change = Change(what, self.reference, self.study, genes)
+        self.study = replace(self.study.changed("design", design), genes=())
+        self.last_change = change
+
+    def undo(self) -> None:
+        """Back to the panel before the last change. Choices that do not bear on it stay."""
+        if change := self.last_change:
+            parts = ("reference", "design", "genes", "other_assays")
+            study = replace(self.study, **{name: getattr(change.study, name) for name in parts})
+            self.reference, self.study, self.last_change = change.reference, study, None
+
+    def _move_to(self, study: Study) -> None:
+        old, change = self.study, self.last_change
+        if old.genes and not study.genes:
+            self.last_change = Change(LEFT_SAVED, self.reference, old, old.genes)
+        elif change and not change.study.genes:  # The way back to a saved panel stays open.
+            moved = (study.design, study.reference) != (old.design, old.reference)
+            self.last_change = None if moved else change
+        self.study = study
 
     def use(self, reference: Reference) -> None:
         """Switch to a reference. Gene lists and named panels are kept."""
@@ -57,17 +142,18 @@ class Workspace:
             # Picking the label column of a file just opened must not block the way back.
             if new.source is not old.source or kept != self.study or not self.previous:
                 self.previous = self.reference, self.study
-            if kept.design.priorities != self.design.priorities:
+            if lost := _left_behind(self.study, kept):
                 self.notices.append(
-                    "Your priorities were for the earlier labels, so they no longer apply. 'Back "
-                    "to…' on the Reference page returns to both."
+                    f"Left with {self.reference.source.name} by {old.label}: {name_some(lost)}. "
+                    "'Back to…' on the Reference page returns to them."
                 )
-            self.study = kept
+            self.study, self.last_change = kept, None
             self.scratch.pop(SET_ASIDE, None)
         if new.genes is not old.genes:
             self._fit_size(reference)
         self._fit_priorities(reference)
-        self.restore(reference, self.study.changed("reference", reference.settings))
+        self.set("reference", reference.settings)
+        self.restore(reference, self.study)
 
     def _fit_size(self, reference: Reference) -> None:
         if 0 < (most := int(usable_genes(reference).sum())) < self.design.m:
@@ -102,7 +188,7 @@ class Workspace:
 
     def swap(self, reference: Reference, study: Study) -> None:
         """Replace everything, but keep what was there as `previous`."""
-        self.previous = self.reference, self.study
+        self.previous, self.last_change = (self.reference, self.study), None
         self.scratch.pop(SET_ASIDE, None)
         self.restore(reference, study)
 
@@ -115,14 +201,31 @@ class Workspace:
         """Join some of the current types into one."""
         settings = self.reference.settings
         labels = self.reference.reading.labels.categories
+        name = name or " + ".join(types)
+        taken = {*labels, *settings.merge.values()} - {*types}
         joined = [label for label in labels if settings.merge.get(label, label) in types]
-        merge = {**settings.merge, **dict.fromkeys(joined, name or " + ".join(types))}
+        if name.casefold() in {other.casefold() for other in taken - {*joined}}:
+            raise PanelsmithError(
+                f"There is a type '{name}' already. Give the merged type another name, or choose "
+                f"'{name}' too if it is to join them."
+            )
+        merge = {**settings.merge, **dict.fromkeys(joined, name)}
         self.regroup(merge, settings.drop)
 
     def copy(self) -> Workspace:
         """The same work for another tab, sharing nothing that can change."""
         finished = {name: job for name, job in self.jobs.items() if job.future.done()}
         return replace(self, scratch=dict(self.scratch), jobs=finished, messages=[], notices=[])
+
+
+def _left_behind(study: Study, kept: Study) -> list[str]:
+    names = {
+        "genes": "the saved panel",
+        "design.keep": "the genes kept from an earlier panel",
+        "design.priorities": "your priorities",
+        "facs.antibodies": "your antibodies",
+    }
+    return [name for path, name in names.items() if study.get(path) != kept.get(path)]
 
 
 def _named(priorities: Priorities) -> list[str]:

@@ -7,7 +7,7 @@ from functools import partial
 
 import streamlit as st
 
-from panelsmith.app.widgets import action, bound, linked, plain
+from panelsmith.app.widgets import action, bound, described, number_box, plain, slider
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.reference.labels import label_columns
@@ -26,29 +26,19 @@ def design_controls(work: Workspace) -> None:
     """m, c and the method."""
     design = work.study.design
     size, exact, separation, method = st.columns([3, 1.3, 3, 2.6], gap="medium")
-    size.slider(
-        "Panel size m",
-        1,
-        100 if design.m <= 100 else 500 if design.m <= 500 else max(1000, design.m),
-        help="The number of genes to choose. A base panel that you own comes on top.",
-        **bound(work, "design.m"),
-    )
-    exact.number_input(
-        "Exact m",
-        min_value=1,
-        help="Type any size, also beyond the slider's end.",
-        **linked(work, "exact m", design.m, lambda m: work.set("design.m", m)),
-    )
-    separation.slider(
+    most = 100 if design.m <= 100 else 500 if design.m <= 500 else 1000
+    slider(work, "Panel size m", "design.m", where=size, max_value=most)
+    number_box(work, "Exact m", "design.m", where=exact, key="exact m")
+    slider(
+        work,
         "Separation c",
-        min(0.1, design.c),
-        max(2.0, design.c),
+        "design.c",
+        where=separation,
+        min_value=0.1,
+        max_value=2.0,
         step=0.025,
         format="%g",
         disabled=design.method == "top-de",
-        help="How far apart to aim to put each pair of types. A small c spends the panel on the "
-        "hardest pairs; a large c widens the margins of all. t-test markers ignore it.",
-        **bound(work, "design.c"),
     )
     method.selectbox(
         "Method",
@@ -60,30 +50,30 @@ def design_controls(work: Workspace) -> None:
     )
     if design.method.startswith("sepsolve"):
         with st.expander("SepSolve's options"):
-            st.checkbox(
-                "Choose among all genes",
-                help="The paper chooses among the 2,000 most variable genes.",
-                **bound(work, "design.all_genes"),
-            )
-            st.number_input(
-                "Time limit in seconds",
-                min_value=min(0.1, design.time_limit),
-                step=10.0,
-                help="The integer program then returns the best panel that it has found.",
-                **bound(work, "design.time_limit"),
-            )
+            st.checkbox("Choose among all genes", **described(work, "design.all_genes"))
+            number_box(work, "Time limit in seconds", "design.time_limit", step=10.0)
 
 
-def required_genes(work: Workspace) -> None:
-    """Say so when genes stay from an earlier panel, and offer to free their places."""
-    if kept := work.design.keep or work.study.genes:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption(f"{counted(len(kept), 'gene')} stay from an earlier panel.", width="content")
-            st.button(
-                "Choose again",
-                help="Their places are filled afresh. Required genes stay, excluded ones stay out.",
-                on_click=lambda: work.set("design.keep" if work.design.keep else "genes", ()),
-            )
+def held_genes(work: Workspace) -> None:
+    """Say so when genes are saved or kept from an earlier panel, and offer to choose again."""
+    design, saved = work.design, work.study.genes
+    if not saved and not design.keep:
+        return
+    text = (
+        f"These are the {counted(len(saved), 'gene')} that were saved. They stay until you change "
+        "the design."
+        if saved
+        else f"Kept from an earlier panel: {counted(len(design.keep), 'gene')}. Only the other "
+        "places are chosen."
+    )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption(text, width="content")
+        st.button(
+            "Choose again",
+            help="All places are filled afresh. Required genes stay, and excluded ones stay out.",
+            on_click=work.change,
+            args=("The panel was chosen again.", replace(design, keep=())),
+        )
 
 
 def priorities_form(work: Workspace) -> None:

@@ -8,9 +8,9 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.widgets import action, linked, plain, table, upload_once
+from panelsmith.app.widgets import action, plain, steady, table, upload_once
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import counted
+from panelsmith.errors import counted, name_some
 from panelsmith.genes.lists import parse_gene_list, read_gene_list
 from panelsmith.genes.match import GeneMatch, match_genes
 
@@ -26,13 +26,18 @@ def gene_list_input(
     def add_file(name: str, content: bytes) -> None:
         store(tuple(dict.fromkeys([*entries, *read_gene_list(content, name)])))
 
+    def take(text: str) -> None:
+        work.scratch[f"{key} text"] = text, (parsed := tuple(parse_gene_list(text)))
+        store(parsed)
+
+    text, parsed = work.scratch.get(f"{key} text", ("", ()))
     typed, uploaded = st.columns([3, 2])
     typed.text_area(
         title,
         placeholder="Paste symbols or Ensembl ids, one a line or separated by commas",
         help=help,
         height=110,
-        **linked(work, key, ", ".join(entries), lambda text: store(tuple(parse_gene_list(text)))),
+        **steady(work, key, text if parsed == tuple(entries) else ", ".join(entries), take),
     )
     with uploaded:
         upload_once(
@@ -44,8 +49,10 @@ def gene_list_input(
             max_upload_size=50,
         )
     match = _matched(work, key, tuple(entries))
-    if entries:
-        _account_for(work, key, entries, match, store)
+    # This row is always there and of one height, so that the boxes below it never move.
+    with st.container(horizontal=True, vertical_alignment="center", height=42, border=False):
+        if entries:
+            _account_for(work, key, entries, match, store)
     return match
 
 
@@ -68,7 +75,10 @@ def _account_for(
         summary += f" ({counted(len(match.genes), 'different gene')})"
     summary += f", {len(match.ambiguous):,} ambiguous, {len(match.not_found):,} not found"
     icon = ":material/warning:" if doubtful else ":material/check:"
-    with st.expander(summary, expanded=bool(doubtful), icon=icon):
+    details = st.popover(summary, icon=icon)
+    if doubtful:
+        st.caption(plain(f"Not matched: {name_some(doubtful, 5)}."))
+    with details:
         for entry, options in [item for item in doubtful.items() if item[1]][:MOST_OFFERS]:
             with st.container(horizontal=True, vertical_alignment="center"):
                 trouble = "could be" if entry in match.ambiguous else "was not found. Did you mean"

@@ -10,7 +10,7 @@ import streamlit as st
 from panelsmith.app.background import in_background
 from panelsmith.app.widgets import action, chart, notes, plain, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import name_some
+from panelsmith.errors import counted, name_some
 from panelsmith.report.gene_list import panel_table
 from panelsmith.report.panel_figures import dot_plot, separation_heatmap
 from panelsmith.selection.alternatives import find_replacements
@@ -153,8 +153,7 @@ def replace_form(work: Workspace, panel: Panel) -> None:
 
     def swap(rejected: list[str]) -> None:
         design = replacing(work.reference, panel, rejected)
-        work.scratch["replaced"] = work.study.design, design, rejected
-        work.set("design", design)
+        work.change(f"Replaced {counted(len(rejected), 'gene')}.", design)
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rejected = st.multiselect(
@@ -169,13 +168,6 @@ def replace_form(work: Workspace, panel: Panel) -> None:
             disabled=not rejected,
             on_click=action(work, swap, rejected),
         )
-    before, after, gone = work.scratch.get("replaced", (None, None, None))
-    if after == work.study.design:
-        new = [gene for gene in panel.genes if gene not in after.keep]
-        st.success(
-            plain(f"{name_some(gone)} gave way to {name_some(new)}; the rest are unchanged.")
-        )
-        st.button("Undo", icon=":material/undo:", on_click=action(work, work.set, "design", before))
 
 
 def additions_gain(work: Workspace, panel: Panel) -> None:
