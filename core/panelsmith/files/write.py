@@ -1,12 +1,50 @@
-"""Write tables so that text stays text in a spreadsheet."""
+"""Write files whole or not at all, and tables so that text stays text in a spreadsheet."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+
+from panelsmith.errors import PanelsmithError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A draft to write to, which takes the place of `path` only once it is complete."""
+    try:
+        target = Path(path).expanduser()
+        if target.exists() and not target.is_file():  # A pipe, or /dev/stdout.
+            yield target
+            return
+        target = target.resolve()
+        if target.exists():
+            target.open("ab").close()  # A read-only file is not to be replaced.
+        with TemporaryDirectory(prefix=".panelsmith-", dir=target.parent) as folder:
+            yield (draft := Path(folder) / target.name)
+            with draft.open("ab") as stream:
+                os.fsync(stream.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise PanelsmithError(
+            f"{path} could not be written ({error.strerror or error}), and is left as it was. "
+            "Check that its folder exists, is yours and has room."
+        ) from error
+
+
+def save(path: str | os.PathLike[str], content: bytes | str) -> None:
+    """Write a file, text as UTF-8. After a failure the earlier file is as it was."""
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def defuse(value: Any) -> Any:

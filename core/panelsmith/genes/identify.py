@@ -21,6 +21,7 @@ from panelsmith.genes.names import (
     undo_date,
 )
 from panelsmith.genes.table import (
+    SPECIES,
     GeneTable,
     Species,
     gene_table,
@@ -48,6 +49,8 @@ class Genes:
     symbols: np.ndarray
     ids: np.ndarray
     notes: tuple[str, ...] = ()
+    species: Species | None = None
+    """None for any species but human and mouse."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -65,7 +68,7 @@ class Genes:
         return columns[np.argsort(self.names.to_numpy()[columns].astype(str))]
 
 
-def read_genes(features: pd.DataFrame) -> Genes:
+def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
     """The genes of a feature table.
 
     A gene is named as in the file if that name is unique and no Ensembl id; else by its symbol if
@@ -90,9 +93,9 @@ def read_genes(features: pd.DataFrame) -> Genes:
         )
     names = pd.Index(_unique_names(own, symbols, ids), dtype=object)
     shown = [symbol or name for symbol, name in zip(symbols, names, strict=True)]
-    return Genes(
-        names, np.array(shown, dtype=object), np.array(ids, dtype=object), (*notes, *date_notes)
-    )
+    chosen = species_of(shown, ids) if species == "auto" else SPECIES.get(species.casefold())
+    arrays = (np.array(shown, dtype=object), np.array(ids, dtype=object))
+    return Genes(names, *arrays, (*notes, *date_notes), chosen)
 
 
 def _texts(values: pd.Index | pd.Series) -> list[str]:
@@ -230,10 +233,9 @@ def _unique_names(own: list[str], symbols: list[str], ids: list[str]) -> list[st
     return names
 
 
-@lru_cache(maxsize=4)
 def guess_species(genes: Genes) -> Species | None:
     """'human' or 'mouse', by Ensembl ids or else by symbols; None for anything else."""
-    return species_of(genes.symbols.tolist(), genes.ids.tolist())
+    return genes.species
 
 
 def gene_facts(genes: Genes) -> pd.DataFrame:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import zip_longest
+
+import numpy as np
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.identify import Genes, table_for, table_rows
@@ -18,6 +21,7 @@ Positions = Mapping[Hashable, list[int]]
 
 MOST_SUGGESTIONS = 3
 LONGEST_NAME = 40
+LARGEST_PANEL = 1_000
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,45 @@ def match_genes(entries: Sequence[str], genes: Genes) -> GeneMatch:
         else:
             not_found[entry] = tuple(finder.names[position] for position in finder.near(text))
     return GeneMatch(matched, ambiguous, not_found)
+
+
+def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> np.ndarray:
+    """For each of our genes its column among theirs, or -1. No column is claimed twice.
+
+    Ids and names settle most. Our columns in `markers`, and all genes of a targeted run, are also
+    sought as `match_genes` does: by former symbol, alias or antibody target.
+    """
+    found = np.full(len(ours), -1)
+    taken = np.zeros(len(theirs), dtype=bool)
+
+    def claim(our: int, their: int) -> None:
+        if found[our] < 0 and not taken[their]:
+            found[our], taken[their] = their, True
+
+    for our_places, their_places in zip(_places(ours), _places(theirs), strict=True):
+        for key, our in our_places.items():
+            if key in their_places:
+                claim(our, their_places[key])
+    for our, their in _by_alias(ours, [k for k in markers if found[k] < 0], theirs):
+        claim(our, their)
+    if len(theirs) <= LARGEST_PANEL:
+        for their, our in _by_alias(theirs, np.flatnonzero(~taken), ours):
+            claim(our, their)
+    return found
+
+
+def _places(genes: Genes) -> Iterable[dict[str, int]]:
+    """The column of each id, name and symbol that only one gene has."""
+    for keys in (genes.ids.tolist(), genes.names.tolist(), list(map(spelling, genes.symbols))):
+        counts = Counter(keys)
+        yield {key: place for place, key in enumerate(keys) if key and counts[key] == 1}
+
+
+def _by_alias(genes: Genes, columns: Iterable[int], among: Genes) -> list[tuple[int, int]]:
+    entries = [(int(k), name) for k in columns for name in (genes.ids[k], genes.symbols[k]) if name]
+    finder = _finder(among)
+    found = [(column, set(finder.find(name))) for column, name in entries]
+    return [(column, places.pop()) for column, places in found if len(places) == 1]
 
 
 class _Finder:

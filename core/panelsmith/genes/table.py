@@ -17,6 +17,7 @@ Species = Literal["human", "mouse"]
 Lookup = dict[str, list[int]]
 
 ID_PREFIXES: dict[str, Species] = {"ENSG": "human", "ENSMUSG": "mouse"}
+SPECIES: dict[str, Species] = {"human": "human", "mouse": "mouse"}
 FEWEST_KNOWN = 0.3
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,8 +49,9 @@ SUPPORTED = (
 )
 
 
-def open_source(path: Path) -> Dataset:
+def open_source(path: str | os.PathLike[str]) -> Dataset:
     """Open a file or folder."""
+    path = Path(path).expanduser()
     name = path.name or path.resolve().name
     with _plain_errors(name):
         if not path.exists():
