@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.io import cache, store
+from panelsmith.io import cache, container
 from panelsmith.io.anndata_file import read_h5ad
-from panelsmith.io.streamed import StoredMatrix
+from panelsmith.io.streamed import StreamedMatrix
 from panelsmith.reference.load import as_source
 from storage import (
     FORMS,
@@ -52,17 +52,16 @@ def overwrite(file, content):
 def test_opening_again_reads_no_matrix(counts, form, tmp_path, monkeypatch):
     path = save(in_form(counts, form), tmp_path / "a.h5ad")
     first = load(path)
-    monkeypatch.delattr(StoredMatrix, "opened")
+    monkeypatch.delattr(StreamedMatrix, "opened")
     assert_same_reference(load(path), first)
 
 
 def test_another_process_finds_the_entry(path, monkeypatch):
     script = (
         "import sys, panelsmith as ps\n"
-        "from panelsmith.reference import cache, stored\n"
-        "from panelsmith.io.open import anndata_store\n"
-        "cache.FEWEST_VALUES = anndata_store.LOADED_VALUES = 0\n"
-        "del stored.StoredMatrix.opened\n"
+        "from panelsmith.reference import cache, containerd\n"
+        "cache.FEWEST_VALUES = anndata_file.LOADED_VALUES = 0\n"
+        "del streamed.StreamedMatrix.opened\n"
         "print(ps.load_reference(sys.argv[1], 'cell_type').summary.sums.sum())"
     )
     total = load(path).summary.sums.sum()
@@ -87,7 +86,7 @@ def test_a_changed_zarr_chunk_is_read_anew(counts, tmp_path):
 
 
 def test_without_a_reliable_stamp_the_contents_decide(counts, path, monkeypatch):
-    monkeypatch.setattr(store, "stamp_of", lambda path: store.Stamp("", is_reliable=False))
+    monkeypatch.setattr(container, "stamp_of", lambda path: container.Stamp("", is_reliable=False))
     load(path)
     counts.X.data[0] += 50
     with h5py.File(path, "a") as file:
@@ -118,7 +117,7 @@ def test_a_damaged_entry_is_replaced(path, folder, damage, monkeypatch):
         else:
             entry.write_bytes(ways[damage])
     assert_same_reference(load(path), first)
-    monkeypatch.delattr(StoredMatrix, "opened")
+    monkeypatch.delattr(StreamedMatrix, "opened")
     assert_same_reference(load(path), first)
 
 
@@ -150,5 +149,5 @@ def test_the_cache_is_private_and_bounded(path, folder, monkeypatch):
         newest = load(path, values=values)
     assert sum(entry.stat().st_size for entry in folder.iterdir()) <= limit
     assert (folder / "mine.npz").exists()
-    monkeypatch.delattr(StoredMatrix, "opened")
+    monkeypatch.delattr(StreamedMatrix, "opened")
     assert_same_reference(load(path, values="antibody"), newest)

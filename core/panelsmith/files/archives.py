@@ -5,6 +5,7 @@ from __future__ import annotations
 import bz2
 import gzip
 import lzma
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,16 @@ OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 ZIP = b"PK"
+
+
+def confined(path: str | os.PathLike[str], within: Path | None) -> Path:
+    """The path, unless it or a link on its way leads out of the folder `within`."""
+    if within and not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(within)):
+        raise PanelsmithError(
+            f"{Path(path).name[:100]} is outside the data folder, or a link that leads out of it. "
+            "Only files within that folder can be opened."
+        )
+    return Path(path)
 
 
 def as_stream(file: File) -> IO[bytes]:

@@ -17,7 +17,7 @@ from zipfile import ZipFile
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.files.archives import ZIP, unpack, zip_members
+from panelsmith.files.archives import ZIP, File, unpack, zip_members
 
 Rows = list[list[str]]
 
@@ -31,12 +31,12 @@ TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?", re.IGNORECASE)
 
 
-def read_table(content: bytes, name: str) -> pd.DataFrame:
+def read_table(file: File, name: str) -> pd.DataFrame:
     """Every cell as stripped text, without titles or empty rows and columns.
 
     The header, if there is one, is still row 0. Of a workbook, the longest sheet is read.
     """
-    rows = read_rows(content, name)
+    rows = read_rows(file, name)
     rows = [row for row in rows[count_title_rows(rows) :] if any(row)]
     if not rows:
         raise PanelsmithError(f"{name} is empty. Save it again, with its rows.")
@@ -80,8 +80,14 @@ def parse_number(text: str) -> float:
     return float(digits) / scale
 
 
-def read_rows(content: bytes, name: str) -> Rows:
+def read_content(file: File, name: str) -> bytes:
+    """The unpacked bytes of a table or list. One past the limit is refused before it is read."""
+    return unpack(file, LARGEST_TABLE, name, SMALLER)
+
+
+def read_rows(file: File, name: str) -> Rows:
     """Every row as it stands, titles and empty rows too. Of a workbook, the longest sheet."""
+    content = read_content(file, name)
     if is_workbook(content):
         return max(read_sheets(content, name), key=len, default=[])
     return split_rows(read_text(content, name), name)

@@ -9,12 +9,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from panelsmith.errors import PanelsmithError
+from panelsmith.files.archives import File
 from panelsmith.files.tables import (
     MOST_TITLE_ROWS,
     NUMBER,
     TOTAL,
     Rows,
     is_workbook,
+    read_content,
     read_sheets,
     read_text,
     split_rows,
@@ -44,8 +46,9 @@ def parse_gene_list(text: str) -> list[str]:
     return _without_heading(rows) if entries is None else entries
 
 
-def read_gene_list(content: bytes, name: str) -> list[str]:
+def read_gene_list(file: File, name: str) -> list[str]:
     """The entries of an uploaded list: text, CSV, Excel or a Xenium gene_panel.json."""
+    content = read_content(file, name)
     if is_workbook(content):
         sheets = read_sheets(content, name)
         headed = [found for found in map(_under_heading, sheets) if found is not None]
@@ -197,7 +200,7 @@ def genes_from(text: str | None) -> list[str]:
         return []
     # Path.is_file raises when a long list of names is too long to be a file name.
     if os.path.isfile(text):  # noqa: PTH113
-        return read_gene_list(Path(text).read_bytes(), Path(text).name)
+        return read_gene_list(Path(text), Path(text).name)
     if text.lower().endswith(LIST_SUFFIXES):
         raise PanelsmithError(f"There is no gene list at {text}. Check the path.")
     return parse_gene_list(text)

@@ -16,6 +16,13 @@ import pandas as pd
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File, as_stream
 from panelsmith.io import dataset as limits
+from panelsmith.io.container import (
+    Container,
+    FileContainer,
+    OpenContainer,
+    UploadContainer,
+    reading,
+)
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.matrix import Matrix, MemoryMatrix
 from panelsmith.io.modalities import (
@@ -28,13 +35,12 @@ from panelsmith.io.modalities import (
     sort_assays,
     split_by_kind,
 )
-from panelsmith.io.store import FileStore, OpenStore, Store, UploadStore, reading
-from panelsmith.io.streamed import StoredMatrix, as_text, describe
+from panelsmith.io.streamed import StreamedMatrix, as_text, describe
 
 # A file with no more values than this is loaded at once, and may then change or go.
 LOADED_VALUES = 10_000_000
 
-AnyMatrix = MemoryMatrix | StoredMatrix
+AnyMatrix = MemoryMatrix | StreamedMatrix
 
 
 def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
@@ -68,9 +74,9 @@ def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
 
 def _held(name: str, key: str, values: Any) -> AnyMatrix:
     if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
-        return describe(OpenStore(name, {key: values.group}), key, values.group)
+        return describe(OpenContainer(name, {key: values.group}), key, values.group)
     if isinstance(values, h5py.Dataset):
-        return describe(OpenStore(name, {key: values}), key, values)
+        return describe(OpenContainer(name, {key: values}), key, values)
     if isinstance(values, pd.DataFrame):
         values = values.to_numpy()
     if values.dtype.kind not in "biuf":
@@ -86,38 +92,39 @@ def _held(name: str, key: str, values: Any) -> AnyMatrix:
 def read_h5ad(file: Path | bytes, name: str) -> Dataset:
     """Open an .h5ad file, or the bytes of an uploaded one. Large matrices stay where they are."""
     if isinstance(file, bytes):
-        return _read_store(UploadStore(name, file))
-    return replace(_read_store(FileStore.at(file, name)), path=file)
+        return _read_container(UploadContainer(name, file))
+    return replace(_read_container(FileContainer.at(file, name)), path=file)
 
 
 def read_zarr(path: Path, name: str) -> Dataset:
     """Open a zarr store. Large matrices stay where they are."""
-    return replace(_read_store(FileStore.at(path, name)), path=path)
+    return replace(_read_container(FileContainer.at(path, name)), path=path)
 
 
-def _read_store(store: Store) -> Dataset:
-    with store.opened() as root, reading(store.name, "/"):
+def _read_container(container: Container) -> Dataset:
+    name = container.name
+    with container.opened() as root, reading(name, "/"):
         if "obs" not in root or "var" not in root:
             raise PanelsmithError(
-                f"{store.name} is not an AnnData file: it holds {name_some(root) or 'nothing'}, "
+                f"{name} is not an AnnData file: it holds {name_some(root) or 'nothing'}, "
                 "where obs and var should be. Give it the ending of its true format, or save it "
                 "again with anndata."
             )
-        obs, var = _frame(store, root, "obs"), _frame(store, root, "var")
+        obs, var = _frame(container, root, "obs"), _frame(container, root, "var")
         keys = ["X"] * _is_set(root, "X") + [f"layers/{key}" for key in _numeric(root, "layers")]
-        matrices = {key: (_matrix(store, root, key), var) for key in keys}
+        matrices = {key: (_matrix(container, root, key), var) for key in keys}
         for prefix in ("raw/", "raw."):  # The second is from before anndata 0.7.
             if _is_set(root, f"{prefix}X"):
-                features = _frame(store, root, f"{prefix}var")
-                matrices["raw"] = (_matrix(store, root, f"{prefix}X"), features)
+                features = _frame(container, root, f"{prefix}var")
+                matrices["raw"] = (_matrix(container, root, f"{prefix}X"), features)
         in_obsm = {}
         for key in antibody_keys(_numeric(root, "obsm")):
-            matrix = _matrix(store, root, f"obsm/{key}")
-            names = antibody_names(key, matrix.shape[1], lambda entry: _uns(store, root, entry))
+            matrix = _matrix(container, root, f"obsm/{key}")
+            names = antibody_names(key, matrix.shape[1], lambda entry: _uns(container, root, entry))
             in_obsm[key] = (matrix, list(matrix.fields) if matrix.layout == "table" else names)
-    source = _assemble(store.name, obs, matrices, in_obsm)
+    source = _assemble(name, obs, matrices, in_obsm)
     if not source.layers:
-        raise PanelsmithError(f"{store.name} holds no expression matrix. Save it with its counts.")
+        raise PanelsmithError(f"{name} holds no expression matrix. Save it with its counts.")
     if sum(matrix.size for matrix, _ in (*matrices.values(), *in_obsm.values())) > LOADED_VALUES:
         return source
     loaded = {
@@ -177,38 +184,38 @@ def _is_set(root: Any, key: str) -> bool:
     return key in root and as_text(root[key].attrs.get("encoding-type")) != "null"
 
 
-def _matrix(store: Store, root: Any, key: str) -> StoredMatrix:
-    with reading(store.name, key):
-        return describe(store, key, root[key])
+def _matrix(container: Container, root: Any, key: str) -> StreamedMatrix:
+    with reading(container.name, key):
+        return describe(container, key, root[key])
 
 
-def _element(store: Store, root: Any, key: str) -> Any:
-    with reading(store.name, key), warnings.catch_warnings():
+def _element(container: Container, root: Any, key: str) -> Any:
+    with reading(container.name, key), warnings.catch_warnings():
         warnings.simplefilter("ignore", ad.OldFormatWarning)
         return ad.io.read_elem(root[key])
 
 
-def _uns(store: Store, root: Any, entry: str) -> Any:
-    return _element(store, root, f"uns/{entry}") if f"uns/{entry}" in root else None
+def _uns(container: Container, root: Any, entry: str) -> Any:
+    return _element(container, root, f"uns/{entry}") if f"uns/{entry}" in root else None
 
 
-def _frame(store: Store, root: Any, key: str) -> pd.DataFrame:
+def _frame(container: Container, root: Any, key: str) -> pd.DataFrame:
     try:
-        table = _element(store, root, key)
+        table = _element(container, root, key)
     except PanelsmithError:
         for column in _members(root, key):  # The one at fault raises, by its own name.
-            _element(store, root, f"{key}/{column}")
+            _element(container, root, f"{key}/{column}")
         raise
     if isinstance(table, pd.DataFrame):
         return table
-    with reading(store.name, key):
+    with reading(container.name, key):
         if not isinstance(table, np.ndarray) or not table.dtype.names:
             raise ValueError("it is not a table")
         # Before anndata 0.7 a table was an array of records, with its categories in uns.
         frame = pd.DataFrame({name: _decoded(table[name]) for name in table.dtype.names})
         frame = frame.set_index(table.dtype.names[0])
         for column in frame.select_dtypes("integer"):
-            if (names := _uns(store, root, f"{column}_categories")) is not None:
+            if (names := _uns(container, root, f"{column}_categories")) is not None:
                 frame[column] = pd.Categorical.from_codes(frame[column], _decoded(names))
         return frame
 

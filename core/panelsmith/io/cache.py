@@ -14,7 +14,8 @@ import numpy as np
 import platformdirs
 from scipy import sparse
 
-from panelsmith.io.store import FileStore, Store
+from panelsmith.errors import PanelsmithError
+from panelsmith.io.container import Container, FileContainer
 
 FEWEST_VALUES = 50_000_000
 LARGEST_TOTAL = 3 * 2**30
@@ -36,20 +37,35 @@ def cache_folder() -> Path | None:
     return Path(setting).expanduser()
 
 
+def cache_size() -> int:
+    """The bytes that the cache takes on disk."""
+    return sum(status.st_size for status, _ in _entries())
+
+
+def clear_cache() -> None:
+    """Remove every entry, and nothing else that is in the folder."""
+    try:
+        _trim(-1)
+    except OSError as error:
+        raise PanelsmithError(
+            f"The cache could not be cleared ({error.strerror}). Remove {error.filename} yourself."
+        ) from error
+
+
 def remembered(
-    store: Store, values: int, question: Sequence[object], compute: Callable[[], Arrays]
+    container: Container, values: int, question: Sequence[object], compute: Callable[[], Arrays]
 ) -> Arrays:
     """What `compute` gives, from the cache if this very file was asked the `question` before.
 
     Only matrices of many `values`, opened by path, are cached. A cache that fails costs only time.
     """
     folder = cache_folder()
-    if folder is None or not isinstance(store, FileStore) or values < FEWEST_VALUES:
+    if folder is None or not isinstance(container, FileContainer) or values < FEWEST_VALUES:
         return compute()
-    store.check_unchanged()
+    container.check_unchanged()
     entry = (
         folder
-        / f"{PREFIX}{_digest([RECIPE, version('panelsmith'), store.identity, *question])}.npz"
+        / f"{PREFIX}{_digest([RECIPE, version('panelsmith'), container.identity, *question])}.npz"
     )
     # A damaged entry fails its checksum, or the parsing of a header in any number of ways.
     with suppress(Exception):
@@ -80,6 +96,8 @@ def _digest(parts: Sequence[object]) -> str:
 
 
 def _load(entry: Path) -> Arrays:
+    if os.name == "posix" and entry.stat().st_uid != os.getuid():
+        raise PermissionError(f"{entry} belongs to another user")
     with entry.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
         # An entry that lost a member, or was put in another's place, is no answer.
         name, *keys = archive["contents"].tolist()
@@ -96,7 +114,7 @@ def _save(entry: Path, arrays: Arrays) -> None:
     if size > LARGEST_TOTAL:
         return
     entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _trim(entry.parent, LARGEST_TOTAL - size)
+    _trim(LARGEST_TOTAL - size)
     handle, partial = tempfile.mkstemp(".partial.npz", PREFIX, entry.parent)
     try:
         with os.fdopen(handle, "wb") as stream:
@@ -107,10 +125,17 @@ def _save(entry: Path, arrays: Arrays) -> None:
         Path(partial).unlink(missing_ok=True)
 
 
-def _trim(folder: Path, room: int) -> None:
+def _entries() -> list[tuple[os.stat_result, Path]]:
+    folder, entries = cache_folder(), []
+    for entry in folder.glob(f"{PREFIX}*.npz") if folder else ():
+        with suppress(OSError):  # Another process may have removed it meanwhile.
+            entries.append((entry.stat(), entry))
+    return entries
+
+
+def _trim(room: int) -> None:
     """Remove the entries that were used longest ago, until the rest fit in `room` bytes."""
-    entries = [(entry.stat(), entry) for entry in folder.glob(f"{PREFIX}*.npz")]
-    for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime_ns):
+    for status, entry in sorted(_entries(), key=lambda pair: -pair[0].st_mtime_ns):
         room -= status.st_size
         if room < 0:
             entry.unlink(missing_ok=True)

@@ -50,6 +50,8 @@ class Dataset:
     path: Path | None = None
     joined_columns: tuple[str, ...] = ()
     """The columns of `obs` that came from a label file."""
+    files: tuple[Path, ...] = ()
+    """Every file on disk that was read for it, also those beside `path`."""
 
     def layer(self, name: str) -> Layer:
         """The matrix that a user has named."""

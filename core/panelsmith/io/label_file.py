@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import NeedsAnswer, PanelsmithError, counted, name_some
+from panelsmith.files.archives import File
 from panelsmith.files.tables import NUMBER, parse_number, read_rows, read_table, with_header
 from panelsmith.io.dataset import Dataset
 
@@ -24,9 +25,7 @@ SPELLINGS: tuple[Callable[[str], str], ...] = (
 )
 
 
-def join_labels(
-    source: Dataset, content: bytes, name: str, *, by_position: bool = False
-) -> Dataset:
+def join_labels(source: Dataset, content: File, name: str, *, by_position: bool = False) -> Dataset:
     """The source with the table's columns added to `obs`, and a note of how many cells matched.
 
     Rows are matched to cells by id. Only if the cells have no ids, and `by_position` says that the
@@ -129,7 +128,7 @@ def _id_like_column(table: pd.DataFrame) -> int | None:
     return None
 
 
-def _with_gaps(table: pd.DataFrame, content: bytes, name: str, cells: int) -> pd.DataFrame:
+def _with_gaps(table: pd.DataFrame, content: File, name: str, cells: int) -> pd.DataFrame:
     """In a single column, an empty line is a cell without a label if that makes the count right."""
     column = [next(filter(None, row), "") for row in read_rows(content, name)]
     wanted = cells + _has_header(table)

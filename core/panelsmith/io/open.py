@@ -16,6 +16,7 @@ from panelsmith.files.archives import (
     ZIP,
     File,
     as_stream,
+    confined,
     first_bytes,
     is_compressed,
     size_of,
@@ -49,9 +50,9 @@ SUPPORTED = (
 )
 
 
-def open_source(path: str | os.PathLike[str]) -> Dataset:
-    """Open a file or folder."""
-    path = Path(path).expanduser()
+def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> Dataset:
+    """Open a file or folder. Nothing outside the folder `within` is read, through any link."""
+    path = confined(Path(path).expanduser(), within)
     name = path.name or path.resolve().name
     with _plain_errors(name):
         if not path.exists():

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from panelsmith.io.cache import pack, remembered, unpack
+from panelsmith.io.container import Container, FileContainer, reading
 from panelsmith.io.matrix import (
     CHUNK_VALUES,
     TILE_VALUES,
@@ -30,7 +31,6 @@ from panelsmith.io.matrix import (
     take_columns,
     tidy,
 )
-from panelsmith.io.store import FileStore, Store, reading
 
 # Reading over this many unwanted values costs about as much as starting another read.
 SKIP_VALUES = 8_192
@@ -162,14 +162,14 @@ def _unit(array: Any) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class StoredMatrix:
-    """The matrix at `key` in a store; only its `columns`, if they are given.
+class StreamedMatrix:
+    """The matrix at `key` in a container; only its `columns`, if they are given.
 
     It holds no handle, so the user can overwrite the file and a worker can be sent the matrix.
     `size` is the number of values on disk, and `fields` names the columns of a table.
     """
 
-    store: Store
+    container: Container
     key: str
     layout: Layout
     stored_shape: tuple[int, int]
@@ -182,6 +182,10 @@ class StoredMatrix:
     def shape(self) -> tuple[int, int]:
         cells, features = self.stored_shape
         return cells, features if self.columns is None else len(self.columns)
+
+    @property
+    def store(self) -> Container:
+        return self.container
 
     def narrowed(self, columns: np.ndarray) -> Self:
         return replace(self, columns=columns)
@@ -210,8 +214,9 @@ class StoredMatrix:
         """The spread rows. They are wanted often, and in some layouts cost a whole pass."""
         positions = spread_rows(self.shape[0])
         question = ("rows", self.key, self.columns, positions)
-        arrays = remembered(self.store, self.size, question, lambda: pack(self._read(positions)))
-        return unpack(arrays)
+        return unpack(
+            remembered(self.container, self.size, question, lambda: pack(self._read(positions)))
+        )
 
     def _read(self, positions: np.ndarray) -> sparse.csr_matrix:
         with self.opened() as matrix:
@@ -222,8 +227,8 @@ class StoredMatrix:
         """For many reads in a row. Nothing read is to be trusted until the block has ended."""
         cells, features = self.stored_shape
         layout: ByRows | ByColumns | Dense
-        with self.store.opened() as root:
-            with reading(self.store.name, self.key):
+        with self.container.opened() as root:
+            with reading(self.container.name, self.key):
                 node = root[self.key]
                 if self.layout == "csr":
                     layout = ByRows(node, cells, features, self.columns)
@@ -239,7 +244,7 @@ class StoredMatrix:
 class OpenMatrix:
     """A stored matrix while its file is open. Several threads may read it at once."""
 
-    matrix: StoredMatrix
+    matrix: StreamedMatrix
     layout: Any
 
     @property
@@ -255,37 +260,41 @@ class OpenMatrix:
         if (np.diff(positions) <= 0).any():
             distinct, places = np.unique(positions, return_inverse=True)
             return self.rows(distinct)[places]
-        with reading(self.matrix.store.name, self.matrix.key):
+        with reading(self.matrix.container.name, self.matrix.key):
             return self.layout.rows(positions)
 
     def column_block(self, chunk: slice) -> sparse.csc_matrix:
         """A range of columns, of a matrix that is stored by columns."""
-        with reading(self.matrix.store.name, self.matrix.key):
+        with reading(self.matrix.container.name, self.matrix.key):
             return self.layout.column_block(chunk)
 
 
-def describe(store: Store, key: str, node: Any) -> StoredMatrix:
+def describe(container: Container, key: str, node: Any) -> StreamedMatrix:
     """The matrix that an open array or group holds, without reading its values."""
-    with reading(store.name, key):
+    with reading(container.name, key):
         if hasattr(node, "dtype"):
             cells, features = _numbers(node, dimensions=2).shape
-            return StoredMatrix(store, key, "dense", (cells, features), cells * features)
+            return StreamedMatrix(container, key, "dense", (cells, features), cells * features)
         attributes: Mapping[str, Any] = node.attrs
         encoding = as_text(attributes.get("encoding-type", attributes.get("h5sparse_format", "")))
         if encoding == "dataframe":
-            return _describe_table(store, key, node)
+            return _describe_table(container, key, node)
         if encoding not in ("csr", "csc", "csr_matrix", "csc_matrix"):
             raise ValueError("it is not a matrix")
         cells, features = map(int, attributes.get("shape", attributes.get("h5sparse_shape")))
         values = _numbers(node["data"], dimensions=1)
-        if isinstance(store, FileStore) and store.path.is_dir() and min(cells, features) > 1:
+        if (
+            isinstance(container, FileContainer)
+            and container.path.is_dir()
+            and min(cells, features) > 1
+        ):
             for name in ("data", "indices"):
-                _check_chunks(node[name], store.path / key / name)
+                _check_chunks(node[name], container.path / key / name)
         layout: Layout = "csr" if encoding.startswith("csr") else "csc"
-        return StoredMatrix(store, key, layout, (cells, features), values.shape[0])
+        return StreamedMatrix(container, key, layout, (cells, features), values.shape[0])
 
 
-def _describe_table(store: Store, key: str, group: Any) -> StoredMatrix:
+def _describe_table(container: Container, key: str, group: Any) -> StreamedMatrix:
     columns = {as_text(name): group[as_text(name)] for name in group.attrs["column-order"]}
     fields = tuple(
         name
@@ -295,7 +304,7 @@ def _describe_table(store: Store, key: str, group: Any) -> StoredMatrix:
     )
     cells = columns[fields[0]].shape[0] if fields else 0
     shape = (cells, len(fields))
-    return StoredMatrix(store, key, "table", shape, cells * len(fields), fields=fields)
+    return StreamedMatrix(container, key, "table", shape, cells * len(fields), fields=fields)
 
 
 def _numbers(array: Any, *, dimensions: int) -> Any:
@@ -314,5 +323,8 @@ def _check_chunks(array: Any, folder: Path) -> None:
 
 
 def as_text(value: object) -> str:
-    """An attribute as text; writers in other languages store bytes."""
+    """An attribute as text; writers in other languages container bytes."""
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+StoredMatrix = StreamedMatrix

@@ -1,0 +1,183 @@
+"""The places that a matrix is streamed from, and how a change to one is noticed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import Any, Protocol
+
+import h5py
+
+from panelsmith.errors import PanelsmithError, gist
+
+COARSE_CLOCK_NS = 10_000_000
+# What a file manager drops into any folder that it shows.
+CLUTTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+
+
+class Container(Protocol):
+    """A tree of arrays by key, HDF5 or zarr, that is open only while it is being read."""
+
+    @property
+    def name(self) -> str: ...
+
+    def opened(self) -> AbstractContextManager[Any]: ...
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """The state of a file, or of every file in a folder.
+
+    It includes the inode and the time of the last change of status, which no program can set back.
+    `is_reliable` is False where the system keeps no such time, or only a coarse one.
+    """
+
+    digest: str
+    is_reliable: bool
+
+
+def _files(path: Path) -> list[str]:
+    if not path.is_dir():
+        return [str(path)]
+    walk = os.walk(path, followlinks=True)
+    return sorted(f"{top}/{name}" for top, _, names in walk for name in set(names) - CLUTTER)
+
+
+def stamp_of(path: Path) -> Stamp:
+    digest, fine = hashlib.sha256(), False
+    for file in _files(path):
+        status = os.stat(file)  # noqa: PTH116 (a store may have 100,000 files)
+        state = (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        digest.update(ascii(state).encode())
+        fine = fine or status.st_ctime_ns % COARSE_CLOCK_NS != 0
+    return Stamp(digest.hexdigest(), fine and os.name != "nt")
+
+
+@dataclass(frozen=True, eq=False)
+class FileContainer:
+    """An HDF5 file or a zarr folder, as it was when `stamp` was taken."""
+
+    name: str
+    path: Path
+    stamp: Stamp
+
+    @classmethod
+    def at(cls, path: Path, name: str) -> FileContainer:
+        try:
+            return cls(name, path.resolve(), stamp_of(path.resolve()))
+        except OSError as error:
+            raise PanelsmithError(
+                f"{name} cannot be opened ({error.strerror}). Check the path."
+            ) from error
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """The root group. What was read counts only if the file is still the same afterwards."""
+        self.check_unchanged()
+        try:
+            if self.path.is_dir():
+                yield _open_zarr(self.path, self.name)
+            else:
+                with _open_hdf5(self.path, self.name) as root:
+                    yield root
+        except PanelsmithError:
+            self.check_unchanged()
+            raise
+        self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        try:
+            now = stamp_of(self.path)
+        except OSError as error:
+            raise PanelsmithError(
+                f"{self.name} is no longer at {self.path}. Put it back, or open it again from "
+                "where it is now."
+            ) from error
+        if now.digest != self.stamp.digest:
+            raise PanelsmithError(f"{self.name} has changed since it was opened. Open it again.")
+
+    @cached_property
+    def identity(self) -> str:
+        """Differs after any change to the file. Without a reliable stamp, that takes every byte."""
+        digest = hashlib.sha256(self.stamp.digest.encode())
+        if not self.stamp.is_reliable:
+            for file in _files(self.path):
+                with Path(file).open("rb") as stream:
+                    digest.update(hashlib.file_digest(stream, "sha256").digest())
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class UploadContainer:
+    """The bytes of an HDF5 file. They stay packed, and never touch the disk."""
+
+    name: str
+    content: bytes
+
+    def opened(self) -> AbstractContextManager[Any]:
+        return _open_hdf5(BytesIO(self.content), self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class OpenContainer:
+    """Arrays that the caller has opened and will close, such as those of a backed AnnData."""
+
+    name: str
+    arrays: dict[str, Any]
+
+    def opened(self) -> AbstractContextManager[Any]:
+        if any(isinstance(node, h5py.HLObject) and not node for node in self.arrays.values()):
+            raise PanelsmithError(
+                f"{self.name} is backed by a file that has been closed. Keep it open, or give "
+                "its path instead."
+            )
+        return nullcontext(self.arrays)
+
+
+def _open_hdf5(file: Path | BytesIO, name: str) -> h5py.File:
+    try:
+        # HDF5's chunk cache would load a whole chunk for each scattered row.
+        return h5py.File(file, "r", rdcc_nbytes=0)
+    except BlockingIOError as error:
+        cause = "is being written by another program. Close it there, and open it again"
+        raise PanelsmithError(f"{name} {cause}.") from error
+    except PermissionError as error:
+        cause = "may not be read by your account, or is locked. Check its permissions"
+        raise PanelsmithError(f"{name} {cause}.") from error
+    except OSError as error:
+        cause = "is damaged at its start. Copy or save it again"
+        if "truncated file" in str(error):
+            cause = "is cut short, as after an unfinished download. Download or copy it again"
+        elif "signature not found" in str(error):
+            cause = "is not an HDF5 file, as every .h5ad is. Save it again with write_h5ad"
+        raise PanelsmithError(f"{name} {cause}.") from error
+
+
+def _open_zarr(path: Path, name: str) -> Any:
+    import zarr
+
+    try:
+        return zarr.open_group(path, mode="r")
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise PanelsmithError(
+            f"{name} is not a whole zarr store. Give the folder that write_zarr made."
+        ) from error
+
+
+@contextmanager
+def reading(name: str, key: str) -> Iterator[None]:
+    """Turn any failure to read `key` into advice. Every codec raises errors of its own."""
+    try:
+        yield
+    except (PanelsmithError, MemoryError):
+        raise
+    except Exception as error:
+        raise PanelsmithError(
+            f"{name} is damaged at '{key}' ({gist(error)}). Download, copy or save it again."
+        ) from error
