@@ -87,6 +87,7 @@ class Tab:
         """Follow the menu's link to a file of pages/."""
         ending = "/" if page == "design" else f"/{page}"
         self.page.get_by_test_id("stSidebarNav").locator(f'a[href$="{ending}"]').click()
+        self.page.wait_for_url(f"**{ending}")
         return self.settle()
 
     def click(self, name, role="button", jobs=True):

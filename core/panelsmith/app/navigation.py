@@ -147,9 +147,8 @@ def _show_change(work: Workspace, change: Change) -> None:
         symbol = dict(zip(work.reference.genes.names, work.reference.genes.symbols, strict=True))
         out = [symbol.get(gene, gene) for gene in change.genes if gene not in panel.genes]
         new = [symbol.get(gene, gene) for gene in panel.genes if gene not in change.genes]
-        words += [
-            f"{way}: {name_some(genes, 20)}." for way, genes in (("Out", out), ("In", new)) if genes
-        ]
+        for way, genes in (("Out", out), ("In", new)):
+            words += [f"{way}: {name_some(genes, 20)}."] if genes else []
         words.append(f"{len(change.genes) - len(out)} of {len(change.genes)} genes stay.")
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.markdown(plain(" ".join(words)))

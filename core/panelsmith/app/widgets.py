@@ -14,7 +14,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import PanelsmithError
+from panelsmith.errors import NeedsAnswer, PanelsmithError
 from panelsmith.files.write import to_csv
 from panelsmith.options import declared
 
@@ -48,7 +48,7 @@ def errors_shown() -> Iterator[None]:
     try:
         yield
     except PanelsmithError as error:
-        st.error(plain(error))
+        (st.info if isinstance(error, NeedsAnswer) else st.error)(plain(error))
 
 
 def action(work: Workspace, change: Callable[..., object], *args: Any) -> Callable[[], None]:
