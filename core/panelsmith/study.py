@@ -10,15 +10,13 @@ from typing import Any, cast
 from panelsmith.assays.facs.assay import Facs
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.fish.assay import Fish
-from panelsmith.errors import PanelsmithError
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evidence.settings import InspectorSettings
 from panelsmith.io.dataset import Dataset
 from panelsmith.options import Names, option, options
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.fingerprint import Fingerprint, fingerprint
-from panelsmith.reference.load import Data, as_source, build_reference
-from panelsmith.reference.reference import Reference, ReferenceSettings
+from panelsmith.reference.load import Data, as_source, reopen
+from panelsmith.reference.reference import Fingerprint, Reference, ReferenceSettings
 from panelsmith.selection.design import AnyAssay, Assay, Design, Priorities
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import saved_panel, select
@@ -118,38 +116,15 @@ class Study:
 
     def recorded(self, reference: Reference, panel: Panel | None = None) -> Study:
         """Ready to be saved. What was proposed about the file is written down as decided."""
-        reading = reference.reading
-        settings = replace(
-            reference.settings,
-            label=reading.label,
-            layer=reading.layer,
-            values=reference.transform.kind,
-        )
         genes = panel.genes if panel else self.genes
-        return replace(self, reference=settings, genes=genes, made_from=fingerprint(reference))
+        made_from = reference.fingerprint
+        return replace(self, reference=reference.decided, genes=genes, made_from=made_from)
 
     def read(
         self, source: Dataset, progress: Progress = silent, cluster: str | None = None
     ) -> Reference:
         """Read `source` with the study's settings, if it is the study's reference."""
-        saved, settings = self.made_from, self.reference
-        if saved is None:
-            return build_reference(source, settings, cluster=cluster, progress=progress)
-        if len(source.obs) != saved.cells:
-            difference = f"{source.name} has {len(source.obs):,} cells"
-        elif settings.label not in source.obs.columns:
-            difference = f"{source.name} has no such labels (were they from a second file?)"
-        else:
-            plain = build_reference(
-                source, replace(settings, merge={}, drop=()), cluster=cluster, progress=progress
-            )
-            if fingerprint(plain).matches(saved):
-                return build_reference(source, settings, plain)
-            difference = f"the genes, labels or values in {source.name} differ from it"
-        raise PanelsmithError(
-            f"This project was made from {saved.name} ({saved.cells:,} cells, labelled by "
-            f"'{settings.label}'), and {difference}. Load that reference, then open the project."
-        )
+        return reopen(source, self.reference, self.made_from, progress, cluster)
 
     def reproduce(self, data: Data) -> Panel:
         """The study's panel, on its reference."""

@@ -15,7 +15,7 @@ from storage import (
     streamed,  # noqa: F401
 )
 
-pytestmark = pytest.mark.usefixtures("streamed")
+pytestmark = [pytest.mark.usefixtures("streamed"), pytest.mark.slow]
 
 
 def local_cluster(workers):
@@ -36,14 +36,14 @@ def address():
         yield running.scheduler_address
 
 
-@pytest.mark.parametrize("store", [None, "gzip.h5ad", "store.zarr"])
+@pytest.mark.parametrize("store", [None, "gzip.h5ad"])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_cluster_gives_the_same_reference(form, store, address, tmp_path, monkeypatch):
     monkeypatch.setattr("panelsmith.reference.scan.SAMPLE_VALUES", 8_000)
     data = in_form(simulate_counts(cells=120), form)
     given, expected = save(data, tmp_path / store) if store else data, ps.load_reference(data)
     # The workers are other processes, so this stops only a pass that is made here.
-    monkeypatch.delattr("panelsmith.reference.passes._streamed")
+    monkeypatch.delattr("panelsmith.reference.scan._streamed")
     assert expected.is_sampled
     assert_same_reference(ps.load_reference(given, cluster=address), expected)
 

@@ -74,7 +74,8 @@ def test_the_label_column_is_proposed():
         ({"drop": ["type0", "type1", "type2"]}, "only one type"),
         ({"drop": ["T"]}, "no label T to merge or drop"),
         ({"layer": "raw"}, "no matrix 'raw'"),
-        ({"values": "tpm"}, "values must be one of"),
+        ({"values": "tpm"}, "values must be 'auto', 'counts'"),
+        ({"labels": "cell_type"}, "no option labels"),
     ],
 )
 def test_a_mistake_is_named(counts, options, message):
@@ -86,3 +87,43 @@ def test_a_mistake_is_named(counts, options, message):
 def test_a_column_named_by_a_number_does_not_stop_the_proposal(counts):
     counts.obs[0] = [1, 2] * 120
     assert ps.load_reference(counts).reading.label == "cell_type"
+
+
+@pytest.mark.parametrize("values", ["counts", "log", "antibody"])
+def test_empty_cells_are_left_out_and_counted(counts, values):
+    counts.X = counts.X.toarray()
+    counts.X[::3] = 0
+    reference = ps.load_reference(counts, values=values)
+    expected = ps.load_reference(counts[counts.X.any(axis=1)].copy(), values=values)
+    np.testing.assert_allclose(reference.summary.mean, expected.summary.mean)
+    np.testing.assert_allclose(reference.summary.variance, expected.summary.variance)
+    assert len(reference.sample) == reference.labels.notna().sum() == 160
+    assert "Left out for being empty, with only zeros: 80 cells." in reference.notes
+
+
+def test_a_cell_may_lack_all_of_a_few_markers(counts):
+    few = counts[:, [0, 3, 6]].copy()
+    assert not few.X.getnnz(axis=1).all()
+    assert ps.load_reference(few).summary.sizes.sum() == 240
+
+
+def test_nearly_empty_cells_are_named():
+    data = simulate_counts(genes=400)
+    data.X = data.X.toarray()
+    data.X[:7] = np.arange(400) == 20
+    assert ps.load_reference(data).notes == ("Kept, but nearly empty and perhaps debris: 7 cells.",)
+
+
+def test_a_loaded_reference_keeps_what_is_not_given(counts):
+    counts.obs["half"] = np.repeat(["a", "b"], 120)
+    loaded = ps.load_reference(counts, drop=["type1"])
+    assert ps.load_reference(loaded, "cell_type", values="auto", layer="X", drop=None) is loaded
+    assert ps.load_reference(loaded, values="linear").types == loaded.types
+    assert ps.load_reference(loaded, "half").types == ("a", "b")
+
+
+def test_the_species_is_proposed_and_can_be_said(pbmc):
+    pig = ps.load_reference(pbmc, species="pig")
+    assert (pbmc.genes.species, pig.genes.species) == ("human", None)
+    assert pig.reading.scan is pbmc.reading.scan
+    assert pig.fingerprint == pbmc.fingerprint

@@ -50,7 +50,8 @@ def test_every_layout_gives_the_same_reference(data, form, store, tmp_path, smal
     given = in_form(data, form)
     given = save(given, tmp_path / store) if store else given
     reference = ps.load_reference(given, "cell_type")
-    logs = pd.DataFrame(log_normalised(data)).groupby(data.obs["cell_type"].to_numpy())
+    full = data[data.X.getnnz(axis=1) > 0]
+    logs = pd.DataFrame(log_normalised(full)).groupby(full.obs["cell_type"].to_numpy())
     np.testing.assert_allclose(reference.summary.mean, logs.mean())
     np.testing.assert_allclose(reference.summary.variance, logs.var())
     assert reference.is_sampled
@@ -196,6 +197,7 @@ def test_cancelling_leaves_no_thread_and_no_open_file(data, form, tmp_path):
     h5py.File(path, "w").close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_the_matrix_is_never_held_whole(form, tmp_path, monkeypatch, small_sample):
     for module in (matrix, layouts):

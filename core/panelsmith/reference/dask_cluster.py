@@ -14,16 +14,19 @@ from panelsmith.io.matrix import Matrix, spans
 from panelsmith.io.store import OpenStore
 from panelsmith.io.streamed import StoredMatrix
 from panelsmith.progress import Cancelled, Progress, silent
-from panelsmith.reference.passes import BadValue, Job
 
 CONNECT_SECONDS = 10.0
 POLL_SECONDS = 0.2
 # Each task sends back a whole summary, so there are few of them.
 TASKS_PER_WORKER = 4
 
-Pass = Callable[[Job, Sequence[slice], Progress], Any]
-Runner = Callable[[Pass, Job, Sequence[slice], Progress], Iterator[Any]]
+Pass = Callable[[Any, Sequence[slice], Progress], Any]
+Runner = Callable[[Pass, Any, Sequence[slice], Progress], Iterator[Any]]
 """Runs a pass over chunks, and gives the results for successive groups of them."""
+
+
+class BadValue(Exception):
+    """A value that no transform can take. The arguments are its row, its column and the value."""
 
 
 @contextmanager
@@ -56,7 +59,7 @@ def on_cluster(address: str, matrix: Matrix) -> Iterator[Runner]:
 
 
 def _run(
-    client: Any, address: str, work: Pass, job: Job, chunks: Sequence[slice], progress: Progress
+    client: Any, address: str, work: Pass, job: Any, chunks: Sequence[slice], progress: Progress
 ) -> Iterator[Any]:
     try:
         tasks = min(len(chunks), TASKS_PER_WORKER * _workers(client, address))
@@ -98,7 +101,7 @@ def _finishes(future: Any) -> bool:
     return True
 
 
-def _task(work: Pass, job: Job, chunks: Sequence[slice]) -> Any:
+def _task(work: Pass, job: Any, chunks: Sequence[slice]) -> Any:
     try:
         return work(job, chunks, silent)
     except PanelsmithError as error:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
-from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.errors import NeedsAnswer, PanelsmithError, name_some
 
 MOST_TYPES = 500
 NO_LABEL = frozenset(
@@ -72,7 +72,7 @@ def propose_label(obs: pd.DataFrame, preferred: Sequence[str] = ()) -> str:
     """The column most likely to hold cell types, one of the `preferred` if any will do."""
     columns = label_columns(obs[list(preferred)]) or label_columns(obs)
     if not columns:
-        raise PanelsmithError(
+        raise NeedsAnswer(
             "This file has no labels yet: no annotation sorts its cells into two or more groups. "
             "Add a label file that gives each cell's type."
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
@@ -16,10 +16,15 @@ from panelsmith.genes.identify import read_genes
 from panelsmith.io.anndata_file import from_anndata
 from panelsmith.io.dataset import Dataset, Modality
 from panelsmith.io.open import open_source
-from panelsmith.options import as_names
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.labels import MOST_TYPES, propose_label, read_labels
-from panelsmith.reference.reference import Reading, Reference, ReferenceSettings, group_types
+from panelsmith.reference.reference import (
+    Fingerprint,
+    Reading,
+    Reference,
+    ReferenceSettings,
+    group_types,
+)
 from panelsmith.reference.scan import scan_matrix
 from panelsmith.reference.values import Values, choose_layer, choose_transform
 
@@ -47,34 +52,31 @@ def load_reference(
     data: Data,
     label: str | None = None,
     *,
-    values: Values = "auto",
-    layer: str | None = None,
-    merge: Mapping[str, str] | None = None,
-    drop: Sequence[str] | None = None,
     prefer: Modality = "rna",
     cluster: str | None = None,
     progress: Progress = silent,
+    **options: Any,
 ) -> Reference:
     """Read a reference once, so that any number of panels can be made from it.
 
-    `label` names the column of cell types and `layer` the matrix; both are proposed when left out,
-    the matrix from the modality in `prefer` if the file has it. `merge` maps labels to the type
-    that they join, and `drop` leaves labels out. A reference that is already loaded keeps every
-    setting that is not given here, and is read again only if it must be. `cluster` is the address
-    of a Dask scheduler whose workers are to do the reading.
+    `label` and `options` are the fields of `ReferenceSettings`. The matrix is proposed from the
+    modality in `prefer` if the file has it. A reference that is already loaded keeps every setting
+    that is not given here, and is read again only if it must be. `cluster` is the address of a
+    Dask scheduler whose workers are to do the reading.
     """
-    loaded = data if isinstance(data, Reference) else None
-    settings = loaded.settings if loaded else ReferenceSettings()
-    if label is not None and not (loaded and label == loaded.reading.label):
-        settings = replace(settings, label=label, merge={}, drop=())
-    if layer is not None and not (loaded and layer == loaded.reading.layer):
-        settings = replace(settings, layer=layer, values="auto")
-    if values != "auto" and not (loaded and values == loaded.transform.kind):
-        settings = replace(settings, values=values)
-    if merge is not None:
-        settings = replace(settings, merge={str(old): str(new) for old, new in merge.items()})
-    if drop is not None:
-        settings = replace(settings, drop=as_names(drop))
+    given = {
+        name: value for name, value in {"label": label, **options}.items() if value is not None
+    }
+    settings = ReferenceSettings(**given)
+    if loaded := data if isinstance(data, Reference) else None:
+        new = {name: getattr(settings, name) for name in given}
+        for name in ("label", "layer", "values"):
+            if name in new and new[name] in ("auto", getattr(loaded.decided, name)):
+                del new[name]
+        # Merges name the types of one label column, and the values are those of one matrix.
+        stale = {"label": {"merge": {}, "drop": ()}, "layer": {"values": "auto"}}
+        reset = {key: value for name in new for key, value in stale.get(name, {}).items()}
+        settings = replace(loaded.settings, **reset | new)
     if loaded and settings == loaded.settings:
         return loaded
     return build_reference(
@@ -107,10 +109,40 @@ def build_reference(
 ) -> Reference:
     """Apply `settings` to a file. The reading of an `earlier` reference is reused if it fits."""
     if earlier and earlier.source is source:
-        regrouped = replace(earlier.settings, merge=settings.merge, drop=settings.drop)
-        if regrouped == settings:
-            return group_types(earlier.reading, settings)
+        same = {name: getattr(earlier.settings, name) for name in ("merge", "drop", "species")}
+        if replace(settings, **same) == earlier.settings:
+            reading = earlier.reading
+            if settings.species != earlier.settings.species:
+                genes = read_genes(reading.stored.features, settings.species)
+                reading = replace(reading, genes=genes)
+            return group_types(reading, settings)
     return group_types(_read(source, settings, prefer, cluster, progress), settings)
+
+
+def reopen(
+    source: Dataset,
+    settings: ReferenceSettings,
+    saved: Fingerprint | None,
+    progress: Progress,
+    cluster: str | None,
+) -> Reference:
+    """Read a project's reference, and refuse any other file."""
+    if saved is None:
+        return build_reference(source, settings, cluster=cluster, progress=progress)
+    if len(source.obs) != saved.cells:
+        difference = f"{source.name} has {len(source.obs):,} cells"
+    elif settings.label not in source.obs.columns:
+        difference = f"{source.name} has no such labels (were they from a second file?)"
+    else:
+        unmerged = replace(settings, merge={}, drop=())
+        plain = build_reference(source, unmerged, cluster=cluster, progress=progress)
+        if plain.fingerprint.matches(saved):
+            return build_reference(source, settings, plain)
+        difference = f"the genes, labels or values in {source.name} differ from it"
+    raise PanelsmithError(
+        f"This project was made from {saved.name} ({saved.cells:,} cells, labelled by "
+        f"'{settings.label}'), and {difference}. Load that reference, then open the project."
+    )
 
 
 def _read(
@@ -140,5 +172,5 @@ def _read(
     transform, reason = choose_transform(layer, stored, settings.values)
     codes = np.where(labels.codes < 0, groups, labels.codes.astype(np.intp))
     scan = scan_matrix(source, layer, transform, codes, groups + 1, progress, cluster=cluster)
-    genes = read_genes(stored.features)
+    genes = read_genes(stored.features, settings.species)
     return Reading(source, label, layer, reason, genes, labels, scan)

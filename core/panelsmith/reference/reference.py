@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,10 +20,11 @@ from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.options import CommandLine, Names, option, options
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.scan import Scan
-from panelsmith.reference.summary import TypeSummary, summarise
+from panelsmith.reference.summary import LOG_SQUARED, RAW, TypeSummary, summarise
 from panelsmith.reference.values import Transform, Values
 
 SMALL_TYPE = 50
+NEARLY_EMPTY = 0.02
 
 
 @options
@@ -36,6 +40,25 @@ class ReferenceSettings:
         {}, "A label of the file, and the type that it joins.", CommandLine(words=("TYPE", "INTO"))
     )
     drop: Names = option((), "Labels to leave out.", CommandLine(words="TYPE"))
+    species: str = option(
+        "auto", "human, mouse, or the name of another; else judged by the genes.", min_length=1
+    )
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """`digest` covers what is exact: labels, gene names, detection counts and sums of counts.
+    `magnitude` covers the values, whose last digits differ between machines."""
+
+    name: str
+    cells: int
+    features: int
+    digest: str
+    magnitude: float
+
+    def matches(self, other: Fingerprint) -> bool:
+        same_values = math.isclose(self.magnitude, other.magnitude, rel_tol=1e-7)
+        return self.digest == other.digest and same_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +120,31 @@ class Reference:
     @cached_property
     def labels(self) -> pd.Categorical:
         """Every cell's label after merging, dropped types included; missing if unlabelled."""
-        return merge_labels(self.reading.labels, self.settings.merge)
+        labels, empty = self.reading.labels, self.reading.scan.empty
+        renamed = [self.settings.merge.get(name, name) for name in labels.categories]
+        names = pd.Index(natsorted(set(renamed)))
+        codes = np.append(names.get_indexer(renamed), -1)[np.where(empty, -1, labels.codes)]
+        return pd.Categorical.from_codes(codes, names)
+
+    @property
+    def decided(self) -> ReferenceSettings:
+        """The settings, with what was proposed about the file written down."""
+        label, layer = self.reading.label, self.reading.layer
+        return replace(self.settings, label=label, layer=layer, values=self.transform.kind)
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """Of the file under its own labels, whatever its format or order of cells and genes."""
+        summary, labels = self.reading.scan.summary, self.reading.labels
+        names = self.genes.names.to_numpy(dtype=str)
+        order = np.argsort(names)
+        digest = hashlib.sha256(json.dumps([[*labels.categories], names[order].tolist()]).encode())
+        sizes = [*labels.value_counts(dropna=True), labels.isna().sum()]
+        counts = [summary.sums[RAW][:, order]] if self.has_counts else []
+        for numbers in (sizes, summary.detected[:, order], *counts):
+            digest.update(np.rint(numbers).astype("<i8").tobytes())
+        magnitude = float(summary.sums[LOG_SQUARED].sum())
+        return Fingerprint(self.source.name, len(labels), len(names), digest.hexdigest(), magnitude)
 
     def type_code(self, name: str) -> int:
         """A type's position in `types`."""
@@ -119,13 +166,6 @@ class Reference:
             cells = _recode(cells, np.where(kept, np.cumsum(kept) - 1, -1))
         types = tuple(name for name, keep in zip(self.types, kept, strict=True) if keep)
         return Reference(self.reading, self.settings, types, summarise(cells, len(types)), cells)
-
-
-def merge_labels(labels: pd.Categorical, merge: Mapping[str, str]) -> pd.Categorical:
-    """Rename labels; those given the same name become one."""
-    renamed = [merge.get(name, name) for name in labels.categories]
-    names = pd.Index(natsorted(set(renamed)))
-    return pd.Categorical.from_codes(np.append(names.get_indexer(renamed), -1)[labels.codes], names)
 
 
 def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
@@ -152,6 +192,11 @@ def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
     summary, sample = reading.scan.summary.regroup(codes), _recode(reading.scan.sample, codes)
 
     notes = [*reading.source.notes, *reading.genes.notes]
+    lengths, empty = reading.scan.lengths, reading.scan.empty
+    if empty.any():
+        notes.append(f"Left out for being empty, with only zeros: {counted(empty.sum(), 'cell')}.")
+    if thin := int((~empty & (lengths < NEARLY_EMPTY * np.quantile(lengths, 0.75))).sum()):
+        notes.append(f"Kept, but nearly empty and perhaps debris: {counted(thin, 'cell')}.")
     if unlabelled := int(reading.scan.summary.sizes[-1]):
         notes.append(f"Left out for having no label: {counted(unlabelled, 'cell')}.")
     if dropped.any():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -130,12 +130,6 @@ def _judge_fractions(rows: sparse.csr_matrix) -> Judgement:
     return Judgement("ambiguous", f"its values are fractions that reach {largest:.3g}")
 
 
-def _check(values: str) -> None:
-    if values not in get_args(Values):
-        allowed = ", ".join(get_args(Values))
-        raise PanelsmithError(f"values must be one of {allowed}; got {values!r}.")
-
-
 def _some_rows(layer: Layer) -> sparse.csr_matrix:
     rows = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).astype(np.float64)
     rows.data[~np.isfinite(rows.data)] = 0  # The full pass reports these, with their place.
@@ -179,7 +173,6 @@ def choose_layer(source: Dataset, values: Values = "auto", prefer: Modality = "r
     With `values` stated, the first matrix that holds such values, else the main one. "log" always
     means the main one.
     """
-    _check(values)
     if not source.layers:
         raise PanelsmithError(f"{source.name} holds no expression matrix. Save it with its counts.")
     main = next(iter(source.layers))
@@ -210,7 +203,6 @@ def _dense(block: sparse.csr_matrix) -> int:
 
 def choose_transform(name: str, layer: Layer, values: Values) -> tuple[Transform, str]:
     """The transform for a matrix, and the reason for it. The user's word beats the judgement."""
-    _check(values)
     judged = judge(layer)
     kind, reason = (judged.kind, judged.reason) if values == "auto" else (values, "you said so")
     if kind == "empty":

@@ -73,8 +73,11 @@ def how_to_read(work: Workspace) -> None:
         chosen = replace(settings, **{"label": label, "layer": layer, **changes})
         work.draft = Draft(PickedFile(source.name, source), chosen)
 
+    def set_species(name: str | None) -> None:
+        change(species=name or "auto")
+
     st.subheader(plain(f"How {source.name} is read"), anchor=False)
-    first, second, third = st.columns(3)
+    first, second, third, fourth = st.columns(4)
     first.selectbox(
         "Cell types are in",
         list(dict.fromkeys([*label_columns(source.obs), *([] if label is None else [label])])),
@@ -97,6 +100,19 @@ def how_to_read(work: Workspace) -> None:
         format_func=VALUE_NAMES.__getitem__,
         help="This decides how values are normalised before genes are chosen.",
         **linked(work, "values", values, lambda kind: change(values=kind or "auto")),
+    )
+    species = settings.species.casefold()
+    if species == "auto" and not draft:
+        species = reference.genes.species or "other"
+    fourth.selectbox(
+        "Species",
+        list(dict.fromkeys(["human", "mouse", "other", *({species} - {"auto"})])),
+        index=None if species == "auto" else 0,
+        format_func=str.capitalize,
+        placeholder="Judged by the genes",
+        help="Gene ids, lengths and former names are looked up for human and mouse. Any other "
+        "species works with the names in its file.",
+        **linked(work, "species", None if species == "auto" else species, set_species),
     )
     if not draft:
         st.caption(
@@ -165,7 +181,13 @@ def edit_types(work: Workspace) -> None:
     def join() -> None:
         if len(types) < 2:
             raise PanelsmithError("Choose two or more types to merge.")
-        work.merge_types(types, st.session_state[f"merged name {reference.token}"].strip() or None)
+        called = st.session_state[f"merged name {reference.token}"].strip()
+        if called in labels and called not in types:
+            raise PanelsmithError(
+                f"There is already a type called {called}. Give another name, or add {called} to "
+                "the types to merge."
+            )
+        work.merge_types(types, called or None)
 
     st.button("Merge these types", on_click=action(work, join), disabled=not (types or name))
     for merged in dict.fromkeys(merge.values()):
