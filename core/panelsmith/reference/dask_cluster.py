@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from panelsmith.errors import PanelsmithError
+from panelsmith.io.container import OpenContainer
 from panelsmith.io.matrix import Matrix, spans
-from panelsmith.io.store import OpenStore
-from panelsmith.io.streamed import StoredMatrix
+from panelsmith.io.streamed import StreamedMatrix
 from panelsmith.progress import Cancelled, Progress, silent
 
 CONNECT_SECONDS = 10.0
@@ -43,7 +43,7 @@ def on_cluster(address: str, matrix: Matrix) -> Iterator[Runner]:
         raise PanelsmithError(
             f"cluster must be a scheduler's address, such as tcp://host:8786; got {address!r}."
         )
-    if isinstance(matrix, StoredMatrix) and isinstance(matrix.store, OpenStore):
+    if isinstance(matrix, StreamedMatrix) and isinstance(matrix.container, OpenContainer):
         raise PanelsmithError("A cluster cannot read a backed AnnData. Give the file's path.")
     try:
         client = Client(address.strip(), timeout=CONNECT_SECONDS, set_as_default=False)

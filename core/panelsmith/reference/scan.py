@@ -15,7 +15,7 @@ from panelsmith.errors import PanelsmithError
 from panelsmith.io.cache import Arrays, pack, remembered, unpack
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.matrix import Matrix, Pile, row_chunks, row_range, spans, spread_rows, stack
-from panelsmith.io.streamed import StoredMatrix
+from panelsmith.io.streamed import StreamedMatrix
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.cells import Cells, hashed, sample_per_type
 from panelsmith.reference.dask_cluster import BadValue, Pass, Runner, on_cluster
@@ -86,7 +86,7 @@ def scan_matrix(
     """
     matrix, ids = source.layers[layer].matrix, source.obs.index
     task = Task(matrix, transform, codes, groups, np.zeros(len(codes), dtype=bool))
-    by_columns = isinstance(matrix, StoredMatrix) and matrix.layout == "csc"
+    by_columns = isinstance(matrix, StreamedMatrix) and matrix.layout == "csc"
 
     def compute() -> Arrays:
         with nullcontext(_here) if cluster is None else on_cluster(cluster, matrix) as run:
@@ -102,9 +102,9 @@ def scan_matrix(
         }
 
     try:
-        if isinstance(matrix, StoredMatrix):
+        if isinstance(matrix, StreamedMatrix):
             question = ("sums", matrix.key, matrix.columns, transform, groups, codes, hashed(ids))
-            arrays = remembered(matrix.store, matrix.size, question, compute)
+            arrays = remembered(matrix.container, matrix.size, question, compute)
         else:
             arrays = compute()
     except BadValue as error:
@@ -151,7 +151,7 @@ def _scan_columns(
     task: Task, ids: pd.Index, run: Runner, progress: Progress
 ) -> tuple[TypeSummary, sparse.csr_matrix, np.ndarray, np.ndarray]:
     """A matrix stored by columns is read twice, as a cell's factor needs all of its values."""
-    assert isinstance(task.matrix, StoredMatrix)
+    assert isinstance(task.matrix, StreamedMatrix)
     with task.matrix.opened() as opened:
         chunks = opened.layout.column_chunks()
     lengths, totals = np.sum([*run(_totals_by_columns, task, chunks, part(progress, 0, 0.3))], 0)
@@ -272,7 +272,7 @@ def _streamed(
             progress(done / len(chunks), "Reading cells")
             yield next(results)
 
-    with matrix.opened() if isinstance(matrix, StoredMatrix) else nullcontext(matrix) as opened:
+    with matrix.opened() if isinstance(matrix, StreamedMatrix) else nullcontext(matrix) as opened:
         threads = 2 if len(chunks) > 1 else 0
         results = in_order(lambda chunk: read(opened, chunk), chunks, threads=threads, ahead=1)
         with closing(results):

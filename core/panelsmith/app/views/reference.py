@@ -182,11 +182,6 @@ def edit_types(work: Workspace) -> None:
         if len(types) < 2:
             raise PanelsmithError("Choose two or more types to merge.")
         called = st.session_state[f"merged name {reference.token}"].strip()
-        if called in labels and called not in types:
-            raise PanelsmithError(
-                f"There is already a type called {called}. Give another name, or add {called} to "
-                "the types to merge."
-            )
         work.merge_types(types, called or None)
 
     st.button("Merge these types", on_click=action(work, join), disabled=not (types or name))
