@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.special import entr
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.settings import MOST_MARKERS, Threshold
 from panelsmith.genes.identify import Genes, read_genes
-from panelsmith.genes.match import match_genes
-from panelsmith.genes.names import spelling
+from panelsmith.genes.match import shared_columns
 from panelsmith.io.dataset import Dataset
 from panelsmith.reference.load import Data, as_source
 from panelsmith.reference.reference import Reference
@@ -266,7 +263,7 @@ def pair_up(reference: Reference, detector: Detector, query: Query) -> Pairing:
 
 def shared_markers(reference: Reference, query: Query) -> list[str]:
     """Every gene of the reference that a targeted run has measured."""
-    found = shared_columns(reference.genes, query.genes, np.array([], dtype=np.intp))
+    found = shared_columns(reference.genes, query.genes)
     names = list(reference.genes.names[found >= 0])
     if not 1 <= len(names) <= MOST_MARKERS:
         raise PanelsmithError(
@@ -275,47 +272,6 @@ def shared_markers(reference: Reference, query: Query) -> list[str]:
             + ("Use a panel instead." if names else "Choose a file of the same species.")
         )
     return names
-
-
-def shared_columns(ours: Genes, theirs: Genes, markers: np.ndarray) -> np.ndarray:
-    """For each of our genes its column among theirs, or -1. No column is claimed twice.
-
-    Ids and names settle most. The `markers`, and a targeted run's genes, are also sought by alias.
-    """
-    found = np.full(len(ours), -1)
-    taken = np.zeros(len(theirs), dtype=bool)
-
-    def claim(our: int, their: int) -> None:
-        if found[our] < 0 and not taken[their]:
-            found[our], taken[their] = their, True
-
-    for our_keys, their_keys in zip(_keys(ours), _keys(theirs), strict=True):
-        places = _unique_places(their_keys)
-        for key, our in _unique_places(our_keys).items():
-            if key in places:
-                claim(our, places[key])
-    for our, their in _by_alias(ours, markers[found[markers] < 0], theirs):
-        claim(our, their)
-    if len(theirs) <= MOST_MARKERS:
-        for their, our in _by_alias(theirs, np.flatnonzero(~taken), ours):
-            claim(our, their)
-    return found
-
-
-def _keys(genes: Genes) -> list[Sequence[str]]:
-    return [genes.ids.tolist(), genes.names.tolist(), [spelling(name) for name in genes.symbols]]
-
-
-def _unique_places(keys: Sequence[str]) -> dict[str, int]:
-    counts = Counter(keys)
-    return {key: place for place, key in enumerate(keys) if key and counts[key] == 1}
-
-
-def _by_alias(genes: Genes, columns: np.ndarray, among: Genes) -> list[tuple[int, int]]:
-    entries = [(int(k), name) for k in columns for name in (genes.ids[k], genes.symbols[k]) if name]
-    matched = match_genes([name for _, name in entries], among).matched
-    places = pd.Series(np.arange(len(among)), among.names)
-    return [(column, int(places[matched[name]])) for column, name in entries if name in matched]
 
 
 def _same_units(reference: Reference, query: Query) -> bool:

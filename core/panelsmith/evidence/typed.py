@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,7 @@ def as_typed(weighing: Weighing) -> TypedTable:
     for k, gene in enumerate(table.genes):
         seen = bool(table.detected[k]) if table.counted[k] else None
         ends = np.c_[table.low[:, k], table.high[:, k]]
-        rows.append(TypedRow(gene, *table.q[:, k], seen, None, ends.tolist()))
+        rows.append(TypedRow(gene, table.q[0, k], table.q[1, k], seen, None, ends.tolist()))
     own = between(table, weighing.factor or 1).doubts
     doubts = [doubt for doubt in verdict.doubts if doubt not in own]
     if verdict.call == NEITHER:
@@ -102,10 +103,10 @@ def with_names(typed: TypedTable) -> TypedTable:
 def read_q_table(path: str | os.PathLike[str]) -> TypedTable:
     """A q-table from a CSV or Excel file."""
     file = existing_file("q-table", path)
-    return parse_q_table(file.read_bytes(), file.name)
+    return parse_q_table(file, file.name)
 
 
-def parse_q_table(content: bytes, name: str) -> TypedTable:
+def parse_q_table(content: bytes | Path, name: str) -> TypedTable:
     """Columns are found by heading, or else by order. Headings of the q columns name the types."""
     rows = read_table(content, name).to_numpy().tolist()
     has_header = not _is_data(rows[0])
