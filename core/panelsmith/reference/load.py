@@ -74,8 +74,8 @@ def load_reference(
             if name in new and new[name] in ("auto", getattr(loaded.decided, name)):
                 del new[name]
         # Merges name the types of one label column, and the values are those of one matrix.
-        stale = {"label": {"merge": {}, "drop": ()}, "layer": {"values": "auto"}}
-        reset = {key: value for name in new for key, value in stale.get(name, {}).items()}
+        reset: dict[str, Any] = {"merge": {}, "drop": ()} if "label" in new else {}
+        reset |= {"values": "auto"} if "layer" in new else {}
         settings = replace(loaded.settings, **reset | new)
     if loaded and settings == loaded.settings:
         return loaded

@@ -139,7 +139,7 @@ class Reference:
         names = self.genes.names.to_numpy(dtype=str)
         order = np.argsort(names)
         digest = hashlib.sha256(json.dumps([[*labels.categories], names[order].tolist()]).encode())
-        sizes = [*labels.value_counts(dropna=True), labels.isna().sum()]
+        sizes = np.append(labels.value_counts(dropna=True), labels.isna().sum())
         counts = [summary.sums[RAW][:, order]] if self.has_counts else []
         for numbers in (sizes, summary.detected[:, order], *counts):
             digest.update(np.rint(numbers).astype("<i8").tobytes())
