@@ -4,34 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evaluation.classify import measure
-from panelsmith.evaluation.evaluate import (
-    FIXED_LIST,
-    Evaluation,
-    GeneList,
-    evaluate_columns,
-    find_columns,
-    fixed_beforehand,
-    load_for_list,
-    select_in_folds,
-)
+from panelsmith.evaluation.classify import free_heading, measure, score_values
+from panelsmith.evaluation.evaluate import Entrant, Evaluation, GeneList, design_of, enter, enter_list, score_folds
 from panelsmith.evaluation.folds import Folds, split_cells
-from panelsmith.evaluation.scores import free_heading, score_values
-from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
-from panelsmith.evaluation.stability import resample_design
+from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.evaluation.stability import resample_panel
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
+from panelsmith.selection.select import load_for
 
 LOW_DETECTION = 0.25
+SCORED = {True: "chosen again in each fold", False: "as a fixed list"}
 TABLES = ("scores", "types", "overlap", "genes")
 
 
@@ -42,16 +35,16 @@ class Contender:
 
     genes: tuple[str, ...]
     evaluation: Evaluation
-    chosen_again: bool
     jaccard: float
     f1_low_detection: float
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The `panels` by name."""
+    """The `panels` by name. The `incomplete` ones have genes that the reference lacks."""
 
     panels: Mapping[str, Contender]
+    incomplete: tuple[str, ...]
     notes: tuple[str, ...]
 
     @property
@@ -65,7 +58,7 @@ class Comparison:
                 "f1_as_measured": panel.evaluation.as_measured.macro_f1,
                 "f1_low_detection": panel.f1_low_detection,
                 "jaccard": panel.jaccard,
-                "scored": "chosen again in each fold" if panel.chosen_again else "as a fixed list",
+                "scored": SCORED[panel.evaluation.chosen_again],
             }
             for name, panel in self.panels.items()
         }
@@ -102,6 +95,11 @@ class Comparison:
     @property
     def headline(self) -> str:
         """Which panel scores best, and whether the lead is more than noise."""
+        if self.incomplete:
+            return (
+                f"No panel can be called the best, as some genes of {name_some(self.incomplete)} "
+                "match nothing in the reference. Correct or remove them for a fair comparison."
+            )
         ranked = self.summary.sort_values("macro_f1", ascending=False, kind="stable")
         (name, best), *others = ranked.iterrows()
         if not others:
@@ -109,7 +107,9 @@ class Comparison:
         rival, second = others[0]
         scores = f"macro F1 {best['macro_f1']:.3f} against {second['macro_f1']:.3f}"
         if best["macro_f1"] - second["macro_f1"] > max(best["spread"], second["spread"]):
-            return f"{name} tells the types apart best, ahead of {rival} ({scores})."
+            doubt = self.panels[str(name)].evaluation.optimistic
+            unless = ", though its score may be optimistic" * doubt
+            return f"{name} tells the types apart best, ahead of {rival} ({scores}){unless}."
         return f"{name} and {rival} are too close to call ({scores})."
 
 
@@ -119,83 +119,71 @@ def compare_panels(
     panels: Mapping[str, GeneList],
     *,
     values: Values = "auto",
-    seed: int = 0,
-    donor: str | None = FIND_DONOR,
-    folds: int = EvaluationSettings.folds,
-    cells: int = EvaluationSettings.cells,
-    runs: int = EvaluationSettings.runs,
     skip_missing: bool = False,
     progress: Progress = silent,
+    **options: Any,
 ) -> Comparison:
     """Score named panels. A `Panel` is chosen again in each fold, and a list is taken as it is.
 
     So a panel made from `data` gains nothing over a list from a paper by having seen the cells.
-    Options are those of `evaluate_panel`.
+    Options are `runs` and those of `evaluate_panel`. The first `Panel` says which pairs matter.
     """
     if not isinstance(panels, Mapping) or not panels:
         raise PanelsmithError("Give the panels by name, as in {'mine': genes, 'theirs': others}.")
-    settings = EvaluationSettings(seed, donor, folds, cells, runs)
-    reference = load_for_list(next(iter(panels.values())), data, label, values)
-    found, notes = _find_all(reference, panels, skip_missing)
-    split, contenders = split_cells(reference, settings), {}
-    for index, (name, columns) in enumerate(found.items()):
-        genes = panels[name]
-        design = genes.design if isinstance(genes, Panel) else None
-        inside = step(progress, index, len(found), "Scoring panel")
-        contenders[name] = _score(split, columns, design, settings, inside)
-        notes += [f"{name}: {note}" for note in fixed_beforehand(design or Design())]
-    if fixed := [name for name, panel in contenders.items() if not panel.chosen_again]:
-        notes.append(
-            "Scored as fixed lists, which is optimistic for any that was chosen from this "
-            f"reference: {name_some(fixed)}."
-        )
-    return Comparison(contenders, (*notes, *split.notes))
+    settings = EvaluationSettings(**options)
+    design = design_of(next((p for p in panels.values() if isinstance(p, Panel)), None), Design())
+    reference = load_for(design, data, label, values)
+    return compare(reference, panels, design, settings, progress, skip_missing=skip_missing)
 
 
-def _find_all(
-    reference: Reference, panels: Mapping[str, GeneList], skip_missing: bool
-) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Each panel's columns. With `skip_missing`, a list with no known gene is left out."""
-    found, notes = {}, []
+def compare(
+    reference: Reference,
+    panels: Mapping[str, GeneList],
+    design: Design,
+    settings: EvaluationSettings,
+    progress: Progress = silent,
+    *,
+    skip_missing: bool = False,
+) -> Comparison:
+    """`compare_panels` for a loaded reference. `design` says which pairs matter, for all alike.
+
+    With `skip_missing`, a list with no known gene is left out.
+    """
+    entrants, notes = {}, []
     for name, genes in panels.items():
         try:
-            found[name], left_out = find_columns(reference, genes, skip_missing=skip_missing)
-            notes += [f"{name}: {note}" for note in left_out]
+            entrants[name] = (
+                enter(reference, genes, part(progress, 0, 0))
+                if isinstance(genes, Panel)
+                else enter_list(reference, genes, Design(), skip_missing=skip_missing)
+            )
         except PanelsmithError as error:
             notes.append(f"{name} cannot be scored. {error}")
-            if not skip_missing:
-                raise PanelsmithError(notes[-1]) from None
-    if not found:
+    if notes and not (skip_missing and entrants):
         raise PanelsmithError(notes[0])
-    return found, notes
+    folds, contenders = split_cells(reference, design, settings), {}
+    for index, (name, entrant) in enumerate(entrants.items()):
+        inside = step(progress, index, len(entrants), "Scoring panel")
+        contenders[name] = _score(folds, entrant, settings, inside)
+        notes += [f"{name}: {note}" for note in (*entrant.notes, *entrant.optimism)]
+    incomplete = tuple(name for name in panels if name not in entrants or entrants[name].missing)
+    return Comparison(contenders, incomplete, (*notes, *folds.notes))
 
 
 def _score(
-    folds: Folds,
-    columns: np.ndarray,
-    design: Design | None,
-    settings: EvaluationSettings,
-    progress: Progress,
+    folds: Folds, entrant: Entrant, settings: EvaluationSettings, progress: Progress
 ) -> Contender:
-    reference, names = folds.reference, folds.reference.genes.names
-    panels, jaccard, optimism = [columns] * len(folds), np.nan, [FIXED_LIST]
-    if design:
-        panels, optimism = (
-            select_in_folds(folds, design, part(progress, 0, 0.4)),
-            fixed_beforehand(design),
-        )
-        stability = resample_design(
-            reference, design, "subsample", settings, part(progress, 0.4, 0.7)
-        )
-        jaccard = stability.jaccard
-    evaluation = evaluate_columns(folds, panels, optimism, progress=part(progress, 0.7, 0.9))
+    reference, jaccard = folds.reference, np.nan
+    panels = entrant.in_folds(folds, part(progress, 0, 0.4))
+    if entrant.chosen_again:
+        inside = part(progress, 0.4, 0.7)
+        jaccard = resample_panel(reference, entrant, "subsample", settings, inside).jaccard
+    evaluation = score_folds(folds, entrant, panels, part(progress, 0.7, 0.9))
 
     def at_low_detection(index: int) -> np.ndarray:
-        return measure(
-            folds.cells, reference.genes.positions(evaluation.panels[index]), LOW_DETECTION
-        )
+        return measure(folds.cells, reference.genes.by_name(panels[index]), LOW_DETECTION)
 
     low = np.nan
     if reference.has_counts:
         low = score_values(folds, at_low_detection, progress=part(progress, 0.9, 1)).macro_f1
-    return Contender(tuple(names[columns]), evaluation, design is not None, jaccard, low)
+    return Contender(tuple(reference.genes.names[entrant.columns]), evaluation, jaccard, low)

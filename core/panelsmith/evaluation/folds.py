@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from panelsmith.reference.cells import Cells, cells_per_type, hashed
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.summary import TypeSummary, summarise
 from panelsmith.selection.design import Assay, AssayLimits, Design
+from panelsmith.selection.problem import pair_weights, pose_problem
 from panelsmith.selection.select import select_columns
 
 FEWEST_TO_SCORE = 10
@@ -66,35 +68,42 @@ def without_cells(reference: Reference, left_out: np.ndarray) -> Reference:
     return replace(reference, summary=TypeSummary(whole.sizes - part.sizes, sums), sample=rest)
 
 
-def select_again(
-    whole: Reference, resample: Reference, design: Design, progress: Progress
-) -> np.ndarray:
-    """The columns, base panel included, that the design measures when it sees only `resample`."""
-    try:
+def select_again(resample: Reference, design: Design, progress: Progress) -> np.ndarray:
+    """The columns, base panel included, that the design measures when it sees only `resample`.
+
+    A design that just works on all cells may by chance lack a gene or pass its budget here. It is
+    then eased by as little as these cells need, so the cells left out still have no say.
+    """
+    with suppress(PanelsmithError):
         return select_columns(resample, design, progress)
-    except PanelsmithError as error:
-        if design.assay is None:
-            select_columns(whole, design, progress)  # A design that can never work says why.
-            raise PanelsmithError(
-                f"With only a part of the cells to choose from: {error}"
-            ) from None
-    # Required genes that just fit a load budget may pass it by chance in a resample.
-    return select_columns(resample, replace(design, assay=_SetBy(whole, design.assay)), progress)
+    design = replace(design, m=min(design.m, possible_sizes(resample, design)[1]))
+    problem = pose_problem(resample, design)
+    if design.assay and problem.budget:
+        load, free = problem.budget.load, np.flatnonzero(problem.allowed)
+        dimmest = free[np.argsort(load[:, free].max(axis=0), kind="stable")[: problem.slots]]
+        needed = load[:, [*problem.fixed, *dimmest]].sum(axis=1).max() * (1 + 1e-6)
+        design = replace(design, assay=_Eased(design.assay, max(needed, problem.budget.max_load)))
+    return select_columns(resample, design, progress)
+
+
+def possible_sizes(reference: Reference, design: Design) -> tuple[int, int]:
+    """The number of required and kept genes, and the largest m that the design allows."""
+    named = max(len({*design.require, *design.keep}), 1)
+    problem = pose_problem(reference, replace(design, m=named))
+    return named - problem.slots, named - problem.slots + int(problem.allowed.sum())
 
 
 @dataclass(frozen=True, eq=False)
-class _SetBy(Assay):
-    """An assay whose limits are those of the whole reference."""
+class _Eased(Assay):
+    """An assay with another budget."""
 
-    whole: Reference
     assay: Assay
+    max_load: float
 
     def limits(self, reference: Reference) -> AssayLimits:
-        limits = self.assay.limits(self.whole)
-        if limits.budget is None:
-            return limits
-        rows = [self.whole.type_code(name) for name in reference.types]
-        return replace(limits, budget=replace(limits.budget, load=limits.budget.load[rows]))
+        limits = self.assay.limits(reference)
+        assert limits.budget is not None
+        return replace(limits, budget=replace(limits.budget, max_load=self.max_load))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +112,7 @@ class Folds:
 
     Only the `scored` cells are predicted; the others still teach the classifier their type.
     `unscored` says why a type has no score. `sample_fold` is `fold` for the whole sample.
+    `ignored` masks the pairs of types that need not be told apart.
     """
 
     reference: Reference
@@ -112,6 +122,7 @@ class Folds:
     sample_fold: np.ndarray
     donor: str | None
     unscored: Mapping[str, str]
+    ignored: np.ndarray
     notes: tuple[str, ...]
 
     @property
@@ -135,7 +146,7 @@ class Folds:
         return self.reference.with_cells(self.reference.sample.take(~held_out))
 
 
-def split_cells(reference: Reference, settings: EvaluationSettings) -> Folds:
+def split_cells(reference: Reference, design: Design, settings: EvaluationSettings) -> Folds:
     """Hold out whole donors if there are any, and otherwise an equal share of every type."""
     sample, types = reference.sample, np.array(reference.types, dtype=object)
     sizes = np.bincount(sample.codes, minlength=len(types))
@@ -184,8 +195,13 @@ def split_cells(reference: Reference, settings: EvaluationSettings) -> Folds:
             "each type, with rarer types whole. Precision refers to that more even mix."
         )
     scored &= scorable[codes]
-    cells = sample.take(used)
-    return Folds(reference, cells, fold, scored, sample_fold, donor, unscored, tuple(notes))
+    cells, ignored = sample.take(used), ignored_pairs(reference, design)
+    return Folds(reference, cells, fold, scored, sample_fold, donor, unscored, ignored, (*notes,))
+
+
+def ignored_pairs(reference: Reference, design: Design) -> np.ndarray:
+    """Mask of the pairs that need not be told apart, types by types."""
+    return (pair_weights(reference, design.priorities) == 0) & ~np.eye(len(reference.types), dtype=bool)
 
 
 def _choose_donor(

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError
-from panelsmith.evaluation.classify import by_logistic, by_neighbours
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.evaluation.classify import IDENTIFIED_F1, Scores, by_logistic, by_neighbours, tally
 from panelsmith.evaluation.evaluate import (
-    FIXED_LIST,
+    Entrant,
     Evaluation,
     GeneList,
-    detection_of,
-    evaluate_columns,
-    find_columns,
-    fixed_beforehand,
+    design_of,
+    enter,
+    enter_list,
+    score_folds,
+    take_settings,
 )
 from panelsmith.evaluation.folds import Folds, select_again, split_cells
-from panelsmith.evaluation.scores import Scores, tally
-from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
-from panelsmith.evaluation.verdict import Verdict, give_verdict, ignored_pairs
+from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.genes.match import match_genes
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.load import Data
@@ -36,13 +35,17 @@ from panelsmith.selection.program import paper_candidates
 from panelsmith.selection.select import load_for, select_columns
 from panelsmith.selection.top_de import welch_scores
 
+CONFUSED_SHARE = 0.1
+INSEPARABLE_SHARE = 0.2
+FEWEST_MISTAKES = 2
+FEWEST_TO_ADVISE_MERGING = 5
+CONFUSED, INSEPARABLE, IGNORED = "confused", "even by all genes", "need not be told apart"
 ALL_GENES, T_TEST, RANDOM = "All genes", "t-test markers", "Random genes"
 GENES_PER_TYPE = 20
 FEWEST_GENES, MOST_GENES = 1_000, 2_000
 PANEL, AS_MEASURED, EXACT_LIST = "Panel", "Panel, as measured", "Exact list (optimistic)"
 CHOSEN_AGAIN = (
-    "The genes are chosen again in each fold, with your settings and without the held-out cells, "
-    "so the score is what such a panel reaches on new cells."
+    "The genes are chosen again in each fold, with your settings and without the held-out cells."
 )
 
 
@@ -51,11 +54,10 @@ def baseline_columns(
 ) -> dict[str, np.ndarray]:
     """Each baseline's genes for one fold, from its training cells alone.
 
-    The two small panels have the design's size, base panel and limits, but not its required genes:
-    after "replace one gene" they would otherwise be copies of the panel. They are left out if no
-    such panel exists.
+    The two small panels have the design's size, base panel and limits, but not its required or
+    kept genes, which could make them copies of it. They are left out if no such panel exists.
     """
-    rival = replace(design, method="top-de", require=())
+    rival = replace(design, method="top-de", require=(), keep=())
     columns = {ALL_GENES: informative_genes(training)}
     try:
         columns[T_TEST] = select_columns(training, rival, silent)
@@ -85,6 +87,90 @@ def informative_genes(training: Reference) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
+class PanelVerdict:
+    """The `headline` and its `details`, with the lists behind them.
+
+    `pairs` are the confused pairs as in `Scores.pairs`, with the same share for `all_genes` and a
+    `finding`.
+    """
+
+    headline: str
+    details: tuple[str, ...]
+    identified: tuple[str, ...]
+    missed: tuple[str, ...]
+    pairs: pd.DataFrame
+
+    @property
+    def inseparable(self) -> list[tuple[str, str]]:
+        """The pairs that even all genes cannot tell apart."""
+        rows = self.pairs[self.pairs["finding"] == INSEPARABLE]
+        return list(zip(rows["type"], rows["taken_for"], strict=True))
+
+
+def give_verdict(panel: Scores, all_genes: Scores, genes: int, base: int) -> PanelVerdict:
+    """Which types a panel of so many `genes`, `base` of them owned, identifies and confuses."""
+    f1 = panel.per_type["f1"].dropna()
+    identified, missed = f1[f1 >= IDENTIFIED_F1], f1[f1 < IDENTIFIED_F1].sort_values(kind="stable")
+    pairs = _confused_pairs(panel, all_genes)
+    confused = pairs[pairs["finding"] != IGNORED]
+
+    how_many = "all" if missed.empty else f"{len(identified)} of" if len(identified) else "none of"
+    types = "types" if len(f1) == len(panel.types) else "types that can be scored"
+    headline = counted(genes - base, "gene")
+    headline += f" and the {base:,} of the base panel" if base else ""
+    headline += " identifies " if genes == 1 else " identify "
+    headline += (
+        f"both {types}" if missed.empty and len(f1) == 2 else f"{how_many} {len(f1)} {types}"
+    )
+    if ignored := int(panel.ignored.sum()) // 2:
+        headline += f" (leaving aside {counted(ignored, 'pair')} that need not be told apart)"
+    if confused.empty:
+        headline += ", and no pair that matters is often confused."
+    else:
+        true, called, share = confused.iloc[0][["type", "taken_for", "share"]]
+        headline += f"; {share:.0%} of {true} is still taken for {called}"
+        headline += f", the worst of {len(confused)} confused pairs." if len(confused) > 1 else "."
+
+    def named(finding: str) -> str:
+        rows = pairs[pairs["finding"] == finding].itertuples()
+        return name_some(
+            (
+                f"{row.type} taken for {row.taken_for} "
+                f"({row.share:.0%} of its cells; {row.all_genes:.0%} with all genes)"
+                for row in rows
+            ),
+            3,
+        )
+
+    lines = {
+        f"Identified, with an F1 of {IDENTIFIED_F1} or more": name_some(identified.index, 12),
+        "Not reliably identified": name_some(_with_score(*entry) for entry in missed.items()),
+        "Confused": named(CONFUSED),
+        "Even all genes cannot tell these apart": named(INSEPARABLE),
+        "Confused, but marked as not needing to be told apart": named(IGNORED),
+    }
+    details = tuple(f"{title}: {names}." for title, names in lines.items() if names)
+    return PanelVerdict(headline, details, tuple(identified.index), tuple(missed.index), pairs)
+
+
+def _with_score(name: object, f1: float) -> str:
+    # 0.797 must not read as the 0.80 that it misses.
+    return f"{name} (F1 {min(f1, IDENTIFIED_F1 - 0.01):.2f})"
+
+
+def _confused_pairs(panel: Scores, all_genes: Scores) -> pd.DataFrame:
+    pairs = panel.pairs
+    pairs = pairs[(pairs["share"] >= CONFUSED_SHARE) & (pairs["cells"] >= FEWEST_MISTAKES)]
+    types = pd.Index(panel.types)
+    true, called = types.get_indexer(pairs["type"]), types.get_indexer(pairs["taken_for"])
+    at_best = all_genes.shares[true, called]
+    hopeless = np.minimum(pairs["share"].to_numpy(), at_best) >= INSEPARABLE_SHARE
+    hopeless &= all_genes.confusion.to_numpy()[true, called] >= FEWEST_TO_ADVISE_MERGING
+    finding = np.select([pairs.pop("ignored"), hopeless], [IGNORED, INSEPARABLE], CONFUSED)
+    return pairs.assign(all_genes=at_best, finding=finding).reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False)
 class Separation:
     """The `verdict` on a panel of `genes`, from its `evaluation`.
 
@@ -92,7 +178,7 @@ class Separation:
     """
 
     genes: tuple[str, ...]
-    verdict: Verdict
+    verdict: PanelVerdict
     evaluation: Evaluation
     logistic: Mapping[str, Scores]
     neighbours: Mapping[str, Scores]
@@ -116,7 +202,8 @@ class Separation:
     @property
     def notes(self) -> tuple[str, ...]:
         """The caveats: what may be optimistic, and what was held out, sampled or not scored."""
-        return self.evaluation.notes
+        unbiased = self.evaluation.chosen_again and not self.evaluation.optimistic
+        return *[CHOSEN_AGAIN] * unbiased, *self.evaluation.notes
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -152,81 +239,41 @@ def _plus_minus(spread: float) -> str:
 def assess_separation(
     data: Data,
     label: str | None = None,
-    m: int = 25,
-    c: float = 0.4,
+    m: int = Design.m,
+    c: float = Design.c,
     *,
     genes: GeneList | None = None,
     values: Values = "auto",
-    seed: int = 0,
-    donor: str | None = FIND_DONOR,
-    folds: int = EvaluationSettings.folds,
-    cells: int = EvaluationSettings.cells,
     skip_missing: bool = False,
     progress: Progress = silent,
     **options: Any,
 ) -> Separation:
     """Baselines and a verdict on top of `cross_validate` or, given `genes`, `evaluate_panel`."""
-    settings, design = EvaluationSettings(seed, donor, folds, cells), Design(m=m, c=c, **options)
-    chosen_by = genes.design if isinstance(genes, Panel) else design
-    reference = load_for(chosen_by, data, label, values)
+    settings, design = take_settings(options), design_of(genes, Design(m=m, c=c, **options))
+    reference = load_for(design, data, label, values)
     if genes is None:
-        return judge_design(reference, design, settings, progress)
-    return judge_list(reference, genes, settings, progress, skip_missing=skip_missing)
+        return judge_panel(reference, design, settings, progress)
+    entrant = enter_list(reference, genes, design, skip_missing=skip_missing)
+    return judge_panel(reference, entrant, settings, progress)
 
 
-def judge_design(
-    reference: Reference, design: Design, settings: EvaluationSettings, progress: Progress = silent
-) -> Separation:
-    """The verdict on a design, whose genes are chosen again in each fold."""
-    folds = split_cells(reference, settings)
-    columns = select_columns(reference, design, part(progress, 0, 0.05))
-    return _judge(folds, design, columns, settings.seed, part(progress, 0.05, 1), fixed=None)
-
-
-def judge_list(
+def judge_panel(
     reference: Reference,
-    genes: GeneList,
+    panel: Panel | Design | Entrant,
     settings: EvaluationSettings,
     progress: Progress = silent,
-    *,
-    skip_missing: bool = False,
 ) -> Separation:
-    """The verdict on a fixed list."""
-    columns, notes = find_columns(reference, genes, skip_missing=skip_missing)
-    folds = split_cells(reference, settings)
-    return _judge(folds, Design(m=len(columns)), columns, settings.seed, progress, fixed=notes)
-
-
-def _judge(
-    folds: Folds,
-    design: Design,
-    columns: np.ndarray,
-    seed: int,
-    progress: Progress,
-    *,
-    fixed: Sequence[str] | None,
-) -> Separation:
-    """`fixed` holds the notes on a fixed list, and is None if the design is to choose again."""
-    reference, rng = folds.reference, np.random.default_rng(seed)
-    panels, rivals = [], []
+    """The verdict on a panel, whose genes are chosen again in each fold if its design gives them."""
+    entrant = enter(reference, panel, part(progress, 0, 0.05))
+    design, columns, rng = entrant.design, entrant.columns, np.random.default_rng(settings.seed)
+    folds, panels, rivals = split_cells(reference, design, settings), [], []
     for index in range(len(folds)):
-        inside = step(part(progress, 0, 0.4), index, len(folds), "Choosing genes in fold")
+        inside = step(part(progress, 0.05, 0.4), index, len(folds), "Choosing genes in fold")
         training = folds.training_reference(index)
-        panels.append(
-            select_again(reference, training, design, inside) if fixed is None else columns
-        )
+        panels.append(select_again(training, design, inside) if entrant.chosen_again else columns)
         rivals.append(baseline_columns(training, design, rng))
 
-    optimism = fixed_beforehand(design) if fixed is None else [FIXED_LIST]
-    notes = [CHOSEN_AGAIN] if fixed is None else fixed
-    evaluation = evaluate_columns(
-        folds,
-        panels,
-        optimism,
-        notes,
-        part(progress, 0.4, 0.55),
-        detection=detection_of(design, reference),
-    )
+    evaluation = score_folds(folds, entrant, panels, part(progress, 0.4, 0.55))
     logistic = {PANEL: evaluation.logistic, AS_MEASURED: evaluation.as_measured}
     neighbours = {PANEL: evaluation.neighbours}
     others = {
@@ -234,18 +281,19 @@ def _judge(
         for name in rivals[0]
         if all(name in fold for fold in rivals)
     }
-    if fixed is None:
+    if entrant.chosen_again:
         others[EXACT_LIST] = [reference.genes.by_name(columns)] * len(folds)
     for index, (name, chosen) in enumerate(others.items()):
         inside = step(part(progress, 0.55, 1), index, len(others), "Scoring comparison")
         logistic[name], neighbours[name] = _by_both(folds, chosen, inside)
 
-    base, ignored = len(match_genes(design.base, reference.genes).genes), ignored_pairs(design)
-    verdict = give_verdict(
-        reference, len(columns), evaluation.logistic, logistic[ALL_GENES], ignored, base=base
-    )
+    base = len(match_genes(design.base, reference.genes).genes)
+    verdict = give_verdict(evaluation.logistic, logistic[ALL_GENES], len(columns), base)
     genes = tuple(reference.genes.names[columns])
     return Separation(genes, verdict, evaluation, logistic, neighbours, folds.unscored)
+
+
+judge_design = judge_panel
 
 
 def _by_both(folds: Folds, panels: list[np.ndarray], progress: Progress) -> tuple[Scores, Scores]:

@@ -8,6 +8,7 @@ from panelsmith.options import CommandLine, option, options
 
 Scheme = Literal["subsample", "perturb"]
 FIND_DONOR = "auto"
+SPLIT = ("seed", "donor", "folds", "cells")
 
 
 @options
@@ -32,4 +33,4 @@ class EvaluationSettings:
     @property
     def split(self) -> dict[str, Any]:
         """The settings that decide which cells are held out together, as keyword options."""
-        return {"seed": self.seed, "donor": self.donor, "folds": self.folds, "cells": self.cells}
+        return {name: getattr(self, name) for name in SPLIT}

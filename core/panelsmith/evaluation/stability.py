@@ -9,40 +9,97 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.evaluation.evaluate import Entrant, enter, take_settings
 from panelsmith.evaluation.folds import FEWEST_TO_SCORE, first_of_each_type, select_again, shuffled
 from panelsmith.evaluation.settings import EvaluationSettings, Scheme
-from panelsmith.evaluation.verdict import gene_effects, pair_overlaps
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import DESCRIPTIONS, Values
 from panelsmith.selection.design import Design
+from panelsmith.selection.panel import Panel
 from panelsmith.selection.problem import Problem, pose_problem
-from panelsmith.selection.select import load_for, select_columns
+from panelsmith.selection.select import load_for
 
 STEADY_FREQUENCY = 0.8
 EQUIVALENT_CORRELATION = 0.8
 FRAGILE_RANGE = 0.05
+HARMLESS_RISE = 0.01
 KEY_GENES = 3
+RIDGE = 0.1
 
-REQUIRED, STEADY = "required", "steady"
+REQUIRED, KEPT, STEADY = "required", "kept", "steady"
 SWAPS, HOLDS_PAIR = "swaps with an equivalent", "holds a fragile pair"
 SPARE, VISITOR = "comes and goes, holds no fragile pair", "only in resamples"
 PERTURBATION = 0.05
 RESAMPLES: dict[Scheme, str] = {"subsample": "half of the cells", "perturb": "perturbed counts"}
 
 
-def fragile_pairs(problem: Problem, cells: Cells, panels: Sequence[np.ndarray]) -> pd.DataFrame:
+def gene_effects(reference: Reference, columns: np.ndarray, first: int, second: int) -> np.ndarray:
+    """Each gene's difference of means, first type minus second, in standard deviations."""
+    mean, variance = reference.summary.mean, reference.summary.variance
+    spread = np.sqrt((variance[first, columns] + variance[second, columns]) / 2)
+    return (mean[first, columns] - mean[second, columns]) / np.maximum(spread, 0.01)
+
+
+def separating_genes(
+    reference: Reference, genes: Sequence[str], pair: tuple[str, str]
+) -> pd.DataFrame:
+    """The `genes` by how well each alone separates the pair, the best first.
+
+    `effect` is the gap between the means in standard deviations.
+    """
+    first, second = (reference.type_code(name) for name in pair)
+    columns = reference.genes.positions(genes)
+    effects = gene_effects(reference, columns, first, second)
+    table = pd.DataFrame(
+        {
+            "gene": list(genes),
+            "higher_in": np.select([effects > 0, effects < 0], list(pair), ""),
+            "effect": np.abs(effects),
+            "detected_first": reference.summary.detection_rate[first, columns],
+            "detected_second": reference.summary.detection_rate[second, columns],
+        }
+    )
+    return table.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
+
+
+def pair_overlaps(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For every pair of types, the share of cells on the wrong side of their best boundary.
+
+    Cells are projected on the pair's linear discriminant; with a gap g between the two means and
+    spreads s1 and s2 along it, the share is Phi(-g / (s1 + s2)). No classifier is fitted, so two
+    panels can be told apart without the noise of a split.
+    """
+    members = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+    means = np.stack([values[rows].mean(axis=0) for rows in members])
+    residuals = values - means[codes]
+    within = residuals.T @ residuals / len(values)
+    within += (RIDGE * within.diagonal().mean() + 1e-9) * np.eye(len(within))
+    weights = np.linalg.solve(within, means.T)
+    centres, scatter = means @ weights, residuals @ weights
+    lead = centres.diagonal()[:, None] - centres
+    spread = np.stack(
+        [
+            (scatter[rows, code, None] - scatter[rows]).std(axis=0)
+            for code, rows in enumerate(members)
+        ]
+    )
+    return ndtr(-(lead + lead.T) / np.maximum(spread + spread.T, 1e-12))
+
+
+def fragile_pairs(problem: Problem, panels: Sequence[np.ndarray]) -> pd.DataFrame:
     """The pairs whose overlap depends on which panel was drawn; the user's own panel comes first.
 
-    Every panel is judged on the same `cells`. `genes` are those of the best panel that the worst
+    Every panel is judged on the same cells. `genes` are those of the best panel that the worst
     lacks and that most separate the pair: requiring them makes it safe.
     """
-    reference = problem.reference
-    overlaps = np.stack([pair_overlaps(cells, panel, len(reference.types)) for panel in panels])
+    reference, cells = problem.reference, problem.reference.sample
+    overlaps = np.stack([pair_overlaps(cells.values(panel), cells.codes) for panel in panels])
     large = np.bincount(cells.codes) >= FEWEST_TO_SCORE
     fragile = (np.ptp(overlaps, axis=0) >= FRAGILE_RANGE) & np.outer(large, large)
     rows = []
@@ -63,7 +120,7 @@ def fragile_pairs(problem: Problem, cells: Cells, panels: Sequence[np.ndarray]) 
 
 
 def gene_findings(
-    problem: Problem, cells: Cells, panels: Sequence[np.ndarray], fragile: pd.DataFrame
+    problem: Problem, panels: Sequence[np.ndarray], fragile: pd.DataFrame
 ) -> pd.DataFrame:
     """A row for each gene of any panel: how often the resamples chose it, and what that means."""
     reference, (own, *resampled) = problem.reference, panels
@@ -71,17 +128,18 @@ def gene_findings(
     names = reference.genes.names[columns]
     chosen = np.stack([np.isin(columns, panel) for panel in resampled])
     frequency, in_panel = chosen.mean(axis=0), np.isin(columns, own)
-    stand_in = _stand_ins(reference, cells, columns, chosen, in_panel)
+    stand_in = _stand_ins(problem, columns, chosen, in_panel)
     held = {gene for genes in fragile["genes"] for gene in genes.split(", ")}
     finding = np.select(
         [
+            names.isin(problem.kept),
             np.isin(columns, problem.required),
             ~in_panel,
             frequency >= STEADY_FREQUENCY,
             names.isin(held),
             stand_in >= 0,
         ],
-        [REQUIRED, VISITOR, STEADY, HOLDS_PAIR, SWAPS],
+        [KEPT, REQUIRED, VISITOR, STEADY, HOLDS_PAIR, SWAPS],
         SPARE,
     )
     table = pd.DataFrame(
@@ -97,17 +155,29 @@ def gene_findings(
 
 
 def _stand_ins(
-    reference: Reference, cells: Cells, columns: np.ndarray, chosen: np.ndarray, own: np.ndarray
+    problem: Problem, columns: np.ndarray, chosen: np.ndarray, own: np.ndarray
 ) -> np.ndarray:
-    """For each gene, the place of an equivalent that came in when it went out, or -1.
+    """For each unsteady gene, the place of an equivalent that came in when it went out, or -1.
 
-    Equivalents rise and fall together across the types. Of several, the one that agrees best cell
-    by cell is named.
+    Of the genes that rise and fall with it across the types, the one that agrees best cell by cell
+    is tried in its place. It passes if no pair that matters then overlaps a point more.
     """
+    cells = problem.reference.sample
+    values, base = cells.values(columns), cells.values(problem.base)
     came_instead = ((~chosen).T.astype(float) @ chosen > 0) & ~own
-    alike = _correlations(reference.summary.mean[:, columns]) >= EQUIVALENT_CORRELATION
-    agreement = np.where(came_instead & alike, _correlations(cells.values(columns)), -np.inf)
-    return np.where(np.isfinite(agreement).any(axis=1), agreement.argmax(axis=1), -1)
+    alike = _correlations(problem.reference.summary.mean[:, columns]) >= EQUIVALENT_CORRELATION
+    agreement = np.where(came_instead & alike, _correlations(values), -np.inf)
+    panel, stand_in = np.flatnonzero(own), np.full(len(columns), -1)
+
+    def overlaps(places: np.ndarray) -> np.ndarray:
+        return pair_overlaps(np.hstack([base, values[:, places]]), cells.codes)[problem.weights > 0]
+
+    before, unsteady = overlaps(panel), own & (chosen.mean(axis=0) < STEADY_FREQUENCY)
+    for gene in np.flatnonzero(unsteady & np.isfinite(agreement).any(axis=1)):
+        other = agreement[gene].argmax()
+        if (overlaps(np.where(panel == gene, other, panel)) - before).max() <= HARMLESS_RISE:
+            stand_in[gene] = other
+    return stand_in
 
 
 def _correlations(values: np.ndarray) -> np.ndarray:
@@ -121,6 +191,7 @@ def _correlations(values: np.ndarray) -> np.ndarray:
 class Stability:
     """The `panels` chosen from resamples, without the base panel, and their mean `jaccard` index.
 
+    The index leaves out required and kept genes, which cannot vary; it is NaN if no gene can.
     `genes` has each gene's selection `frequency` and a `finding`. `fragile` lists the pairs of
     types whose overlap ranges from `best` to `worst` among the panels, and the deciding `genes`.
     """
@@ -140,8 +211,10 @@ class Stability:
     @property
     def sentences(self) -> tuple[str, ...]:
         """The result in words, the headline first."""
-        own = self.genes[self.genes["in_panel"]]
-        steady = own["finding"].isin([STEADY, REQUIRED]).sum()
+        own = self.genes[self.genes["in_panel"] & ~self.genes["finding"].isin([REQUIRED, KEPT])]
+        if own.empty or np.isnan(self.jaccard):
+            return ("Every gene is required or kept, so other cells could not change the panel.",)
+        steady = (own["finding"] == STEADY).sum()
         outcome = "no pair of types depends on the draw"
         if len(self.fragile):
             outcome = f"the separation of {counted(len(self.fragile), 'pair')} depends on the draw"
@@ -161,7 +234,7 @@ class Stability:
             "Often lost, and a fragile pair needs them": name_some(
                 own.index[own["finding"] == HOLDS_PAIR]
             ),
-            "Harmless swaps between equivalent genes": name_some(
+            "Swaps that were tried one at a time and harm no pair": name_some(
                 (f"{gene} with {other}" for gene, other in swaps.items()), 5
             ),
             "These come and go, but hold no fragile pair": name_some(
@@ -175,27 +248,25 @@ def assess_stability(
     data: Data,
     label: str | None = None,
     m: int = 50,
-    c: float = 0.4,
+    c: float = Design.c,
     *,
     scheme: Scheme = "subsample",
     values: Values = "auto",
-    seed: int = 0,
-    runs: int = EvaluationSettings.runs,
     progress: Progress = silent,
     **options: Any,
 ) -> Stability:
     """Choose the panel `runs` times, from half of each type's cells or from perturbed counts.
 
-    `options` are those of `select_panel`, and hold in every run.
+    `options` are `seed`, `runs` and those of `select_panel`, which hold in every run.
     """
-    settings, design = EvaluationSettings(seed=seed, runs=runs), Design(m=m, c=c, **options)
+    settings, design = take_settings(options, ["seed", "runs"]), Design(m=m, c=c, **options)
     reference = load_for(design, data, label, values)
-    return resample_design(reference, design, scheme, settings, progress)
+    return resample_panel(reference, design, scheme, settings, progress)
 
 
-def resample_design(
+def resample_panel(
     reference: Reference,
-    design: Design,
+    panel: Panel | Design | Entrant,
     scheme: Scheme,
     settings: EvaluationSettings,
     progress: Progress = silent,
@@ -208,22 +279,26 @@ def resample_design(
             f"Perturbing needs raw counts, and this matrix holds "
             f"{DESCRIPTIONS[reference.transform.kind]}. Use half-samples, or a matrix of counts."
         )
-    problem, rng = pose_problem(reference, design), np.random.default_rng(settings.seed)
-    panels = [select_columns(reference, design, part(progress, 0, 0.1))]
-    if not len(panels[0]):
-        raise PanelsmithError("None of the panel's genes is in the reference. Raise m.")
+    entrant = enter(reference, panel, part(progress, 0, 0.1))
+    design, panels, rng = entrant.design, [entrant.columns], np.random.default_rng(settings.seed)
+    problem = pose_problem(reference, design)
     draw = half_sample if scheme == "subsample" else perturbed
     for run in range(settings.runs):
         inside = step(part(progress, 0.1, 0.95), run, settings.runs, "Choosing genes from resample")
         resample = reference.with_cells(draw(reference, rng))
-        panels.append(select_again(reference, resample, design, inside))
+        panels.append(select_again(resample, design, inside))
 
     progress(0.95, "Comparing the panels")
     names = reference.genes.names
-    chosen = tuple((*names[panel[len(problem.base) :]], *problem.absent) for panel in panels[1:])
-    fragile = fragile_pairs(problem, reference.sample, panels)
-    genes = gene_findings(problem, reference.sample, panels, fragile)
-    return Stability(scheme, mean_jaccard(chosen), chosen, genes, fragile, _notes(problem))
+    chosen = tuple((*names[some[len(problem.base) :]], *problem.absent) for some in panels[1:])
+    free = [np.setdiff1d(some, problem.fixed) for some in panels[1:]]
+    index = mean_jaccard(free) if problem.slots else np.nan
+    fragile = fragile_pairs(problem, panels)
+    genes = gene_findings(problem, panels, fragile)
+    return Stability(scheme, index, chosen, genes, fragile, _notes(problem, entrant))
+
+
+resample_design = resample_panel
 
 
 def half_sample(reference: Reference, rng: np.random.Generator) -> Cells:
@@ -245,22 +320,21 @@ def perturbed(reference: Reference, rng: np.random.Generator) -> Cells:
     return cells.with_raw(raw)
 
 
-def jaccard(first: Collection[str], second: Collection[str]) -> float:
-    """The genes in both lists, as a share of the genes in either."""
-    return len({*first} & {*second}) / len({*first, *second})
+def mean_jaccard(panels: Sequence[Collection[object]]) -> float:
+    """The genes in both panels as a share of those in either, averaged over all pairs."""
+    pairs = combinations(map(set, panels), 2)
+    return float(np.mean([len(one & other) / max(len(one | other), 1) for one, other in pairs]))
 
 
-def mean_jaccard(panels: Sequence[Collection[str]]) -> float:
-    """The mean over all pairs of panels."""
-    return float(np.mean([jaccard(*pair) for pair in combinations(panels, 2)]))
-
-
-def _notes(problem: Problem) -> tuple[str, ...]:
+def _notes(problem: Problem, entrant: Entrant) -> tuple[str, ...]:
     reference, notes = problem.reference, []
-    if required := problem.design.m - problem.slots:
+    if not entrant.chosen_again:
         notes.append(
-            f"The index includes {counted(required, 'required gene')}, which never change."
+            "These are the saved genes. Their settings would choose others today even from all "
+            "cells, so fewer come back."
         )
+    if fixed := problem.design.m - problem.slots:
+        notes.append(f"Not counted, as they cannot vary: {counted(fixed, 'required or kept gene')}.")
     if reference.is_sampled:
         notes.append(
             f"Resamples are drawn from {len(reference.sample):,} of the "

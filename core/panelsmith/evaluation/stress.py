@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import counted, name_some
-from panelsmith.evaluation.classify import amounts, as_measured, centred, fit_logistic, thinned
-from panelsmith.evaluation.evaluate import GeneList, find_columns, load_for_list
+from panelsmith.evaluation.classify import IDENTIFIED_F1, Scores, amounts, as_measured, centred, fit_logistic, score_values, tally, thinned
+from panelsmith.evaluation.evaluate import Entrant, GeneList, design_of, enter_list
 from panelsmith.evaluation.folds import Folds, split_cells
-from panelsmith.evaluation.scores import Scores, score_values, tally
-from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
-from panelsmith.evaluation.verdict import IDENTIFIED_F1
+from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.load import Data
+from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
+from panelsmith.selection.design import Design
+from panelsmith.selection.select import load_for
 
 DETECTION = (0.5, 0.25, 0.1, 0.05)
 SPILL = (0.05, 0.1, 0.2, 0.3)
@@ -70,12 +72,12 @@ class Stress:
 
     @property
     def hangs_on(self) -> pd.DataFrame:
-        """The types that one failed probe costs 0.15 of F1 and leaves unidentified."""
+        """The identified types that one failed probe costs 0.15 of F1 and leaves unidentified."""
         rows = [
             (name, gene, before, after)
             for gene, scores in self.failures.items()
             for name, before, after in zip(scores.types, self.intact.f1, scores.f1, strict=True)
-            if before - after >= HANGS_ON_LOSS and after < IDENTIFIED_F1
+            if before - after >= HANGS_ON_LOSS and after < IDENTIFIED_F1 <= before
         ]
         rows.sort(key=lambda row: row[3] - row[2])
         return pd.DataFrame(rows, columns=["type", "gene", "f1", "f1_without"])
@@ -85,7 +87,7 @@ class Stress:
         """The result in words, the headline first."""
         hangs_on, lines = self.hangs_on, []
         if hangs_on.empty:
-            lines.append("No type hangs on a single probe.")
+            lines.append("No identified type hangs on a single probe.")
         else:
             types = hangs_on["type"].nunique()
             lines.append(f"{counted(types, 'type')} would be lost if a single probe failed.")
@@ -94,6 +96,8 @@ class Stress:
                 for row in hangs_on.itertuples()
             )
             lines.append(f"Hanging on one gene: {name_some(dependences, 4)}.")
+        if weak := list(np.array(self.intact.types)[self.intact.f1 < IDENTIFIED_F1]):
+            lines.append(f"Not identified even with every probe working: {name_some(weak)}.")
         falls = [f"{self.spill[0.2].macro_f1:.2f} if a fifth of the signal is from another cell"]
         if self.detection:
             falls.insert(0, f"{self.detection[0.25].macro_f1:.2f} at a quarter of the detection")
@@ -111,23 +115,28 @@ def stress_panel(
     genes: GeneList,
     *,
     values: Values = "auto",
-    seed: int = 0,
-    donor: str | None = FIND_DONOR,
-    folds: int = EvaluationSettings.folds,
-    cells: int = EvaluationSettings.cells,
     skip_missing: bool = False,
     progress: Progress = silent,
+    **options: Any,
 ) -> Stress:
     """Score a list as detection falls, as cells spill into each other, and as each probe fails.
 
     The classifier is trained anew under each condition, as it would be on the real experiment.
     Options are those of `evaluate_panel`.
     """
-    reference = load_for_list(genes, data, label, values)
-    columns, notes = find_columns(reference, genes, skip_missing=skip_missing)
-    columns = reference.genes.by_name(columns)
-    split = split_cells(reference, EvaluationSettings(seed, donor, folds, cells))
-    reported, rng = amounts(split.cells, columns), np.random.default_rng(seed)
+    settings, design = EvaluationSettings(**options), design_of(genes, Design())
+    reference = load_for(design, data, label, values)
+    entrant = enter_list(reference, genes, design, skip_missing=skip_missing)
+    return stress_genes(reference, entrant, settings, progress)
+
+
+def stress_genes(
+    reference: Reference, entrant: Entrant, settings: EvaluationSettings, progress: Progress
+) -> Stress:
+    """`stress_panel` for a loaded reference."""
+    columns = reference.genes.by_name(entrant.columns)
+    split = split_cells(reference, entrant.design, settings)
+    reported, rng = amounts(split.cells, columns), np.random.default_rng(settings.seed)
 
     def score(altered: np.ndarray, inside: Progress) -> Scores:
         measured = as_measured(altered, reference.transform)
@@ -147,7 +156,7 @@ def stress_panel(
         detection,
         spill,
         dict(zip(reference.genes.names[columns], failures, strict=True)),
-        (LEVELS_NOTE, *([] if detection else [NO_COUNTS]), *notes, *split.notes),
+        (LEVELS_NOTE, *([] if detection else [NO_COUNTS]), *entrant.notes, *split.notes),
     )
 
 

@@ -11,19 +11,16 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_some
-from panelsmith.evaluation.classify import by_logistic
-from panelsmith.evaluation.evaluate import fixed_beforehand
-from panelsmith.evaluation.folds import Folds, select_again, split_cells
-from panelsmith.evaluation.scores import tally
-from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
-from panelsmith.evaluation.verdict import among, ignored_pairs
+from panelsmith.evaluation.classify import by_logistic, tally
+from panelsmith.evaluation.evaluate import fixed_beforehand, take_settings
+from panelsmith.evaluation.folds import Folds, possible_sizes, split_cells, select_again
+from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
-from panelsmith.selection.problem import pose_problem
-from panelsmith.selection.select import load_for
+from panelsmith.selection.select import load_for, select_columns
 
 LADDER = (1, 2, 3, 4, 5, 7, 10, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500)
 RUNGS = 11
@@ -98,13 +95,9 @@ def sweep_panels(
     data: Data,
     label: str | None = None,
     m: int | Iterable[int] | None = None,
-    c: float | Iterable[float] = 0.4,
+    c: float | Iterable[float] = Design.c,
     *,
     values: Values = "auto",
-    seed: int = 0,
-    donor: str | None = FIND_DONOR,
-    folds: int = EvaluationSettings.folds,
-    cells: int = EvaluationSettings.cells,
     progress: Progress = silent,
     **options: Any,
 ) -> Sweep:
@@ -112,7 +105,7 @@ def sweep_panels(
 
     Without `m`, about ten sizes up to 100 are tried, or up to 25 for proteins.
     """
-    settings, design = EvaluationSettings(seed, donor, folds, cells), Design(**options)
+    settings, design = take_settings(options), Design(**options)
     reference = load_for(design, data, label, values)
     sizes = curve_sizes(reference, design) if m is None else _listed(m)
     return sweep_design(reference, design, sizes, _listed(c), settings, progress)
@@ -124,12 +117,11 @@ def _listed(values: Any) -> list[Any]:
 
 def size_range(reference: Reference, design: Design, largest: int | None) -> tuple[int, int]:
     """The smallest m that the design allows, and the largest that it allows up to `largest`."""
-    problem = pose_problem(reference, replace(design, m=max(len(design.require), 1)))
-    required = problem.design.m - problem.slots
+    required, most = possible_sizes(reference, design)
     for_rna = reference.transform.is_rna and not (design.assay and design.assay.modality != "rna")
     largest = largest or max(100 if for_rna else 25, 2 * required)
     least = max(required, 1)
-    return least, max(least, min(largest, required + int(problem.allowed.sum())))
+    return least, max(least, min(largest, most))
 
 
 def curve_sizes(reference: Reference, design: Design, largest: int | None = None) -> list[int]:
@@ -156,14 +148,14 @@ def sweep_design(
     points = {(m, c): replace(design, m=m, c=c) for m, c in product(sizes, separations)}
     if not points:
         raise PanelsmithError("A sweep needs at least one m and one c.")
-    folds = split_cells(reference, settings)
+    folds = split_cells(reference, design, settings)
     predictions, refused = _predict_points(folds, list(points.values()), progress)
-    rows, ignored = [], ignored_pairs(design)
+    rows = []
     for place, (m, c) in enumerate(points):
         if place not in refused:
             scores = tally(folds, predictions[place])
             pairs = scores.pairs
-            worst = pairs[~among(pairs, ignored) & (pairs["share"] > 0)].to_numpy()[:1, :3]
+            worst = pairs[~pairs["ignored"] & (pairs["share"] > 0)].to_numpy()[:1, :3]
             rows.append((m, c, scores.macro_f1, scores.spread, *(*worst, ("", "", 0.0))[0]))
     if not rows:
         raise next(iter(refused.values()))
@@ -194,7 +186,7 @@ def _predict_points(
             message = f"Fold {index + 1} of {len(folds)}: m = {design.m}, c = {design.c:g}"
             inside = _standing_at(progress, done, message)
             try:
-                columns = select_again(folds.reference, training, design, inside)
+                columns = _select(folds.reference, training, design, inside)
             except PanelsmithError as error:
                 refused[place] = error
                 continue
@@ -204,6 +196,14 @@ def _predict_points(
                 by_panel[key] = by_logistic(values, folds.cells.codes, train, test)
             predictions[place].append(by_panel[key])
     return predictions, refused
+
+
+def _select(whole: Reference, training: Reference, design: Design, progress: Progress) -> np.ndarray:
+    try:
+        return select_columns(training, design, progress)
+    except PanelsmithError:
+        select_columns(whole, design, progress)  # A point that can never work says why.
+        return select_again(training, design, progress)
 
 
 def _standing_at(progress: Progress, done: float, message: str) -> Progress:

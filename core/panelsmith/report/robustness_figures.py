@@ -25,6 +25,7 @@ from panelsmith.report.style import (
 
 FINDING_COLOURS = {
     swaps.REQUIRED: GREY,
+    swaps.KEPT: GREY,
     swaps.STEADY: BLUE,
     swaps.SWAPS: GREEN,
     swaps.SPARE: ORANGE,

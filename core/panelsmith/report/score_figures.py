@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from panelsmith.evaluation.scores import Scores
+from panelsmith.evaluation.classify import Scores
 from panelsmith.evaluation.separation import Separation
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import Reference
