@@ -12,7 +12,7 @@ from panelsmith.app.widgets import notes
 work = open_page("Will the panel tell your cell types apart?")
 panel = current_panel(work)
 with st.container():
-    if separation := separation_view.current_separation(work):
+    if separation := separation_view.current_separation(work, panel):
         separation_view.verdict(work, separation)
         pairs, scores, maps = st.tabs(
             ["Confusions", "Scores", "Cell maps"], key="separation tab", on_change="rerun"

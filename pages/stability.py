@@ -16,10 +16,10 @@ halves, noise, stress = st.tabs(
 )
 if halves.open:
     with halves:
-        resampling(work, "subsample")
+        resampling(work, panel, "subsample")
 if noise.open:
     with noise:
-        resampling(work, "perturb")
+        resampling(work, panel, "perturb")
 if stress.open:
     with stress:
         stress_test(work, panel)

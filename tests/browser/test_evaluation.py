@@ -21,7 +21,7 @@ def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
     tab.choose("Against", "Dendritic").shows("of B is taken for Dendritic")
 
     tab.go("compare").fill("Genes of another panel", "CD3D, MS4A1, nonesuch")
-    tab.click("Add this list").shows("Current panel tells the types apart best")
+    tab.click("Add this list").shows("No panel can be called the best")
     tab.shows("no single gene of the reference matches: nonesuch")
 
 

@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 import panelsmith as ps
-from panelsmith.evaluation.folds import split_cells, without_cells
+from panelsmith.evaluation.folds import select_again, split_cells, without_cells
 from panelsmith.evaluation.settings import EvaluationSettings
-from panelsmith.progress import Cancelled
+from panelsmith.progress import Cancelled, silent
 from simulate import log_normalised, simulate_counts
 
 MARKERS = ["g0", "g3", "g6", "g9"]
@@ -20,7 +20,7 @@ def test_scores_match_scikit_learn_on_the_same_folds():
     data = simulate_counts(cells=[150, 60, 90, 40], fold=4)
     result = ps.evaluate_panel(data, "cell_type", MARKERS)
 
-    folds = split_cells(ps.load_reference(data, "cell_type"), EvaluationSettings())
+    folds = split_cells(ps.load_reference(data, "cell_type"), ps.Design(), EvaluationSettings())
     values = log_normalised(data)[folds.cells.rows][:, [0, 3, 6, 9]]
     truth = data.obs["cell_type"].to_numpy()[folds.cells.rows]
     called, per_fold = truth.copy(), []
@@ -61,6 +61,39 @@ def test_required_genes_that_just_fit_a_budget_can_still_be_scored(counts):
     load = ps.Fish(max_load=1e9).limits(reference).budget.load[:, [0, 3, 6, 9]].sum(axis=1).max()
     assay = ps.Fish(max_load=float(load) * 1.0001)
     assert ps.cross_validate(reference, m=4, require=MARKERS, assay=assay).macro_f1 > 0.6
+
+
+def test_a_fold_that_passes_the_budget_is_eased_without_its_held_out_cells(counts, monkeypatch):
+    reference = ps.load_reference(counts, "cell_type")
+    load = ps.Fish(max_load=1e9).limits(reference).budget.load[:, [0, 3, 6, 9]].sum(axis=1).max()
+    design = ps.Design(m=5, require=MARKERS, assay=ps.Fish(max_load=float(load) / 2))
+    half, seen, limits = (
+        reference.with_cells(reference.sample.take(np.arange(0, 240, 2))),
+        [],
+        ps.Fish.limits,
+    )
+    monkeypatch.setattr(
+        ps.Fish, "limits", lambda fish, cells: seen.append(cells) or limits(fish, cells)
+    )
+    assert len(select_again(half, design, silent)) == 5
+    assert seen and all(cells is half for cells in seen)
+    with pytest.raises(ps.PanelsmithError, match="budget"):
+        ps.cross_validate(reference, **vars(design))
+
+
+def test_a_fold_that_lacks_a_gene_makes_do_with_the_others():
+    data = simulate_counts(genes=12)
+    matrix = data.X.toarray()
+    matrix[1:, 11], matrix[0, 11] = 0, 3
+    data.X = sparse.csr_matrix(matrix)
+    result = ps.cross_validate(data, "cell_type", m=12, method="top-de")
+    assert sorted(map(len, result.panels)) == [11, 12, 12, 12, 12]
+
+
+def test_kept_genes_make_a_score_optimistic(counts):
+    result = ps.assess_separation(counts, "cell_type", m=5, keep=MARKERS)
+    assert result.evaluation.optimistic and "4 genes kept" in result.notes[0]
+    assert not any("without the held-out cells" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("keep_ids", [True, False])
@@ -144,7 +177,7 @@ def test_whole_donors_are_held_out_by_default():
     assert by_donor.macro_f1 < 0.7
     assert ps.cross_validate(data, "cell_type", m=24, method="top-de", donor=None).macro_f1 > 0.9
 
-    folds = split_cells(ps.load_reference(data, "cell_type"), EvaluationSettings())
+    folds = split_cells(ps.load_reference(data, "cell_type"), ps.Design(), EvaluationSettings())
     for index, (_, test) in enumerate(folds):
         trained_on = set(group[folds.training_reference(index).sample.rows] // 2)
         assert trained_on.isdisjoint(group[folds.cells.rows[test]] // 2)

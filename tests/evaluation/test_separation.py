@@ -6,7 +6,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import panelsmith as ps
 from panelsmith.evaluation.embedding import embed
-from panelsmith.evaluation.verdict import pair_overlaps, separating_genes
+from panelsmith.evaluation.separation import judge_panel
+from panelsmith.evaluation.stability import pair_overlaps, separating_genes
 from panelsmith.report.score_figures import confusion_heatmap, pair_distributions, score_bars
 from simulate import simulate_counts
 
@@ -43,6 +44,27 @@ def test_an_ignored_pair_is_not_held_against_the_panel(twins):
     result = ps.assess_separation(twins, m=9, priorities=ps.Priorities(ignore=[("1", "<b>a")]))
     assert not result.verdict.inseparable
     assert "no pair that matters" in result.sentences[0]
+    assert "identify all 4 types that can be scored (leaving aside 1 pair" in result.sentences[0]
+    assert result.macro_f1 > 0.9 and result.evaluation.confusion.loc["1", "<b>a"] > 10
+    listed = ps.assess_separation(
+        twins, genes=result.genes, priorities=ps.Priorities(ignore=[("1", "<b>a")])
+    )
+    assert not listed.verdict.missed
+
+
+def test_a_saved_panel_is_its_design_only_while_that_gives_its_genes(counts):
+    reference, design = ps.load_reference(counts, "cell_type"), ps.Design(m=4)
+
+    def judged(genes):
+        study = ps.Study(design=design, genes=genes)
+        return judge_panel(reference, study.panel(reference), study.evaluation)
+
+    same = judged(ps.select_panel(reference, m=4).genes)
+    assert same.evaluation.chosen_again and not same.evaluation.optimistic
+    assert same.macro_f1 == ps.cross_validate(reference, m=4).macro_f1
+    other = judged(genes := ["g0", "g50", "g51", "g52"])
+    assert other.macro_f1 == ps.evaluate_panel(reference, None, genes).macro_f1
+    assert other.evaluation.optimistic and "saved genes are scored as a fixed" in other.notes[0]
 
 
 def test_two_types_and_one_gene():
@@ -73,7 +95,9 @@ def test_overlap_matches_the_bayes_error_of_two_gaussians():
     data.X = values
     cells = ps.load_reference(data, "cell_type", values="log").sample
     bayes = norm.cdf(-np.sqrt(gap @ np.linalg.solve(covariance, gap)) / 2)
-    assert pair_overlaps(cells, np.arange(2), 2)[0, 1] == pytest.approx(bayes, abs=0.01)
+    assert pair_overlaps(cells.values(np.arange(2)), cells.codes)[0, 1] == pytest.approx(
+        bayes, abs=0.01
+    )
 
 
 def test_the_map_keeps_types_together_and_copes_with_one_gene():

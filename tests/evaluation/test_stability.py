@@ -20,11 +20,13 @@ def test_jaccard_and_frequency_follow_from_the_panels(counts, scheme):
     panels = [set(panel) for panel in result.panels]
     assert [len(panel) for panel in panels] == [16] * 5
     assert not {"g0", "g71"} & set.union(*panels)
-    expected = np.mean([len(a & b) / len(a | b) for a, b in combinations(panels, 2)])
+    free = [panel - {"g70"} for panel in panels]
+    expected = np.mean([len(a & b) / len(a | b) for a, b in combinations(free, 2)])
     assert result.jaccard == pytest.approx(expected) and expected < 1
     for gene, frequency in result.frequency.items():
         assert frequency == np.mean([gene in panel for panel in panels])
     assert result.genes.loc["g70", "finding"] == "required"
+    assert " of 15 genes " in result.sentences[0]
 
     reordered = counts[np.random.default_rng(0).permutation(counts.n_obs)].copy()
     again = ps.assess_stability(reordered, "cell_type", **options)
@@ -65,14 +67,39 @@ def test_an_equivalent_swap_is_told_from_a_fragile_pair():
     # g0 and g1 both mark type0. Only g6 parts type2 from type3, and g50 is noise.
     own, swapped, broken = np.array([0, 3, 4, 6]), np.array([1, 3, 4, 6]), np.array([1, 3, 4, 50])
     problem = pose_problem(reference, ps.Design(m=4))
-    own, swapped, broken = (np.append(panel, 2) for panel in (own, swapped, broken))
+    own, swapped, broken = (np.append(panel, [2, 5]) for panel in (own, swapped, broken))
     panels = [own, swapped, broken]
-    fragile = swaps.fragile_pairs(problem, reference.sample, panels)
-    genes = swaps.gene_findings(problem, reference.sample, panels, fragile)
+    fragile = swaps.fragile_pairs(problem, panels)
+    genes = swaps.gene_findings(problem, panels, fragile)
     assert list(fragile.iloc[0][["first", "second", "genes"]]) == ["type2", "type3", "g6"]
     assert list(genes.loc["g0", ["finding", "swaps_with"]]) == [swaps.SWAPS, "g1"]
     assert list(genes.loc[["g3", "g6"], "finding"]) == [swaps.STEADY, swaps.HOLDS_PAIR]
-    assert swaps.fragile_pairs(problem, reference.sample, [own, swapped]).empty
+    assert swaps.fragile_pairs(problem, [own, swapped]).empty
+
+
+def test_a_swap_is_harmless_only_if_it_was_tried_and_held():
+    """g1 follows g0 across the types, but it is so faint that type0 is lost with it."""
+    data = simulate_counts(types=3, cells=300, fold=12, markers=2)
+    matrix = data.X.toarray()
+    matrix[:, 1] = np.random.default_rng(0).binomial(matrix[:, 1].astype(int), 0.03)
+    data.X = matrix
+    problem = pose_problem(ps.load_reference(data, "cell_type"), ps.Design(m=2))
+    panels = [np.array([0, 2]), np.array([1, 2]), np.array([1, 2])]
+    none_fragile = swaps.fragile_pairs(problem, panels[:1])
+    assert np.corrcoef(problem.reference.summary.mean[:, :2].T)[0, 1] > 0.9
+    assert swaps.gene_findings(problem, panels, none_fragile).loc["g0", "finding"] != swaps.SWAPS
+
+
+def test_a_panel_that_cannot_vary_has_no_stability(counts):
+    result = ps.assess_stability(counts, "cell_type", m=3, require=["g0"], keep=["g3", "g6"])
+    assert np.isnan(result.jaccard) and result.sentences[0].startswith("Every gene is required")
+    assert sorted(result.genes["finding"]) == ["kept", "kept", "required"]
+
+
+def test_a_type_that_was_never_identified_cannot_be_lost():
+    stress = ps.stress_panel(simulate_counts(cells=100, fold=3), "cell_type", ["g0", "g3", "g6"])
+    assert stress.intact.f1.max() < 0.8 and stress.probes["its_loss"].max() > 0.15
+    assert stress.hangs_on.empty and "would be lost" not in " ".join(stress.sentences)
 
 
 def test_stress_names_the_gene_that_a_type_hangs_on():
@@ -90,7 +117,7 @@ def test_stress_names_the_gene_that_a_type_hangs_on():
 
 
 def test_spill_moves_molecules_only_within_a_fold(counts):
-    folds = split_cells(ps.load_reference(counts, "cell_type"), EvaluationSettings())
+    folds = split_cells(ps.load_reference(counts, "cell_type"), ps.Design(), EvaluationSettings())
     private = 1000 * np.eye(len(folds.cells))
     mixed = spilled(private, 0.2, folds, np.random.default_rng(0))
     assert (mixed.sum(axis=0) == 1000).all()

@@ -6,10 +6,7 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.cli import main
-from panelsmith.evaluation.settings import Origin
 from panelsmith.evaluation.sweep import Sweep
-from panelsmith.project_file import make_project, parse_project
-from panelsmith.study import Study
 from simulate import simulate_counts
 
 
@@ -52,19 +49,24 @@ def test_a_designed_panel_is_compared_by_its_honest_score(counts):
     assert ours["f1_low_detection"] < ours["f1_as_measured"]
     assert theirs["genes"] == 3 and np.isnan(theirs["jaccard"])
     assert result.overlap.loc["ours", "type"] == len({"g0", "g1", "g60"} & {*panel.genes})
-    assert result.headline.startswith("ours tells the types apart best")
+    assert result.headline.startswith("No panel can be called the best, as some genes of type and")
+    whole = ps.compare_panels(counts, "cell_type", {"ours": panel, "type": ["g0", "g1", "g60"]})
+    assert whole.headline.startswith("ours tells the types apart best")
     assert list(result.table("types")) == ["type_", "ours", "type"]
     assert any(note.startswith("foreign cannot be scored") for note in result.notes)
     with pytest.raises(ps.PanelsmithError, match=r"type cannot be scored.*nonesuch"):
         ps.compare_panels(counts, "cell_type", lists)
 
 
-def test_how_a_named_panel_was_chosen_is_saved_with_the_project(counts):
-    origins = {"kept": Origin(ps.Design(m=7, exclude=["g0"]), "fish")}
-    project = make_project(
-        ps.load_reference(counts), Study().changed("evaluation.origins", origins)
-    )
-    assert parse_project(project.to_json(), "saved").choices.evaluation.origins == origins
+def test_a_kept_panel_is_chosen_again_under_its_own_assay(counts):
+    assay = ps.Fish(max_load=None, max_counts=4, min_counts=None)
+    panels = {
+        "dim": ps.select_panel(counts, m=4, assay=assay),
+        "free": ps.select_panel(counts, m=4),
+    }
+    result = ps.compare_panels(counts, "cell_type", panels).panels
+    assert result["dim"].evaluation.panels == ps.cross_validate(counts, m=4, assay=assay).panels
+    assert result["dim"].evaluation.panels != result["free"].evaluation.panels
 
 
 def test_the_commands_print_what_python_returns(counts, tmp_path, capsys):

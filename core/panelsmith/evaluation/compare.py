@@ -11,7 +11,15 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evaluation.classify import free_heading, measure, score_values
-from panelsmith.evaluation.evaluate import Entrant, Evaluation, GeneList, design_of, enter, enter_list, score_folds
+from panelsmith.evaluation.evaluate import (
+    Entrant,
+    Evaluation,
+    GeneList,
+    design_of,
+    enter,
+    enter_list,
+    score_folds,
+)
 from panelsmith.evaluation.folds import Folds, split_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.stability import resample_panel

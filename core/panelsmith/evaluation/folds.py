@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedGroupKFold
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evaluation.donors import deal_donors, donor_columns, is_confounded, read_donors
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import Cells, cells_per_type, hashed
+from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.summary import TypeSummary, summarise
 from panelsmith.selection.design import Assay, AssayLimits, Design
@@ -23,6 +27,17 @@ FEWEST_TO_SCORE = 10
 FEWEST_TO_LEARN = 5
 SMALLEST_CAP = 20
 NEVER = -1
+LIKELY_NAMES = (
+    r"donor|patient|individual|subject|participant|(^|[._ ])(mouse|animal|ind)([._ ]?(id|name))?$",
+    r"(^|[._ ])(bio)?sample([._ ]?(id|name|uuid))?$|orig[._]ident|specimen|replicate",
+    r"batch|(^|[._ ])(library|run|lane|plate)([._ ]?(id|name|uuid))?$",
+)
+# Facts about a donor, such as donor_sex, do not identify one.
+UNLIKELY_NAMES = (
+    r"(^|[._ ])(sex|age|gender|bmi|type|status|living|cause|ethnicity|clusters?)($|[._ ])"
+)
+MOST_IN_ONE_FOLD = 0.9
+FEWEST_TYPES_SPREAD = 0.8
 
 
 def shuffled(reference: Reference, rng: np.random.Generator) -> np.ndarray:
@@ -201,7 +216,9 @@ def split_cells(reference: Reference, design: Design, settings: EvaluationSettin
 
 def ignored_pairs(reference: Reference, design: Design) -> np.ndarray:
     """Mask of the pairs that need not be told apart, types by types."""
-    return (pair_weights(reference, design.priorities) == 0) & ~np.eye(len(reference.types), dtype=bool)
+    return (pair_weights(reference, design.priorities) == 0) & ~np.eye(
+        len(reference.types), dtype=bool
+    )
 
 
 def _choose_donor(
@@ -242,3 +259,45 @@ def _learnable(codes: np.ndarray, fold: np.ndarray) -> np.ndarray:
     np.add.at(counts, (codes, fold), 1)
     learnt = counts.sum(axis=1, keepdims=True) - counts >= FEWEST_TO_LEARN
     return (learnt & (learnt.sum(axis=0) >= 2))[codes, fold]
+
+
+def donor_columns(reference: Reference) -> list[str]:
+    """The columns whose name suggests a donor, a sample or a batch, in that order."""
+    obs = reference.source.obs
+    names = [
+        name
+        for pattern in LIKELY_NAMES
+        for name in obs.columns
+        if re.search(pattern, str(name), re.IGNORECASE)
+        and not re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE)
+        and name != reference.reading.label
+        and 2 <= obs[name].nunique() <= len(obs) // 10
+    ]
+    return list(dict.fromkeys(names))
+
+
+def read_donors(reference: Reference, column: str, scored: np.ndarray) -> np.ndarray:
+    """A number for the donor of each cell of the sample. Cells without one count as one donor."""
+    donors = read_labels(reference.source.obs, column).codes[reference.sample.rows].astype(int) + 1
+    if len(np.unique(donors[scored])) < 2:
+        raise PanelsmithError(
+            f"'{column}' has the same value for every cell, so no donor can be held out. "
+            "Choose another column, or hold out single cells."
+        )
+    return donors
+
+
+def deal_donors(donors: np.ndarray, codes: np.ndarray, folds: int) -> np.ndarray:
+    """A fold for each cell, numbered from 0, with each donor whole and the types well spread."""
+    dealer = StratifiedGroupKFold(min(folds, len(np.unique(donors))))
+    fold = np.zeros(len(codes), dtype=np.intp)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # About rare types.
+        for number, (_, held_out) in enumerate(dealer.split(codes, codes, donors)):
+            fold[held_out] = number
+    return np.unique(fold, return_inverse=True)[1]
+
+
+def is_confounded(fold: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether so many types come from one fold that holding it out would leave them unlearnt."""
+    largest_share = pd.crosstab(codes, fold, normalize="index").max(axis=1)
+    return bool((largest_share <= MOST_IN_ONE_FOLD).mean() < FEWEST_TYPES_SPREAD)

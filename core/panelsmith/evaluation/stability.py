@@ -334,7 +334,9 @@ def _notes(problem: Problem, entrant: Entrant) -> tuple[str, ...]:
             "cells, so fewer come back."
         )
     if fixed := problem.design.m - problem.slots:
-        notes.append(f"Not counted, as they cannot vary: {counted(fixed, 'required or kept gene')}.")
+        notes.append(
+            f"Not counted, as they cannot vary: {counted(fixed, 'required or kept gene')}."
+        )
     if reference.is_sampled:
         notes.append(
             f"Resamples are drawn from {len(reference.sample):,} of the "

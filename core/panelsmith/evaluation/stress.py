@@ -10,7 +10,17 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import counted, name_some
-from panelsmith.evaluation.classify import IDENTIFIED_F1, Scores, amounts, as_measured, centred, fit_logistic, score_values, tally, thinned
+from panelsmith.evaluation.classify import (
+    IDENTIFIED_F1,
+    Scores,
+    amounts,
+    as_measured,
+    centred,
+    fit_logistic,
+    score_values,
+    tally,
+    thinned,
+)
 from panelsmith.evaluation.evaluate import Entrant, GeneList, design_of, enter_list
 from panelsmith.evaluation.folds import Folds, split_cells
 from panelsmith.evaluation.settings import EvaluationSettings

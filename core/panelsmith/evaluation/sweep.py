@@ -13,7 +13,7 @@ import pandas as pd
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evaluation.classify import by_logistic, tally
 from panelsmith.evaluation.evaluate import fixed_beforehand, take_settings
-from panelsmith.evaluation.folds import Folds, possible_sizes, split_cells, select_again
+from panelsmith.evaluation.folds import Folds, possible_sizes, select_again, split_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.load import Data
@@ -198,7 +198,9 @@ def _predict_points(
     return predictions, refused
 
 
-def _select(whole: Reference, training: Reference, design: Design, progress: Progress) -> np.ndarray:
+def _select(
+    whole: Reference, training: Reference, design: Design, progress: Progress
+) -> np.ndarray:
     try:
         return select_columns(training, design, progress)
     except PanelsmithError:

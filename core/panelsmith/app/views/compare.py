@@ -12,14 +12,14 @@ from panelsmith.app.views.scoring import F1_HELP, score_column
 from panelsmith.app.widgets import action, chart, lead, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted
-from panelsmith.evaluation.compare import Comparison, compare_panels
+from panelsmith.evaluation.compare import Comparison, compare
 from panelsmith.evaluation.evaluate import GeneList
-from panelsmith.progress import Progress, part
+from panelsmith.genes.match import match_genes
+from panelsmith.progress import Progress
 from panelsmith.reference.reference import Reference
 from panelsmith.report.robustness_figures import comparison_heatmap
-from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.select import select
+from panelsmith.selection.select import saved_panel
 from panelsmith.study import NamedPanel
 
 CURRENT = "Current panel"
@@ -115,31 +115,27 @@ def kept_panels(work: Workspace) -> None:
 
 def current_comparison(work: Workspace, panel: Panel | None) -> Comparison | None:
     """The named panels and, unless it is one of them, the current panel."""
-    reference, choices, settings = work.reference, work.study, work.study.evaluation
-    if panel and NamedPanel(_listed(panel), panel.design) in choices.panels.values():
+    reference, study = work.reference, work.study
+    if panel and NamedPanel(_listed(panel), panel.design) in study.panels.values():
         panel = None
 
     def compute(progress: Progress) -> Comparison:
         panels: dict[str, GeneList] = {CURRENT: panel} if panel else {}
-        for name, kept in choices.panels.items():
-            panels[name] = _reproduced(
-                reference, tuple(kept.genes), kept.design, part(progress, 0, 0)
-            )
-        options = {**settings.split, "runs": settings.runs, "skip_missing": True}
-        return compare_panels(reference, None, panels, **options, progress=progress)
+        panels |= {name: _as_kept(reference, kept) for name, kept in study.panels.items()}
+        design, settings = study.design, study.evaluation
+        return compare(reference, panels, design, settings, progress, skip_missing=True)
 
-    key = (panel, choices.panels, settings.split, settings.runs)
+    key = (panel, study.design, study.panels, study.evaluation.split, study.evaluation.runs)
     return in_background(work, "Comparing the panels", key, compute)
 
 
-def _reproduced(
-    reference: Reference, genes: tuple[str, ...], design: Design | None, progress: Progress
-) -> GeneList:
-    """The panel, if its design still gives these genes; otherwise they are a fixed list."""
+def _as_kept(reference: Reference, kept: NamedPanel) -> GeneList:
+    """The genes with their design, unless that does not fit this reference."""
     with suppress(PanelsmithError):
-        if design and set(_listed(panel := select(reference, design, progress))) == set(genes):
-            return panel
-    return genes
+        if kept.design:
+            base = match_genes(kept.design.base, reference.genes).genes
+            return saved_panel(reference, kept.design, [g for g in kept.genes if g not in base])
+    return kept.genes
 
 
 def side_by_side(comparison: Comparison) -> None:

@@ -14,8 +14,8 @@ from panelsmith.app.widgets import action, chart, csv_button, linked, percent_co
 from panelsmith.app.workspace import Workspace
 from panelsmith.evaluation.embedding import embed
 from panelsmith.evaluation.folds import first_of_each_type, shuffled
-from panelsmith.evaluation.separation import ALL_GENES, Separation, judge_design
-from panelsmith.evaluation.verdict import separating_genes
+from panelsmith.evaluation.separation import ALL_GENES, Separation, judge_panel
+from panelsmith.evaluation.stability import separating_genes
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import Cells, cells_per_type
 from panelsmith.report.score_figures import (
@@ -35,14 +35,14 @@ Pair = tuple[str, str]
 GENES_DRAWN = 5
 
 
-def current_separation(work: Workspace) -> Separation | None:
-    """The verdict on the current design, or None while it is being reached."""
-    reference, design, settings = work.reference, work.design, work.study.evaluation
+def current_separation(work: Workspace, panel: Panel) -> Separation | None:
+    """The verdict on the current panel, or None while it is being reached."""
+    reference, settings = work.reference, work.study.evaluation
     return in_background(
         work,
         "Testing on held-out cells",
-        (design, settings.split),
-        lambda progress: judge_design(reference, design, settings, progress),
+        (panel.design, panel.measured, settings.split),
+        lambda progress: judge_panel(reference, panel, settings, progress),
     )
 
 
@@ -233,8 +233,8 @@ def _present_genes(genes: pd.DataFrame) -> None:
 
 def _additions(work: Workspace, panel: Panel, pair: Pair) -> None:
     def add(gene: str) -> None:
-        design = work.study.design
-        work.set("design", replace(design, m=design.m + 1, keep=(*design.keep, gene)))
+        kept = (*panel.genes, gene)
+        work.set("design", replace(panel.design, m=len(kept), keep=kept))
 
     st.markdown("**The best genes to add**")
     reference = work.reference
@@ -263,7 +263,7 @@ def _additions(work: Workspace, panel: Panel, pair: Pair) -> None:
         gene = st.selectbox("Gene to add", found["gene"], help="One of those in the table.")
         st.button(
             "Add to the panel",
-            help="It becomes a required gene, m grows by one, and the rest is chosen to suit it.",
+            help="The panel grows by this one gene, and all of its others stay.",
             on_click=action(work, add, gene),
         )
 

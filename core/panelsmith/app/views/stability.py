@@ -8,9 +8,10 @@ from panelsmith.app.background import in_background
 from panelsmith.app.views.scoring import F1_HELP, answer, score_column
 from panelsmith.app.widgets import chart, notes, percent_column, table
 from panelsmith.app.workspace import Workspace
+from panelsmith.evaluation.evaluate import enter_list
 from panelsmith.evaluation.settings import Scheme
-from panelsmith.evaluation.stability import resample_design
-from panelsmith.evaluation.stress import NO_COUNTS, stress_panel
+from panelsmith.evaluation.stability import resample_panel
+from panelsmith.evaluation.stress import NO_COUNTS, stress_genes
 from panelsmith.report.robustness_figures import failure_bars, frequency_bars, stress_curve
 from panelsmith.selection.panel import Panel
 
@@ -21,9 +22,9 @@ JOBS = {
 RESAMPLE = {"subsample": "a random half of each type", "perturb": "counts changed by about 5%"}
 
 
-def resampling(work: Workspace, scheme: Scheme) -> None:
+def resampling(work: Workspace, panel: Panel, scheme: Scheme) -> None:
     """One of the paper's two experiments."""
-    reference, design, settings = work.reference, work.design, work.study.evaluation
+    reference, settings = work.reference, work.study.evaluation
     if scheme == "perturb" and not reference.has_counts:
         st.info("This test changes raw counts, and the matrix in use holds none.")
         st.page_link("pages/reference.py", label="Choose a matrix of counts, if the file has one")
@@ -31,8 +32,8 @@ def resampling(work: Workspace, scheme: Scheme) -> None:
     stability = in_background(
         work,
         JOBS[scheme],
-        (design, settings.seed, settings.runs),
-        lambda progress: resample_design(reference, design, scheme, settings, progress),
+        (panel.design, panel.measured, settings.seed, settings.runs),
+        lambda progress: resample_panel(reference, panel, scheme, settings, progress),
     )
     if stability is None:
         return
@@ -79,8 +80,13 @@ def stress_test(work: Workspace, panel: Panel) -> None:
     stress = in_background(
         work,
         "Stressing the panel",
-        (panel.measured, settings.split),
-        lambda progress: stress_panel(reference, None, panel, **settings.split, progress=progress),
+        (panel.design, panel.measured, settings.split),
+        lambda progress: stress_genes(
+            reference,
+            enter_list(reference, panel, panel.design, skip_missing=True),
+            settings,
+            progress,
+        ),
     )
     if stress is None:
         return

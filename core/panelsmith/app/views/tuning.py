@@ -99,7 +99,7 @@ def _sweep(
 ) -> Sweep | None:
     # The user's own m and c are no part of the key, so applying a point keeps the result.
     reference, settings = work.reference, work.study.evaluation
-    design = replace(work.design, m=Design.m, c=Design.c)
+    design = replace(work.design, m=Design.m, c=Design.c, keep=())
     return in_background(
         work,
         name,
@@ -117,7 +117,7 @@ def _sweep(
 
 
 def _apply(work: Workspace, m: int, c: float) -> None:
-    work.set("design", replace(work.study.design, m=m, c=c))
+    work.set("design", replace(work.study.design, m=m, c=c, keep=()))
 
 
 def _offer(work: Workspace, m: int, c: float) -> None:
@@ -133,7 +133,7 @@ def _points(sweep: Sweep, name: str) -> None:
     table(
         sweep.table,
         name,
-        "The genes are chosen again in each fold for every row, with your other settings.",
+        "All but the required genes are chosen again in each fold, with your other settings.",
         column_config={
             "macro_f1": score_column("Macro F1"),
             "spread": score_column("Spread"),

@@ -1,0 +1,144 @@
+"""The commands that check a panel: evaluate, stability, stress, sweep and compare."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from functools import partial
+from typing import get_args
+
+import pandas as pd
+
+from panelsmith.cli.options import (
+    add_design_options,
+    add_options,
+    add_reference_options,
+    open_study,
+)
+from panelsmith.cli.output import add_out_option, say, show_progress, write_table
+from panelsmith.errors import PanelsmithError
+from panelsmith.evaluation.compare import TABLES, compare
+from panelsmith.evaluation.evaluate import Entrant, GeneList, enter, enter_list
+from panelsmith.evaluation.separation import judge_panel
+from panelsmith.evaluation.settings import SPLIT, EvaluationSettings, Scheme
+from panelsmith.evaluation.stability import resample_panel
+from panelsmith.evaluation.stress import stress_genes
+from panelsmith.evaluation.sweep import AUTHORS_C, curve_sizes, map_sizes, sweep_design
+from panelsmith.genes.lists import GENES_HELP, genes_from
+from panelsmith.reference.reference import Reference
+
+DESIGNED = "Panelsmith"
+SKIP = "Leave out listed genes that the reference lacks."
+
+
+def _configure(parser: argparse.ArgumentParser, only: Sequence[str], tables: Sequence[str]) -> None:
+    add_reference_options(parser)
+    add_design_options(parser)
+    add_out_option(parser)
+    add = add_options(parser, EvaluationSettings, "testing", only).add_argument
+    if "donor" in only:
+        add("--no-donor", dest="--donor", action="store_const", const="none", help="--donor none.")
+    if tables:
+        purpose = "The table to write. Default: %(default)s."
+        parser.add_argument("--show", choices=tables, default=tables[0], help=purpose)
+
+
+def _configure_list(tables: Sequence[str], parser: argparse.ArgumentParser) -> None:
+    _configure(parser, SPLIT, tables)
+    parser.add_argument("--genes", help=f"Test this list instead of the design: {GENES_HELP}")
+    parser.add_argument("--skip-missing", action="store_true", help=SKIP)
+
+
+def _open(args: argparse.Namespace) -> tuple[Reference, Entrant, EvaluationSettings]:
+    """The list that was typed, or else the study's panel."""
+    reference, study = open_study(args)
+    if getattr(args, "genes", None) is None:
+        entrant = enter(reference, study.panel(reference, show_progress), show_progress)
+    else:
+        genes = genes_from(args.genes)
+        entrant = enter_list(reference, genes, study.design, skip_missing=args.skip_missing)
+    return reference, entrant, study.evaluation
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    result = judge_panel(*_open(args), show_progress)
+    say(*result.sentences, *result.notes)
+    tables = {
+        "scores": result.summary,
+        "types": result.per_type.reset_index(),
+        "pairs": result.verdict.pairs,
+        "confusion": result.evaluation.logistic.confusion_table,
+    }
+    write_table(tables[args.show], args.out)
+
+
+def _stress(args: argparse.Namespace) -> None:
+    result = stress_genes(*_open(args), show_progress)
+    say(*result.sentences, *result.notes)
+    tables = {"levels": result.curves, "probes": result.probes, "types": result.hangs_on}
+    write_table(tables[args.show], args.out)
+
+
+def _configure_stability(parser: argparse.ArgumentParser) -> None:
+    _configure(parser, ["seed", "runs"], ["genes", "pairs", "jaccard"])
+    purpose = "Half of each type's cells (the default), or counts changed by about a twentieth."
+    parser.add_argument("--scheme", choices=get_args(Scheme), default="subsample", help=purpose)
+
+
+def _stability(args: argparse.Namespace) -> None:
+    reference, entrant, settings = _open(args)
+    result = resample_panel(reference, entrant, args.scheme, settings, show_progress)
+    say(*result.sentences, *result.notes)
+    index = pd.DataFrame({"scheme": [result.scheme], "jaccard": [result.jaccard]})
+    tables = {"genes": result.genes.reset_index(), "pairs": result.fragile, "jaccard": index}
+    write_table(tables[args.show], args.out)
+
+
+def _configure_sweep(parser: argparse.ArgumentParser) -> None:
+    _configure(parser, [*SPLIT, "target", "largest_m"], [])
+    add = parser.add_argument_group("sweep").add_argument
+    add("--sizes", type=int, nargs="+", metavar="M", help="The m to try. Default: about a dozen.")
+    purpose = "The c to try instead of -c; without values, the usual range at three sizes."
+    add("--separations", type=float, nargs="*", metavar="C", help=purpose)
+
+
+def _sweep(args: argparse.Namespace) -> None:
+    reference, study = open_study(args)
+    design, settings, over_c = study.design, study.evaluation, args.separations is not None
+    separations = (args.separations or AUTHORS_C) if over_c else [design.c]
+    usual_sizes = map_sizes if over_c else curve_sizes
+    sizes = args.sizes or usual_sizes(reference, design, settings.largest_m)
+    result = sweep_design(reference, design, sizes, separations, settings, show_progress)
+    say(result.advice_on_c(design.m, design.c) if over_c else result.advice_on_m(settings.target))
+    say(*result.notes)
+    write_table(result.table, args.out)
+
+
+def _configure_compare(parser: argparse.ArgumentParser) -> None:
+    _configure(parser, [*SPLIT, "runs"], TABLES)
+    add, purpose = parser.add_argument, f"A list to compare; repeatable. GENES are {GENES_HELP}"
+    add("--panel", action="append", nargs=2, required=True, metavar=("NAME", "GENES"), help=purpose)
+    add("--lists-only", action="store_true", help="Leave out the design's own panel.")
+    add("--skip-missing", action="store_true", help=SKIP)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    panels: dict[str, GeneList] = {name: genes_from(genes) for name, genes in args.panel}
+    if len(panels) < len(args.panel) or (DESIGNED in panels and not args.lists_only):
+        raise PanelsmithError(f"Give every panel a name of its own, other than '{DESIGNED}'.")
+    reference, study = open_study(args)
+    if not args.lists_only:
+        panels = {DESIGNED: study.panel(reference, show_progress), **panels}
+    design, settings, skip = study.design, study.evaluation, args.skip_missing
+    result = compare(reference, panels, design, settings, show_progress, skip_missing=skip)
+    say(result.headline, *result.notes)
+    write_table(result.table(args.show), args.out)
+
+
+COMMANDS = {
+    "evaluate": (partial(_configure_list, ["scores", "types", "pairs", "confusion"]), _evaluate),
+    "stability": (_configure_stability, _stability),
+    "stress": (partial(_configure_list, ["levels", "probes", "types"]), _stress),
+    "sweep": (_configure_sweep, _sweep),
+    "compare": (_configure_compare, _compare),
+}
