@@ -20,6 +20,9 @@ def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
     click_square(tab, 7, 0).shows("of B is taken for NK")
     tab.choose("Against", "Dendritic").shows("of B is taken for Dendritic")
 
+    tab.click("Add to the panel").shows("Added ").shows("26 genes identify").shows("kept from an")
+    tab.click("Undo").shows("25 genes identify")
+
     tab.go("compare").fill("Genes of another panel", "CD3D, MS4A1, nonesuch")
     tab.click("Add this list").shows("No panel can be called the best")
     tab.shows("no single gene of the reference matches: nonesuch")

@@ -63,7 +63,11 @@ def test_without_counts_nothing_is_perturbed_or_thinned(counts):
 
 
 def test_an_equivalent_swap_is_told_from_a_fragile_pair():
-    reference = ps.load_reference(simulate_counts(cells=300, fold=12, seed=3), "cell_type")
+    data = simulate_counts(cells=300, fold=12, seed=3)
+    matrix = data.X.toarray()
+    matrix[:, 1] = matrix[:, 0].reshape(4, -1)[:, ::-1].ravel()
+    data.X = matrix
+    reference = ps.load_reference(data, "cell_type")
     # g0 and g1 both mark type0. Only g6 parts type2 from type3, and g50 is noise.
     own, swapped, broken = np.array([0, 3, 4, 6]), np.array([1, 3, 4, 6]), np.array([1, 3, 4, 50])
     problem = pose_problem(reference, ps.Design(m=4))

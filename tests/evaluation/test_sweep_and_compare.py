@@ -69,6 +69,7 @@ def test_a_kept_panel_is_chosen_again_under_its_own_assay(counts):
     assert result["dim"].evaluation.panels != result["free"].evaluation.panels
 
 
+@pytest.mark.slow
 def test_the_commands_print_what_python_returns(counts, tmp_path, capsys):
     counts.write_h5ad(path := tmp_path / "cells.h5ad")
     genes = ["g0", "g3", "g6"]
@@ -87,5 +88,6 @@ def test_the_commands_print_what_python_returns(counts, tmp_path, capsys):
     assert first("macro_f1", "stress", "--genes", listed) == fixed.as_measured.macro_f1
     steadiness = ps.assess_stability(counts, m=3, seed=2).jaccard
     assert first("jaccard", "stability", "--show", "jaccard") == steadiness
+    assert first("macro_f1", "evaluate", "--no-donor") == honest
     assert main(["evaluate", str(path), "--genes", "g0,nonesuch"]) == 1
     assert "nonesuch" in capsys.readouterr().err

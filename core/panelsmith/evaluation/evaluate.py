@@ -237,7 +237,7 @@ def score_design(
 def score_folds(
     folds: Folds, entrant: Entrant, panels: Sequence[np.ndarray], progress: Progress
 ) -> Evaluation:
-    """Score the columns given for each fold; as measured, by the detection of the design's assay."""
+    """Score the columns given for each fold. As measured means in the design's assay."""
     reference, cells, assay = folds.reference, folds.cells, entrant.design.assay
     notes = [*entrant.optimism, *entrant.notes]
     detection = assay.limits(reference).efficiency if assay and reference.has_counts else 1.0

@@ -73,10 +73,8 @@ def without_cells(reference: Reference, left_out: np.ndarray) -> Reference:
     rest = reference.sample.take(~left_out)
     if not reference.is_sampled:
         return reference.with_cells(rest)
-    whole, part = (
-        reference.summary,
-        summarise(reference.sample.take(left_out), len(reference.types)),
-    )
+    whole, types = reference.summary, len(reference.types)
+    part = summarise(reference.sample.take(left_out), types)
     sums = whole.sums - part.sums
     # Rounding must not leave a trace of a gene that only the left-out cells had.
     sums[:, whole.detected == part.detected] = 0
@@ -210,15 +208,9 @@ def split_cells(reference: Reference, design: Design, settings: EvaluationSettin
             "each type, with rarer types whole. Precision refers to that more even mix."
         )
     scored &= scorable[codes]
-    cells, ignored = sample.take(used), ignored_pairs(reference, design)
+    cells, ignored = sample.take(used), pair_weights(reference, design.priorities) == 0
+    np.fill_diagonal(ignored, False)
     return Folds(reference, cells, fold, scored, sample_fold, donor, unscored, ignored, (*notes,))
-
-
-def ignored_pairs(reference: Reference, design: Design) -> np.ndarray:
-    """Mask of the pairs that need not be told apart, types by types."""
-    return (pair_weights(reference, design.priorities) == 0) & ~np.eye(
-        len(reference.types), dtype=bool
-    )
 
 
 def _choose_donor(
@@ -246,7 +238,13 @@ def _donor_folds(
     reference: Reference, column: str, positions: np.ndarray, folds: int
 ) -> np.ndarray:
     """Every sample cell's fold, from dealing the donors of the cells at `positions`."""
-    donors = read_donors(reference, column, positions)
+    # Cells without a donor count as one more.
+    donors = read_labels(reference.source.obs, column).codes[reference.sample.rows].astype(int) + 1
+    if len(np.unique(donors[positions])) < 2:
+        raise PanelsmithError(
+            f"'{column}' has the same value for every cell, so no donor can be held out. "
+            "Choose another column, or hold out single cells."
+        )
     fold_of_donor = np.full(donors.max() + 1, NEVER)
     codes = reference.sample.codes[positions]
     fold_of_donor[donors[positions]] = deal_donors(donors[positions], codes, folds)
@@ -274,17 +272,6 @@ def donor_columns(reference: Reference) -> list[str]:
         and 2 <= obs[name].nunique() <= len(obs) // 10
     ]
     return list(dict.fromkeys(names))
-
-
-def read_donors(reference: Reference, column: str, scored: np.ndarray) -> np.ndarray:
-    """A number for the donor of each cell of the sample. Cells without one count as one donor."""
-    donors = read_labels(reference.source.obs, column).codes[reference.sample.rows].astype(int) + 1
-    if len(np.unique(donors[scored])) < 2:
-        raise PanelsmithError(
-            f"'{column}' has the same value for every cell, so no donor can be held out. "
-            "Choose another column, or hold out single cells."
-        )
-    return donors
 
 
 def deal_donors(donors: np.ndarray, codes: np.ndarray, folds: int) -> np.ndarray:

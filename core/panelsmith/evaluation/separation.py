@@ -31,8 +31,8 @@ from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.problem import pose_problem
-from panelsmith.selection.program import paper_candidates
 from panelsmith.selection.select import load_for, select_columns
+from panelsmith.selection.sepsolve import paper_candidates
 from panelsmith.selection.top_de import welch_scores
 
 CONFUSED_SHARE = 0.1
@@ -191,9 +191,9 @@ class Separation:
     @property
     def sentences(self) -> tuple[str, ...]:
         """The verdict in words, the headline first."""
+        spread = "" if np.isnan(self.evaluation.spread) else f" ± {self.evaluation.spread:.2f}"
         scores = (
-            f"On held-out cells, macro F1 (1 is perfect) is {self.macro_f1:.2f}"
-            f"{_plus_minus(self.evaluation.spread)}, and "
+            f"On held-out cells, macro F1 (1 is perfect) is {self.macro_f1:.2f}{spread}, and "
             f"{self.evaluation.as_measured.macro_f1:.2f} from the panel's own signal alone. "
             f"All genes reach {self.logistic[ALL_GENES].macro_f1:.2f}."
         )
@@ -232,10 +232,6 @@ class Separation:
         )
 
 
-def _plus_minus(spread: float) -> str:
-    return "" if np.isnan(spread) else f" ± {spread:.2f}"
-
-
 def assess_separation(
     data: Data,
     label: str | None = None,
@@ -263,7 +259,7 @@ def judge_panel(
     settings: EvaluationSettings,
     progress: Progress = silent,
 ) -> Separation:
-    """The verdict on a panel, whose genes are chosen again in each fold if its design gives them."""
+    """The verdict on a panel. Its genes are chosen again in each fold if its design gives them."""
     entrant = enter(reference, panel, part(progress, 0, 0.05))
     design, columns, rng = entrant.design, entrant.columns, np.random.default_rng(settings.seed)
     folds, panels, rivals = split_cells(reference, design, settings), [], []

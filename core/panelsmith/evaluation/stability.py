@@ -334,9 +334,7 @@ def _notes(problem: Problem, entrant: Entrant) -> tuple[str, ...]:
             "cells, so fewer come back."
         )
     if fixed := problem.design.m - problem.slots:
-        notes.append(
-            f"Not counted, as they cannot vary: {counted(fixed, 'required or kept gene')}."
-        )
+        notes.append(f"Left out, as they cannot vary: {counted(fixed, 'required or kept gene')}.")
     if reference.is_sampled:
         notes.append(
             f"Resamples are drawn from {len(reference.sample):,} of the "
@@ -344,8 +342,6 @@ def _notes(problem: Problem, entrant: Entrant) -> tuple[str, ...]:
             "rests on all of them, so it is steadier than this."
         )
     sizes = np.bincount(reference.sample.codes)
-    if small := [
-        name for name, size in zip(reference.types, sizes, strict=True) if size < FEWEST_TO_SCORE
-    ]:
+    if small := list(np.array(reference.types)[sizes < FEWEST_TO_SCORE]):
         notes.append(f"Too small to judge their pairs: {name_some(small)}.")
     return tuple(notes)

@@ -186,7 +186,9 @@ def _predict_points(
             message = f"Fold {index + 1} of {len(folds)}: m = {design.m}, c = {design.c:g}"
             inside = _standing_at(progress, done, message)
             try:
-                columns = _select(folds.reference, training, design, inside)
+                if index == 0:  # A point that cannot work on all cells says why.
+                    select_columns(folds.reference, design, inside)
+                columns = select_again(training, design, inside)
             except PanelsmithError as error:
                 refused[place] = error
                 continue
@@ -196,16 +198,6 @@ def _predict_points(
                 by_panel[key] = by_logistic(values, folds.cells.codes, train, test)
             predictions[place].append(by_panel[key])
     return predictions, refused
-
-
-def _select(
-    whole: Reference, training: Reference, design: Design, progress: Progress
-) -> np.ndarray:
-    try:
-        return select_columns(training, design, progress)
-    except PanelsmithError:
-        select_columns(whole, design, progress)  # A point that can never work says why.
-        return select_again(training, design, progress)
 
 
 def _standing_at(progress: Progress, done: float, message: str) -> Progress:

@@ -8,7 +8,7 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from panelsmith.app.widgets import action, bound, chart, lead, linked, plain
+from panelsmith.app.widgets import action, chart, lead, linked, number_box, plain
 from panelsmith.app.workspace import Workspace
 from panelsmith.evaluation.settings import FIND_DONOR
 from panelsmith.reference.labels import label_columns
@@ -42,21 +42,11 @@ def scoring_options(work: Workspace, *, runs: bool = False) -> None:
                 lambda name: work.set("evaluation.donor", name or None),
             ),
         )
-        for title, name, least, most, step, purpose in (
-            (
-                "Folds",
-                "folds",
-                2,
-                10,
-                1,
-                "The cells are cut into this many parts, each held out once.",
-            ),
-            ("Most cells", "cells", 200, 20_000, 1000, "More take longer. Rare types stay whole."),
-            ("Seed", "seed", 0, 2**32 - 1, 1, "Another seed gives another random draw."),
-            ("Resamples", "runs", 2, 100, 1, "How often the genes are chosen again."),
-        )[: 4 if runs else 3]:
-            path = f"evaluation.{name}"
-            st.number_input(title, least, most, step=step, help=purpose, **bound(work, path))
+        number_box(work, "Folds", "evaluation.folds")
+        number_box(work, "Most cells", "evaluation.cells", step=1000)
+        number_box(work, "Seed", "evaluation.seed")
+        if runs:
+            number_box(work, "Resamples", "evaluation.runs")
 
 
 def answer(sentences: Sequence[str]) -> None:

@@ -234,7 +234,7 @@ def _present_genes(genes: pd.DataFrame) -> None:
 def _additions(work: Workspace, panel: Panel, pair: Pair) -> None:
     def add(gene: str) -> None:
         kept = (*panel.genes, gene)
-        work.set("design", replace(panel.design, m=len(kept), keep=kept))
+        work.change(f"Added {gene}.", replace(panel.design, m=len(kept), keep=kept))
 
     st.markdown("**The best genes to add**")
     reference = work.reference

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.scoring import F1_HELP, clickable_chart, score_column
-from panelsmith.app.widgets import action, bound, lead, notes, percent_column, plain, table
+from panelsmith.app.views.scoring import clickable_chart, score_column
+from panelsmith.app.widgets import action, lead, notes, number_box, percent_column, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.evaluation.sweep import AUTHORS_C, Sweep, curve_sizes, map_sizes, sweep_design
 from panelsmith.reference.reference import Reference
@@ -22,26 +23,11 @@ Sizes = Callable[[Reference, Design, int | None], list[int]]
 def controls(work: Workspace) -> None:
     """The target and the range."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.number_input(
-            "Target macro F1",
-            min(0.05, work.study.evaluation.target),
-            1.0,
-            step=0.01,
-            help=F1_HELP,
-            width=200,
-            **bound(work, "evaluation.target"),
+        number_box(
+            work, "Target macro F1", "evaluation.target", min_value=0.05, step=0.01, width=200
         )
-        st.number_input(
-            "Largest m to try",
-            1,
-            1000,
-            value=None,
-            step=10,
-            placeholder="Automatic",
-            help="Automatic is 100 for RNA and 25 for proteins. Larger panels take longer.",
-            width=200,
-            **bound(work, "evaluation.largest_m"),
-        )
+        options: dict[str, Any] = {"step": 10, "placeholder": "Automatic", "width": 200}
+        number_box(work, "Largest m to try", "evaluation.largest_m", **options)
         st.markdown(f"You have **m = {work.design.m}** and **c = {work.design.c:g}**.")
 
 
@@ -117,7 +103,7 @@ def _sweep(
 
 
 def _apply(work: Workspace, m: int, c: float) -> None:
-    work.set("design", replace(work.study.design, m=m, c=c, keep=()))
+    work.change(f"Now m = {m} and c = {c:g}.", replace(work.design, m=m, c=c, keep=()))
 
 
 def _offer(work: Workspace, m: int, c: float) -> None:
