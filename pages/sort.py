@@ -19,7 +19,7 @@ sort_controls(work)
 with st.container():
     if plan := plan_if_ready(work):
         lead(plan.headline)
-        if plan.origin.layer != work.reference.reading.layer:
+        if plan.measured.layer != work.reference.reading.layer:
             notes(["Planned from this file's antibody counts, rather than the RNA that is loaded."])
         target = choose_target(work, plan)
         if warnings := plan.warnings_for(target):

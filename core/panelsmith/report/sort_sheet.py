@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from panelsmith.assays.facs.gate_views import Axis, GateView, gate_views
+from panelsmith.assays.facs.gates import Axis, GateView
 from panelsmith.assays.facs.plan import SortPlan, describe, percent
 from panelsmith.report.html_page import fill_template
 from panelsmith.report.style import GREY, VERMILION, escaped, new_figure, short, type_colours
@@ -78,7 +78,7 @@ def sort_sheet(plan: SortPlan) -> str:
         {
             "outcome": outcome,
             "details": describe(outcome),
-            "views": gate_views(plan, target),
+            "views": plan.views(target),
         }
         for target, outcome in plan.outcomes.items()
     ]

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.assays.facs.markers import antigen_key, is_stain
+from panelsmith.assays.facs.assay import antigen_key, is_stain
 from simulate import simulate_counts
 
 

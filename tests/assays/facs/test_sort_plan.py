@@ -9,7 +9,6 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 import panelsmith as ps
-from panelsmith.assays.facs.gate_views import gate_views
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sorting import design_sort
 from panelsmith.cli import main
@@ -222,7 +221,7 @@ def test_mistakes_are_named(blood, options, message):
 
 def test_the_box_of_each_plot_holds_the_cells_that_pass(plan, pbmc):
     for made, target in ((plan, "NK"), (ps.plan_sort(pbmc, None, "CD4 T"), "CD4 T")):
-        for view in gate_views(made, target):
+        for view in made.views(target):
             x, y = ((a.places > a.kept[0]) & (a.places <= a.kept[1]) for a in (view.x, view.y))
             recovered = (x & y & view.groups[-1][1]).sum() / made.outcomes[target].tested
             assert recovered == pytest.approx(view.steps[-1].recovery)
@@ -234,7 +233,7 @@ def test_names_stay_text_in_the_sheet_and_figures():
     plan = ps.plan_sort(data, "cell_type", name)
     sheet = ps.sort_sheet(plan)
     assert "&lt;img src=x onerror=alert(1)&gt; 细胞" in sheet
-    [view] = gate_views(plan, name)
+    [view] = plan.views(name)
     figure = gate_figure(view, plan.types)
     for text in (sheet, str(figure.to_dict())):
         assert "<img" not in text

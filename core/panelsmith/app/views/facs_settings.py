@@ -7,8 +7,13 @@ import streamlit as st
 
 from panelsmith.app.widgets import action, lead, linked, notes, plain, table, upload_once
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.facs.assay import HYPOTHESIS, Stock
-from panelsmith.assays.facs.markers import antibody_layer, measures_protein, with_antibodies
+from panelsmith.assays.facs.assay import (
+    HYPOTHESIS,
+    Stock,
+    antibody_layer,
+    measures_protein,
+    with_antibodies,
+)
 from panelsmith.errors import counted
 from panelsmith.genes.lists import parse_gene_list, read_gene_list
 from panelsmith.reference.reference import Reference

@@ -23,9 +23,8 @@ from panelsmith.app.widgets import (
     table,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.facs.gate_views import gate_views
+from panelsmith.assays.facs.assay import antibody_layer
 from panelsmith.assays.facs.gates import Gate
-from panelsmith.assays.facs.markers import antibody_layer
 from panelsmith.assays.facs.plan import SortPlan, describe, percent
 from panelsmith.assays.facs.settings import MOST_COLOURS
 from panelsmith.assays.facs.sorting import current_targets, design_sort
@@ -135,7 +134,7 @@ def choose_target(work: Workspace, plan: SortPlan) -> str:
 
 def gate_plots(work: Workspace, plan: SortPlan, target: str) -> None:
     """Each pair of markers, with its thresholds beneath."""
-    views = gate_views(plan, target)
+    views = plan.views(target)
     across = 3 if len(views) == 3 else 2
     for start in range(0, len(views), across):
         for number, column in zip(range(start, len(views)), st.columns(across), strict=False):
@@ -160,7 +159,7 @@ def _thresholds(work: Workspace, plan: SortPlan, target: str, gates: Sequence[Ga
         edits = work.study.sort.thresholds
         work.set("sort.thresholds", {**edits, target: {**edits.get(target, {}), gate.key: value}})
 
-    unit = plan.origin.scale.unit
+    unit = plan.measured.scale.unit
     for gate, column in zip(gates, st.columns(max(len(gates), 2)), strict=False):
         column.number_input(
             plain(f"{gate.name} {gate.side}"),

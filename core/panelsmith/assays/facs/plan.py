@@ -10,12 +10,20 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.assays.facs.assay import HYPOTHESIS
-from panelsmith.assays.facs.gates import CLEAN, LEAST_RECOVERY, Gate, Outcome, run_gates
-from panelsmith.assays.facs.new_cells import Origin, read_markers
+from panelsmith.assays.facs.gates import (
+    CLEAN,
+    LEAST_RECOVERY,
+    Gate,
+    GateView,
+    Outcome,
+    gate_views,
+    run_gates,
+    strategy,
+)
 from panelsmith.assays.facs.settings import SortSettings
-from panelsmith.assays.facs.sort_cells import SortCells
+from panelsmith.assays.facs.sort_cells import Measurement, SortCells, read_markers
 from panelsmith.errors import PanelsmithError, counted, name_some
-from panelsmith.reference.load import Data
+from panelsmith.reference.load import Data, as_source
 
 FEW_TESTED = 20
 LOW_RECOVERY = 0.5
@@ -26,11 +34,6 @@ def percent(share: float) -> str:
     if 0 < share < 0.095:
         return f"{100 * share:.2g}%" if share >= 1e-6 else "under 0.0001%"
     return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
-
-
-def strategy(gates: Sequence[Gate]) -> str:
-    """The gates on one line."""
-    return ", ".join(gate.label for gate in gates) or "no gate"
 
 
 def headline(outcomes: Sequence[Outcome], markers: int, *, best_effort: bool) -> str:
@@ -113,7 +116,7 @@ class SortPlan:
     proposed: Mapping[str, tuple[Gate, ...]]
     settings: SortSettings
     held_out: SortCells
-    origin: Origin
+    measured: Measurement
     types: tuple[str, ...]
     names: Mapping[str, str]
     """The usual name of each marker of `held_out`."""
@@ -126,7 +129,7 @@ class SortPlan:
     @property
     def is_hypothesis(self) -> bool:
         """Whether the plan rests on RNA alone."""
-        return not self.origin.is_protein
+        return not self.measured.is_protein
 
     @cached_property
     def gates(self) -> Mapping[str, tuple[Gate, ...]]:
@@ -181,7 +184,7 @@ class SortPlan:
     @property
     def table(self) -> pd.DataFrame:
         """One row a gate, with the tube's purity and recovery after it. Step 0 is before any."""
-        unit = self.origin.scale.unit + (" (hypothesis)" if self.is_hypothesis else "")
+        unit = self.measured.scale.unit + (" (hypothesis)" if self.is_hypothesis else "")
         rows: list[tuple[object, ...]] = []
         for target, outcome in self.outcomes.items():
             rows.append((target, 0, "before sorting", "", "", np.nan, "", 1, outcome.frequency, 1))
@@ -208,6 +211,11 @@ class SortPlan:
             }
             for target, outcome in self.outcomes.items()
         )
+
+    def views(self, target: str) -> list[GateView]:
+        """One target's plots."""
+        outcome = self.outcomes[target]
+        return gate_views(self.tube, self.measured.scale, self.names, outcome, self.settings.seed)
 
     def adjusted(
         self,
@@ -239,7 +247,9 @@ class SortPlan:
         """
         targets = self.targets if target is None else [self._target(target)]
         gates = [gate for name in targets for gate in self.gates[name]]
-        values = read_markers(other, gates, self.origin)
+        markers = list(dict.fromkeys(gate.marker for gate in gates))
+        needs_totals = self.measured.scale.per_total and any(gate.threshold > 0 for gate in gates)
+        values = read_markers(as_source(other), markers, self.measured, needs_totals)
         collected = np.zeros(len(values), dtype=bool)
         for name in targets:
             kept = np.ones(len(values), dtype=bool)

@@ -3,49 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.options import as_names, check_inner_share, check_number, check_whole, settle
+from panelsmith.options import CommandLine, Names, check_inner_share, option, options
+from panelsmith.selection.design import GENES
 
 MOST_COLOURS = 50
 
 
-@dataclass(frozen=True)
+def _share(value: Any) -> Any:
+    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+
+
+def _plain_minus(key: Any) -> str:
+    return str(key).replace("−", "-")
+
+
+@options
 class SortSettings:
-    """The populations to sort, and how.
+    """The populations to sort, and how."""
 
-    Of the `colours`, `reserved` go to a viability dye, a dump channel and the like. `purity_weight`
-    runs from near 0 (keep every target cell) to near 1 (let nothing else through). `frequencies`
-    are the targets' shares of the real sample: they correct the purity and, with
-    `tune_to_frequencies`, steer the choice of gates too. `thresholds` are the edited ones, by
-    target and gate, as in {"NK": {"CD56+": 30}}. `exclude` lists markers not to use. With
-    `prefer_antibodies`, a file's antibody counts are used even if its RNA is loaded. `seed` picks
-    the held-out cells.
-    """
-
-    targets: tuple[str, ...] = ()
-    colours: int = 6
-    reserved: int = 1
-    purity_weight: float = 0.5
-    frequencies: Mapping[str, float] = field(default_factory=dict)
-    tune_to_frequencies: bool = False
-    thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    exclude: tuple[str, ...] = ()
-    prefer_antibodies: bool = True
-    seed: int = 0
+    targets: Names = option(
+        (), "Each gets its own tube. They share the colours.", CommandLine("--target", "TYPE")
+    )
+    colours: int = option(
+        6, "The fluorescence channels that you can use. Scatter needs none.", ge=1, le=MOST_COLOURS
+    )
+    reserved: int = option(
+        1, "Colours kept for a viability dye or a reporter.", ge=0, le=MOST_COLOURS
+    )
+    purity_weight: float = option(
+        0.5, "Near 0 loses few of your cells. Near 1 lets few others through."
+    )
+    frequencies: Mapping[str, Annotated[float, BeforeValidator(_share)]] = option(
+        {},
+        "A target's share of the real sample, such as 0.05 or 5%. It corrects the purity.",
+        CommandLine("--frequency", ("TYPE", "SHARE")),
+    )
+    tune_to_frequencies: bool = option(False, "Also choose the gates for those shares.")
+    thresholds: Mapping[str, Mapping[Annotated[str, BeforeValidator(_plain_minus)], float]] = (
+        option(
+            {},
+            "Move a gate, named by its marker in the file and its sign, such as CD56+.",
+            CommandLine("--threshold", ("TYPE", "GATE", "VALUE")),
+        )
+    )
+    exclude: Names = option((), "Markers not to use.", GENES)
+    prefer_antibodies: bool = option(True, "Use the file's antibody counts, not its RNA.", None)
+    seed: int = option(0, "Picks the cells on which the gates are tested.", ge=0, le=2**32)
 
     def __post_init__(self) -> None:
-        settle(
-            self,
-            targets=as_names(self.targets),
-            exclude=as_names(self.exclude),
-            frequencies={str(target): share for target, share in self.frequencies.items()},
-            thresholds={str(target): edits for target, edits in self.thresholds.items()},
-        )
-        check_whole("colours", self.colours, 1, MOST_COLOURS)
-        check_whole("reserved", self.reserved, 0, MOST_COLOURS)
-        check_whole("seed", self.seed, 0, 2**32)
         if self.reserved >= self.colours:
             raise PanelsmithError(
                 f"With {self.reserved} of {self.colours} colours reserved, none is left for a "
@@ -56,9 +67,6 @@ class SortSettings:
             check_inner_share(f"The frequency of {target}", share)
         if (total := sum(self.frequencies.values())) > 1 + 1e-9:
             raise PanelsmithError(f"The frequencies add up to {total:.1%}. Keep them within 100%.")
-        for edits in self.thresholds.values():
-            for gate, value in edits.items():
-                check_number(f"The threshold of {gate}", value)
 
     @property
     def max_markers(self) -> int:

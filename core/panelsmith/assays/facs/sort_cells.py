@@ -9,13 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from panelsmith.assays.facs.assay import MOST_ANTIBODIES, measures_protein
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.genes.identify import read_genes
+from panelsmith.genes.match import match_genes
+from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.matrix import row_chunks
 from panelsmith.reference.cells import cells_per_type
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.values import Transform
+from panelsmith.reference.values import Transform, judge
 
 HELD_OUT = 0.25
 MOST_SEARCHED = 25_000
 UNLABELLED = "unlabelled cells"
+TRANSFORMED = ("log", "scaled")
+FEWEST_GENES = 0.1
 UNITS = {"antibody": "antibody counts", "intensity": "intensity", "log": "log value"}
 
 
@@ -101,7 +109,7 @@ class SortCells:
         return replace(self, weights=self.weights * shares[self.codes] / sizes[self.codes])
 
 
-def fill_tube(reference: Reference, columns: np.ndarray) -> SortCells:
+def sort_cells(reference: Reference, columns: np.ndarray) -> SortCells:
     """The cells in memory, unlabelled and dropped ones included, weighted to their true numbers."""
     scan, settings = reference.reading.scan, reference.settings
     names = []
@@ -132,3 +140,73 @@ def hold_out(tube: SortCells, ids: pd.Index, seed: int) -> np.ndarray:
     places = draws.groupby(tube.codes).rank(method="first").to_numpy()
     searched = np.floor((1 - HELD_OUT) * np.bincount(tube.codes)).astype(int)
     return places > np.minimum(searched, cells_per_type(searched, MOST_SEARCHED))[tube.codes]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The matrix that a plan was made from. `judged` is what its values looked like."""
+
+    file: str
+    layer: str
+    scale: Scale
+    is_protein: bool
+    judged: str
+    features: int
+
+    @classmethod
+    def of(cls, reference: Reference) -> Measurement:
+        source, layer = reference.source, reference.reading.layer
+        return cls(
+            file=source.name,
+            layer=layer,
+            scale=Scale(reference.transform),
+            is_protein=measures_protein(reference.reading),
+            judged=judge(source.layers[layer]).kind,
+            features=len(reference.genes),
+        )
+
+
+def read_markers(
+    source: Dataset, markers: list[str], measured: Measurement, needs_totals: bool
+) -> pd.DataFrame:
+    """Other cells' values for these markers, from the matrix most like the plan's."""
+    if not markers or not len(source.obs):
+        return pd.DataFrame(0.0, pd.RangeIndex(len(source.obs)), markers)
+    judged = {name: judge(layer).kind for name, layer in source.layers.items()}
+    problems = []
+    for name in sorted(judged, key=lambda n: (judged[n] != measured.judged, n != measured.layer)):
+        layer = source.layers[name]
+        genes = read_genes(layer.features)
+        found = match_genes(markers, genes).matched
+        if missing := [marker for marker in markers if marker not in found]:
+            problems.append(f"{name} lacks {name_some(missing)}")
+        elif misfit := _misfit(layer, judged[name], measured, needs_totals):
+            problems.append(f"{name} {misfit}")
+        else:
+            columns = genes.positions([found[marker] for marker in markers])
+            chunks = (
+                measured.scale.values(layer.matrix.rows(rows), columns)
+                for rows in row_chunks(layer.matrix)
+            )
+            return pd.DataFrame(np.vstack([chunk.toarray() for chunk in chunks]), columns=markers)
+    raise PanelsmithError(
+        f"The plan does not fit {source.name}: {'; '.join(problems) or 'it holds no matrix'}. Use "
+        "cells that were measured and saved in the same way as the reference."
+    )
+
+
+def _misfit(layer: Layer, judged: str, measured: Measurement, needs_totals: bool) -> str | None:
+    """Why the thresholds would mean something else on this matrix."""
+    features = layer.matrix.shape[1]
+    if judged in TRANSFORMED and measured.judged not in (*TRANSFORMED, "ambiguous"):
+        return f"holds {judged} values, and the plan needs them untransformed"
+    if measured.judged in TRANSFORMED and judged in ("counts", "antibody", "intensity"):
+        return "holds untransformed values, and the plan was made on log values"
+    like_rna = layer.modality == "rna" and features > max(MOST_ANTIBODIES, 2 * measured.features)
+    if measured.is_protein and like_rna:
+        return "holds RNA, and the plan was made on protein"
+    if not measured.is_protein and layer.modality != "rna":
+        return "holds protein, and the plan was made on RNA"
+    if needs_totals and features < FEWEST_GENES * measured.features:
+        return f"has only {features:,} genes, too few to give each cell's total"
+    return None

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.facs.assay import Facs
+from panelsmith.assays.facs.assay import Facs, match_antibodies, with_antibodies
 from panelsmith.assays.facs.gate_search import BINS, Cut, GateProblem, search_gates
 from panelsmith.assays.facs.gates import Gate, with_shades
-from panelsmith.assays.facs.markers import match_antibodies, with_antibodies
-from panelsmith.assays.facs.new_cells import Origin
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.facs.settings import MOST_COLOURS, SortSettings
-from panelsmith.assays.facs.sort_cells import Scale, SortCells, fill_tube, hold_out
+from panelsmith.assays.facs.sort_cells import Measurement, Scale, SortCells, hold_out, sort_cells
 from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.io.dataset import Modality
 from panelsmith.options import as_names, check_whole
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.load import Data, load_reference
@@ -41,44 +41,38 @@ def plan_sort(
     *,
     values: Values = "auto",
     antibodies: Sequence[str] = (),
-    exclude: Sequence[str] = (),
-    purity_weight: float = 0.5,
-    frequencies: Mapping[str, float] | None = None,
-    tune_to_frequencies: bool = False,
-    seed: int = 0,
     progress: Progress = silent,
+    **options: Any,
 ) -> SortPlan:
     """Find gates that collect `target`, one type or several, with `max_markers` between them.
 
-    `antibodies` limits the choice to the lab's own. A `purity_weight` above 0.5 gives up recovery
-    for purity. `frequencies` are the targets' shares of the real sample, which correct the purity;
-    with `tune_to_frequencies` the gates are chosen for them too. Antibody counts are used if the
-    file has them, unless `values` or a loaded reference names another matrix.
+    `antibodies` limits the choice to the lab's own, and `options` are those of `SortSettings`.
+    Antibody counts are used if the file has them, unless `values` or a loaded reference names
+    another matrix.
     """
     check_whole("max_markers", max_markers, 1, MOST_COLOURS)
-    targets = as_names(target)
-    if not targets:
+    if twice := {"targets", "colours", "reserved"} & set(options):
+        raise PanelsmithError(f"Give target and max_markers, not {name_some(sorted(twice))}.")
+    settings = SortSettings(as_names(target), max_markers, 0, **options)
+    if not settings.targets:
         raise PanelsmithError("target names no type. Give one type, or a list of them.")
-    settings = SortSettings(
-        targets=targets,
-        colours=max_markers,
-        reserved=0,
-        purity_weight=purity_weight,
-        frequencies=frequencies or {},
-        tune_to_frequencies=tune_to_frequencies,
-        exclude=as_names(exclude),
-        seed=seed,
-    )
+    prefer: Modality = "antibody" if settings.prefer_antibodies else "rna"
     reference = load_reference(
-        data, label, values=values, prefer="antibody", progress=part(progress, 0, 0.2)
+        data, label, values=values, prefer=prefer, progress=part(progress, 0, 0.2)
     )
-    for name in targets:
+    if reference.settings.layer is not None or reference.settings.values != "auto":
+        settings = replace(settings, prefer_antibodies=False)
+    return exact_sort(reference, Facs(antibodies), settings, part(progress, 0.2, 1))
+
+
+def exact_sort(
+    reference: Reference, facs: Facs, settings: SortSettings, progress: Progress = silent
+) -> SortPlan:
+    """As `design_sort`, but a target, frequency or threshold that fits nothing is refused."""
+    for name in settings.targets:
         reference.type_code(name)
-    chosen = reference.settings.layer is not None or reference.settings.values != "auto"
-    settings = replace(settings, prefer_antibodies=not chosen)
-    facs = Facs(as_names(antibodies))
-    plan = design_sort(reference, facs, settings, part(progress, 0.2, 1))
-    return plan.adjusted(frequencies=frequencies)
+    plan = design_sort(reference, facs, settings, progress)
+    return plan.adjusted(frequencies=settings.frequencies, thresholds=settings.thresholds)
 
 
 def current_targets(reference: Reference, settings: SortSettings) -> tuple[str, ...]:
@@ -103,27 +97,27 @@ def design_sort(
             f"The plan uses the file's antibody counts ({reference.reading.layer}), not its RNA."
         )
     markers, marker_notes = _candidates(reference, facs, settings.exclude)
-    origin, targets = Origin.of(reference), current_targets(reference, settings)
+    measured, targets = Measurement.of(reference), current_targets(reference, settings)
     if reference.transform.kind == "antibody":
         notes.append("Gates use antibody counts as measured, as a sorter sees each channel alone.")
-    tube = fill_tube(reference, reference.genes.positions(list(markers.index)))
+    tube = sort_cells(reference, reference.genes.positions(list(markers.index)))
     held = hold_out(tube, reference.source.obs.index, settings.seed)
     training = tube.part(~held).at_frequencies(settings.for_search().frequencies_of(targets))
     training = training.with_markers(_often_seen(training))
     markers = markers.loc[training.markers]
 
-    levels, bins = _binned(training, origin.scale)
+    levels, bins = _binned(training, measured.scale)
     odds = settings.purity_weight / (1 - settings.purity_weight)
-    odds *= 1 if origin.is_protein else RNA_PURITY_ODDS
+    odds *= 1 if measured.is_protein else RNA_PURITY_ODDS
     problem = GateProblem(
         bins=bins,
         weights=training.weights,
         wanted=np.array([training.is_a(target) for target in targets]),
         antigens=pd.factorize(markers["antigen"])[0],
-        costs=(PROTEIN_COSTS if origin.is_protein else RNA_COSTS)[markers["standing"]],
+        costs=(PROTEIN_COSTS if measured.is_protein else RNA_COSTS)[markers["standing"]],
         max_markers=settings.max_markers,
         purity_weight=odds / (1 + odds),
-        two_sided=origin.is_protein,
+        two_sided=measured.is_protein,
     )
     found = search_gates(problem, part(progress, 0.1, 1))
 
@@ -132,7 +126,7 @@ def design_sort(
         return Gate(marker, markers["name"][marker], "+" if cut.positive else "-", threshold)
 
     proposed = {
-        name: with_shades(training, origin.scale, name, [gate(cut) for cut in cuts])
+        name: with_shades(training, measured.scale, name, [gate(cut) for cut in cuts])
         for name, cuts in zip(targets, found, strict=True)
     }
     shown = _to_draw(training, markers, proposed)
@@ -140,7 +134,7 @@ def design_sort(
         proposed=proposed,
         settings=settings,
         held_out=tube.with_markers(shown).part(held),
-        origin=origin,
+        measured=measured,
         types=reference.types,
         names=markers["name"][shown].to_dict(),
         notes=(*notes, *marker_notes, *_tube_notes(tube, held, len(reference.types))),
