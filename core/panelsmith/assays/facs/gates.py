@@ -16,7 +16,7 @@ Shade = Literal["bright", "not bright", "not low"]
 Z_95 = 1.96
 # Cells count as stained at three times background, and halfway to the brightest type.
 STAINED_FOLD, STAINED_SHARE = 3.0, 0.5
-CLEAN, USABLE, LEAST_RECOVERY = 0.9, 0.7, 0.1
+USABLE, LEAST_RECOVERY = 0.7, 0.1
 MOST_DOTS, JITTER, MOST_TICKS = 2500, 0.45, 7
 
 
@@ -93,12 +93,14 @@ class Outcome:
     def works(self) -> bool:
         """Whether the gates give a usable tube, and at least halve the share of other cells."""
         enough = max(USABLE, (1 + self.frequency) / 2)
-        return self.purity >= enough and self.recovery >= LEAST_RECOVERY
+        return self.purity >= enough and not self.loses_target
+
+    @property
+    def loses_target(self) -> bool:
+        return self.recovery < LEAST_RECOVERY
 
 
-def with_shades(
-    tube: SortCells, scale: Scale, target: str, gates: Sequence[Gate]
-) -> tuple[Gate, ...]:
+def with_shades(tube: SortCells, target: str, gates: Sequence[Gate]) -> tuple[Gate, ...]:
     """Reword the gates that would be set wrongly on a sorter if they went by their sign alone.
 
     Background is the median of the dimmest population. On RNA a positive gate keeps its sign, as
@@ -107,14 +109,14 @@ def with_shades(
 
     def shade(gate: Gate) -> Shade | None:
         medians = pd.Series(tube.column(gate.marker)).groupby(tube.codes).median()
-        places = pd.Series(scale.to_axis(medians.to_numpy()), medians.index).clip(lower=0)
+        places = pd.Series(tube.scale.to_axis(medians.to_numpy()), medians.index).clip(lower=0)
         rise = max(np.log(STAINED_FOLD), STAINED_SHARE * (places.max() - places.min()))
         stained = places > places.min() + rise
         target_stained = stained[tube.populations.index(target)]
         if gate.sign == "-":
             both_sides = sum(other.marker == gate.marker for other in gates) == 2
             return "not bright" if both_sides or target_stained else None
-        if scale.per_total or not stained.any():
+        if tube.scale.per_total or not stained.any():
             return None
         if not target_stained:
             return "not low"
@@ -231,13 +233,11 @@ class GateView:
     groups: Sequence[tuple[str | None, np.ndarray]]
 
 
-def gate_views(
-    tube: SortCells, scale: Scale, names: Mapping[str, str], outcome: Outcome, seed: int
-) -> list[GateView]:
+def gate_views(tube: SortCells, names: Mapping[str, str], outcome: Outcome) -> list[GateView]:
     """Two markers a plot. A last, odd marker is drawn against one that is stained anyway."""
     target = outcome.target
     markers = list(dict.fromkeys(step.gate.marker for step in outcome.steps))
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     reached = np.ones(len(tube.codes), dtype=bool)
     views: list[GateView] = []
     for start in range(0, len(markers), 2):
@@ -246,7 +246,7 @@ def gate_views(
         gates = [step.gate for step in steps]
         spare = [marker for marker in (*markers, *tube.markers) if marker not in pair]
         rows = _some(np.flatnonzero(reached), tube.is_a(target), rng)
-        x, y = (_axis(tube, scale, names, m, gates, rows, rng) for m in [*pair, *spare, None][:2])
+        x, y = (_axis(tube, names, m, gates, rows, rng) for m in [*pair, *spare, None][:2])
         named = [name for name in (outcome.obstacle, target) if name is not None]
         masks = [tube.is_a(name)[rows] for name in named]
         groups = [(None, ~np.any(masks, axis=0)), *zip(named, masks, strict=True)]
@@ -267,7 +267,6 @@ def _some(rows: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.
 
 def _axis(
     tube: SortCells,
-    scale: Scale,
     names: Mapping[str, str],
     marker: str | None,
     gates: Sequence[Gate],
@@ -276,7 +275,7 @@ def _axis(
 ) -> Axis:
     if marker is None:
         return Axis("no second marker", rng.uniform(0.1, 0.9, len(rows)), (0, 1), (0, 1), ())
-    values = tube.column(marker)
+    scale, values = tube.scale, tube.column(marker)
     cuts = {gate.sign: gate.threshold for gate in gates if gate.marker == marker}
     # Equal values would hide each other. They are spread out, but never across a threshold.
     if not scale.per_total and (values == np.round(values)).all():

@@ -10,23 +10,14 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.assays.facs.assay import HYPOTHESIS
-from panelsmith.assays.facs.gates import (
-    CLEAN,
-    LEAST_RECOVERY,
-    Gate,
-    GateView,
-    Outcome,
-    gate_views,
-    run_gates,
-    strategy,
-)
+from panelsmith.assays.facs.gates import Gate, GateView, Outcome, gate_views, run_gates, strategy
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sort_cells import Measurement, SortCells, read_markers
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.reference.load import Data, as_source
 
 FEW_TESTED = 20
-LOW_RECOVERY = 0.5
+CLEAN, LOW_RECOVERY = 0.9, 0.5
 
 
 def percent(share: float) -> str:
@@ -95,7 +86,7 @@ def caveats(outcome: Outcome) -> list[str]:
     if edited := [step.gate.label for step in outcome.steps if step.gate.edited]:
         lines.append(f"For {outcome.target}, your own threshold is used at {name_some(edited)}.")
     if not outcome.works:
-        trade = "recovery" if outcome.recovery < LEAST_RECOVERY else "purity"
+        trade = "recovery" if outcome.loses_target else "purity"
         remedy = f"favour {trade} or add colours" if outcome.steps else "other markers are needed"
         lines.append(f"To part {outcome.target} from {outcome.obstacle}, {remedy}.")
     elif outcome.recovery < LOW_RECOVERY:
@@ -214,8 +205,7 @@ class SortPlan:
 
     def views(self, target: str) -> list[GateView]:
         """One target's plots."""
-        outcome = self.outcomes[target]
-        return gate_views(self.tube, self.measured.scale, self.names, outcome, self.settings.seed)
+        return gate_views(self.tube, self.names, self.outcomes[target])
 
     def adjusted(
         self,

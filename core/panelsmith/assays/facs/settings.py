@@ -13,14 +13,18 @@ from panelsmith.options import CommandLine, Names, check_inner_share, option, op
 from panelsmith.selection.design import GENES
 
 MOST_COLOURS = 50
+COLOURS = CommandLine("--colours --colors")
 
 
 def _share(value: Any) -> Any:
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
 
 
-def _plain_minus(key: Any) -> str:
-    return str(key).replace("−", "-")
+def _nested(edits: Any) -> Any:
+    """By target and gate, from the command line's rows."""
+    if not isinstance(edits, list):
+        return edits
+    return {t: {g.replace("−", "-"): v for of, g, v in edits if of == t} for t, _, _ in edits}
 
 
 @options
@@ -30,27 +34,19 @@ class SortSettings:
     targets: Names = option(
         (), "Each gets its own tube. They share the colours.", CommandLine("--target", "TYPE")
     )
-    colours: int = option(
-        6, "The fluorescence channels that you can use. Scatter needs none.", ge=1, le=MOST_COLOURS
-    )
-    reserved: int = option(
-        1, "Colours kept for a viability dye or a reporter.", ge=0, le=MOST_COLOURS
-    )
-    purity_weight: float = option(
-        0.5, "Near 0 loses few of your cells. Near 1 lets few others through."
-    )
+    colours: int = option(6, "Your fluorescence channels.", COLOURS, ge=1, le=MOST_COLOURS)
+    reserved: int = option(1, "Colours kept for a viability dye or a reporter.", ge=0)
+    purity_weight: float = option(0.5, "Near 0 favours recovery, and near 1 purity.")
     frequencies: Mapping[str, Annotated[float, BeforeValidator(_share)]] = option(
         {},
         "A target's share of the real sample, such as 0.05 or 5%. It corrects the purity.",
         CommandLine("--frequency", ("TYPE", "SHARE")),
     )
     tune_to_frequencies: bool = option(False, "Also choose the gates for those shares.")
-    thresholds: Mapping[str, Mapping[Annotated[str, BeforeValidator(_plain_minus)], float]] = (
-        option(
-            {},
-            "Move a gate, named by its marker in the file and its sign, such as CD56+.",
-            CommandLine("--threshold", ("TYPE", "GATE", "VALUE")),
-        )
+    thresholds: Annotated[Mapping[str, Mapping[str, float]], BeforeValidator(_nested)] = option(
+        {},
+        "Move a gate, named by its marker in the file and its sign, such as CD56+.",
+        CommandLine("--threshold", ("TYPE", "GATE", "VALUE")),
     )
     exclude: Names = option((), "Markers not to use.", GENES)
     prefer_antibodies: bool = option(True, "Use the file's antibody counts, not its RNA.", None)

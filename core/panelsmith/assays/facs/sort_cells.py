@@ -77,6 +77,7 @@ class SortCells:
     codes: np.ndarray
     weights: np.ndarray
     rows: np.ndarray
+    scale: Scale
 
     def column(self, marker: str) -> np.ndarray:
         return self.values[:, [self.markers.get_loc(marker)]].toarray().ravel()
@@ -127,6 +128,7 @@ def sort_cells(reference: Reference, columns: np.ndarray) -> SortCells:
         codes=pd.Index(populations).get_indexer(names)[groups],
         weights=scan.summary.sizes[groups] / np.bincount(groups)[groups],
         rows=scan.sample.rows,
+        scale=Scale(reference.transform),
     )
 
 

@@ -14,7 +14,7 @@ from panelsmith.assays.facs.gate_search import BINS, Cut, GateProblem, search_ga
 from panelsmith.assays.facs.gates import Gate, with_shades
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.facs.settings import MOST_COLOURS, SortSettings
-from panelsmith.assays.facs.sort_cells import Measurement, Scale, SortCells, hold_out, sort_cells
+from panelsmith.assays.facs.sort_cells import Measurement, SortCells, hold_out, sort_cells
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.io.dataset import Modality
 from panelsmith.options import as_names, check_whole
@@ -62,16 +62,9 @@ def plan_sort(
     )
     if reference.settings.layer is not None or reference.settings.values != "auto":
         settings = replace(settings, prefer_antibodies=False)
-    return exact_sort(reference, Facs(antibodies), settings, part(progress, 0.2, 1))
-
-
-def exact_sort(
-    reference: Reference, facs: Facs, settings: SortSettings, progress: Progress = silent
-) -> SortPlan:
-    """As `design_sort`, but a target, frequency or threshold that fits nothing is refused."""
     for name in settings.targets:
         reference.type_code(name)
-    plan = design_sort(reference, facs, settings, progress)
+    plan = design_sort(reference, Facs(antibodies), settings, part(progress, 0.2, 1))
     return plan.adjusted(frequencies=settings.frequencies, thresholds=settings.thresholds)
 
 
@@ -106,7 +99,7 @@ def design_sort(
     training = training.with_markers(_often_seen(training))
     markers = markers.loc[training.markers]
 
-    levels, bins = _binned(training, measured.scale)
+    levels, bins = _binned(training)
     odds = settings.purity_weight / (1 - settings.purity_weight)
     odds *= 1 if measured.is_protein else RNA_PURITY_ODDS
     problem = GateProblem(
@@ -126,7 +119,7 @@ def design_sort(
         return Gate(marker, markers["name"][marker], "+" if cut.positive else "-", threshold)
 
     proposed = {
-        name: with_shades(training, measured.scale, name, [gate(cut) for cut in cuts])
+        name: with_shades(training, name, [gate(cut) for cut in cuts])
         for name, cuts in zip(targets, found, strict=True)
     }
     shown = _to_draw(training, markers, proposed)
@@ -165,14 +158,14 @@ def _often_seen(tube: SortCells) -> list[str]:
     return tube.markers[highest >= min(RARELY_SEEN, highest.max())].tolist()
 
 
-def _binned(tube: SortCells, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
+def _binned(tube: SortCells) -> tuple[np.ndarray, np.ndarray]:
     """Each marker's possible thresholds, and for each cell how many of them it lies above.
 
     Thresholds are evenly spaced on the axis, and rounded first, so the printed ones are those used.
     """
     levels = np.empty((len(tube.markers), BINS - 1))
     bins = np.empty((len(tube.markers), len(tube.codes)), dtype=np.uint8)
-    values = tube.values
+    values, scale = tube.values, tube.scale
     for k, (start, end) in enumerate(zip(values.indptr[:-1], values.indptr[1:], strict=True)):
         stored = values.data[start:end]
         present = np.append(stored, 0) if len(stored) < len(tube.codes) else stored
