@@ -11,8 +11,8 @@ from scipy import sparse
 
 from panelsmith.assays.facs.assay import MOST_ANTIBODIES, measures_protein
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.genes.identify import read_genes
-from panelsmith.genes.match import match_genes
+from panelsmith.genes.identify import Genes, read_genes
+from panelsmith.genes.match import shared_columns
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.matrix import row_chunks
 from panelsmith.reference.cells import cells_per_type
@@ -153,7 +153,7 @@ class Measurement:
     scale: Scale
     is_protein: bool
     judged: str
-    features: int
+    genes: Genes
 
     @classmethod
     def of(cls, reference: Reference) -> Measurement:
@@ -164,7 +164,7 @@ class Measurement:
             scale=Scale(reference.transform),
             is_protein=measures_protein(reference.reading),
             judged=judge(source.layers[layer]).kind,
-            features=len(reference.genes),
+            genes=reference.genes,
         )
 
 
@@ -175,17 +175,15 @@ def read_markers(
     if not markers or not len(source.obs):
         return pd.DataFrame(0.0, pd.RangeIndex(len(source.obs)), markers)
     judged = {name: judge(layer).kind for name, layer in source.layers.items()}
-    problems = []
+    problems, ours = [], measured.genes.positions(markers)
     for name in sorted(judged, key=lambda n: (judged[n] != measured.judged, n != measured.layer)):
         layer = source.layers[name]
-        genes = read_genes(layer.features)
-        found = match_genes(markers, genes).matched
-        if missing := [marker for marker in markers if marker not in found]:
+        columns = shared_columns(measured.genes, read_genes(layer.features), ours)[ours]
+        if missing := [markers[k] for k in np.flatnonzero(columns < 0)]:
             problems.append(f"{name} lacks {name_some(missing)}")
         elif misfit := _misfit(layer, judged[name], measured, needs_totals):
             problems.append(f"{name} {misfit}")
         else:
-            columns = genes.positions([found[marker] for marker in markers])
             chunks = (
                 measured.scale.values(layer.matrix.rows(rows), columns)
                 for rows in row_chunks(layer.matrix)
@@ -204,11 +202,11 @@ def _misfit(layer: Layer, judged: str, measured: Measurement, needs_totals: bool
         return f"holds {judged} values, and the plan needs them untransformed"
     if measured.judged in TRANSFORMED and judged in ("counts", "antibody", "intensity"):
         return "holds untransformed values, and the plan was made on log values"
-    like_rna = layer.modality == "rna" and features > max(MOST_ANTIBODIES, 2 * measured.features)
+    like_rna = layer.modality == "rna" and features > max(MOST_ANTIBODIES, 2 * len(measured.genes))
     if measured.is_protein and like_rna:
         return "holds RNA, and the plan was made on protein"
     if not measured.is_protein and layer.modality != "rna":
         return "holds protein, and the plan was made on RNA"
-    if needs_totals and features < FEWEST_GENES * measured.features:
+    if needs_totals and features < FEWEST_GENES * len(measured.genes):
         return f"has only {features:,} genes, too few to give each cell's total"
     return None
