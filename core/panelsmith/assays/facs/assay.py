@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_some
-from panelsmith.genes.identify import gene_facts, guess_species, table_for
+from panelsmith.genes.identify import gene_facts, table_for
 from panelsmith.genes.match import match_genes
 from panelsmith.genes.names import ANTIBODY_TAG
 from panelsmith.io.dataset import Modality
@@ -151,7 +151,7 @@ def _describe_genes(reading: Reading) -> pd.DataFrame:
     routine = symbols.map(routine_name)
     usual = routine.where(routine.notna(), facts["cd_name"].where(facts["cd_name"] != "", symbols))
     surface = facts["surface"] | routine.notna()
-    if guess_species(reading.genes) is None:  # In another species, a matching alias is chance.
+    if reading.genes.species is None:  # In another species, a matching alias is chance.
         named = table_for(reading.genes).named
         surface &= routine.notna() | np.array([bool(named(symbol)) for symbol in symbols])
     same = usual.str.upper() == symbols.str.upper()
