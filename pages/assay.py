@@ -8,6 +8,7 @@ from panelsmith.app.views.fish_settings import fish_settings
 from panelsmith.app.widgets import bound, lead
 
 ASSAYS = {"none": "Not decided", "fish": "FISH (Xenium, MERSCOPE, CosMx…)", "facs": "FACS"}
+SETTINGS = {"fish": fish_settings, "facs": facs_settings}
 
 work = open_page("Which assay is the panel for?")
 st.radio(
@@ -18,10 +19,8 @@ st.radio(
     help="The assay limits which genes may be chosen, on every page. Switching loses no setting.",
     **bound(work, "assay"),
 )
-if work.study.assay == "fish":
-    fish_settings(work)
-elif work.study.assay == "facs":
-    facs_settings(work)
+if show_settings := SETTINGS.get(work.study.assay):
+    show_settings(work)
 else:
     lead("No assay is chosen, so the panel may hold genes that yours cannot measure.")
     st.markdown(

@@ -37,8 +37,8 @@ with st.container(horizontal=True):
         help="With each gene's reasons. Unlike CSV, it keeps SEPT2 from turning into a date.",
         icon=":material/download:",
     )
-if work.study.assay == "fish":
-    fish_order(work, panel)
+if panel.design.assay and (checklist := panel.design.assay.check(reference, panel)):
+    fish_order(work, panel, checklist)
 else:
     st.page_link("pages/assay.py", label="For a FISH vendor's order files, choose the assay")
 

@@ -2,9 +2,9 @@ from .assays.facs.assay import Facs as Facs
 from .assays.facs.plan import SortPlan as SortPlan
 from .assays.facs.sorting import plan_sort as plan_sort
 from .assays.fish.assay import Fish as Fish
-from .assays.fish.budget_cost import budget_cost as budget_cost
-from .assays.fish.checklist import check_order as check_order
-from .assays.fish.order import order_bundle as order_bundle
+from .assays.fish.assay import budget_cost as budget_cost
+from .assays.fish.assay import check_order as check_order
+from .assays.fish.assay import order_bundle as order_bundle
 from .assays.fish.vendor_names import read_designable as read_designable
 from .errors import PanelsmithError as PanelsmithError
 from .evaluation.compare import compare_panels as compare_panels

@@ -6,7 +6,7 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.files.write import to_csv
-from panelsmith.report.gene_list import panel_table, panel_workbook, plain_list
+from panelsmith.report.gene_list import how_chosen, panel_table, panel_workbook, plain_list
 from simulate import simulate_counts
 
 TRICKY = ["SEPT2", "MARCH1", "=1+1", "+A1", "-A1", "@SUM(A1)", "2310009", "http://a.b"]
@@ -42,3 +42,39 @@ def test_ids_are_exported_where_the_reference_has_them(pbmc, counts):
     table = panel_table(ps.select_panel(pbmc, m=2, require=["MS4A1"])).set_index("gene")
     assert table.loc["MS4A1", "ensembl_id"] == "ENSG00000156738"
     assert "ensembl_id" not in panel_table(ps.select_panel(counts, m=2))
+
+
+def said(data, **options):
+    reference = ps.load_reference(data, drop=["type3"])
+    return " ".join(how_chosen(reference, ps.select_panel(reference, m=4, **options)))
+
+
+def test_only_weights_that_had_a_say_are_claimed(counts):
+    priorities = ps.Priorities({"type0": 3, "type3": 5}, [("type1", "type3", 7)])
+    assert "We weighted type0 by 3." in said(counts, priorities=priorities)
+    assert "weighted" not in said(counts, priorities=priorities, method="top-de")
+
+
+def test_lists_are_named_as_they_matched(counts):
+    words = said(counts, base=["G1", "g2"], exclude=["G5", "nothing"], require=["G9"], keep=["g70"])
+    expected = ["of 2 genes: g1 and g2.", "We excluded g5.", "We required g9.", "we kept g70."]
+    assert [part for part in expected if part not in words] == []
+
+
+def test_rules_that_could_not_be_applied_are_not_claimed(counts):
+    assert "counts per cell" in said(counts, assay=ps.Fish())
+    linear = ps.load_reference(counts, values="linear")
+    assert "counts per cell" not in said(linear, assay=ps.Fish())
+
+
+def test_saved_genes_are_not_credited_to_todays_method(counts):
+    reference = ps.load_reference(counts)
+    panel = ps.Study(design=ps.Design(m=2), genes=["g70", "g0"]).panel(reference)
+    assert how_chosen(reference, panel)[0].startswith("The genes are those saved")
+
+
+def test_the_workbook_leaves_out_pairs_that_need_not_be_told_apart(counts):
+    reference, priorities = ps.load_reference(counts), ps.Priorities(ignore=[("type0", "type1")])
+    book = panel_workbook(reference, ps.select_panel(reference, m=4, priorities=priorities))
+    pairs = [set(row[:2]) for row in openpyxl.load_workbook(BytesIO(book))["Separation"].values]
+    assert len(pairs) == 1 + 5 and {"type0", "type1"} not in pairs

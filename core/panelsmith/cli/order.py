@@ -1,25 +1,17 @@
-"""`panelsmith order`."""
+"""`panelsmith order` and `panelsmith report`: what is handed over."""
 
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-from panelsmith.assays.fish.assay import Fish
-from panelsmith.assays.fish.budget_cost import budget_cost
-from panelsmith.assays.fish.checklist import check_order
-from panelsmith.assays.fish.order import order_bundle
+from panelsmith.assays.fish.assay import cost_of_budget
 from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.cli.options import (
-    add_design_options,
-    add_reference_options,
-    design_from,
-    reference_from,
-)
+from panelsmith.cli.options import add_design_options, add_reference_options, open_study
 from panelsmith.cli.output import say, show_progress, write_table
 from panelsmith.errors import PanelsmithError
-from panelsmith.selection.select import select
+from panelsmith.files.write import save
+from panelsmith.options import check_whole
 
 TABLES = {
     "checklist": "each check",
@@ -30,46 +22,53 @@ TABLES = {
 }
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def order_options(parser: argparse.ArgumentParser) -> None:
     add_reference_options(parser)
     add_design_options(parser)
     add = parser.add_argument_group("order").add_argument
-    add("--out", type=Path, metavar="ZIP", help="write the bundle; without it, only check")
+    add("--out", type=Path, metavar="ZIP", help="Write the order's files; without it, only check.")
     tables = "; ".join(f"{name}: {purpose}" for name, purpose in TABLES.items())
-    add("--show", choices=list(TABLES), default="checklist", help=f"the table to print. {tables}")
-    add("--backups", type=int, default=5, help="replacements for each gene (default: %(default)s)")
-    add("--max-cells", type=int, help=f"in the reference zip (default: {Fish.max_cells})")
-    add("--max-megabytes", type=float, help=f"of that zip (default: {Fish.max_megabytes:g})")
+    add("--show", choices=list(TABLES), default="checklist", help=f"The table to print. {tables}.")
+    add("--backups", type=int, default=5, help="Replacements for each gene. Default: %(default)s.")
 
 
-def run(args: argparse.Namespace) -> None:
-    design = design_from(args)
-    fish = design.assay or Fish()
-    if not isinstance(fish, Fish):
-        raise PanelsmithError("An order is for FISH. For FACS, use `panelsmith sort`.")
+def order(args: argparse.Namespace) -> None:
     if args.out and args.out.suffix.lower() != ".zip":
         raise PanelsmithError(f"--out must name a .zip file; got {args.out}.")
-    limits = {"max_cells": args.max_cells, "max_megabytes": args.max_megabytes}
-    fish = replace(fish, **{name: value for name, value in limits.items() if value is not None})
-    reference = reference_from(args)
-    panel = select(reference, replace(design, assay=fish), show_progress)
-    checklist = check_order(reference, None, panel)
+    check_whole("--backups", args.backups, 0)
+    reference, study = open_study(args, assay="fish")
+    panel, fish = study.panel(reference, show_progress), study.fish
+    checklist = fish.check(reference, panel)
     say(*panel.notes, *checklist.load.notes, checklist.verdict)
+    tables = {"checklist": checklist.table, "genes": checklist.genes, "load": checklist.load.table}
+    if args.show == "rules":
+        tables["rules"] = screen_genes(reference, fish).table
     if args.show == "cost":
-        cost = budget_cost(reference, None, panel, progress=show_progress)
+        cost = cost_of_budget(reference, panel, settings=study.evaluation, progress=show_progress)
         say(cost.verdict, *cost.within.notes)
-        write_table(cost.table, None)
-    else:
-        tables = {
-            "checklist": checklist.table,
-            "genes": checklist.genes,
-            "rules": screen_genes(reference, fish).table,
-            "load": checklist.load.table,
-        }
-        write_table(tables[args.show], None)
+        tables["cost"] = cost.table
+    write_table(tables[args.show], None)
     if args.out:
-        bundle = order_bundle(reference, None, panel, backups=args.backups, progress=show_progress)
+        bundle = fish.order(reference, panel, args.backups, show_progress)
         bundle.save(args.out)
         say(*bundle.notes, f"Wrote {args.out}: {', '.join(bundle.files)}.")
     else:
         say("No files were written. Add --out order.zip for the bundle.")
+
+
+def report_options(parser: argparse.ArgumentParser) -> None:
+    add_reference_options(parser)
+    add_design_options(parser)
+    parser.add_argument("--out", type=Path, required=True, help="The .html file to write.")
+
+
+def report(args: argparse.Namespace) -> None:
+    from panelsmith.report.report import panel_report  # Slow to import, and `order` needs none.
+
+    reference, study = open_study(args)
+    panel = study.panel(reference, show_progress)
+    save(args.out, panel_report(reference, panel, study, show_progress).encode())
+    say(f"Wrote {args.out}.")
+
+
+COMMANDS = {"order": (order_options, order), "report": (report_options, report)}

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from panelsmith.assays.facs.assay import Facs
 from panelsmith.assays.facs.sorting import design_sort
-from panelsmith.assays.fish.assay import Fish
-from panelsmith.assays.fish.checklist import check_order
-from panelsmith.errors import PanelsmithError, counted
-from panelsmith.evaluation.separation import Separation, judge_design
-from panelsmith.evaluation.stability import resample_design
-from panelsmith.evidence.chosen import inspect_chosen
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.evaluation.separation import Separation, judge_panel
+from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.evaluation.stability import resample_panel
+from panelsmith.evidence.model import inspect_chosen
 from panelsmith.evidence.typed import weigh_table
+from panelsmith.install import SAMPLES, sample_path
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.reference import Reference
-from panelsmith.report.gene_list import panel_table
+from panelsmith.reference.values import DESCRIPTIONS
+from panelsmith.report.gene_list import how_chosen, panel_table
 from panelsmith.report.html_page import Section, render_sections
 from panelsmith.report.load_figure import load_figure
-from panelsmith.report.methods import CITATIONS, methods_paragraph
 from panelsmith.report.panel_figures import dot_plot, separation_heatmap
 from panelsmith.report.score_figures import confusion_heatmap, most_confused_types, score_bars
 from panelsmith.report.waterfall import waterfall_figure
@@ -25,6 +24,12 @@ from panelsmith.selection.panel import Panel, separation_sentence
 from panelsmith.study import Study
 
 TYPES_DRAWN, GENES_DRAWN = 25, 40
+CITATIONS = (
+    "Borozan, Borozan, Ševerdija, Matijević and Canzar. Optimal marker genes for c-separated cell "
+    "types. bioRxiv, 2025. doi 10.1101/2025.02.12.637849",
+    "Pedregosa et al. Scikit-learn: machine learning in Python. Journal of Machine Learning "
+    "Research 12, 2825–2830, 2011.",
+)
 ONLY_THE_REFERENCE = (
     "Every figure here comes from the reference and trusts its labels. A type that it lacks cannot "
     "be recognised, and another assay or tissue detects genes differently."
@@ -42,7 +47,7 @@ def panel_report(
     settings, caveats = choices.evaluation, [*reference.notes, *panel.notes]
     separation: Separation | None = None
     try:
-        separation = judge_design(reference, panel.design, settings, part(progress, 0, 0.6))
+        separation = judge_panel(reference, panel, settings, part(progress, 0, 0.6))
         verdict = _verdict(reference, panel, choices, separation, part(progress, 0.6, 0.8))
         caveats = [*separation.notes, *caveats]
     except PanelsmithError as error:
@@ -70,7 +75,7 @@ def _verdict(
     headline, *details = separation.sentences
     if separation.evaluation.optimistic:
         details.insert(1, separation.notes[0])
-    stability = resample_design(reference, panel.design, "subsample", choices.evaluation, progress)
+    stability = resample_panel(reference, panel, "subsample", choices.evaluation, progress)
     scores = separation.evaluation.logistic
     types = most_confused_types(scores, TYPES_DRAWN) if len(scores.types) > TYPES_DRAWN else None
     confusion = "The percentage of each row's held-out cells that is taken for each column."
@@ -108,12 +113,11 @@ def _genes(reference: Reference, panel: Panel) -> Section:
 
 
 def _assay(reference: Reference, panel: Panel) -> list[Section]:
-    if isinstance(panel.design.assay, Facs):
-        return []
-    if not isinstance(panel.design.assay, Fish):
+    if panel.design.assay is None:
         unchecked = "No assay was chosen, so no gene was checked against the limits of one."
         return [Section("Assay checklist", text=[unchecked])]
-    checklist = check_order(reference, None, panel)
+    if (checklist := panel.design.assay.check(reference, panel)) is None:
+        return []
     figure = load_figure(checklist.load), checklist.load.verdict
     tables = [checklist.table, checklist.genes]
     return [Section("Assay checklist", checklist.verdict, figures=[figure], tables=tables)]
@@ -146,3 +150,39 @@ def _inspected(reference: Reference, panel: Panel, choices: Study) -> list[Secti
     headline, *details = weighing.sentences
     figure = waterfall_figure(weighing), "Each gene's part in the log likelihood ratio."
     return [Section(title, headline, details, figures=[figure])]
+
+
+def methods_paragraph(
+    reference: Reference, panel: Panel, settings: EvaluationSettings, separation: Separation | None
+) -> str:
+    """Numbers in brackets refer to `CITATIONS`."""
+    sentences = [*_reference(reference), *how_chosen(reference, panel)]
+    sentences.append("The separation of each pair of types is their c-separation [1].")
+    if separation:
+        evaluation = separation.evaluation
+        held_out = f"whole groups of '{evaluation.donor}'" if evaluation.donor else "cells"
+        genes = "chosen again in each fold" if evaluation.chosen_again else "held fixed"
+        sentences.append(
+            f"Accuracy is the macro F1 of a logistic regression [2] on held-out {held_out} in "
+            f"{len(evaluation.panels)} folds, with the genes {genes} (seed {settings.seed}). "
+            f"Stability is the mean Jaccard index of the panels from {settings.runs} half-samples."
+        )
+    return " ".join(sentences)
+
+
+def _reference(reference: Reference) -> list[str]:
+    reading, settings = reference.reading, reference.settings
+    credits = {sample_path(name): f", {title}" for name, title in SAMPLES.items()}
+    credit = credits.get(reference.source.path, "") if reference.source.path else ""
+    sentences = [
+        f"The reference was {reference.source.name}{credit}: "
+        f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types, labelled by "
+        f"'{reading.label}'. Its matrix {reading.layer} held "
+        f"{DESCRIPTIONS[reference.transform.kind]}."
+    ]
+    if settings.merge:
+        merges = (f"{label} into {name}" for label, name in settings.merge.items())
+        sentences.append(f"We merged {name_some(merges, len(settings.merge))}.")
+    if settings.drop:
+        sentences.append(f"We left out {name_some(settings.drop, len(settings.drop))}.")
+    return sentences

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.assays.fish.crowding import PanelLoad, panel_load
+from panelsmith.assays.fish.crowding import PanelLoad
 from panelsmith.report.load_figure import load_figure
 from simulate import log_normalised, simulate_counts
 
@@ -44,6 +44,7 @@ def test_a_hormone_in_the_base_panel_is_flagged_by_default_and_blamed_under_a_se
         ps.select_panel(pancreas, assay=ps.Fish(max_load=3000), **options)
 
 
+@pytest.mark.slow
 def test_the_checklist_names_every_gene_that_breaks_a_rule(pbmc):
     ribosomal = [f"RPL{number}" for number in (3, 4, 5, 6, 7, 8, 9, 10, 11, 12)]
     panel = ps.select_panel(
@@ -84,6 +85,7 @@ def test_a_panel_chosen_under_the_rules_passes_them(pancreas):
         ps.check_order(pancreas, None, careless)
 
 
+@pytest.mark.slow
 def test_the_cost_of_a_budget_is_the_gap_between_two_cross_validations():
     reference = ps.load_reference(simulate_counts(genes=400))
     tight, free = ps.Fish(max_load=120), ps.Fish(max_load=None)
@@ -110,7 +112,8 @@ def test_the_bars_add_up_to_each_load(types, genes):
 
 def test_the_fewest_genes_are_blamed(counts):
     reference = ps.load_reference(counts)
-    load = panel_load(reference, ps.select_panel(reference, m=20), ps.Fish(max_load=1500))
+    panel = ps.select_panel(reference, m=20)
+    load = ps.check_order(reference, None, panel, assay=ps.Fish(max_load=1500)).load
     name = load.crowded[0]
     blamed = load.blamed(name)
     assert load.totals[name] - blamed.sum() <= 1500 < load.totals[name] - blamed.iloc[:-1].sum()

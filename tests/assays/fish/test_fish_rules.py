@@ -2,13 +2,13 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import TypeAdapter
 
 import panelsmith as ps
 from panelsmith.assays.fish.platforms import FAMILIES, PRESETS
 from panelsmith.assays.fish.rules import family_members, removed_genes, screen_genes
 from panelsmith.assays.fish.vendor_names import order_names
 from panelsmith.genes.identify import gene_facts, read_genes
+from panelsmith.project_file import parse_project, project_json
 from simulate import log_normalised
 
 MEMBERS = {
@@ -110,10 +110,10 @@ def test_antibody_counts_are_refused(counts):
         ({"max_load": float("nan")}, "max_load must be a positive"),
         ({"min_counts": "lots"}, "min_counts must be a positive"),
         ({"min_counts": 200}, "must be below the highest"),
-        ({"platform": "visium"}, "xenium, merscope"),
+        ({"platform": "visium"}, "'xenium', 'merscope'"),
         ({"families": ["keratin"]}, "keratin"),
         ({"efficiency": -1}, "efficiency"),
-        ({"designable": ["CD3E"]}, "read_designable"),
+        ({"designable": ["CD3E"]}, "designable"),
     ],
 )
 def test_bad_settings_are_named(options, message):
@@ -121,10 +121,10 @@ def test_bad_settings_are_named(options, message):
         ps.Fish(**options)
 
 
-def test_settings_survive_json():
-    fish = ps.Fish(max_load=np.inf, min_length=500, families=["linc"], designable={"E1": "A"})
-    adapter = TypeAdapter(ps.Fish)
-    assert adapter.validate_json(adapter.dump_json(fish)) == fish
+def test_settings_survive_a_project_file(pbmc):
+    fish = ps.Fish(max_load=np.inf, families=["linc"], rescue=["INS"], designable={"E1": "A"})
+    study = ps.Study(design=ps.Design(assay=fish)).recorded(pbmc)
+    assert parse_project(project_json(study), "saved").fish == fish
 
 
 VENDORS_LIST = """Species,Ensembl ID,Gene symbol

@@ -14,6 +14,7 @@ from panelsmith.assays.fish import reference_zip
 from panelsmith.cli import main
 from panelsmith.genes.identify import gene_facts
 from panelsmith.install import sample_path
+from panelsmith.project_file import project_json
 from simulate import log_normalised, simulate_counts
 
 
@@ -37,6 +38,7 @@ def read_back(bundle, folder):
     return data, labels["annotation"].to_numpy()
 
 
+@pytest.mark.slow
 def test_the_sample_reads_back_with_the_same_counts_and_labels(pancreas, tmp_path):
     _, bundle = bundle_of(pancreas)
     data, labels = read_back(bundle, tmp_path)
@@ -82,6 +84,7 @@ def test_barcodes_are_made_unique_and_only_labelled_cells_go(counts, tmp_path):
     assert list(labels) == ["type0"] * 55 + ["T, 1"] * 60 + ["type2"] * 60
 
 
+@pytest.mark.slow
 def test_the_xenium_list_has_must_haves_first_and_the_vendors_names(pancreas):
     ids = ["ENSG00000188486", *filter(None, gene_facts(pancreas.genes)["ensembl_id"])]
     designable = {**dict.fromkeys(ids[::2], ""), ids[0]: "VENDORS-OWN"}
@@ -154,9 +157,9 @@ def test_the_command_checks_and_writes_an_order(counts, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--antibodies", "CD3"], "panelsmith sort"),
+        (["--antibodies", "CD3"], "not FACS"),
         (["--assay", "facs", "--max-load", "5"], "--max-load is for FISH"),
-        (["--max-load", "much"], "must be a number or 'none'"),
+        (["--max-load", "much"], "must be a positive number"),
         (["--designable", "missing.csv"], "no list of designable genes"),
         (["--out", "order.csv"], "must name a .zip"),
     ],
@@ -164,3 +167,28 @@ def test_the_command_checks_and_writes_an_order(counts, tmp_path, capsys):
 def test_the_command_names_a_mistake_before_reading_the_reference(options, message, capsys):
     assert main(["order", "unread.h5ad", *options]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_projects_saved_genes_are_what_is_ordered(counts, tmp_path):
+    counts.write_h5ad(tmp_path / "cells.h5ad")
+    reference, saved = ps.load_reference(tmp_path / "cells.h5ad"), ["g70", "g0", "g41"]
+    study = ps.Study(design=ps.Design(m=3, assay=ps.Fish(platform="cosmx")), genes=saved)
+    project = tmp_path / "work.panelsmith.json"
+    project.write_bytes(project_json(study.recorded(reference)))
+    assert main(["order", str(project), "--out", str(tmp_path / "order.zip")]) == 0
+    with ZipFile(tmp_path / "order.zip") as order:
+        assert order.read("genes.txt").decode().split() == saved
+
+
+def test_kept_genes_are_not_forced(counts):
+    _, bundle = bundle_of(counts, require=["g9"], keep=["g70", "g71"])
+    listing = csv_in(bundle, "xenium_gene_list.csv").set_index("Gene")["Force"]
+    assert listing[["g9", "g70", "g71"]].tolist() == ["forced", "", ""]
+
+
+def test_no_list_is_cut_short_in_a_file(counts):
+    base = [f"g{number}" for number in range(12)]
+    _, bundle = bundle_of(counts, ps.Fish(max_counts=5, min_counts=0), base=[*base, *"ABCDEFGHIJ"])
+    details = csv_in(bundle, "checklist.csv").set_index("check")["detail"]
+    assert "g10 and g11." in details["Too bright"]
+    assert "H, I and J." in details["In the reference"]

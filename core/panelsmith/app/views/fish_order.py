@@ -7,16 +7,15 @@ import streamlit as st
 from panelsmith.app.background import in_background
 from panelsmith.app.widgets import lead, notes, plain, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.fish.checklist import Checklist, check_order, fish_of
-from panelsmith.assays.fish.order import CONTENTS, gene_list_file, order_bundle
+from panelsmith.assays.fish.assay import fish_of
+from panelsmith.assays.fish.checklist import Checklist
 from panelsmith.selection.panel import Panel
 
 STATUSES = {"review": "⚠ Review", "not checked": "○ Not checked", "passed": "✓ Passed"}
 
 
-def fish_order(work: Workspace, panel: Panel) -> None:
+def fish_order(work: Workspace, panel: Panel, checklist: Checklist) -> None:
     """What to review before ordering, then the files for the vendor."""
-    checklist = check_order(work.reference, None, panel)
     lead(checklist.verdict)
     _checklist(checklist)
     _downloads(work, panel)
@@ -26,9 +25,9 @@ def _checklist(checklist: Checklist) -> None:
     checks = checklist.table
     # As text, because a table would cut off these long sentences.
     if open_points := [
-        f"{STATUSES[status]}: **{plain(check)}**. {plain(detail)}"
-        for check, status, detail in checks.itertuples(index=False)
-        if status != "passed"
+        f"{STATUSES[one.status]}: **{plain(one.check)}**. {plain(one.said(8))}"
+        for one in checklist.checks
+        if one.status != "passed"
     ]:
         st.markdown("  \n".join(open_points))
     if len(checklist.genes):
@@ -50,27 +49,22 @@ def _checklist(checklist: Checklist) -> None:
 def _downloads(work: Workspace, panel: Panel) -> None:
     reference, fish = work.reference, fish_of(panel)
     st.subheader("Files for the vendor", anchor=False)
-    xenium = fish.platform == "xenium"
-    st.caption(
-        "One zip holds the Xenium gene list, backups for each gene, the reference for the panel "
-        "designer and this checklist."
-        if xenium
-        else "One zip holds a plain gene list, backups for each gene and this checklist."
-    )
+    listing = fish.preset.gene_list
+    upload = ", the reference for the panel designer" * fish.preset.takes_reference
+    st.caption(f"One zip holds the gene list, backups for each gene{upload} and this checklist.")
     bundle = in_background(
         work,
         "Preparing the order",
         (panel.design, panel.genes),
-        lambda progress: order_bundle(reference, None, panel, progress=progress),
+        lambda progress: fish.order(reference, panel, progress=progress),
         button="Prepare the order bundle",
     )
-    name, content = gene_list_file(reference, panel)
     with st.container(horizontal=True):
         if bundle:
             st.download_button(
                 "Download the order bundle",
                 bundle.to_zip,
-                f"{fish.platform if fish.platform != 'other' else 'fish'}_order.zip",
+                f"{fish.platform}_order.zip",
                 "application/zip",
                 type="primary",
                 on_click="ignore",
@@ -78,12 +72,12 @@ def _downloads(work: Workspace, panel: Panel) -> None:
                 help="Unpack it first: README.txt says what each file is for.",
             )
         st.download_button(
-            "Xenium gene list only" if xenium else "Plain gene list only",
-            content,
-            name,
+            f"{listing.title} only",
+            fish.gene_list(reference, panel),
+            listing.file,
             on_click="ignore",
             icon=":material/download:",
-            help=CONTENTS[name],
+            help=listing.about,
         )
     if bundle:
         notes(bundle.notes)

@@ -17,13 +17,13 @@ from panelsmith.app.widgets import (
     lead,
     linked,
     notes,
+    number_box,
     plain,
     table,
     upload_once,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.fish.assay import LARGEST_ZIP
-from panelsmith.assays.fish.budget_cost import budget_cost
+from panelsmith.assays.fish.assay import cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
 from panelsmith.assays.fish.platforms import FAMILIES, PRESETS, LimitName
 from panelsmith.assays.fish.rules import Screen, removed_genes, screen_genes
@@ -94,8 +94,11 @@ def _limits(work: Workspace) -> None:
         purpose = "Short transcripts hold few probes. This is the length of all exons together."
         title, value = "Shortest gene (nucleotides)", fish.limit("min_length")
         limit_input(work, "min_length", title, value, step=100, help=purpose)
-    efficiency.number_input(
+    number_box(
+        work,
         "Detection efficiency",
+        "fish.efficiency",
+        where=efficiency,
         min_value=0.01,
         max_value=1.0,
         step=0.1,
@@ -103,9 +106,6 @@ def _limits(work: Workspace) -> None:
         help="The share of the reference's counts that your assay detects: 0.2 is a fifth. The "
         "refined method then prefers genes that still show, and scores 'as measured' assume it. "
         "Leave it at 1 if your assay detects as much or more. It does not change the limits.",
-        **linked(
-            work, "efficiency", min(fish.efficiency, 1.0), partial(work.set, "fish.efficiency")
-        ),
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.multiselect(
@@ -168,25 +168,12 @@ def _rare_options(work: Workspace) -> None:
             most = fish.most_genes(on_base=bool(work.study.design.base))
             purpose = "The checklist warns of a larger panel."
             limit_input(work, "max_genes", "Most genes in an order", most, step=10, help=purpose)
-        if fish.platform != "xenium":
+        if not fish.preset.takes_reference:
             return
-        source = "The preset is the Xenium panel designer's limit, read second-hand."
-        cells.number_input(
-            "Most cells in the reference",
-            min_value=100,
-            step=5000,
-            help=f"The commonest types are sampled down to fit. {source}",
-            **bound(work, "fish.max_cells"),
-        )
-        megabytes.number_input(
-            "Largest reference, in MB",
-            min_value=1.0,
-            max_value=float(LARGEST_ZIP),
-            step=50.0,
-            format="%g",
-            help=f"The size of the zip for the vendor. {source}",
-            **bound(work, "fish.max_megabytes"),
-        )
+        title = "Most cells in the reference"
+        number_box(work, title, "fish.max_cells", where=cells, min_value=100, step=5000)
+        title = "Largest reference, in MB"
+        number_box(work, title, "fish.max_megabytes", where=megabytes, min_value=1.0, step=50.0)
 
 
 def crowding_tab(work: Workspace, panel: Panel | None, load: PanelLoad | None) -> None:
@@ -235,7 +222,7 @@ def _cost(work: Workspace, panel: Panel) -> None:
         work,
         "Scoring with and without the budget",
         (panel.design, settings.split),
-        lambda progress: budget_cost(reference, None, panel, settings=settings, progress=progress),
+        lambda progress: cost_of_budget(reference, panel, settings=settings, progress=progress),
         button="Measure the cost in F1",
     )
     if cost is None:
@@ -284,9 +271,6 @@ def fish_settings(work: Workspace) -> None:
         with lists:
             _base_panel(work)
             _designable(work)
-    st.page_link(
-        "pages/export.py", label="Checklist and order files", icon=":material/arrow_forward:"
-    )
 
 
 def _base_panel(work: Workspace) -> None:

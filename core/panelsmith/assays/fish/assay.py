@@ -1,109 +1,81 @@
-"""What FISH asks of a panel."""
+"""A FISH experiment: its limits, description, checks and the files for its vendor."""
 
 from __future__ import annotations
 
-import math
+import os
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from io import BytesIO
+from typing import ClassVar
+from zipfile import ZipFile
 
-from pydantic import BeforeValidator, ValidationInfo
+import pandas as pd
 
-from panelsmith.assays.fish.crowding import budget_in_force, crowding_budget, crowding_notes
-from panelsmith.assays.fish.platforms import FAMILIES, PRESETS, LimitName, Platform, Preset
+from panelsmith.assays.fish.checklist import Checklist, check_panel
+from panelsmith.assays.fish.crowding import (
+    BudgetCost,
+    budget_in_force,
+    crowding_budget,
+    crowding_notes,
+    panel_load,
+)
+from panelsmith.assays.fish.platforms import FishSettings
+from panelsmith.assays.fish.reference_zip import NoCounts, reference_zip, zip_entry
 from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.assays.fish.vendor_names import read_designable
+from panelsmith.assays.fish.vendor_names import OrderNames, order_names
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.options import CommandLine, Names, check_positive, option, options
+from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.files.write import save, to_csv
+from panelsmith.options import check_whole, options
+from panelsmith.progress import Progress, part, silent
+from panelsmith.reference.load import door
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.design import GENES, Assay, AssayLimits
+from panelsmith.selection.alternatives import find_replacements
+from panelsmith.selection.design import Assay, AssayLimits
+from panelsmith.selection.panel import Panel
+from panelsmith.selection.select import select
 
-LARGEST_ZIP = 2_000  # In megabytes; beyond it a zip needs extensions that not every reader has.
-
-
-def _limit(value: Any, about: ValidationInfo) -> float | str | None:
-    name = str(about.field_name)
-    if value in (None, 0 if name.startswith("min") else math.inf):
-        return None
-    if value == "auto":
-        return "auto"
-    with suppress(ValueError, TypeError):
-        value = float(value)
-    check_positive(name, value)
-    return float(value)
-
-
-def _families(text: str) -> list[str]:
-    return [word for word in text.lower().replace(",", " ").split() if word != "none"]
+CONTENTS = {
+    "backups.csv": "Each gene's best replacements, should the vendor turn it down. 'recovered' is "
+    "the share of its work that a backup does. Each swap was checked alone.",
+    "reference.zip": "The labelled counts, for the Xenium panel designer. Upload it as it is.",
+    "checklist.csv": "Each check and its result.",
+    "genes_to_review.csv": "Every gene that fails a check, and why.",
+    "load.csv": "Each cell type's summed counts per 10,000.",
+}
+UNCONFIRMED = (
+    "The formats follow public descriptions, and no vendor has confirmed that it accepts them. "
+    "Read the panel designer's own report before you order."
+)
 
 
-Setting = Annotated[float | Literal["auto"] | None, BeforeValidator(_limit)]
+@dataclass(frozen=True, eq=False)
+class OrderBundle:
+    """The `files` of an order by name, its `checklist`, and what was sampled or left out."""
+
+    files: Mapping[str, bytes]
+    checklist: Checklist
+    notes: tuple[str, ...]
+
+    def to_zip(self) -> bytes:
+        """All files in one zip."""
+        content = BytesIO()
+        with ZipFile(content, "w") as archive:
+            for name, file in self.files.items():
+                archive.writestr(zip_entry(name), file)
+        return content.getvalue()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write that zip."""
+        save(path, self.to_zip())
 
 
 @options
-class Fish(Assay):
+class Fish(FishSettings, Assay):
     """A FISH experiment. A limit is a number, "auto" for the platform's preset, or None."""
 
     kind: ClassVar[str] = "fish"
-
-    max_load: Setting = option("auto", "The panel's most transcripts per 10,000 in any one type.")
-    platform: Platform = option("xenium", "Sets the limits that are left at auto.")
-    min_counts: Setting = option("auto", "A gene's brightest type needs this mean count.")
-    max_counts: Setting = option("auto", "No type may pass this mean count of a gene.")
-    min_length: Setting = option("auto", "The shortest gene, in nucleotides.")
-    max_genes: Setting = option("auto", "The largest panel that can be ordered.")
-    families: Literal["auto"] | Names = option(
-        "auto",
-        f"Gene families to avoid, among {', '.join(FAMILIES)}.",
-        CommandLine(words="NAMES", parse=_families),
-    )
-    rescue: Names = option((), "Genes that may be chosen whatever rule they break.", GENES)
-    designable: Mapping[str, str] = option(
-        {},
-        "The vendor's list of designable genes, from read_designable.",
-        CommandLine(words="FILE", parse=read_designable),
-        repr=False,
-    )
-    efficiency: float = option(1.0, "The share of the reference's counts that is detected.", gt=0)
-    max_cells: int = option(50_000, "The most cells in the reference for Xenium.", ge=1)
-    max_megabytes: float = option(
-        500.0, "The largest size of that reference.", gt=0, le=LARGEST_ZIP
-    )
-
-    def __post_init__(self) -> None:
-        if unknown := [name for name in self.avoided if name not in FAMILIES]:
-            raise PanelsmithError(
-                f"families must be among {', '.join(FAMILIES)}; got {name_some(unknown)}."
-            )
-        low, high = self.limit("min_counts"), self.limit("max_counts")
-        if low and high and low >= high:
-            raise PanelsmithError(
-                f"The lowest counts allowed ({low:g}) must be below the highest ({high:g}). "
-                "Change one of the two."
-            )
-
-    @property
-    def preset(self) -> Preset:
-        return PRESETS[self.platform]
-
-    @property
-    def avoided(self) -> tuple[str, ...]:
-        """The families to avoid."""
-        return self.preset.families if self.families == "auto" else tuple(self.families)
-
-    def limit(self, name: LimitName) -> float | None:
-        """The value in force: the user's, or else the preset's."""
-        value = getattr(self, name)
-        return self.preset.limits[name].value if value == "auto" else value
-
-    def source(self, name: LimitName) -> str:
-        """Where the value in force comes from."""
-        return self.preset.limits[name].source if getattr(self, name) == "auto" else "Your setting."
-
-    def most_genes(self, *, on_base: bool) -> float | None:
-        """How many genes can be ordered, alone or on top of a base panel."""
-        add_on = self.preset.max_add_on if on_base and self.max_genes == "auto" else None
-        return add_on or self.limit("max_genes")
+    order_only: ClassVar = ("max_genes", "max_cells", "max_megabytes")
 
     def limits(self, reference: Reference) -> AssayLimits:
         """The genes that may be chosen from this reference, and the crowding budget."""
@@ -118,17 +90,130 @@ class Fish(Assay):
         return AssayLimits(screen.allowed, budget, min(self.efficiency, 1.0), tuple(notes))
 
     def describe(self, reference: Reference) -> list[str]:
-        limits = {
-            "mean counts per cell of at least {:g} in some type": self.limit("min_counts"),
-            "at most {:g} in any type": self.limit("max_counts"),
-            "transcripts of at least {:g} nucleotides": self.limit("min_length"),
-            "a summed load of at most {:g} per 10,000 in each type": budget_in_force(
-                reference, self
-            ),
-            "a detection efficiency of {:g}": self.efficiency,
+        """Only the rules that this reference can answer."""
+        screen = screen_genes(reference, self)
+        demands = [rule.demand for rule in screen.rules if not rule.obstacle]
+        if budget := budget_in_force(reference, self):
+            demands.append(f"a summed load of at most {budget:g} per 10,000 in each type")
+        rules = "; ".join(demand[0].lower() + demand[1:] for demand in demands) or "none"
+        sentences = [f"The limits set for FISH ({self.preset.title}) were: {rules}."]
+        if len(rescued := reference.genes.symbols[screen.rescued & screen.broken]):
+            sentences.append(f"Exempt from the rules: {name_some(rescued, len(rescued))}.")
+        return sentences
+
+    def check(self, reference: Reference, panel: Panel) -> Checklist:
+        return check_panel(reference, panel, self)
+
+    def gene_list(self, reference: Reference, panel: Panel) -> bytes:
+        """The genes to order, in the platform's format. The base panel is not among them."""
+        genes = order_names(reference.genes, self.designable).of(panel.genes)
+        required = panel.table.loc[panel.genes, "required"].to_numpy()
+        return self.preset.gene_list.write(genes.assign(required=required)).encode()
+
+    def order(
+        self, reference: Reference, panel: Panel, backups: int = 5, progress: Progress = silent
+    ) -> OrderBundle:
+        """The gene list, backups and checklist, and the reference if the vendor takes one."""
+        check_whole("backups", backups, 0)
+        checklist, listing = self.check(reference, panel), self.preset.gene_list
+        names = order_names(reference.genes, self.designable)
+        files, notes = {listing.file: self.gene_list(reference, panel)}, list[str]()
+        if backups:
+            progress(0, "Ranking backups")
+            found = find_replacements(reference, panel, count=backups)
+            files["backups.csv"] = to_csv(_backup_table(names, found)).encode()
+            if alone := [gene for gene in panel.genes if gene not in set(found["gene"])]:
+                notes.append(f"No backup was found for {name_some(alone, len(alone))}.")
+        if self.preset.takes_reference:
+            try:
+                content, held = reference_zip(reference, names.ids, self, part(progress, 0.3, 1))
+                files["reference.zip"] = content
+                notes += held
+            except NoCounts as reason:
+                notes.append(
+                    f"The bundle has no reference.zip, because {reason}. Load a file with raw "
+                    "counts, or choose one of the vendor's own references."
+                )
+            notes.append(UNCONFIRMED)
+        tables = {
+            "checklist.csv": checklist.table,
+            "genes_to_review.csv": checklist.genes,
+            "load.csv": checklist.load.table,
         }
-        stated = [words.format(value) for words, value in limits.items() if value is not None]
-        avoided = (
-            f" These gene families were avoided: {name_some(self.avoided)}." if self.avoided else ""
-        )
-        return [f"The limits set for FISH ({self.platform}) were {name_some(stated)}.{avoided}"]
+        files |= {name: to_csv(t).encode("utf-8-sig") for name, t in tables.items() if len(t)}
+        paragraphs = [
+            f"An order from Panelsmith. Platform: {self.preset.title}.",
+            checklist.verdict,
+            *(f"{name}\n    {CONTENTS.get(name, listing.about)}" for name in files),
+            *(" ".join(note.split()) for note in (*panel.notes, *notes)),
+        ]
+        readme = "\n\n".join(paragraphs) + "\n"
+        return OrderBundle({"README.txt": readme.encode(), **files}, checklist, tuple(notes))
+
+
+def _backup_table(names: OrderNames, found: pd.DataFrame) -> pd.DataFrame:
+    genes, backups = (names.of(found[key]) for key in ("gene", "replacement"))
+    return pd.DataFrame(
+        {
+            "gene": genes["symbol"],
+            "ensembl_id": genes["id"],
+            "rank": found["rank"].to_numpy(),
+            "backup": backups["symbol"],
+            "backup_ensembl_id": backups["id"],
+            "recovered": found["recovered"].to_numpy().round(3),
+        }
+    )
+
+
+def fish_of(panel: Panel) -> Fish:
+    """The FISH experiment for which a panel was chosen."""
+    if not isinstance(panel.design.assay, Fish):
+        raise PanelsmithError("This panel was not chosen for FISH. Choose it with assay=Fish().")
+    return panel.design.assay
+
+
+@door
+def check_order(reference: Reference, panel: Panel, *, assay: Fish | None = None) -> Checklist:
+    """Name everything in a panel, base included, that breaks a rule of its FISH platform.
+
+    Required, base and rescued genes bypass the rules, so they are the usual cause. `assay` checks
+    the panel against other limits than those that it was chosen under.
+    """
+    return (assay or fish_of(panel)).check(reference, panel)
+
+
+@door
+def order_bundle(
+    reference: Reference, panel: Panel, *, backups: int = 5, progress: Progress = silent
+) -> OrderBundle:
+    """The files with which to order a FISH panel, with up to `backups` replacements a gene."""
+    return fish_of(panel).order(reference, panel, backups, progress)
+
+
+def cost_of_budget(
+    reference: Reference,
+    panel: Panel,
+    *,
+    settings: EvaluationSettings | None = None,
+    progress: Progress = silent,
+) -> BudgetCost:
+    """Cross-validate the way that a FISH panel was chosen, with its budget and without.
+
+    Crowding itself is not simulated, so this is the price of the budget and not its benefit.
+    """
+    from panelsmith.evaluation.evaluate import score_design  # scikit-learn is slow to import.
+
+    fish, settings = fish_of(panel), settings or EvaluationSettings()
+    if budget_in_force(reference, fish) is None:
+        raise PanelsmithError("No crowding budget applies to this panel. Set one to see its cost.")
+    unbounded = replace(panel.design, assay=replace(fish, max_load=None))
+    free = select(reference, unbounded, part(progress, 0, 0.1))
+    return BudgetCost(
+        within=score_design(reference, panel.design, settings, part(progress, 0.1, 0.55)),
+        without=score_design(reference, unbounded, settings, part(progress, 0.55, 1)),
+        load_within=float(panel_load(reference, panel, fish).totals.max()),
+        load_without=float(panel_load(reference, free, fish).totals.max()),
+    )
+
+
+budget_cost = door(cost_of_budget)

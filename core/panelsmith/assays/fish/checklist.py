@@ -9,15 +9,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.fish.assay import Fish
 from panelsmith.assays.fish.crowding import PanelLoad, crowding_notes, is_partial, panel_load
+from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.assays.fish.rules import Rule, screen_genes
 from panelsmith.assays.fish.vendor_names import order_names
-from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.errors import counted, name_some
 from panelsmith.genes.match import match_genes
-from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.values import Values
 from panelsmith.selection.panel import Panel
 
 Status = Literal["review", "not checked", "passed"]
@@ -31,17 +29,28 @@ class Check(NamedTuple):
     detail: str
     genes: tuple[tuple[str, str], ...] = ()
 
+    def said(self, most: int) -> str:
+        """The detail, after the names of at `most` so many genes."""
+        names = name_some(dict.fromkeys(gene for gene, _ in self.genes), most)
+        return f"Affects {names}. {self.detail}" if names else self.detail
+
 
 @dataclass(frozen=True, eq=False)
 class Checklist:
-    """`table` has a row for each `check`, with its `status` and `detail`, those to review first.
+    """The `checks`, those to review first.
 
     `genes` has a row for each gene and check that it fails: `gene`, `role`, `check`, `finding`.
     """
 
-    table: pd.DataFrame
+    checks: tuple[Check, ...]
     genes: pd.DataFrame
     load: PanelLoad
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each `check`, with its `status` and a `detail` that names every gene."""
+        rows = [(one.check, one.status, one.said(len(one.genes))) for one in self.checks]
+        return pd.DataFrame(rows, columns=["check", "status", "detail"])
 
     @property
     def passed(self) -> bool:
@@ -60,27 +69,8 @@ class Checklist:
         return f"{passed}; {len(unchecked)} could not be made." if unchecked else f"{passed}."
 
 
-def fish_of(panel: Panel) -> Fish:
-    """The FISH experiment for which a panel was chosen."""
-    if not isinstance(panel.design.assay, Fish):
-        raise PanelsmithError("This panel was not chosen for FISH. Choose it with assay=Fish().")
-    return panel.design.assay
-
-
-def check_order(
-    data: Data,
-    label: str | None,
-    panel: Panel,
-    *,
-    assay: Fish | None = None,
-    values: Values = "auto",
-) -> Checklist:
-    """Name everything in a panel, base included, that breaks a rule of its FISH platform.
-
-    Required, base and rescued genes bypass the rules, so they are the usual cause. `assay` checks
-    the panel against other limits than those that it was chosen under.
-    """
-    reference, fish = load_reference(data, label, values=values), assay or fish_of(panel)
+def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Checklist:
+    """Name everything in a panel, base included, that breaks a rule of the platform."""
     screen, load = screen_genes(reference, fish), panel_load(reference, panel, fish)
     # The genes to order come first: a catalogue panel always has many that are dim in one tissue.
     columns = np.roll(reference.genes.positions(panel.measured), -len(panel.base))
@@ -89,7 +79,8 @@ def check_order(
         _crowding_check(reference, fish, load),
         *_size_checks(panel, fish),
         *_absence_checks(reference, panel),
-        *(_xenium_checks(reference, panel, fish) if fish.platform == "xenium" else ()),
+        *(_id_checks(reference, panel, fish) if fish.preset.gene_list.has_ids else ()),
+        *(_upload_checks(reference) if fish.preset.takes_reference else ()),
     ]
     checks.sort(key=lambda check: ("review", "not checked", "passed").index(check.status))
     roles = {
@@ -102,19 +93,14 @@ def check_order(
         for check in checks
         for gene, finding in check.genes
     ]
-    return Checklist(
-        pd.DataFrame(checks).drop(columns="genes"),
-        pd.DataFrame(faults, columns=["gene", "role", "check", "finding"]),
-        load,
-    )
+    genes = pd.DataFrame(faults, columns=["gene", "role", "check", "finding"])
+    return Checklist(tuple(checks), genes, load)
 
 
 def _about_genes(title: str, demand: str, faults: list[tuple[str, str]]) -> Check:
     if not faults:
         return Check(title, "passed", f"{demand}.")
-    names = name_some(gene for gene, _ in faults)
-    detail = f"Affects {names}. The rule: {demand[0].lower()}{demand[1:]}."
-    return Check(title, "review", detail, tuple(faults))
+    return Check(title, "review", f"The rule: {demand[0].lower()}{demand[1:]}.", tuple(faults))
 
 
 def _rule_check(reference: Reference, rule: Rule, columns: np.ndarray) -> Check:
@@ -125,7 +111,7 @@ def _rule_check(reference: Reference, rule: Rule, columns: np.ndarray) -> Check:
     return _about_genes(rule.title, rule.demand, faults)
 
 
-def _crowding_check(reference: Reference, fish: Fish, load: PanelLoad) -> Check:
+def _crowding_check(reference: Reference, fish: FishSettings, load: PanelLoad) -> Check:
     detail = " ".join([load.verdict, *crowding_notes(reference, fish)])
     if load.max_load is None:
         return Check("Crowding", "not checked", detail)
@@ -137,7 +123,7 @@ def _crowding_check(reference: Reference, fish: Fish, load: PanelLoad) -> Check:
     return Check("Crowding", "review" if blamed else "passed", detail, tuple(blamed))
 
 
-def _size_checks(panel: Panel, fish: Fish) -> Iterator[Check]:
+def _size_checks(panel: Panel, fish: FishSettings) -> Iterator[Check]:
     if most := fish.most_genes(on_base=bool(panel.design.base)):
         size = len(panel.genes)
         detail = f"{counted(size, 'gene')} to order; the limit is {most:,.0f}."
@@ -153,7 +139,7 @@ def _absence_checks(reference: Reference, panel: Panel) -> Iterator[Check]:
         yield _about_genes("In the reference", demand, faults)
 
 
-def _xenium_checks(reference: Reference, panel: Panel, fish: Fish) -> Iterator[Check]:
+def _id_checks(reference: Reference, panel: Panel, fish: FishSettings) -> Iterator[Check]:
     genes, names = reference.genes, order_names(reference.genes, fish.designable)
     faults = []
     for gene, column in zip(panel.genes, genes.names.get_indexer(panel.genes), strict=True):
@@ -166,9 +152,12 @@ def _xenium_checks(reference: Reference, panel: Panel, fish: Fish) -> Iterator[C
     if not fish.designable:
         detail = "Load the vendor's list of designable genes: it also has the vendor's symbols."
         yield Check("Designable genes", "not checked", detail)
+
+
+def _upload_checks(reference: Reference) -> Iterator[Check]:
     if not reference.has_counts:
         detail = "The reference holds no counts, so the bundle has no reference for the vendor."
         yield Check("Vendor's reference", "review", detail)
     elif is_partial(reference):
-        detail = f"The vendor asks for all genes, and the reference holds only {len(genes):,}."
+        detail = f"The vendor wants all genes; the reference holds only {len(reference.genes):,}."
         yield Check("Vendor's reference", "review", detail)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.assays.fish.rules import too_bright
 from panelsmith.errors import counted, name_some
 from panelsmith.reference.reference import Reference
@@ -15,7 +16,7 @@ from panelsmith.selection.design import Budget
 from panelsmith.selection.panel import Panel
 
 if TYPE_CHECKING:
-    from panelsmith.assays.fish.assay import Fish
+    from panelsmith.evaluation.evaluate import Evaluation
 
 # Whole-transcriptome references keep 12,000 genes or more even after the usual filters.
 WHOLE_TRANSCRIPTOME = 10_000
@@ -26,12 +27,12 @@ def is_partial(reference: Reference) -> bool:
     return len(reference.genes) < WHOLE_TRANSCRIPTOME
 
 
-def budget_in_force(reference: Reference, fish: Fish) -> float | None:
+def budget_in_force(reference: Reference, fish: FishSettings) -> float | None:
     """The ceiling on every type's load. Our default is not applied to loads that are inflated."""
     return None if fish.max_load == "auto" and is_partial(reference) else fish.limit("max_load")
 
 
-def crowding_budget(reference: Reference, fish: Fish) -> Budget | None:
+def crowding_budget(reference: Reference, fish: FishSettings) -> Budget | None:
     """The constraint for the selection. A `max_load` that the user set counts every gene.
 
     Our default does not count genes that are too bright on their own. Those are in a panel only at
@@ -45,7 +46,7 @@ def crowding_budget(reference: Reference, fish: Fish) -> Budget | None:
     return Budget(load, float(max_load))
 
 
-def crowding_notes(reference: Reference, fish: Fish) -> list[str]:
+def crowding_notes(reference: Reference, fish: FishSettings) -> list[str]:
     """Say when loads are inflated."""
     if not is_partial(reference):
         return []
@@ -126,7 +127,7 @@ class PanelLoad:
         ]
 
 
-def panel_load(reference: Reference, panel: Panel, fish: Fish) -> PanelLoad:
+def panel_load(reference: Reference, panel: Panel, fish: FishSettings) -> PanelLoad:
     """The load of every gene that the experiment measures, in every type."""
     columns = reference.genes.positions(panel.measured)
     load = reference.summary.per_10k[:, columns]
@@ -136,3 +137,47 @@ def panel_load(reference: Reference, panel: Panel, fish: Fish) -> PanelLoad:
         return PanelLoad(by_gene, tuple(panel.base), None)
     exempt = by_gene.columns[(budget.load[:, columns] < load).any(axis=0)]
     return PanelLoad(by_gene, tuple(panel.base), budget.max_load, tuple(exempt))
+
+
+@dataclass(frozen=True, eq=False)
+class BudgetCost:
+    """Scores `within` the budget and `without` it, on the same folds, choosing anew in each.
+
+    `load_within` and `load_without` are those of the most crowded type, for panels from all cells.
+    """
+
+    within: Evaluation
+    without: Evaluation
+    load_within: float
+    load_without: float
+
+    @property
+    def cost(self) -> float:
+        """The macro F1 that is given up; negative if the budget happens to help."""
+        return self.without.macro_f1 - self.within.macro_f1
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each type's F1 both ways, the type that loses most first."""
+        within, without = self.within.per_type["f1"], self.without.per_type["f1"]
+        table = pd.DataFrame({"f1_within": within, "f1_without": without, "cost": without - within})
+        return table.sort_values("cost", ascending=False).reset_index(names="cell_type")
+
+    @property
+    def verdict(self) -> str:
+        if self.within.panels == self.without.panels:
+            return (
+                "The budget costs nothing: every fold chooses the same genes without it "
+                f"(held-out F1 {self.within.macro_f1:.3f})."
+            )
+        noise = max(self.within.spread, self.without.spread)
+        judgement = (
+            f"The difference is within the spread between folds ({noise:.3f})"
+            if abs(self.cost) <= noise
+            else f"The budget {'costs' if self.cost > 0 else 'gains'} {abs(self.cost):.3f}"
+        )
+        return (
+            f"Held-out F1 is {self.within.macro_f1:.3f} at a load of {self.load_within:,.0f}, and "
+            f"{self.without.macro_f1:.3f} without the budget, at {self.load_without:,.0f}. "
+            f"{judgement}."
+        )

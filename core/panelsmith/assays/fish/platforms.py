@@ -1,13 +1,25 @@
-"""The limits of each FISH platform, and where each of them comes from.
+"""Each FISH platform's limits and order format, and the user's edits to them.
 
-None of them was tried on a vendor's portal, which is why all of them can be edited.
+A new platform is a name in `Platform` and an entry in `PRESETS`. No limit was tried on a vendor's
+portal, which is why each names its source and can be edited.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import BeforeValidator, ValidationInfo
+
+from panelsmith.assays.fish.vendor_names import read_designable
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.files.write import to_csv, to_lines
+from panelsmith.options import CommandLine, Names, check_positive, option, options
+from panelsmith.selection.design import GENES
 
 Platform = Literal["xenium", "merscope", "cosmx", "other"]
 LimitName = Literal["min_counts", "max_counts", "min_length", "max_genes", "max_load"]
@@ -58,13 +70,52 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class ListFormat:
+    """`write` takes each gene's `symbol`, `id` and whether it is `required`, most useful first."""
+
+    file: str
+    title: str
+    about: str
+    write: Callable[[pd.DataFrame], str]
+    has_ids: bool = False
+
+
+def _xenium_list(genes: pd.DataFrame) -> str:
+    # A vendor that runs out of room cuts from the bottom, so must-haves come first.
+    genes = genes.sort_values("required", ascending=False, kind="stable")
+    force = genes["required"].map({True: "forced", False: ""})
+    columns = {"Gene": genes["symbol"], "Ensembl ID": genes["id"], "Probe sets": "", "Force": force}
+    return to_csv(pd.DataFrame(columns))
+
+
+XENIUM_LIST = ListFormat(
+    "xenium_gene_list.csv",
+    "Xenium gene list",
+    "The genes to order, in order of priority; required ones are forced.",
+    _xenium_list,
+    has_ids=True,
+)
+PLAIN_LIST = ListFormat(
+    "genes.txt",
+    "Plain gene list",
+    "A plain list of the genes to order, most useful first. It is no upload format.",
+    lambda genes: to_lines(genes["symbol"]),
+)
+
+
+@dataclass(frozen=True)
 class Preset:
-    """`max_add_on` takes the place of `max_genes` when there is a base panel."""
+    """`max_add_on` takes the place of `max_genes` when there is a base panel.
+
+    A vendor that `takes_reference` designs probes against the labelled counts.
+    """
 
     title: str
     limits: Mapping[LimitName, Limit]
     families: tuple[str, ...]
     max_add_on: int | None = None
+    gene_list: ListFormat = PLAIN_LIST
+    takes_reference: bool = False
 
 
 _NOTE = "10x note CG000643, read second-hand"
@@ -90,16 +141,98 @@ _OTHER: dict[LimitName, Limit] = {
 _THOUSAND = Limit(1000, "The largest panels hold about 1,000 (unverified).")
 
 PRESETS: dict[Platform, Preset] = {
-    "xenium": Preset("Xenium", _XENIUM, _USUAL_FAMILIES, max_add_on=100),
+    "xenium": Preset("Xenium", _XENIUM, _USUAL_FAMILIES, 100, XENIUM_LIST, takes_reference=True),
     "merscope": Preset(
         "MERSCOPE",
-        {
-            **_OTHER,
-            "min_length": Limit(960, _MFISHTOOLS),
-            "max_genes": _THOUSAND,
-        },
+        {**_OTHER, "min_length": Limit(960, _MFISHTOOLS), "max_genes": _THOUSAND},
         (*_USUAL_FAMILIES, "linc"),
     ),
     "cosmx": Preset("CosMx", {**_OTHER, "max_genes": _THOUSAND}, _USUAL_FAMILIES),
     "other": Preset("Other", _OTHER, _USUAL_FAMILIES),
 }
+LARGEST_ZIP = 2_000  # In megabytes; beyond it a zip needs extensions that not every reader has.
+
+
+def _limit(value: Any, about: ValidationInfo) -> float | str | None:
+    name = str(about.field_name)
+    if value in (None, 0 if name.startswith("min") else math.inf):
+        return None
+    if value == "auto":
+        return "auto"
+    with suppress(ValueError, TypeError):
+        value = float(value)
+    check_positive(name, value)
+    return float(value)
+
+
+def _families(text: str) -> list[str]:
+    return [word for word in text.lower().replace(",", " ").split() if word != "none"]
+
+
+Setting = Annotated[float | Literal["auto"] | None, BeforeValidator(_limit)]
+
+
+@options
+class FishSettings:
+    """A limit is a number, "auto" for the platform's preset, or None."""
+
+    max_load: Setting = option("auto", "The panel's most transcripts per 10,000 in any one type.")
+    platform: Platform = option("xenium", "Sets the limits that are left at auto.")
+    min_counts: Setting = option("auto", "A gene's brightest type needs this mean count.")
+    max_counts: Setting = option("auto", "No type may pass this mean count of a gene.")
+    min_length: Setting = option("auto", "The shortest gene, in nucleotides.")
+    max_genes: Setting = option("auto", "The largest panel that can be ordered.")
+    families: Literal["auto"] | Names = option(
+        "auto",
+        f"Gene families to avoid, among {', '.join(FAMILIES)}.",
+        CommandLine(words="NAMES", parse=_families),
+    )
+    rescue: Names = option((), "Genes that may be chosen whatever rule they break.", GENES)
+    designable: Mapping[str, str] = option(
+        {},
+        "The vendor's list of designable genes, from read_designable.",
+        CommandLine(words="FILE", parse=read_designable),
+        repr=False,
+    )
+    efficiency: float = option(1.0, "The share of the reference's counts that is detected.", gt=0)
+    max_cells: int = option(
+        50_000, "The most cells in the reference for the vendor; common types are sampled.", ge=1
+    )
+    max_megabytes: float = option(
+        500.0, "The largest size of the reference for the vendor, in MB.", gt=0, le=LARGEST_ZIP
+    )
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.avoided if name not in FAMILIES]:
+            raise PanelsmithError(
+                f"families must be among {', '.join(FAMILIES)}; got {name_some(unknown)}."
+            )
+        low, high = self.limit("min_counts"), self.limit("max_counts")
+        if low and high and low >= high:
+            raise PanelsmithError(
+                f"The lowest counts allowed ({low:g}) must be below the highest ({high:g}). "
+                "Change one of the two."
+            )
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.platform]
+
+    @property
+    def avoided(self) -> tuple[str, ...]:
+        """The families to avoid."""
+        return self.preset.families if self.families == "auto" else tuple(self.families)
+
+    def limit(self, name: LimitName) -> float | None:
+        """The value in force: the user's, or else the preset's."""
+        value = getattr(self, name)
+        return self.preset.limits[name].value if value == "auto" else value
+
+    def source(self, name: LimitName) -> str:
+        """Where the value in force comes from."""
+        return self.preset.limits[name].source if getattr(self, name) == "auto" else "Your setting."
+
+    def most_genes(self, *, on_base: bool) -> float | None:
+        """How many genes can be ordered, alone or on top of a base panel."""
+        add_on = self.preset.max_add_on if on_base and self.max_genes == "auto" else None
+        return add_on or self.limit("max_genes")

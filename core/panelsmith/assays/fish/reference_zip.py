@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from io import BytesIO
 from typing import IO
 from zipfile import ZipFile, ZipInfo
@@ -16,6 +15,7 @@ from anndata.utils import make_index_unique
 from scipy import sparse
 from scipy.io import mmwrite
 
+from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.files.write import defuse, to_csv
 from panelsmith.progress import Progress, part, silent
@@ -32,29 +32,16 @@ class NoCounts(PanelsmithError):
     """The reference has no whole-number counts to give to the vendor."""
 
 
-@dataclass(frozen=True, eq=False)
-class ReferenceZip:
-    """The bytes of the zip, the `rows` of the file that it holds, and what was left out."""
-
-    content: bytes
-    rows: np.ndarray
-    notes: tuple[str, ...]
-
-
 def reference_zip(
-    reference: Reference,
-    ids: np.ndarray,
-    *,
-    max_cells: int,
-    max_bytes: float,
-    progress: Progress = silent,
-) -> ReferenceZip:
-    """Every gene's counts, under these Ensembl `ids`, for as many labelled cells as fit.
+    reference: Reference, ids: np.ndarray, fish: FishSettings, progress: Progress = silent
+) -> tuple[bytes, list[str]]:
+    """Every gene's counts, under these Ensembl `ids`, for as many cells as fit; and notes.
 
     Only the commonest types are sampled, all down to the same number, so rarer ones stay whole.
     """
     if reference.transform.kind != "counts":
         raise NoCounts("the reference holds no counts")
+    max_cells, max_bytes = fish.max_cells, fish.max_megabytes * 1e6
     labels, drop = reference.labels, reference.settings.drop
     kept = np.flatnonzero(
         ~(labels.isna() | labels.isin(drop) | reference.reading.labels.isin(drop))
@@ -73,7 +60,7 @@ def reference_zip(
     while True:
         content = _write(reference, ids, rows, part(progress, 0.05, 1))
         if len(content) <= max_bytes and len(rows) <= max_cells:
-            return ReferenceZip(content, rows, _notes(labels, kept, rows, len(content)))
+            return content, _notes(labels, kept, rows, len(content))
         fewer = sample(int(MARGIN * len(rows) * min(1, max_bytes / len(content))))
         if len(fewer) >= len(rows):
             raise PanelsmithError(
@@ -83,9 +70,7 @@ def reference_zip(
         rows = fewer
 
 
-def _notes(
-    labels: pd.Categorical, kept: np.ndarray, rows: np.ndarray, size: int
-) -> tuple[str, ...]:
+def _notes(labels: pd.Categorical, kept: np.ndarray, rows: np.ndarray, size: int) -> list[str]:
     written, available = labels[rows].value_counts(), labels[kept].value_counts()
     notes = [
         f"The vendor's reference holds {counted(len(rows), 'cell')} of "
@@ -103,7 +88,7 @@ def _notes(
             "These labels start with an apostrophe there, so that no spreadsheet runs them as a "
             f"formula: {name_some(marked)}."
         )
-    return tuple(notes)
+    return notes
 
 
 def _write(reference: Reference, ids: np.ndarray, rows: np.ndarray, progress: Progress) -> bytes:

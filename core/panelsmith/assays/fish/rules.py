@@ -5,20 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.fish.platforms import FAMILIES
+from panelsmith.assays.fish.platforms import FAMILIES, FishSettings
 from panelsmith.assays.fish.vendor_names import order_names
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.genes.identify import Genes, gene_facts, guess_species
+from panelsmith.genes.identify import Genes, gene_facts
 from panelsmith.genes.match import match_genes
 from panelsmith.reference.reference import Reference
-
-if TYPE_CHECKING:
-    from panelsmith.assays.fish.assay import Fish
 
 # Cells with more counts than this were counted in reads, which say little about molecules.
 MOST_MOLECULES = 100_000
@@ -74,7 +70,7 @@ class Screen:
         return table.astype({"removed": "Int64"})
 
 
-def screen_genes(reference: Reference, fish: Fish) -> Screen:
+def screen_genes(reference: Reference, fish: FishSettings) -> Screen:
     """Apply every rule that is switched on, and say which of them this reference cannot answer."""
     if not reference.transform.is_rna:
         raise PanelsmithError(
@@ -112,7 +108,7 @@ def removed_genes(reference: Reference, screen: Screen, rule: Rule) -> pd.DataFr
     )
 
 
-def too_bright(reference: Reference, fish: Fish) -> np.ndarray:
+def too_bright(reference: Reference, fish: FishSettings) -> np.ndarray:
     """Mask of the genes whose mean counts pass `max_counts` in some type."""
     ceiling = fish.limit("max_counts")
     if ceiling is None or _why_no_molecules(reference):
@@ -128,7 +124,7 @@ def _why_no_molecules(reference: Reference) -> str:
     return ""
 
 
-def _count_rules(reference: Reference, fish: Fish) -> list[Rule]:
+def _count_rules(reference: Reference, fish: FishSettings) -> list[Rule]:
     means, obstacle = reference.summary.raw_mean, _why_no_molecules(reference)
     peak, brightest = means.max(axis=0), means.argmax(axis=0)
 
@@ -150,9 +146,9 @@ def _count_rules(reference: Reference, fish: Fish) -> list[Rule]:
     return rules
 
 
-def _family_rules(reference: Reference, fish: Fish) -> list[Rule]:
+def _family_rules(reference: Reference, fish: FishSettings) -> list[Rule]:
     genes = reference.genes
-    known = guess_species(genes) is not None
+    known = genes.species is not None
 
     def evidence(column: int) -> str:
         means = reference.summary.mean[:, column]
@@ -175,7 +171,7 @@ def family_members(genes: Genes, family: str) -> np.ndarray:
     return symbols.str.fullmatch(FAMILIES[family].pattern, case=False).to_numpy(dtype=bool)
 
 
-def _length_rules(genes: Genes, fish: Fish) -> list[Rule]:
+def _length_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
     shortest = fish.limit("min_length")
     if shortest is None:
         return []
@@ -191,7 +187,7 @@ def _length_rules(genes: Genes, fish: Fish) -> list[Rule]:
     return [rule]
 
 
-def _vendor_rules(genes: Genes, fish: Fish) -> list[Rule]:
+def _vendor_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
     if not fish.designable:
         return []
     names = order_names(genes, fish.designable)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.tables import read_table
-from panelsmith.genes.identify import Genes, guess_species, table_for, table_rows
+from panelsmith.genes.identify import Genes, table_for, table_rows
 from panelsmith.genes.names import ensembl_id, undo_date
 from panelsmith.genes.table import ID_PREFIXES
 from panelsmith.options import existing_file
@@ -27,8 +27,8 @@ def read_designable(file: bytes | str | os.PathLike[str], name: str = "The list"
     The symbol is "" where the table has none, or where a spreadsheet has made a date of it.
     """
     if not isinstance(file, bytes):
-        path = existing_file("list of designable genes", file)
-        file, name = path.read_bytes(), path.name
+        file = existing_file("list of designable genes", file)
+        name = file.name
     table = read_table(file, name)
     ids = table.map(ensembl_id)
     id_column = (ids != "").sum().idxmax()
@@ -71,6 +71,15 @@ class OrderNames:
     ids: np.ndarray
     symbols: np.ndarray
     listed: np.ndarray
+    names: pd.Index
+
+    def of(self, genes: Collection[str]) -> pd.DataFrame:
+        """The `symbol` and `id` under which to order each gene; absent genes keep their name."""
+        rows = [
+            (gene, "") if column < 0 else (self.symbols[column], self.ids[column])
+            for gene, column in zip(genes, self.names.get_indexer(list(genes)), strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["symbol", "id"])
 
 
 def order_names(genes: Genes, designable: Mapping[str, str]) -> OrderNames:
@@ -90,7 +99,7 @@ def order_names(genes: Genes, designable: Mapping[str, str]) -> OrderNames:
     symbols = [
         designable.get(gene) or symbol for gene, symbol in zip(ids, genes.symbols, strict=True)
     ]
-    return OrderNames(ids, np.array(symbols, dtype=object), listed)
+    return OrderNames(ids, np.array(symbols, dtype=object), listed, genes.names)
 
 
 def _claim(ids: np.ndarray, candidates: np.ndarray) -> None:
@@ -103,7 +112,7 @@ def _claim(ids: np.ndarray, candidates: np.ndarray) -> None:
 @lru_cache(maxsize=4)
 def _current_ids(genes: Genes) -> np.ndarray:
     """The id that each gene has in the shipped annotation, where there is no doubt."""
-    if not guess_species(genes):
+    if not genes.species:
         return np.full(len(genes), "", dtype=object)
     known = table_for(genes).rows["id"].tolist()
     ids = [known[rows[0]] if len(rows) == 1 else "" for rows in table_rows(genes)]
@@ -111,7 +120,6 @@ def _current_ids(genes: Genes) -> np.ndarray:
 
 
 def _ids_by_symbol(genes: Genes, designable: Mapping[str, str]) -> np.ndarray:
-    species = guess_species(genes)
-    prefixes = tuple(f"{prefix}0" for prefix, name in ID_PREFIXES.items() if name == species)
+    prefixes = tuple(f"{prefix}0" for prefix, name in ID_PREFIXES.items() if name == genes.species)
     by_symbol = {symbol: gene for gene, symbol in designable.items() if gene.startswith(prefixes)}
     return np.array([by_symbol.get(symbol, "") for symbol in genes.symbols], dtype=object)
