@@ -289,9 +289,6 @@ def judge_panel(
     return Separation(genes, verdict, evaluation, logistic, neighbours, folds.unscored)
 
 
-judge_design = judge_panel
-
-
 def _by_both(folds: Folds, panels: list[np.ndarray], progress: Progress) -> tuple[Scores, Scores]:
     logistic, neighbours, codes = [], [], folds.cells.codes
     for index, (train, test) in enumerate(folds):

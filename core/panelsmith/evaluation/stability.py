@@ -298,9 +298,6 @@ def resample_panel(
     return Stability(scheme, index, chosen, genes, fragile, _notes(problem, entrant))
 
 
-resample_design = resample_panel
-
-
 def half_sample(reference: Reference, rng: np.random.Generator) -> Cells:
     """Half of each type's cells, and at least two."""
     halves = np.maximum((np.bincount(reference.sample.codes) + 1) // 2, 2)
