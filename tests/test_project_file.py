@@ -34,6 +34,8 @@ def test_it_gives_the_same_panel_in_any_order_of_cells_and_genes(project, counts
 
 
 def leaves(value, path=()):
+    if isinstance(value, list) and value:
+        value = dict(enumerate(value))
     if isinstance(value, dict):
         return {
             place: leaf for key in value for place, leaf in leaves(value[key], (*path, key)).items()
@@ -56,7 +58,7 @@ def test_the_first_format_opens_with_nothing_lost():
         (old["panels"], {name: panel["genes"] for name, panel in new["panels"].items()}),
         (origin, new["panels"]["Small"]["design"]),
     ]:
-        assert leaves(before).items() <= leaves(after).items()
+        assert {path: leaves(after).get(path) for path in leaves(before)} == leaves(before)
 
 
 @pytest.mark.slow
@@ -117,8 +119,8 @@ def test_the_command_line_plans_the_saved_sort(capsys):
     gates = pd.read_csv(StringIO(capsys.readouterr().out))
     assert gates["purity"][0] == pytest.approx(0.05)
     assert gates.set_index("marker").loc["CD19", "threshold"] == 1.5
-    assert main(["sort", str(FORMAT_1), "--colours", "3"]) == 1
-    assert "add --target" in capsys.readouterr().err
+    assert main(["sort", str(FORMAT_1), "--colours", "2"]) == 0
+    assert pd.read_csv(StringIO(capsys.readouterr().out))["marker"].nunique() == 1
 
 
 def one_count_more(data):

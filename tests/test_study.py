@@ -11,7 +11,7 @@ from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evidence.settings import (
     Edits,
     InspectorSettings,
-    SecondFileSettings,
+    RunSettings,
     TypedRow,
     TypedTable,
 )
@@ -73,7 +73,7 @@ EVERYTHING = Study(
         group_column="donor",
         efficiency=0.25,
         typed=TypedTable((TypedRow("A", 1, 0, True, 0.2),), "x", "y"),
-        second_file=SecondFileSettings("shared", ("A",), True),
+        second_file=RunSettings("shared", ("A",), True),
     ),
     sort=SortSettings(("1",), 9, 2, 0.7, {"1": 0.1}, True, {"1": {"CD3+": 4}}, ("CD4",), False, 5),
 )

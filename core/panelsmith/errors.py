@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 
 
@@ -24,6 +25,11 @@ def name_some(names: Iterable[object], limit: int = 8) -> str:
     if len(words) > limit:
         words = [*words[:limit], f"{len(words) - limit:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def name_all(names: Iterable[object]) -> str:
+    """As `name_some`, but whole: for files, and for what a user must be able to check."""
+    return name_some(names, sys.maxsize)
 
 
 def counted(number: int, noun: str) -> str:

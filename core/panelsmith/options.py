@@ -156,7 +156,7 @@ def _number(value: object) -> float:
 def existing_file(what: str, path: str | os.PathLike[str]) -> Path:
     """The path of a file that is there."""
     file = Path(path).expanduser()
-    if not file.is_file():
+    if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on a very long name.
         raise PanelsmithError(f"There is no {what} at {file}. Check the path.")
     return file
 

@@ -87,11 +87,7 @@ class Study:
             study = replace(self, other_assays={**self.other_assays, head: value})
         else:
             study = replace(self, **{head: value})
-        same = (_choosing(study.design), study.reference) == (
-            _choosing(self.design),
-            self.reference,
-        )
-        return study if same else replace(study, genes=())
+        return study if _choosing(study) == _choosing(self) else replace(study, genes=())
 
     def _using(self, assay: Assay | None) -> Study:
         others = dict(self.other_assays)
@@ -131,11 +127,12 @@ class Study:
         return self.panel(self.read(as_source(data)))
 
 
-def _choosing(design: Design) -> Design:
-    """Without the size of the vendor's reference, which has no part in the choice of genes."""
-    if isinstance(design.assay, Fish):
-        return replace(design, assay=replace(design.assay, max_cells=1, max_megabytes=1))
-    return design
+def _choosing(study: Study) -> tuple[object, ...]:
+    """The settings that have a part in the choice of genes."""
+    assay = study.design.assay
+    idle = getattr(assay, "order_only", ())
+    limits = assay and {name: value for name, value in vars(assay).items() if name not in idle}
+    return study.reference, replace(study.design, assay=None), limits
 
 
 def _replaced(settings: Any, path: str, value: object) -> Any:

@@ -34,14 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words and words[0] in COMMANDS:
         name = words.pop(0)
-        if (
-            (Path(__file__).parent / f"{name}.py").exists()
-            and hasattr(command := import_module(f"panelsmith.cli.{name}"), "run")
-            and not hasattr(command, "COMMANDS")
-        ):
-            configure, run = command.configure, command.run
-        else:
-            configure, run = import_module(f"panelsmith.cli.{COMMANDS[name][0]}").COMMANDS[name]
+        configure, run = import_module(f"panelsmith.cli.{COMMANDS[name][0]}").COMMANDS[name]
         parser = argparse.ArgumentParser(f"panelsmith {name}", description=COMMANDS[name][1])
     else:
         launch = import_module("panelsmith.app.launch")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import is_dataclass, replace
 from pathlib import Path
 from types import NoneType
@@ -11,9 +11,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from panelsmith.cli.output import add_out_option, protect, say, show_progress
+from panelsmith.cli.output import protect, say, show_progress
 from panelsmith.errors import PanelsmithError
-from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.io.dataset import Dataset, Modality
 from panelsmith.io.label_file import join_labels
 from panelsmith.options import CommandLine, declared, existing_file
@@ -192,79 +191,12 @@ def _labelled(args: argparse.Namespace, path: Path) -> Dataset:
     source = open_input(args, path)
     if args.label_file is None:
         return source
-    content = existing_file("label file", args.label_file).read_bytes()
+    content = existing_file("label file", args.label_file)
     return join_labels(source, content, args.label_file.name, by_position=args.by_position)
 
 
 def open_input(args: argparse.Namespace, path: Path) -> Dataset:
     """Open a file or folder of cells, which no output may then write over."""
     source = as_source(path)
-    protect(args, [path])
+    protect(args, [path, *source.files])
     return source
-
-
-# Until every command has moved to open_study.
-def number_from(text: str, what: str, allowed: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise PanelsmithError(f"{what} must be {allowed}; got '{text}'.") from None
-
-
-def project_from(args: argparse.Namespace) -> Study | None:
-    return read_project(args.file) if is_project(args.file) else None
-
-
-def reference_from(args: argparse.Namespace, prefer: Modality = "rna") -> Reference:
-    return open_study(args, prefer=prefer)[0]
-
-
-def design_from(args: argparse.Namespace) -> Design:
-    return open_study(args)[1].design
-
-
-def reference_and_design(args: argparse.Namespace) -> tuple[Reference, Design]:
-    reference, study = open_study(args)
-    return reference, study.design
-
-
-def add_scoring_options(parser: argparse.ArgumentParser, tables: Sequence[str]) -> None:
-    """The reference, the design, the seed and the output. The first of `tables` is the default."""
-    add_reference_options(parser)
-    add_design_options(parser)
-    add_out_option(parser)
-    parser.add_argument("--seed", type=int, help="fixes every random draw (default: 0)")
-    if tables:
-        purpose = "the table to write (default: %(default)s)"
-        parser.add_argument("--show", choices=tables, default=tables[0], help=purpose)
-
-
-def add_split_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("held-out cells")
-    held_out = group.add_mutually_exclusive_group().add_argument
-    purpose = "hold out whole groups of this column (default: a donor or batch column, if any)"
-    held_out("--donor", metavar="COLUMN", help=purpose)
-    held_out("--no-donor", action="store_true", help="hold out single cells")
-    for name, purpose in (("folds", "the number of folds"), ("cells", "the most cells to score")):
-        default = getattr(EvaluationSettings, name)
-        group.add_argument(f"--{name}", type=int, help=f"{purpose} ({default})")
-
-
-def add_runs_option(parser: argparse.ArgumentParser) -> None:
-    purpose = f"the number of resamples (default: {EvaluationSettings.runs})"
-    parser.add_argument("--runs", type=int, help=purpose)
-
-
-def add_skip_option(parser: argparse.ArgumentParser) -> None:
-    purpose = "leave out listed genes that the reference lacks"
-    parser.add_argument("--skip-missing", action="store_true", help=purpose)
-
-
-def settings_from(args: argparse.Namespace) -> EvaluationSettings:
-    """The defaults, or a project's settings if FILE is one, with the options that were given."""
-    names = ("seed", "donor", "folds", "cells", "runs", "target", "largest_m")
-    given = {name: getattr(args, name) for name in names if getattr(args, name, None) is not None}
-    if getattr(args, "no_donor", False):
-        given["donor"] = None
-    project = project_from(args)
-    return replace(project.evaluation if project else EvaluationSettings(), **given)

@@ -42,14 +42,14 @@ def outputs(args: argparse.Namespace) -> dict[str, Path]:
 
 def write_table(table: pd.DataFrame, out: Path | None) -> None:
     """Print a table as CSV, or write it in the format that the file's name asks for."""
-    from panelsmith.files.write import to_csv, to_workbook  # Not when the dashboard starts.
+    from panelsmith.files.write import save, to_csv, to_workbook  # Not at the dashboard's start.
 
     if out is None:
         sys.stdout.write(to_csv(table))
     elif out.suffix.lower() == ".xlsx":
-        out.write_bytes(to_workbook({"Panelsmith": table}))
+        save(out, to_workbook({"Panelsmith": table}))
     else:
-        out.write_text(to_csv(table), encoding="utf-8")
+        save(out, to_csv(table))
 
 
 def say(*lines: str) -> None:

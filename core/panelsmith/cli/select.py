@@ -10,6 +10,7 @@ from panelsmith.cli.options import (
     open_study,
 )
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
+from panelsmith.files.write import save
 from panelsmith.genes.lists import GENES_HELP, genes_from
 from panelsmith.report.gene_list import panel_table, panel_workbook, plain_list
 from panelsmith.selection.alternatives import find_replacements
@@ -46,9 +47,9 @@ def run(args: argparse.Namespace) -> None:
     elif args.show == "gain":
         write_table(base_gain(reference, panel), args.out)
     elif suffix == ".xlsx":
-        args.out.write_bytes(panel_workbook(reference, panel, reasons))
+        save(args.out, panel_workbook(reference, panel, reasons))
     elif suffix == ".txt" and reasons is None:
-        args.out.write_text(plain_list(panel), encoding="utf-8")
+        save(args.out, plain_list(panel))
     else:
         write_table(panel_table(panel, reasons), args.out)
 
