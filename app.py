@@ -2,13 +2,15 @@
 
 import streamlit as st
 
-from panelsmith.app.launch import forbid_address_lookup
+from panelsmith.app.internals import forbid_address_lookup
+from panelsmith.app.launch import announce
 from panelsmith.app.navigation import navigate
-from panelsmith.app.session import current_workspace, remember_tab
+from panelsmith.app.session import current_workspace, keep, remember_tab
 from panelsmith.app.widgets import errors_shown, plain
 
 forbid_address_lookup()
-page = navigate()
+announce()
+run_page = navigate()
 with st.sidebar:
     status = st.container(gap="xxsmall")
     remember_tab()
@@ -22,4 +24,6 @@ with errors_shown():
         f"m = {design.m}, c = {design.c:g}, {design.method}"
         + (f", for {work.study.assay.upper()}" if design.assay else "")
     )
-    page.run()
+    keep(work)
+    run_page()
+    keep(work)

@@ -6,7 +6,7 @@ import streamlit as st
 
 from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views.project import open_box, save_button
+from panelsmith.app.views.project import kept_here, open_box, save_button
 from panelsmith.app.widgets import lead, linked
 from panelsmith.report.report import panel_report
 
@@ -18,8 +18,8 @@ keep, share = st.columns(2, gap="large", border=True)
 with keep:
     st.subheader("Project file", anchor=False)
     st.markdown(
-        "Reloading this tab keeps your work, but closing it or stopping Panelsmith does not. The "
-        "project file holds every choice and no cells, so keep the reference too."
+        "It holds every choice and the genes, for you or a colleague to open later. It holds no "
+        "cells, so keep the reference too."
     )
     save_button(work, panel)
     open_box(work, panel)
@@ -45,6 +45,9 @@ with share:
             icon=":material/download:",
             help="Open it in any browser, and print it from there for a PDF.",
         )
+
+st.subheader("Kept on this computer", anchor=False)
+kept_here(work)
 
 st.subheader("Figures and tables", anchor=False)
 st.radio(

@@ -1,6 +1,8 @@
 """Run the dashboard's server and drive it in Chromium."""
 
 import os
+import re
+import secrets
 import shutil
 import socket
 import subprocess
@@ -11,6 +13,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+KEY = secrets.token_urlsafe()
 PATIENCE = 120_000
 expect.set_options(timeout=PATIENCE)
 
@@ -23,13 +26,15 @@ def find_chromium():
 
 
 @contextmanager
-def serve(*options, command=(sys.executable, "-m", "panelsmith"), cwd=None):
-    """Start a fresh server on loopback, and give its address."""
+def serve(*options, command=(sys.executable, "-m", "panelsmith"), cwd=None, work=None):
+    """Start a fresh server on loopback, and give its address. It keeps choices only in `work`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     arguments = [*command, *map(str, options), "--port", str(port), "--no-browser"]
-    server = subprocess.Popen(arguments, cwd=cwd, stdout=subprocess.DEVNULL)
+    private = {"PANELSMITH_KEY": KEY, "PANELSMITH_WORK": str(work or "off")}
+    environment = {"PANELSMITH_CACHE": "off", **os.environ, **private}
+    server = subprocess.Popen(arguments, cwd=cwd, env=environment, stdout=subprocess.DEVNULL)
     try:
         deadline = time.monotonic() + PATIENCE / 1000
         while not _listening(port):
@@ -60,14 +65,22 @@ def chromium():
 class Tab:
     """One browser tab. Each step waits until the page has been drawn anew."""
 
-    def __init__(self, browser, url, theme="light", height=768):
-        self.url = url
-        self.page = browser.new_page(viewport={"width": 1366, "height": height}, color_scheme=theme)
+    def __init__(self, browser, url, theme="light", height=768, owner=True, context=None):
+        """A new browser profile, unless the `context` of another is given."""
+        self.url, self.query = url, f"?key={KEY}" if owner else ""
+        look = {"viewport": {"width": 1366, "height": height}, "color_scheme": theme}
+        self.page = context.new_page() if context else browser.new_page(**look)
         self.page.set_default_timeout(PATIENCE)
+        self.outside = []
+        self.page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), self._block)
         self.main = self.page.get_by_test_id("stMain")
 
+    def _block(self, route):
+        self.outside.append(route.request.url)
+        route.abort()
+
     def open(self, path=""):
-        self.page.goto(f"{self.url}/{path}")
+        self.page.goto(f"{self.url}/{path}{self.query}")
         expect(self.main.locator("h1")).to_be_visible()
         return self.settle()
 
@@ -81,6 +94,7 @@ class Tab:
             self.page.wait_for_timeout(100)
             quiet = 0 if self.page.locator(busy).count() else quiet + 1
         assert not self.page.get_by_test_id("stException").all_inner_texts()
+        assert self.outside == [], "the page asked another host for something"
         return self
 
     def go(self, page):

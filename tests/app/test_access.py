@@ -3,25 +3,26 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from streamlit import net_util
-from streamlit.web.server.server_util import is_url_from_allowed_origins
 
 from panelsmith import PanelsmithError
-from panelsmith.app import access
-from panelsmith.app.launch import FOLDER_VARIABLE, forbid_address_lookup
+from panelsmith.app import access, launch
+from panelsmith.app.launch import FILE_VARIABLE, FOLDER_VARIABLE, KEY
 from panelsmith.install import app_folder
 
 DEFAULTS = tomllib.loads((app_folder() / ".streamlit/config.toml").read_text())
 
 
-def pretend_server(monkeypatch, headers=(), **changes):
+def pretend_server(monkeypatch, headers=(), key=KEY, **changes):
     options = {f"server.{name}": value for name, value in (DEFAULTS["server"] | changes).items()}
     context = SimpleNamespace(headers=dict.fromkeys(headers, "x"))
-    monkeypatch.setattr(access, "st", SimpleNamespace(get_option=options.get, context=context))
+    monkeypatch.setattr(
+        access, "st", SimpleNamespace(get_option=options.get, context=context, session_state={})
+    )
+    access.present_key(key)
     monkeypatch.delenv(FOLDER_VARIABLE, raising=False)
 
 
-def test_by_default_the_server_is_private_and_opens_any_path(monkeypatch):
+def test_by_default_the_owner_opens_any_path(monkeypatch):
     pretend_server(monkeypatch)
     assert access.allowed_path(' "/data/my cells.h5ad" ') == Path("/data/my cells.h5ad")
     assert DEFAULTS["browser"]["gatherUsageStats"] is False
@@ -39,29 +40,44 @@ def test_by_default_the_server_is_private_and_opens_any_path(monkeypatch):
 )
 def test_a_reachable_server_opens_no_path(monkeypatch, server):
     pretend_server(monkeypatch, **server)
-    assert not access.paths_allowed()
+    assert access.why_no_paths()
     with pytest.raises(PanelsmithError, match="by path is off"):
         access.allowed_path("cells.h5ad")
 
 
-def test_only_the_operators_folder_opens(monkeypatch, tmp_path):
+@pytest.mark.parametrize("key", [None, "", "wrong", KEY[:-1], "é"])
+@pytest.mark.parametrize("folder", ["", "/data"])
+def test_without_the_key_a_private_server_gives_no_file(monkeypatch, key, folder):
+    pretend_server(monkeypatch, key=key)
+    monkeypatch.setenv(FOLDER_VARIABLE, folder)
+    monkeypatch.setenv(FILE_VARIABLE, "/data/cells.h5ad")
+    assert access.launch_file() is None
+    with pytest.raises(PanelsmithError, match="address with the key"):
+        access.opener("cells.h5ad")
+
+
+def test_the_key_on_the_browsers_command_line_works_once(monkeypatch):
+    monkeypatch.setattr(launch, "_tickets", ["ticket"])
+    assert [launch.opens(key) for key in ("ticket", "ticket", KEY, KEY)] == [
+        True,
+        False,
+        True,
+        True,
+    ]
+
+
+def test_visitors_of_a_shared_server_get_the_operators_folder_alone(monkeypatch, tmp_path, counts):
     folder, outside = tmp_path / "data", tmp_path / "data-private"
-    (folder / "store").mkdir(parents=True)
+    (folder / "run").mkdir(parents=True)
     outside.mkdir()
+    for place in (folder, outside):
+        counts.write_h5ad(place / "a.h5ad")
     (folder / "link").symlink_to(outside)
-    (folder / "store/X").symlink_to(outside)
-    pretend_server(monkeypatch, address="0.0.0.0")
+    (folder / "run/a.h5ad").symlink_to(outside / "a.h5ad")
+    pretend_server(monkeypatch, key=None, address="0.0.0.0")
     monkeypatch.setenv(FOLDER_VARIABLE, str(folder))
-    assert access.allowed_path("a.h5ad") == access.allowed_path(str(folder / "a.h5ad"))
-    for path in ("../data-private/a.h5ad", str(outside / "a.h5ad"), "link/a.h5ad", "store"):
+    for path in ("a.h5ad", str(folder / "a.h5ad")):
+        assert len(access.opener(path)[1]().obs) == 240
+    for path in ("../data-private/a.h5ad", str(outside / "a.h5ad"), "link/a.h5ad", "run"):
         with pytest.raises(PanelsmithError, match="data folder"):
-            access.allowed_path(path)
-
-
-def test_another_site_is_turned_away_without_an_outside_lookup(monkeypatch):
-    asked = []
-    monkeypatch.setattr(net_util, "get_external_ip", lambda: asked.append("public address"))
-    monkeypatch.setattr(net_util, "get_internal_ip", lambda: None)
-    forbid_address_lookup()
-    assert not is_url_from_allowed_origins("http://another.example")
-    assert asked == []
+            access.opener(path)[1]()

@@ -27,4 +27,7 @@ def test_a_page_answers(work, name, monkeypatch):
     app.run().switch_page(f"pages/{name}.py").run()
     assert not app.exception
     assert len(app.title) == 1
-    assert app.error or any(text.value.startswith("##### ") for text in app.markdown)
+    # The simulated genes are no surface markers, which is all that a sort may object to.
+    errors = [error.value for error in app.error]
+    assert [text for text in errors if name != "sort" or "antibodies" not in text] == []
+    assert errors or any(text.value.startswith("##### ") for text in app.markdown)

@@ -1,6 +1,41 @@
+import gc
+import weakref
+
+import pytest
+
 import panelsmith as ps
+from panelsmith.app import workspace
 from panelsmith.app.workspace import Workspace
 from panelsmith.selection.select import select
+from simulate import simulate_counts
+
+
+def test_a_merge_does_not_swallow_a_type_of_the_same_name(counts):
+    work = Workspace(ps.load_reference(counts))
+    with pytest.raises(ps.PanelsmithError, match="There is a type 'Type2' already"):
+        work.merge_types(["type0", "type1"], "Type2")
+    work.merge_types(["type0", "type1"], "type0")
+    assert work.reference.types == ("type0", "type2", "type3")
+
+
+def test_kept_genes_and_antibodies_stay_behind_with_their_reference(counts):
+    work = Workspace(ps.load_reference(counts))
+    work.set("design", ps.Design(m=10, keep=["g79", "g78"], require=["g1"]))
+    work.set("facs.antibodies", ["g77"])
+    work.use(ps.load_reference(simulate_counts(2, cells=30, genes=40)))
+    assert (work.design, work.study.facs.antibodies) == (ps.Design(m=10, require=["g1"]), ())
+    assert "kept from an earlier panel and your antibodies" in work.notices[0]
+
+
+def test_a_large_reference_is_let_go_and_its_choices_wait(counts, monkeypatch):
+    monkeypatch.setattr(workspace, "LARGE", 100)
+    work = Workspace(ps.load_reference(counts))
+    work.set("design.keep", ["g79"])
+    source = weakref.ref(work.reference.source)
+    work.use(ps.load_reference(simulate_counts(2, cells=30, genes=40)))
+    gc.collect()
+    assert source() is None
+    assert "g79" in work.left.reproduce(counts).genes
 
 
 def test_a_merge_removes_only_the_priorities_of_the_merged_types(counts):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from dashboard import Tab, serve
+from dashboard import KEY, Tab, serve
+from simulate import simulate_counts
 
 
 def sidebar(tab):
@@ -92,3 +93,43 @@ def test_a_figure_downloads(tab, kind, start):
     with tab.page.expect_download() as event:
         tab.main.locator('[data-title^="Download plot"]').first.click()
     assert event.value.path().read_bytes().startswith(start)
+
+
+def test_the_owner_alone_continues_after_a_closed_tab_and_a_restart(browser, tmp_path):
+    simulate_counts().write_h5ad(file := tmp_path / "mine.h5ad")
+    with serve(work=(folder := tmp_path / "work")) as url, browser.new_context() as profile:
+        tab = Tab(browser, url, context=profile).open("reference").fill("Or give its path", file)
+        assert KEY not in tab.page.url
+        genes = tab.go("design").fill("Exact m", 9).download("CSV")
+        tab.page.close()
+        tab = Tab(browser, url, context=profile, owner=False).open()
+        tab.shows("You last worked on mine.h5ad, 9 genes").click("Continue").shows("With 9 genes")
+    assert {entry.stat().st_mode & 0o077 for entry in (folder, *folder.iterdir())} == {0}
+
+    with serve(file, work=folder) as url:
+        visitor = Tab(browser, url, owner=False).open("project")
+        assert "mine.h5ad" not in visitor.text() + sidebar(visitor)
+        visitor.go("reference").shows("use the address with the key").page.close()
+        tab = Tab(browser, url).open().shows("With 25 genes")
+        assert "mine.h5ad" in sidebar(tab)
+        tab.click("Continue").shows("the 9 genes that were saved")
+        assert tab.download("CSV") == genes
+        tab.page.close()
+
+
+def test_quick_input_is_all_taken(tab):
+    tab.open().page.get_by_role("slider").first.focus()
+    for pause in (30, 120, 250, 400) * 4:
+        tab.page.keyboard.press("ArrowRight")
+        tab.page.wait_for_timeout(pause)
+    tab.settle().shows("With 41 genes").fill("Exact m", "").shows("stays at 41").go("wishes")
+
+    first, second = (tab.main.locator("textarea").nth(number) for number in (0, 1))
+    first.fill("CD3E nonsense")
+    place = second.bounding_box()
+    second.click()
+    tab.page.keyboard.type("LYZ, NKG7, GNLY, MS4A1", delay=80)
+    tab.settle()
+    assert (second.input_value(), second.bounding_box()) == ("LYZ, NKG7, GNLY, MS4A1", place)
+    second.blur()
+    tab.shows("4 matched")

@@ -20,8 +20,11 @@ AWKWARD = [
 
 def test_a_direct_link_on_a_fresh_server_gets_the_menu(browser):
     with serve() as url:
-        tab = Tab(browser, url).open("export").shows("25 genes, most useful first")
+        tab = Tab(browser, url).open("project").shows("Kept on this computer")
         assert "pbmc3k" in tab.page.get_by_test_id("stSidebar").inner_text()
+        # Headless Chromium fetches no page icon, so its address is checked instead.
+        icon = tab.page.locator('link[rel*="icon"]').get_attribute("href")
+        assert icon.startswith("data:")
         tab.page.close()
 
 

@@ -1,53 +1,85 @@
-"""Which files on the server a visitor may open by path."""
+"""Who is the owner, and which files on the server a visitor may open."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
 
-from panelsmith.app.launch import FOLDER_VARIABLE, LOOPBACK
+from panelsmith.app.launch import FILE_VARIABLE, FOLDER_VARIABLE, KEY, opens
 from panelsmith.errors import PanelsmithError
+from panelsmith.files.archives import confined
+from panelsmith.io.dataset import Dataset
+from panelsmith.io.open import open_source
+
+LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
+HOLDS = "key held"
+
+
+def present_key(key: object) -> None:
+    """Make this tab the owner's, if the key is right."""
+    if isinstance(key, str) and opens(key):
+        st.session_state[HOLDS] = KEY
+
+
+def is_owner() -> bool:
+    """Whether this tab has shown the key that the terminal gave to whoever started the server."""
+    return HOLDS in st.session_state
+
+
+def is_shared() -> bool:
+    """Whether the operator has set the server up for other machines."""
+    hosts = st.get_option("server.allowedHosts")
+    return not hosts or not {st.get_option("server.address"), *hosts} <= LOOPBACK
 
 
 def data_folder() -> Path | None:
-    """The folder that the operator has opened to visitors, if any."""
+    """The only folder from which files open by path, if the operator has named one."""
     folder = os.environ.get(FOLDER_VARIABLE)
     return Path(folder).expanduser().resolve() if folder else None
 
 
-def is_private() -> bool:
-    """Whether only this machine can reach the server, directly and not through a proxy."""
-    hosts = st.get_option("server.allowedHosts")
-    forwarded = {"x-forwarded-for", "x-real-ip", "forwarded"} & {
-        *map(str.lower, st.context.headers)
-    }
-    local = bool(hosts) and {st.get_option("server.address"), *hosts} <= LOOPBACK
-    return local and not forwarded
+def launch_file() -> Path | None:
+    """The file given at launch: for the owner, and for the visitors of a shared server."""
+    file = os.environ.get(FILE_VARIABLE)
+    return Path(file) if file and (is_owner() or is_shared()) else None
+
+
+def why_no_paths() -> str | None:
+    """Why this visitor may not open files by path; None if they may."""
+    proxied = {"x-forwarded-for", "x-real-ip", "forwarded"} & {*map(str.lower, st.context.headers)}
+    if not data_folder() and (is_shared() or proxied):
+        return (
+            "Opening a file by path is off, because other machines can reach this server. "
+            "Upload the file, or ask the operator to name a data folder."
+        )
+    if not is_owner() and not is_shared():
+        return (
+            "To open a file by path, use the address with the key, which is in the terminal where "
+            "Panelsmith was started. Uploads need no key."
+        )
+    return None
 
 
 def paths_allowed() -> bool:
-    return data_folder() is not None or is_private()
+    return why_no_paths() is None
 
 
 def allowed_path(text: str) -> Path:
     """The path that a visitor typed, if they may open it."""
     typed, folder = text.strip().strip("\"'"), data_folder()
+    if refusal := why_no_paths():
+        raise PanelsmithError(refusal)
     if not typed or "\0" in typed:
         raise PanelsmithError("Type the path of a file or folder.")
-    if folder is None:
-        if not is_private():
-            raise PanelsmithError(
-                "Opening a file by path is off, because other machines can reach this server. "
-                "Upload the file, or ask the operator to name a data folder."
-            )
-        return Path(os.path.expanduser(typed))  # noqa: PTH111 - Path's raises on an unknown ~user.
-    path = (folder / typed).resolve()
-    # A store or a 10x folder is opened with everything in it, so its links are checked too.
-    inside = path.is_relative_to(folder) and all(
-        entry.resolve().is_relative_to(folder) for entry in path.rglob("*") if entry.is_symlink()
-    )
-    if not inside:
-        raise PanelsmithError("Only files in the server's data folder can be opened by path.")
-    return path
+    if folder:
+        return confined(folder / typed, folder)
+    return Path(os.path.expanduser(typed))  # noqa: PTH111 - Path's raises on an unknown ~user.
+
+
+def opener(text: str) -> tuple[str, Callable[[], Dataset]]:
+    """The name of the file at a typed path, and a function that opens it within the data folder."""
+    path, folder = allowed_path(text), data_folder()
+    return path.name, lambda: open_source(path, within=folder)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import argparse
 import os
+import secrets
+import webbrowser
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
@@ -13,7 +16,9 @@ from panelsmith.install import app_folder
 
 FILE_VARIABLE = "PANELSMITH_FILE"
 FOLDER_VARIABLE = "PANELSMITH_DATA_FOLDER"
-LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
+KEY = os.environ.get("PANELSMITH_KEY") or secrets.token_urlsafe(24)
+# Other users can read a browser's command line, so the key given there works only once.
+_tickets: list[str] = []
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,14 +31,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-browser", action="store_true", help="do not open a browser")
 
 
-def forbid_address_lookup() -> None:
-    """Keep Streamlit from asking an outside service for this machine's public address.
+def opens(key: str) -> bool:
+    """Whether this is the owner's key, or a ticket, which it uses up."""
+    for known in (KEY, *_tickets):
+        if secrets.compare_digest(ascii(key), ascii(known)):
+            _tickets[:] = [ticket for ticket in _tickets if ticket != known]
+            return True
+    return False
 
-    It does so whenever another web site tries to connect, and no setting turns that off.
-    """
-    from streamlit import net_util
 
-    net_util.get_external_ip = lambda: None  # type: ignore[assignment]
+@cache
+def announce() -> str:
+    """Print the owner's address, once, and return it without the key."""
+    from streamlit import get_option
+
+    host, base = get_option("browser.serverAddress"), get_option("server.baseUrlPath").strip("/")
+    scheme = "https" if get_option("server.sslCertFile") else "http"
+    address = (
+        f"{scheme}://{f'[{host}]' if ':' in host else host}:{get_option('server.port')}/{base}"
+    )
+    print(f"\n  Panelsmith is at {address}?key={KEY}")
+    print("  The key opens your files and your earlier work: keep it to yourself.\n", flush=True)
+    return address
 
 
 def run(args: argparse.Namespace) -> None:
@@ -57,11 +76,18 @@ def run(args: argparse.Namespace) -> None:
         f"--browser.serverAddress={names[0]}",
         *(f"--server.allowedHosts={name}" for name in (*names, "localhost", "127.0.0.1")),
         *([f"--server.port={args.port}"] if args.port else []),
-        *(["--server.headless=true"] if args.no_browser else []),
     ]
-    from streamlit.web.cli import main as streamlit
 
-    forbid_address_lookup()
+    def listening() -> None:
+        address = announce()
+        if not args.no_browser:
+            _tickets.append(secrets.token_urlsafe(24))
+            Thread(
+                target=webbrowser.open, args=[f"{address}?key={_tickets[0]}"], daemon=True
+            ).start()
+
+    from panelsmith.app.internals import serve
+
     # The libraries load while the browser starts, not after it has asked for the first page.
     Thread(target=import_module, args=["panelsmith.selection.select"], daemon=True).start()
-    streamlit(["run", str(app_folder() / "app.py"), *options])
+    serve(app_folder() / "app.py", options, listening)

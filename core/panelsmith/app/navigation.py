@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import streamlit as st
-from streamlit.navigation.page import StreamlitPage
+from collections.abc import Callable
+from typing import Any
 
+import streamlit as st
+
+from panelsmith.app.access import launch_file
 from panelsmith.app.background import JOB_ENDED, in_background, panel_soon
-from panelsmith.app.session import current_workspace
-from panelsmith.app.widgets import plain
+from panelsmith.app.internals import STYLE
+from panelsmith.app.session import DECLINED, current_workspace, offers, open_project, resume
+from panelsmith.app.widgets import action, plain
 from panelsmith.app.workspace import Change, Workspace
 from panelsmith.errors import name_some
+from panelsmith.reference.reference import Reference
+from panelsmith.study import Study
 
 JOB = "Reading the reference"
 PAGES = {
@@ -34,21 +40,6 @@ PAGES = {
     ),
 }
 FIRST_PAGE = "design"
-_STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding: 2.6rem 2.5rem 9rem; }
-[data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
-[data-testid="stSidebarUserContent"] { padding-bottom: 0; }
-h1 { font-size: 1.75rem !important; padding-bottom: 0.7rem !important; }
-h5 { font-size: 1.15rem !important; padding-bottom: 0.7rem !important; }
-h3 { font-size: 1.25rem !important; padding-bottom: 0.6rem !important; }
-/* Tables have a download of their own, which keeps names from running as spreadsheet formulas. */
-button[aria-label="Download as CSV"] { display: none; }
-/* Messages float: they stay in view, and move nothing under the pointer. */
-div:has(> .st-key-page_messages) { position: fixed; right: 1.5rem; bottom: 1rem; z-index: 100;
-    width: min(36rem, 90vw); }
-.st-key-page_messages > div { backdrop-filter: blur(60px); border-radius: 0.5rem;
-    box-shadow: 0 2px 12px #0004; }
-</style>"""
 
 
 def finish_loading(work: Workspace, *, answers_here: bool) -> None:
@@ -60,11 +51,7 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
     if draft is None:
         return
     if reference := in_background(work, JOB, draft, draft.read):
-        if draft.project:
-            work.swap(reference, draft.project)
-            work.scratch["project"] = draft.project
-        else:
-            work.use(reference)
+        _take(work, reference, draft.project)
         st.rerun()
     job = work.jobs[JOB]
     if not job.failed and not job.cancelled:
@@ -82,8 +69,31 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
         )
 
 
-def navigate() -> StreamlitPage:
-    """Draw the menu, and return the page to run."""
+def _take(work: Workspace, reference: Reference, project: Study | None) -> None:
+    launching = work.first_state == (work.reference.token, work.study) and not work.previous
+    waiting = [study for study in (work.awaited, work.left) if _is_for(study, reference)]
+    if project:
+        work.swap(reference, project)
+        work.scratch["project"], work.awaited = project, None
+    else:
+        work.use(reference)
+        if waiting and waiting[0]:
+            work.awaited, work.left = (
+                None if s in waiting else s for s in (work.awaited, work.left)
+            )
+            open_project(work, waiting[0])
+    if launching and reference.source.path == launch_file():
+        work.first_state = reference.token, work.study
+
+
+def _is_for(study: Study | None, reference: Reference) -> bool:
+    saved, source = study and study.made_from, reference.source
+    same = saved and (saved.name, saved.cells) == (source.name, len(source.obs))
+    return bool(study and same and study.reference.label in source.obs)
+
+
+def navigate() -> Callable[[], None]:
+    """Draw the menu, and return the function that runs the page."""
     # Without an icon of our own, the browser would fetch the page's from Google.
     st.set_page_config(page_title="Panelsmith", page_icon="🧬", layout="wide")
     menu = {
@@ -103,7 +113,7 @@ def navigate() -> StreamlitPage:
     alias = st.Page(_to_first_page, title="Design", url_path=FIRST_PAGE, visibility="hidden")
     menu["Use it"].append(alias)
     st.session_state["navigated"] = True
-    return st.navigation(menu, expanded=True)
+    return st.navigation(menu, expanded=True).run
 
 
 def _to_first_page() -> None:
@@ -116,7 +126,7 @@ def open_page(question: str, *, loads_files: bool = False) -> Workspace:
         # On a fresh server a direct link runs the page without app.py, until a menu is declared.
         navigate()
         st.rerun()
-    st.html(_STYLE)
+    st.html(STYLE)
     st.title(question, anchor=False)
     work = current_workspace()
     _show_messages(work)
@@ -139,6 +149,24 @@ def _show_messages(work: Workspace) -> None:
             box(plain(text))
         if work.last_change:
             _show_change(work, work.last_change)
+        _offer_earlier(work)
+
+
+def _offer_earlier(work: Workspace) -> None:
+    if work.awaited and work.awaited.made_from and not work.draft:
+        with _card(f"Open {work.awaited.made_from.name}, and its project continues."):
+            st.page_link("pages/reference.py", label="Reference", icon=":material/database:")
+            st.button("Never mind", on_click=setattr, args=(work, "awaited", None))
+    elif work.is_untouched and DECLINED not in st.session_state and (earlier := offers()):
+        with _card(f"You last worked on {earlier[0].title}."):
+            st.button("Continue", type="primary", on_click=action(work, resume, work, earlier[0]))
+            st.button("Start afresh", on_click=st.session_state.update, kwargs={DECLINED: True})
+
+
+def _card(text: str) -> Any:
+    card = st.container(border=True, horizontal=True, vertical_alignment="center")
+    card.markdown(plain(text))
+    return card
 
 
 def _show_change(work: Workspace, change: Change) -> None:
@@ -150,7 +178,6 @@ def _show_change(work: Workspace, change: Change) -> None:
         for way, genes in (("Out", out), ("In", new)):
             words += [f"{way}: {name_some(genes, 20)}."] if genes else []
         words.append(f"{len(change.genes) - len(out)} of {len(change.genes)} genes stay.")
-    with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.markdown(plain(" ".join(words)))
+    with _card(" ".join(words)):
         st.button("Undo", key="undo change", icon=":material/undo:", on_click=work.undo)
         st.button("OK", key="accept change", on_click=setattr, args=(work, "last_change", None))

@@ -1,39 +1,54 @@
-"""Give each browser tab its workspace, and find it again after a reload."""
+"""Give each browser tab its workspace, and find it again after a reload or a restart."""
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from threading import Lock
+from weakref import WeakValueDictionary
 
 import streamlit as st
 from cachetools import TTLCache
 
+from panelsmith.app import access
 from panelsmith.app.draft import Draft, PickedFile
-from panelsmith.app.launch import FILE_VARIABLE
-from panelsmith.app.workspace import Workspace
-from panelsmith.install import SAMPLES, sample_path
+from panelsmith.app.earlier import EarlierWork, earlier_work, keep_work
+from panelsmith.app.internals import is_connected, session_id
+from panelsmith.app.workspace import FIRST_SAMPLE, Workspace, is_large
+from panelsmith.errors import PanelsmithError
+from panelsmith.install import sample_path
 from panelsmith.io.open import open_source
-from panelsmith.project_file import find_reference, is_project, read_project
+from panelsmith.project_file import find_reference, is_project, read_project, sample_of
 from panelsmith.reference.load import load_reference
 from panelsmith.reference.reference import Reference
+from panelsmith.study import Study
 
 KEPT_WORKSPACES = 40
 KEPT_HOURS = 24
-ANSWERED = "earlier work looked for"
+LARGE_COUNTS_AS = 10
+DECLINED = "earlier work declined"
+GREETED = "browser heard"
 
-# sessionStorage belongs to one tab and outlives a reload. It holds only the workspace's token,
-# and keeps the earlier one until the server has answered, in case of a second reload before that.
+# sessionStorage belongs to one tab and outlives a reload. It keeps the earlier workspace's token
+# until the server has answered, in case of a second reload before that. The key goes into
+# localStorage, because a cookie would also be sent to servers on this machine's other ports.
 _TAB_MEMORY = """
 export default function ({ data, setTriggerValue }) {
-    const earlier = sessionStorage.getItem("panelsmith");
-    if (earlier && earlier !== data.token && !data.answered) setTriggerValue("earlier", earlier);
-    else sessionStorage.setItem("panelsmith", data.token);
+    if (data.key) localStorage.setItem("panelsmith key", data.key);
+    const tab = sessionStorage.getItem("panelsmith"), key = localStorage.getItem("panelsmith key");
+    const news = (tab && tab !== data.token) || (key && !data.key);
+    if (news && !data.greeted) setTriggerValue("hello", { tab, key });
+    else if (data.token) sessionStorage.setItem("panelsmith", data.token);
 }
 """
 
-_recent: TTLCache[str, Workspace] = TTLCache(KEPT_WORKSPACES, KEPT_HOURS * 3600)
-_recent_lock = Lock()
+# An open tab's session holds its workspace, so only closed tabs compete for room.
+_alive: WeakValueDictionary[str, Workspace] = WeakValueDictionary()
+_recent: TTLCache[str, Workspace] = TTLCache(
+    KEPT_WORKSPACES,
+    KEPT_HOURS * 3600,
+    getsizeof=lambda work: LARGE_COUNTS_AS if is_large(work.reference) else 1,
+)
+_lock = Lock()
 
 
 @st.cache_resource(show_spinner="Opening the sample…")
@@ -50,43 +65,113 @@ def current_workspace() -> Workspace:
         placeholder.plotly_chart(
             {"data": [{}], "layout": {"height": 10}}, config={"staticPlot": True}
         )
-        draft = _first_draft(Path(file)) if (file := os.environ.get(FILE_VARIABLE)) else None
-        st.session_state["workspace"] = Workspace(
-            sample_reference(next(iter(SAMPLES))), draft=draft
-        )
+        st.session_state["workspace"] = Workspace(sample_reference(FIRST_SAMPLE))
         placeholder.empty()
-    return st.session_state["workspace"]
+    work = st.session_state["workspace"]
+    if work.first_state is None and (file := access.launch_file()) and work.is_untouched:
+        work.first_state = work.reference.token, work.study
+        project = read_project(file) if is_project(file) else None
+        work.draft = _draft_of(find_reference(project, file.parent) if project else file, project)
+    return work
 
 
-def _first_draft(path: Path) -> Draft:
-    project = read_project(path) if is_project(path) else None
-    file = find_reference(project, path.parent) if project else path
+def _draft_of(file: Path, project: Study | None) -> Draft:
     return Draft(PickedFile(file.name, lambda: open_source(file)), project=project)
 
 
 def remember_tab() -> None:
-    """Keep the workspace on the server for a day, so that a reload of this tab gets it back."""
+    """Take the key from the address, and let the browser remember it and this tab's workspace."""
+    if "key" in st.query_params:
+        access.present_key(st.query_params.pop("key"))
     work = current_workspace()
-    with _recent_lock:
-        _recent[work.token] = work
-    memory = st.components.v2.component("tab_memory", js=_TAB_MEMORY)
-    data = {"token": work.token, "answered": ANSWERED in st.session_state}
-    memory(key="tab memory", data=data, on_earlier_change=_recover)
+    work.session = session_id()
+    st.components.v2.component("tab_memory", js=_TAB_MEMORY)(
+        key="tab memory",
+        data={
+            "token": None if work.is_untouched else work.token,
+            "key": st.session_state.get(access.HOLDS),
+            "greeted": GREETED in st.session_state,
+        },
+        on_hello_change=_recover,
+    )
+
+
+def keep(work: Workspace) -> None:
+    """Hold the work in memory for a day, and write the owner's choices to their disk."""
+    if work.is_untouched:
+        return
+    st.session_state[DECLINED] = True
+    with _lock:
+        _alive[work.token] = _recent[work.token] = work
+    state, writing = work.scratch.get("written", (None, None))
+    if writing and writing.done() and (error := writing.exception()):
+        work.messages.append(f"Your choices are not kept for next time ({error}). Save a project.")
+        work.scratch["written"] = state, None
+    now = work.reference.token, work.study, work.panel
+    if access.is_owner() and now != state and not work.draft:
+        work.scratch["written"] = now, keep_work(work)
 
 
 def _recover() -> None:
-    if ANSWERED in st.session_state:
+    if GREETED in st.session_state:
         return
-    st.session_state[ANSWERED] = True
-    work = current_workspace()
-    with _recent_lock:
-        earlier = _recent.get(str(st.session_state["tab memory"]["earlier"]))
-    if earlier:
-        # A copy, because a duplicated tab arrives with the token of a tab that is still open.
-        recovered = st.session_state["workspace"] = earlier.copy()
-        recovered.token = work.token
+    st.session_state[GREETED] = True
+    hello = st.session_state["tab memory"]["hello"]
+    access.present_key(hello.get("key"))
+    work, tab = current_workspace(), str(hello.get("tab") or "")
+    if not tab or tab == work.token or _adopt(tab):
+        return
+    if own := [earlier for earlier in offers() if earlier.tab == tab]:
+        resume(work, own[0])
     else:
         work.messages.append(
-            "The server no longer holds this tab's earlier work, so it starts afresh. "
-            "If you saved a project file, open it under Save and share."
+            "The server no longer holds this tab's earlier work, so it starts afresh. To get it "
+            "back, open the address that the terminal shows, or a project file that you saved."
         )
+
+
+def _adopt(tab: str) -> bool:
+    """Take over a workspace with its running jobs, or a copy if its own tab is still open."""
+    with _lock:
+        if (earlier := _alive.get(tab)) is None:
+            return False
+        for job in st.session_state["workspace"].jobs.values():
+            job.cancel()
+        work = earlier.copy() if is_connected(earlier.session) else earlier
+        st.session_state["workspace"], work.session = work, session_id()
+    return True
+
+
+def offers() -> list[EarlierWork]:
+    """The work on disk that this visitor may continue."""
+    return earlier_work() if access.is_owner() else []
+
+
+def resume(work: Workspace, earlier: EarlierWork) -> None:
+    """Continue in this tab. A closed tab that is still in memory comes back whole."""
+    held = _alive.get(earlier.tab)
+    if held and work.is_untouched and held.study.design == earlier.study.design:
+        same_file = earlier.study.made_from and earlier.study.made_from.name
+        if held.reference.source.name == same_file and _adopt(earlier.tab):
+            return
+    open_project(work, earlier.study, earlier.source)
+
+
+def open_project(work: Workspace, project: Study, path: str | None = None) -> None:
+    """On the loaded reference, its own `path` or a sample; else it waits for its reference."""
+    saved, source, sample = project.made_from, work.reference.source, sample_of(project)
+    assert saved
+    if sample and (source.name, len(source.obs)) != (saved.name, saved.cells):
+        known = sample_reference(sample.stem).source
+        source = known if len(known.obs) == saved.cells else source
+    if len(source.obs) == saved.cells and (path is None or source.name == saved.name):
+        work.draft = Draft(PickedFile(source.name, source), project=project)
+        return
+    work.awaited = project
+    try:
+        if path and Path(path).exists():
+            given = Path(path) == access.launch_file()
+            picked = _draft_of(Path(path), None).file if given else PickedFile(*access.opener(path))
+            work.draft = Draft(picked, project=project)
+    except PanelsmithError as error:
+        work.messages.append(str(error))

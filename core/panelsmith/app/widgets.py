@@ -13,6 +13,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from panelsmith.app.internals import take_upload
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import NeedsAnswer, PanelsmithError
 from panelsmith.files.write import to_csv
@@ -201,7 +202,7 @@ def upload_once(
 
     def receive() -> None:
         st.session_state[f"{key} uploads"] += 1
-        if file := st.session_state[widget]:
-            take(file.name, file.getvalue())
+        if file := take_upload(widget):
+            take(*file)
 
     st.file_uploader(label, key=widget, on_change=action(work, receive), **options)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from threading import Thread
+from threading import Thread, Timer
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 from panelsmith.app.draft import Draft
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.install import SAMPLES, sample_path
 from panelsmith.progress import Cancelled, Progress
 from panelsmith.reference.load import build_reference
 from panelsmith.reference.reference import Reference
@@ -21,6 +25,8 @@ from panelsmith.study import Study
 
 Result = TypeVar("Result")
 SET_ASIDE = "priorities set aside"
+FIRST_SAMPLE = next(iter(SAMPLES))
+LARGE = 10_000_000
 CHOOSING = "Choosing genes"
 LEFT_SAVED = "The saved panel was chosen again."
 
@@ -71,7 +77,7 @@ class Change:
     genes: Sequence[str]
 
 
-@dataclass
+@dataclass(eq=False)
 class Workspace:
     """`study` is saved in a project file. `scratch` holds the rest of what a page keeps, such as
     uploads: it survives a change of page and a reload, but not a change of file."""
@@ -89,11 +95,28 @@ class Workspace:
     """What the last change of file, label column or project replaced, so that it can be undone."""
     last_change: Change | None = None
     """Shown with its before and after, until it is undone or the design moves on."""
+    awaited: Study | None = None
+    """A project that opens as soon as its reference has been loaded."""
+    left: Study | None = None
+    """The choices for a large reference that was let go. They wait for it in the same way."""
+    first_state: tuple[str, Study] | None = None
+    """The token of the reference and the choices with which a file given at launch opened."""
+    swaps: int = 0
+    session: str = ""
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property
     def design(self) -> Design:
         return self.study.design
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether there is nothing here that a new tab would not have."""
+        if self.draft or self.awaited:
+            return False
+        if self.first_state:
+            return self.first_state == (self.reference.token, self.study)
+        return self.study == Study() and self.reference.source.path == sample_path(FIRST_SAMPLE)
 
     def get(self, path: str) -> Any:
         """The choice at a path such as "design.m"."""
@@ -141,11 +164,11 @@ class Workspace:
             kept = self.study.for_other_cells()
             # Picking the label column of a file just opened must not block the way back.
             if new.source is not old.source or kept != self.study or not self.previous:
-                self.previous = self.reference, self.study
+                self._leave(reference)
             if lost := _left_behind(self.study, kept):
                 self.notices.append(
-                    f"Left with {self.reference.source.name} by {old.label}: {name_some(lost)}. "
-                    "'Back to…' on the Reference page returns to them."
+                    f"Left with {old.source.name} by {old.label}: {name_some(lost)}. "
+                    + ("'Back to…' on the Reference page returns to them." if self.previous else "")
                 )
             self.study, self.last_change = kept, None
             self.scratch.pop(SET_ASIDE, None)
@@ -154,6 +177,19 @@ class Workspace:
         self._fit_priorities(reference)
         self.set("reference", reference.settings)
         self.restore(reference, self.study)
+
+    def _leave(self, successor: Reference) -> None:
+        """Keep the way back. A large file is let go, and its choices wait for it to come again."""
+        old = self.reference
+        self.previous = old, self.study
+        if successor.source is not old.source and is_large(old):
+            self.previous = None
+            if self.study.for_other_cells() != self.study:
+                self.left = self.study.recorded(old)
+                self.notices.append(
+                    f"{old.source.name} was let go to free memory. Open it again, and the choices "
+                    "that you made for it come back."
+                )
 
     def _fit_size(self, reference: Reference) -> None:
         if 0 < (most := int(usable_genes(reference).sum())) < self.design.m:
@@ -184,11 +220,13 @@ class Workspace:
             job.cancel()
         if reference.source is not self.reference.source:
             self.scratch = {}
+            release_memory()
         self.reference, self.study, self.jobs, self.draft = reference, study, {}, None
 
     def swap(self, reference: Reference, study: Study) -> None:
         """Replace everything, but keep what was there as `previous`."""
-        self.previous, self.last_change = (self.reference, self.study), None
+        self._leave(reference)
+        self.last_change, self.swaps = None, self.swaps + 1
         self.scratch.pop(SET_ASIDE, None)
         self.restore(reference, study)
 
@@ -216,6 +254,24 @@ class Workspace:
         """The same work for another tab, sharing nothing that can change."""
         finished = {name: job for name, job in self.jobs.items() if job.future.done()}
         return replace(self, scratch=dict(self.scratch), jobs=finished, messages=[], notices=[])
+
+
+def is_large(reference: Reference) -> bool:
+    """Whether it holds enough values to matter in memory: about 100 MB."""
+    return bool(reference.reading.scan.summary.detected.sum() > LARGE)
+
+
+def release_memory() -> None:
+    """Hand back to the system what was let go, once the page has dropped its last hold on it."""
+
+    def release() -> None:
+        gc.collect()
+        with suppress(OSError, AttributeError):  # Only glibc keeps freed memory for itself.
+            ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+    timer = Timer(3, release)
+    timer.daemon = True
+    timer.start()
 
 
 def _left_behind(study: Study, kept: Study) -> list[str]:

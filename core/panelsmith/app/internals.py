@@ -1,0 +1,62 @@
+"""Every reach past Streamlit's public API. Its test says whether a new version still fits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import streamlit as st
+from streamlit import net_util, runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+STYLE = """<style>
+[data-testid="stMainBlockContainer"] { padding: 2.6rem 2.5rem 9rem; }
+[data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
+[data-testid="stSidebarUserContent"] { padding-bottom: 0; }
+h1 { font-size: 1.75rem !important; padding-bottom: 0.7rem !important; }
+h5 { font-size: 1.15rem !important; padding-bottom: 0.7rem !important; }
+h3 { font-size: 1.25rem !important; padding-bottom: 0.6rem !important; }
+/* Tables have a download of their own, which keeps names from running as spreadsheet formulas. */
+button[aria-label="Download as CSV"] { display: none; }
+/* Messages float: they stay in view, and move nothing under the pointer. */
+div:has(> .st-key-page_messages) { position: fixed; right: 1.5rem; bottom: 1rem; z-index: 100;
+    width: min(36rem, 90vw); }
+.st-key-page_messages > div { backdrop-filter: blur(60px); border-radius: 0.5rem;
+    box-shadow: 0 2px 12px #0004; }
+</style>"""
+
+
+def forbid_address_lookup() -> None:
+    """Keep Streamlit from asking an outside service for this machine's public address.
+
+    It does so whenever another web site tries to connect, and no setting turns that off.
+    """
+    net_util.get_external_ip = lambda: None  # type: ignore[assignment]
+
+
+def serve(script: Path, options: Sequence[str], listening: Callable[[], None]) -> None:
+    """Run a server until interrupted. `listening` takes the place of Streamlit's greeting."""
+    from streamlit.web import bootstrap, cli
+
+    forbid_address_lookup()
+    bootstrap._print_url = lambda is_running_hello: listening()
+    cli.main(["run", str(script), "--server.headless=true", *options])
+
+
+def session_id() -> str:
+    """Of the browser connection that this run serves."""
+    context = get_script_run_ctx()
+    return context.session_id if context else ""
+
+
+def is_connected(session: str) -> bool:
+    return runtime.exists() and runtime.get_instance().is_active_session(session)
+
+
+def take_upload(key: str) -> tuple[str, bytes] | None:
+    """An uploader's file. Streamlit forgets it, where it would keep it until the tab is closed."""
+    if not (file := st.session_state[key]):
+        return None
+    if context := get_script_run_ctx():
+        context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)  # type: ignore[attr-defined]
+    return file.name, file.getvalue()
