@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anndata as ad
@@ -42,7 +41,7 @@ def as_source(data: Data) -> Dataset:
     if isinstance(data, ad.AnnData):
         return from_anndata(data)
     if isinstance(data, str | os.PathLike):
-        return open_source(Path(data).expanduser())
+        return open_source(data)
     raise PanelsmithError(
         f"data must be an AnnData, a path or a loaded reference; got a {type(data).__name__}."
     )

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from panelsmith.app.access import allowed_path, data_folder, paths_allowed
+from panelsmith.app.access import data_folder, opener, why_no_paths
 from panelsmith.app.background import in_background
 from panelsmith.app.draft import PickedFile
 from panelsmith.app.widgets import action, plain, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.io.dataset import Dataset
-from panelsmith.io.open import open_source, open_upload
+from panelsmith.io.open import open_upload
 
 FORMATS = (
     ".h5ad, Seurat or SingleCellExperiment .rds, 10x .h5 or zip, .loom, .h5mu, CSV, TSV or FCS."
@@ -27,14 +27,13 @@ def upload_box(work: Workspace, key: str, label: str, take: Callable[[PickedFile
 
 
 def path_box(work: Workspace, key: str, take: Callable[[PickedFile], object]) -> None:
-    if not paths_allowed():
-        st.caption("Opening a file by path is off, because other machines can reach this server.")
+    if reason := why_no_paths():
+        st.caption(plain(reason))
         return
 
     def receive() -> None:
         if text := st.session_state[f"{key} path"]:
-            path = allowed_path(text)
-            take(PickedFile(path.name, lambda: open_source(path)))
+            take(PickedFile(*opener(text)))
             st.session_state[f"{key} path"] = ""
 
     st.text_input(
