@@ -40,7 +40,8 @@ def path_box(work: Workspace, key: str, take: Callable[[PickedFile], object]) ->
         "Or give its path",
         key=f"{key} path",
         placeholder="within the server's data folder" if data_folder() else "~/data/cells.h5ad",
-        help="Best for large files, which are then read in pieces, and for zarr and 10x folders.",
+        help="Best for large files, which are then read in pieces, and for zarr and 10x folders. "
+        "Part of a very large file is kept on disk for next time: see Save and share.",
         on_change=action(work, receive),
     )
 
