@@ -178,6 +178,3 @@ def with_entry(entries: Mapping[str, Value], name: str, value: Value | None) -> 
     """A copy with one entry set, or with None removed."""
     others = {key: kept for key, kept in entries.items() if key != name}
     return others if value is None else {**others, name: value}
-
-
-SecondFileSettings = RunSettings

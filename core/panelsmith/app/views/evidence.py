@@ -8,7 +8,17 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.widgets import bound, chart, lead, linked, notes, plain, table
+from panelsmith.app.widgets import (
+    bound,
+    chart,
+    lead,
+    linked,
+    notes,
+    number_box,
+    plain,
+    slider,
+    table,
+)
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError
 from panelsmith.evidence.decision import Weighing, call_of
@@ -64,22 +74,19 @@ def details(work: Workspace, weighing: Weighing) -> None:
         notes(weighing.notes)
         if weighing.prior_sentence:
             st.markdown(f"**{plain(weighing.prior_sentence)}**")
-
-    def store(percent: float | None) -> None:
-        work.set("inspector.prior", None if percent is None else percent / 100)
-
-    prior = work.study.inspector.prior
-    asked.number_input(
+    number_box(
+        work,
         "Prior for A, in %",
+        "inspector.prior",
+        where=asked,
+        scale=100,
         min_value=0.01,
         max_value=99.99,
-        value=None,
         step=5.0,
         format="%g",
         placeholder="optional",
         help="Among cells like this that are A or B, how many are A? It turns the ratio into a "
         "probability, and does not change the verdict.",
-        **linked(work, "prior", None if prior is None else prior * 100, store),
     )
 
 
@@ -89,14 +96,8 @@ def sensitivity_tab(work: Workspace, weighing: Weighing) -> None:
     totals = plausible_totals(q_table)
     st.markdown(plain(" ".join(weighing.sensitivity(totals))))
     left, right = st.columns(2, vertical_alignment="center")
-    left.slider(
-        "Range of a typed or edited q, ±",
-        0.0,
-        0.5,
-        step=0.01,
-        help="How far such a q may be off, in both directions. A range stops short of 0 and 1.",
-        **bound(work, "inspector.spread"),
-    )
+    label = "Range of a typed or edited q, ±"
+    slider(work, label, "inspector.spread", where=left, max_value=0.5, step=0.01)
     if isinstance(weighing, Inspection):
         right.checkbox(
             "Use this range for every q",
@@ -134,14 +135,8 @@ def alternatives_tab(work: Workspace, weighing: Weighing) -> None:
     """Other q-tables side by side, and the verdicts of two simpler rules."""
     settings, column = work.study.inspector, None
     left, right = st.columns(2)
-    left.slider(
-        "Lower detection: the share of molecules seen",
-        0.05,
-        0.95,
-        step=0.05,
-        help="The same outcomes, judged as if they came from a less sensitive assay.",
-        **bound(work, "inspector.efficiency"),
-    )
+    label = "Lower detection: the share of molecules seen"
+    slider(work, label, "inspector.efficiency", where=left, min_value=0.05, step=0.05)
     if isinstance(weighing, Inspection) and (columns := _group_columns(work)):
         column = settings.group_column if settings.group_column in columns else None
         right.selectbox(

@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background, panel_if_ready
-from panelsmith.app.widgets import bound, linked
+from panelsmith.app.widgets import bound, linked, number_box
 from panelsmith.app.workspace import Workspace
 from panelsmith.evidence.detection import open_query
 from panelsmith.evidence.fit import find_suspects, marker_columns
@@ -111,14 +111,10 @@ def detection_options(work: Workspace) -> None:
             **linked(work, "threshold rule", rule, choose),
         )
         if rule == "value":
-            middle.number_input(
-                "Detected above",
-                step=1.0,
-                format="%g",
-                help="In the units of the file. For counts, 1 means at least two molecules.",
-                **linked(
-                    work, "threshold", threshold, lambda v: work.set("inspector.threshold", v)
-                ),
+            units = "In the units of the file. For counts, 1 means at least two molecules."
+            path = "inspector.threshold"
+            number_box(
+                work, "Detected above", path, where=middle, step=1.0, format="%g", help=units
             )
         right.checkbox(
             "Take depth into account",
