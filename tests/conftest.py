@@ -7,7 +7,7 @@ import panelsmith as ps
 from panelsmith.install import sample_path
 from simulate import simulate_counts
 
-os.environ["PANELSMITH_CACHE"] = "off"  # No test may touch the user's own cache.
+os.environ["PANELSMITH_CACHE"] = os.environ["PANELSMITH_WORK"] = "off"  # The user's own folders.
 
 
 def pytest_collection_modifyitems(items):
