@@ -1,8 +1,11 @@
 import gzip
+import tracemalloc
 from datetime import datetime
+from io import BytesIO
 
 import pandas as pd
 import pytest
+import xlsxwriter
 
 from panelsmith import PanelsmithError
 from panelsmith.files import tables
@@ -20,6 +23,9 @@ CLEAN = 'cell,type,note\na,"T, naïve",NA\nb,B,\nc,007,x\n'
         CLEAN.encode(),
         CLEAN.encode("utf-8-sig").replace(b"\n", b"\r\n"),
         gzip.compress(CLEAN.encode()),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").replace("T\t", "T,").encode("utf-16"),
+        workbook(pd.DataFrame([*ROWS, [None] * 3]), index=False, header=False),
         "sep=;\ncell;type;note\na;T, naïve;NA\nb;B;\nc;007;x\n;;\n".encode(),
         "cell\ttype\tnote\na\t T,\xa0nai\u0308ve \tNA\n\nb\tB\t\nc\t007\tx".encode(),
         ("Donor 1\n\n" + CLEAN).encode(),
@@ -27,7 +33,7 @@ CLEAN = 'cell,type,note\na,"T, naïve",NA\nb,B,\nc,007,x\n'
         CLEAN.replace("\n", ",\n").encode(),
         workbook(pd.DataFrame([["Title"], [], *ROWS]), index=False, header=False, startcol=2),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_table_as_people_save_it(content):
     assert read_table(content, "table").to_numpy().tolist() == ROWS
@@ -64,9 +70,8 @@ def test_excel_cells_become_the_text_that_they_show():
     ("content", "cause"),
     [
         (b"\n,,\n", "is empty"),
-        (CLEAN.encode("cp1252"), "CSV UTF-8"),
         (b'cell,type\na,"T\nb,B\nc,B\nd,B\n', "never closed"),
-        (b"PK\x03\x04 and no more", "cannot be read as an Excel file"),
+        (b"PK\x03\x04 and no more", "cut short or damaged"),
     ],
 )
 def test_an_unreadable_table_names_the_cause(content, cause):
@@ -104,3 +109,26 @@ def test_numbers_in_local_notations(text, number):
 def test_what_is_ambiguous_or_no_number_is_refused(text):
     with pytest.raises(PanelsmithError, match=r"could mean|not a number"):
         parse_number(text)
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (path := tmp_path / "big.csv").open("wb") as stream:
+        stream.truncate(tables.LARGEST_TABLE + 1)
+    tracemalloc.start()
+    with pytest.raises(PanelsmithError, match="500 MB"):
+        read_table(path, path.name)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7
+
+
+def test_a_far_stray_cell_adds_one_row_and_one_column():
+    with xlsxwriter.Workbook(content := BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["CD74", "GNLY"])
+        sheet.write("XFD20001", "x")
+    assert read_table(content.getvalue(), "t").to_numpy().tolist() == [
+        ["CD74", ""],
+        ["GNLY", ""],
+        ["", "x"],
+    ]

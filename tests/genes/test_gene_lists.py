@@ -1,4 +1,5 @@
 import json
+import random
 from datetime import datetime
 
 import pandas as pd
@@ -43,6 +44,16 @@ def genes_of(names):
         "Genes\n\nsymbol,score\nCD3D,1\nMS4A1,2\nLYZ,3",
         "Cell type,Markers,\nlymphoid,CD3D,MS4A1\nmyeloid,LYZ,",
         to_csv(PANEL),
+        "T cells: CD3D\nB cells: MS4A1\nMonocytes: LYZ",
+        "Lymphoid: CD3D, MS4A1\nMyeloid:\nLYZ",
+        "Lymphoid:CD3D;MS4A1\nMyeloid = LYZ",
+        "Genes: CD3D, MS4A1 and LYZ.",
+        "CD3D: all T cells\nMS4A1 (CD20)\nLYZ - monocytes",
+        "Cell type,Markers\nlymphoid,CD3D,MS4A1\nmyeloid,LYZ,CD3D",
+        "Markers,Cell type\nCD3D,T\nMS4A1,LYZ,others",
+        "Gene,CD4,TF\nCD3D,1.5,no\nMS4A1,0,no\nLYZ,0,no",
+        "Gene,Type,Gene,Type\nCD3D,T,LYZ,myeloid\nMS4A1,B,,",
+        "CD3D/MS4A1\nLYZ",
     ],
 )
 def test_a_list_as_people_keep_it(text):
@@ -122,6 +133,10 @@ REFERENCE = genes_of([*LIST, *RENAMED, "NCAM1", "FCGR3A", "FCGR3B", "HLA-DRA", "
         ("hla.dra", "HLA-DRA"),
         ("HLA‑DRA", "HLA-DRA"),
         ("MIB-1", "MKI67"),
+        ("Ki-67", "MKI67"),
+        ("lysozyme", "LYZ"),
+        ("NCAM-1", "NCAM1"),
+        ("LYZ_ENSG00000284862", "LYZ"),
     ],
 )
 def test_every_name_finds_its_gene(entry, gene):
@@ -162,3 +177,33 @@ def test_an_exact_name_wins_and_needs_no_table():
     gene_table.gene_table.cache_clear()
     assert match_genes(["Cd56", "CD56"], genes).genes == ["Cd56", "CD56"]
     assert gene_table.gene_table.cache_info().misses == 0
+
+
+def test_no_layout_of_a_pasted_list_loses_a_gene():
+    rng = random.Random(0)
+    pool = [
+        *LIST,
+        "CD4",
+        "KIT",
+        "INS",
+        "Sst",
+        "HLA-DRA",
+        "IL7R",
+        "APC",
+        "NKX2-1",
+        "Gad1",
+        "C3",
+        "TH",
+    ]
+    for _ in range(500):
+        genes, lines = rng.sample(pool, rng.randint(2, len(pool))), []
+        labels = rng.choice([[""], ["T cells: ", "NK: ", "B: "], ["T cells, ", "Mast cell\t"]])
+        marks = rng.choice([[","], [", "], [" "], ["\t"], [", ", " ", "; "]])
+        rest = list(genes)
+        while rest:
+            words = [rest.pop() for _ in range(min(len(rest), rng.randint(1, 4)))]
+            lines.append(
+                rng.choice(labels) + "".join(w + rng.choice(marks) for w in words).strip(",; ")
+            )
+        text = "\n".join([*rng.choice([[], ["Genes"], ["My markers:"]]), *lines])
+        assert set(genes) <= set(parse_gene_list(text)), text

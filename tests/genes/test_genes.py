@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from panelsmith.genes.identify import gene_facts, guess_species, read_genes
+from panelsmith.genes.identify import gene_facts, read_genes
+from panelsmith.genes.match import match_genes, shared_columns
 
 CD3D, TBCE, OTHER_TBCE = "ENSG00000167286", "ENSG00000284770", "ENSG00000285053"
 HUMAN = ["CD4", "LYZ", "MS4A1", "NKG7", "GNLY", "ACTB"]
@@ -86,10 +87,14 @@ def test_a_date_that_two_genes_share_is_settled_only_by_an_id():
         (["ENSDARG00000000001", "ENSDARG00000000002"], None),
         (["sox2", "pax6a", "gfap"], None),
         (["g1", "g2"], None),
+        ([*HUMAN, "ENSSSCG00000000001"], None),
+        ([*HUMAN, "SLA-DRA"], None),
+        (["Sst", "Pvalb", "Gad1", "RT1-A1"], None),
+        (["Sst", "Pvalb", "H2-Aa", "ENSG00000130234"], "mouse"),
     ],
 )
 def test_species(names, species):
-    assert guess_species(genes_of(names)) == species
+    assert genes_of(names).species == species
 
 
 def test_facts_about_human_genes():
@@ -112,3 +117,34 @@ def test_an_id_is_never_guessed():
     assert gene_facts(genes_of(["CD99", *HUMAN])).loc["CD99", "ensembl_id"] == ""  # On X and on Y.
     assert gene_facts(genes_of(["CD3D"], gene_ids=[TBCE])).loc["CD3D", "ensembl_id"] == TBCE
     assert set(gene_facts(genes_of(["sox2", "gfap"]))["ensembl_id"]) == {""}
+
+
+def test_another_species_keeps_its_names_and_meets_no_table():
+    names = ["sep-1", "dec-1", "CD74", "CD74-1", "HLA.DRA", "NCAM1"]
+    for genes in (
+        genes_of(names, gene_ids=[f"WBGene{k:08}" for k in range(6)]),
+        read_genes(pd.DataFrame(index=names), "pig"),
+    ):
+        assert (list(genes.symbols), genes.species) == (names, None)
+        assert set(gene_facts(genes)["ensembl_id"]) == {""}
+        assert match_genes(["CD56", "SEP-1", "1-Sep"], genes).matched == {"SEP-1": "sep-1"}
+
+
+def test_the_species_can_be_stated():
+    genes = read_genes(pd.DataFrame(index=["SST", "PVALB"]), "mouse")
+    assert gene_facts(genes).loc["SST", "ensembl_id"] == "ENSMUSG00000004366"
+
+
+def test_an_allele_is_no_repeat():
+    names = ["Thy1", "Thy1.1", "Sst", "Pvalb"]
+    assert list(genes_of(names).symbols) == names
+
+
+@pytest.mark.parametrize("column", ["features", "_index", "anything"])
+def test_numbered_genes_take_their_symbols_from_a_column(column):
+    assert list(genes_of(list("012345"), **{column: HUMAN}).names) == HUMAN
+
+
+def test_two_files_are_paired_by_id_name_and_former_symbol():
+    ours = genes_of(["H2AFX", "CD3D", "GFP", "LYZ"], gene_ids=["", CD3D, "", ""])
+    assert list(shared_columns(ours, genes_of(["lyz", "H2AX", CD3D, "CD4"]))) == [1, 2, -1, 0]

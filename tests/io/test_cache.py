@@ -59,7 +59,7 @@ def test_opening_again_reads_no_matrix(counts, form, tmp_path, monkeypatch):
 def test_another_process_finds_the_entry(path, monkeypatch):
     script = (
         "import sys, panelsmith as ps\n"
-        "from panelsmith.reference import cache, containerd\n"
+        "from panelsmith.io import anndata_file, cache, streamed\n"
         "cache.FEWEST_VALUES = anndata_file.LOADED_VALUES = 0\n"
         "del streamed.StreamedMatrix.opened\n"
         "print(ps.load_reference(sys.argv[1], 'cell_type').summary.sums.sum())"
@@ -151,3 +151,11 @@ def test_the_cache_is_private_and_bounded(path, folder, monkeypatch):
     assert (folder / "mine.npz").exists()
     monkeypatch.delattr(StreamedMatrix, "opened")
     assert_same_reference(load(path, values="antibody"), newest)
+
+
+def test_the_cache_tells_its_size_and_clears_only_its_own(path, folder):
+    load(path)
+    assert cache.cache_size() == sum(entry.stat().st_size for entry in folder.iterdir()) > 0
+    (folder / "mine.npz").touch()
+    cache.clear_cache()
+    assert (cache.cache_size(), list(folder.iterdir())) == (0, [folder / "mine.npz"])

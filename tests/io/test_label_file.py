@@ -118,3 +118,22 @@ def test_scores_with_decimal_commas_become_numbers_and_subclusters_stay_apart():
     obs = join("\n".join(["cell;score;cluster", *rows]), cells(*(f"c{n}" for n in range(30)))).obs
     assert list(obs["score"]) == [n + 0.5 for n in range(30)]
     assert set(obs["cluster"]) == {"1.1", "1.10"}
+
+
+@pytest.mark.parametrize("form", ["s1:{}x", "liver_{}-1", "{}-1_2"])
+def test_a_sample_mark_on_one_side_does_not_matter(form):
+    joined = join(CLEAN, cells(*map(form.format, (A, C, G, T))))
+    assert list(joined.obs["type"]) == LABELS
+
+
+def test_a_column_of_samples_tells_equal_barcodes_apart():
+    rows = [
+        f"{code},{sample},{sample}{code[0]}"
+        for sample, codes in (("x", (A, C, G)), ("y", (A, T, T[1:])))
+        for code in codes
+    ]
+    source = cells(
+        *(f"one_{code}" for code in (A, C, G)), *(f"two_{code}" for code in (A, T, T[1:]))
+    )
+    joined = join("\n".join(["barcode,sample,type", *rows]), source)
+    assert list(joined.obs["type"]) == ["xA", "xC", "xG", "yA", "yT", "yT"]

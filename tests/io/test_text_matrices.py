@@ -93,3 +93,9 @@ def test_a_point_among_decimal_commas_is_not_guessed_at():
 def test_cells_are_not_taken_for_genes_when_the_genes_have_no_names():
     with pytest.raises(ps.PanelsmithError, match="have no names"):
         read("c1,c2,c3\n1,0,2\n0,3,4\n")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_the_encodings_of_excel(encoding):
+    text = "cell\ttype\tCD3D\tLYZ\r\nc1\tnaïve\t1\t0\r\nc2\tMüller\t0\t3\r\n"
+    assert list(open_upload("m.txt", text.encode(encoding)).obs["type"]) == ["naïve", "Müller"]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-SYMBOL, PAIR, CHARS, LOGICAL, INTEGER, REAL, STRINGS, LIST, S4, NULL = (
-    1, 2, 9, 10, 13, 14, 16, 19, 25, 254,
+SYMBOL, PAIR, CHARS, LOGICAL, INTEGER, REAL, STRINGS, LIST, RAW, S4, NULL = (
+    1, 2, 9, 10, 13, 14, 16, 19, 24, 25, 254,
 )  # fmt: skip
 HAS_ATTRIBUTES, HAS_TAG, UTF8 = 1 << 9, 1 << 10, 8 << 12
 
@@ -45,6 +45,8 @@ def encode(item):
         value, attributes = tuple(value.values()), {"names": list(value), **attributes}
     if value is None:
         kind, body = S4, b""
+    elif isinstance(value, bytes):
+        kind, body = RAW, ints(len(value)) + value
     elif isinstance(value, tuple):
         kind, body = LIST, ints(len(value)) + b"".join(map(encode, value))
     elif isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Unpack compressed files in memory, and never beyond a limit."""
+"""Files, folders, zips and tars, read alike: in memory, within a limit and within a folder."""
 
 from __future__ import annotations
 
@@ -6,19 +6,31 @@ import bz2
 import gzip
 import lzma
 import os
+import tarfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from io import BytesIO
-from pathlib import Path, PurePosixPath
+from functools import partial
+from io import BufferedReader, BytesIO
+from pathlib import Path
 from typing import IO, Any
-from zipfile import ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile
 
 from panelsmith.errors import PanelsmithError
 
 File = Path | bytes
 """A file on disk, or the content of an upload."""
+Members = Mapping[str, Callable[[], File]]
+"""The files of a folder or an archive, by their path within it."""
 
+
+def _open_zstd(stored: IO[bytes]) -> IO[bytes]:
+    import pyarrow
+
+    return BufferedReader(pyarrow.CompressedInputStream(stored, "zstd"))
+
+
+MOST_FILES = 5_000
 BLOCK = 1 << 22
 SHARE_JUDGED = 0.03
 MONOTONOUS = 200  # Only long runs of one value compress this well.
@@ -26,13 +38,19 @@ OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": _open_zstd,
 }
 ZIP = b"PK"
 
 
+def is_within(path: str | os.PathLike[str], folder: Path | None) -> bool:
+    """Whether a path is in a folder once its links are followed. With no folder, it is."""
+    return not folder or Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
 def confined(path: str | os.PathLike[str], within: Path | None) -> Path:
     """The path, unless it or a link on its way leads out of the folder `within`."""
-    if within and not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(within)):
+    if not is_within(path, within):
         raise PanelsmithError(
             f"{Path(path).name[:100]} is outside the data folder, or a link that leads out of it. "
             "Only files within that folder can be opened."
@@ -67,13 +85,13 @@ def first_bytes(file: File, count: int) -> bytes:
 
 
 def is_compressed(file: File) -> bool:
-    """Whether the file is one stream of gzip, bzip2 or xz."""
+    """Whether the file is one stream of gzip, bzip2, xz or zstd."""
     return first_bytes(file, 6).startswith(tuple(OPENERS))
 
 
 @contextmanager
 def unpacked(file: File) -> Iterator[IO[bytes]]:
-    """The file's content as a stream, through gzip, bzip2 or xz if it is compressed."""
+    """The file's content as a stream, through gzip, bzip2, xz or zstd if it is compressed."""
     with as_stream(file) as stored, _decompressed(stored) as stream:
         yield stream
 
@@ -119,18 +137,63 @@ def unpack(file: File, limit: int, name: str, remedy: str) -> bytes:
         return stream.read()
 
 
-def zip_members(archive: ZipFile, limit: int, name: str, remedy: str) -> list[ZipInfo]:
-    """The files of a zip, without those that macOS adds. ZipFile reads no more than is declared."""
-    members = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir() and not is_clutter(member.filename)
-    ]
-    check_size(sum(member.file_size for member in members), limit, name, remedy)
+def walk(folder: Path, within: Path | None = None) -> Iterator[str]:
+    """Every file under a folder. Links are followed, though not in a circle or out of `within`."""
+    seen = set()
+    for top, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(confined(top, within))) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        for path in (f"{top}/{name}" for name in sorted(files) if not is_clutter(name)):
+            yield str(confined(path, within)) if within and Path(path).is_symlink() else path
+
+
+def in_folder(folder: Path, within: Path | None, depth: int = 3) -> Members:
+    """The files of a folder and of those in it, to the depth of Cell Ranger's output."""
+    members: dict[str, Callable[[], File]] = {}
+    paths = [folder]
+    for level in range(depth):
+        inside = [path for path in paths if path.is_dir() and is_within(path, within)]
+        paths = [path for one in inside for path in one.glob("*") if not is_clutter(path.name)]
+        if level and len(paths) + len(members) > MOST_FILES:
+            break
+        for path in paths:
+            if not is_within(path, within) or path.is_file():
+                members[path.relative_to(folder).as_posix()] = partial(confined, path, within)
     return members
+
+
+@contextmanager
+def in_zip(file: File, limit: int, name: str, remedy: str) -> Iterator[Members]:
+    """The files of a zip. ZipFile reads no more of one than is declared."""
+    with as_stream(file) as stream:
+        try:
+            archive = ZipFile(stream)
+        except BadZipFile as error:
+            raise PanelsmithError(
+                f"{name} is a zip that is cut short or damaged. Download or pack it again."
+            ) from error
+        files = [
+            one for one in archive.infolist() if not (one.is_dir() or is_clutter(one.filename))
+        ]
+        check_size(sum(member.file_size for member in files), limit, name, remedy)
+        if any(member.flag_bits & 1 for member in files):
+            raise PanelsmithError(f"{name} is protected by a password. Unpack it first.")
+        yield {member.filename: partial(archive.read, member) for member in files}
+
+
+def in_tar(file: File, limit: int, name: str, remedy: str) -> Members:
+    """The plain files of a tar, which may be compressed. Its links are not followed."""
+    with tarfile.open(fileobj=BytesIO(unpack(file, limit, name, remedy)), mode="r:") as archive:
+        files = [member for member in archive if member.isfile() and not is_clutter(member.name)]
+        check_size(sum(member.size for member in files), limit, name, remedy)
+        streams = {member.name: archive.extractfile(member) for member in files}
+        return {path: partial(bytes, stream.read()) for path, stream in streams.items() if stream}
 
 
 def is_clutter(path: str) -> bool:
     """Whether the operating system, not the user, put this file there."""
-    last = PurePosixPath(path).name
-    return "__MACOSX" in path or last.startswith("._") or last in (".DS_Store", "Thumbs.db")
+    starts = ("._", "~$", ".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints")
+    return "__MACOSX" in path or path.rpartition("/")[2].startswith(starts)

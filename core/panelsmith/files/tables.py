@@ -7,26 +7,27 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from io import BytesIO, StringIO
 from itertools import islice
 from statistics import median_high
-from zipfile import ZipFile
 
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.files.archives import ZIP, File, unpack, zip_members
+from panelsmith.files.archives import ZIP, File, in_zip, unpack
 
 Rows = list[list[str]]
 
 LARGEST_TABLE = 500_000_000
+MOST_CELLS = 100_000_000
 SMALLER = "Keep only the rows and columns that are needed."
 SEPARATORS = ("\t", ";", ",")  # On a tie the comma loses, since it may be a decimal comma.
 LINES_JUDGED = 200
 MOST_TITLE_ROWS = 30
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+EXCEL_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!")
 TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?", re.IGNORECASE)
 
@@ -44,6 +45,7 @@ def read_table(file: File, name: str) -> pd.DataFrame:
         # R gives the column of row names no heading, not even an empty one.
         has_last_column = any(row[-1] for row in rows[1:LINES_JUDGED])
         rows[0] = ["", *rows[0]] if has_last_column else rows[0]
+    _check_cells(len(rows) * max(map(len, rows)), name)
     table = pd.DataFrame(rows, dtype=object).fillna("")
     table = table.loc[:, (table != "").any()]
     return table.set_axis(range(table.shape[1]), axis="columns")
@@ -90,7 +92,7 @@ def read_rows(file: File, name: str) -> Rows:
     content = read_content(file, name)
     if is_workbook(content):
         return max(read_sheets(content, name), key=len, default=[])
-    return split_rows(read_text(content, name), name)
+    return split_rows(decode(content)[0], name)
 
 
 def is_workbook(content: bytes) -> bool:
@@ -98,17 +100,12 @@ def is_workbook(content: bytes) -> bool:
     return content.startswith((ZIP + b"\x03\x04", OLD_EXCEL))
 
 
-def read_text(content: bytes, name: str) -> str:
-    """The text of a file, gzipped or not."""
-    try:
-        return unpack(content, LARGEST_TABLE, name, SMALLER).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise not_text(name) from error
+def decode(content: bytes) -> tuple[str, str]:
+    """The text and its encoding: Unicode, or what Excel on Windows saves as plain CSV."""
+    from bs4 import UnicodeDammit
 
-
-def not_text(name: str) -> PanelsmithError:
-    """The error for a file that should have been text."""
-    return PanelsmithError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8' or as an Excel file.")
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    return text.unicode_markup or "", text.original_encoding or "utf-8"
 
 
 def split_rows(text: str, name: str) -> Rows:
@@ -173,24 +170,50 @@ def count_title_rows(rows: Rows) -> int:
 
 
 def read_sheets(content: bytes, name: str) -> list[Rows]:
-    """The rows of each sheet of a workbook that has any."""
+    """The rows of each sheet of a workbook that has any, without its empty columns."""
     try:
-        if content.startswith(ZIP):
-            with ZipFile(BytesIO(content)) as archive:
-                zip_members(archive, LARGEST_TABLE, name, SMALLER)
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
-            book = pd.read_excel(
-                BytesIO(content), sheet_name=None, header=None, dtype=object, na_filter=False
-            )
-    except PanelsmithError:
+            sheets = [_filled_cells(sheet, name) for sheet in _sheets(content, name)]
+    except (PanelsmithError, MemoryError):
         raise
     except Exception as error:  # Each Excel engine has errors of its own.
         raise PanelsmithError(
             f"{name} cannot be read as an Excel file: it is damaged, protected by a password, or "
             "of another kind. Save it again as .xlsx or as CSV."
         ) from error
-    sheets = [[[_as_text(cell) for cell in row] for row in s.to_numpy()] for s in book.values()]
-    return [rows for rows in sheets if any(map(any, rows))]
+    return [rows for rows in sheets if rows]
+
+
+def _sheets(content: bytes, name: str) -> Iterable[Iterable[Sequence[object]]]:
+    """Row by row, since pandas would fill the whole rectangle up to the farthest stray cell."""
+    if content.startswith(OLD_EXCEL):
+        book = pd.read_excel(BytesIO(content), None, header=None, dtype=object, na_filter=False)
+        yield from (sheet.to_numpy() for sheet in book.values())
+        return
+    from openpyxl import load_workbook
+
+    with in_zip(content, LARGEST_TABLE, name, SMALLER), BytesIO(content) as stream:
+        for sheet in load_workbook(stream, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()
+            yield sheet.values
+
+
+def _filled_cells(sheet: Iterable[Sequence[object]], name: str) -> Rows:
+    rows: list[dict[int, str]] = []
+    seen = 0
+    for row in sheet:
+        _check_cells(seen := seen + len(row) + 1, name)
+        rows.append({k: text for k, v in enumerate(row) if v is not None and (text := _as_text(v))})
+    while rows and not rows[-1]:
+        rows.pop()
+    used = sorted(set().union(*rows))
+    _check_cells(len(rows) * len(used), name)
+    return [[row.get(k, "") for k in used] for row in rows]
+
+
+def _check_cells(count: int, name: str) -> None:
+    if count > MOST_CELLS:
+        raise PanelsmithError(f"{name} spans more than {MOST_CELLS:,} entries. {SMALLER}")
 
 
 def _is_banner(row: list[str], below: list[str], usual: int) -> bool:
@@ -231,4 +254,4 @@ def _as_text(cell: object) -> str:
         return f"{cell:%Y-%m-%d}"
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    return "" if pd.isna(cell) else tidy(str(cell)).strip()
+    return "" if pd.isna(cell) or cell in EXCEL_ERRORS else tidy(str(cell)).strip()

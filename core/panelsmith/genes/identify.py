@@ -21,16 +21,19 @@ from panelsmith.genes.names import (
     undo_date,
 )
 from panelsmith.genes.table import (
+    LARGEST_PANEL,
     SPECIES,
     GeneTable,
     Species,
     gene_table,
+    share_known,
     species_of,
     symbol_of,
 )
 
 SYMBOL_COLUMNS = re.compile(
-    r"(feature|gene|hgnc|mgi|external.?gene)?.?(symbol|name)s?|genes?|gene.short.name",
+    r"(feature|gene|hgnc|mgi|external.?gene)?.?(symbol|name)s?|genes?|gene.short.name"
+    r"|features?|_?index|var.names",
     re.IGNORECASE,
 )
 ID_COLUMNS = re.compile(r"ens|id|accession|gene", re.IGNORECASE)
@@ -51,6 +54,8 @@ class Genes:
     notes: tuple[str, ...] = ()
     species: Species | None = None
     """None for any species but human and mouse."""
+    table: Species | None = None
+    """Where names are looked up: the species, or human for antibodies and others that tell none."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -71,8 +76,8 @@ class Genes:
 def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
     """The genes of a feature table.
 
-    A gene is named as in the file if that name is unique and no Ensembl id; else by its symbol if
-    that is unique; else by its id.
+    A gene is named as in the file if that name is unique, and no Ensembl id or row number; else by
+    its symbol if that is unique; else by its id.
     """
     own = _texts(features.index)
     full_ids = _id_column(features, own)
@@ -82,8 +87,21 @@ def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
         for symbol, full_id in zip(_symbol_column(features, own), full_ids, strict=True)
     ]
     symbols, notes = _fill_from_ids(stated, ids)
-    symbols, date_notes = _undo_dates(symbols, ids)
-    symbols = _undo_renaming(symbols, ids)
+    chosen = species.strip().casefold()
+    if chosen == "auto":
+        others = [
+            text
+            for key in features
+            if ID_COLUMNS.search(str(key))
+            for text in _texts(features[key][:200])
+        ]
+        chosen = species_of(symbols, ids, [*own[:200], *others] if own != symbols else others)
+    known, date_notes = SPECIES.get(chosen), []
+    if known:
+        symbols, date_notes = _undo_dates(symbols, ids, gene_table(known))
+        symbols = _undo_renaming(symbols, ids, gene_table(known))
+    if is_unnamed(features) and len(own) > LARGEST_PANEL:
+        notes.append("The genes have numbers and no names. Add their symbols before you order.")
     symbols = [symbol or gene or name for symbol, gene, name in zip(symbols, ids, own, strict=True)]
     repeated = [symbol for symbol, count in Counter(symbols).items() if count > 1 and symbol]
     if repeated:
@@ -93,9 +111,16 @@ def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
         )
     names = pd.Index(_unique_names(own, symbols, ids), dtype=object)
     shown = [symbol or name for symbol, name in zip(symbols, names, strict=True)]
-    chosen = species_of(shown, ids) if species == "auto" else SPECIES.get(species.casefold())
     arrays = (np.array(shown, dtype=object), np.array(ids, dtype=object))
-    return Genes(names, *arrays, (*notes, *date_notes), chosen)
+    return Genes(names, *arrays, (*notes, *date_notes), known, known if chosen else "human")
+
+
+def is_unnamed(features: pd.DataFrame) -> bool:
+    """Whether a feature table has only numbers for its genes."""
+    own = _texts(features.index)
+    return all(map(str.isdigit, own)) and _symbol_column(features, own) is own is _id_column(
+        features, own
+    )
 
 
 def _texts(values: pd.Index | pd.Series) -> list[str]:
@@ -123,7 +148,10 @@ def _symbol_column(features: pd.DataFrame, own: list[str]) -> list[str]:
     if numbered or _mostly_ids(own):
         for column in sorted(columns, key=lambda name: "symbol" not in name.lower()):
             texts = _texts(features[column])
-            if not _mostly_ids(texts) or len(columns) == 1:
+            if not all(map(str.isdigit, texts)) and (len(columns) == 1 or not _mostly_ids(texts)):
+                return texts
+        for _, values in features.select_dtypes(exclude="number").items():
+            if numbered and share_known(texts := _texts(values)) > 0.5 and len(set(texts)) > 1:
                 return texts
     return own
 
@@ -152,7 +180,9 @@ def _fill_from_ids(stated: list[str], ids: list[str]) -> tuple[list[str], list[s
     return symbols, [note + ("." if all(symbols) else "; the others keep their id.")]
 
 
-def _undo_dates(symbols: list[str], ids: list[str]) -> tuple[list[str], list[str]]:
+def _undo_dates(
+    symbols: list[str], ids: list[str], table: GeneTable
+) -> tuple[list[str], list[str]]:
     serial = sum(symbol.isdigit() for symbol in symbols) <= min(MOST_DATES, len(symbols) / 10)
     dated = {
         position: meant
@@ -162,7 +192,6 @@ def _undo_dates(symbols: list[str], ids: list[str]) -> tuple[list[str], list[str
     }
     if not dated:
         return symbols, []
-    table = gene_table(species_of(symbols, ids) or "human")
     restored, told = list(symbols), []
     for position, meant in dated.items():
         options = [table.symbols[row] for name in meant for row in table.known_as(name)] or meant
@@ -178,24 +207,14 @@ def _undo_dates(symbols: list[str], ids: list[str]) -> tuple[list[str], list[str
     return restored, [note]
 
 
-def _undo_renaming(symbols: list[str], ids: list[str]) -> list[str]:
+def _undo_renaming(symbols: list[str], ids: list[str], table: GeneTable) -> list[str]:
     """Take back the numbers that make repeats unique (TBCE.1), and R's dots (HLA.DRA)."""
-    suspects = [
-        position
-        for position, symbol in enumerate(symbols)
-        if "." in symbol or (not symbol.isalnum() and NUMBERED.fullmatch(symbol))
-    ]
-    if not suspects:
-        return symbols
-    species = species_of(symbols, ids)
-    table = gene_table(species or "human")
-    present, restored = set(symbols), list(symbols)
-    for position in suspects:
-        restored[position] = _true_symbol(symbols[position], present, table, bool(species))
-    return restored
+    present = dict(zip(symbols, ids, strict=True))
+    return [s if s.isalnum() else _true_symbol(s, present, table) for s in symbols]
 
 
-def _true_symbol(symbol: str, present: set[str], table: GeneTable, same_species: bool) -> str:
+def _true_symbol(symbol: str, present: dict[str, str], table: GeneTable) -> str:
+    """Thy1.1 is no second Thy1: a number goes only where the table or an id shows a repeat."""
     for spelt in (symbol, symbol.replace(".", "-")):
         if spelt in table.exact_symbols:
             return spelt
@@ -203,12 +222,13 @@ def _true_symbol(symbol: str, present: set[str], table: GeneTable, same_species:
     if not found or (found[2] == "." and CLONE.fullmatch(found[1])):
         return symbol
     base, mark, number = found[1], found[2], int(found[3])
-    if base in present and (number == 1 or f"{base}{mark}{number - 1}" in present):
-        return base if base in table.exact_symbols else _true_symbol(base, present, table, False)
+    follows = base in present and (number == 1 or f"{base}{mark}{number - 1}" in present)
+    is_repeated = any(table.rows["repeated"].iat[row] for row in table.named(base))
+    if follows and (is_repeated or (present.get(symbol) and present[base])):
+        return _true_symbol(base, {}, table)
     # The first of the repeats may have been filtered out. But LOX-1 is not a second LOX.
-    if same_species and base in table.exact_symbols and number == 1:
-        other_names = (spelling(symbol), spelling(f"{base}{number}"))
-        return symbol if any(map(table.known_as, other_names)) else base
+    if is_repeated and base in table.exact_symbols and number == 1:
+        return symbol if any(map(table.known_as, (symbol, f"{base}{number}"))) else base
     return symbol
 
 
@@ -221,6 +241,8 @@ def _is_only_an_id(name: str) -> bool:
 def _unique_names(own: list[str], symbols: list[str], ids: list[str]) -> list[str]:
     counts = Counter(own)
     names = [name if counts[name] == 1 and not _is_only_an_id(name) else "" for name in own]
+    if all(map(str.isdigit, own)) and own != symbols:
+        names = [""] * len(own)
     numbered = [f"{symbol} (column {n})".strip() for n, symbol in enumerate(symbols, start=1)]
     for choices in (symbols, ids, own, numbered):
         if all(names):
@@ -234,7 +256,6 @@ def _unique_names(own: list[str], symbols: list[str], ids: list[str]) -> list[st
 
 
 def guess_species(genes: Genes) -> Species | None:
-    """'human' or 'mouse', by Ensembl ids or else by symbols; None for anything else."""
     return genes.species
 
 
@@ -242,15 +263,15 @@ def gene_facts(genes: Genes) -> pd.DataFrame:
     """For each gene `ensembl_id`, `cd_name`, `surface`, `length` and `biotype`.
 
     `length` is that of all exons merged, in nucleotides, so no transcript is longer. What is not
-    known is '', False or NaN. A reference of another species gets only its own ids, and CD names
-    and surface flags from human genes of the same name.
+    known is '', False or NaN. A reference of another species gets only its own ids, and a CD name
+    where a gene's own name is one.
     """
     return _facts(genes).copy()
 
 
 def table_for(genes: Genes) -> GeneTable:
     """The table in which to look these genes up."""
-    return gene_table(guess_species(genes) or "human")
+    return gene_table(genes.table)
 
 
 @lru_cache(maxsize=4)
@@ -280,9 +301,7 @@ def _facts(genes: Genes) -> pd.DataFrame:
     table, rows = table_for(genes).rows, table_rows(genes)
     first = table.reindex([found[0] if found else -1 for found in rows]).set_axis(genes.names)
     matches = np.array([len(found) for found in rows])
-    certain = first.where(
-        pd.Series((matches == 1) & bool(guess_species(genes)), genes.names), axis=0
-    )
+    certain = first.where(pd.Series((matches == 1) & bool(genes.species), genes.names), axis=0)
     names = first["cd_names"].fillna("").to_numpy(dtype=object)
     surface = (first["surface"] == 1).to_numpy(copy=True)
     for position in np.flatnonzero(names != ""):

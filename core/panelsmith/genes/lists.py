@@ -15,14 +15,14 @@ from panelsmith.files.tables import (
     NUMBER,
     TOTAL,
     Rows,
+    decode,
     is_workbook,
     read_content,
     read_sheets,
-    read_text,
     split_rows,
 )
 from panelsmith.genes.names import ensembl_id, undo_date
-from panelsmith.genes.table import is_known_gene, table_of_id
+from panelsmith.genes.table import gene_of_protein, gene_table, is_known_gene, table_of_id
 
 GENE_HEADINGS = (  # The best first. Each is matched against a heading's letters in lower case.
     re.compile(r"genes?"),
@@ -31,6 +31,8 @@ GENE_HEADINGS = (  # The best first. Each is matched against a heading's letters
     re.compile(r"names?"),
 )
 ID_HEADING = re.compile(r"ensembl(gene)?(ids?)?|(gene|feature)?(stable)?ids?")
+SYMBOL = re.compile(r"\S*(?:\d|[A-Z]{3})\S*")
+LABEL = re.compile(r"(.*?)(?::\s+|:$|\s+[=–—-]\s+|:(?=[A-Z]\w+$))(.*)")
 FEWEST_GENES = 0.5
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".xls", ".json")
 GENES_HELP = "names separated by commas, or a file"
@@ -57,7 +59,7 @@ def read_gene_list(file: File, name: str) -> list[str]:
         else:
             entries = max(map(_without_heading, sheets), key=_share_of_genes)
     else:
-        text = read_text(content, name)
+        text = decode(content)[0]
         is_json = name.lower().endswith(".json") or text.lstrip().startswith("{")
         entries = _from_json(text, name) if is_json else parse_gene_list(text)
     if not entries:
@@ -81,13 +83,15 @@ def _from_json(text: str, name: str) -> list[str]:
 
 
 def _symbol_or_id(symbol: str, gene: str) -> str:
-    """The symbol, which people can read, if it can only mean this id; else the id."""
+    """The symbol, which people can read, if it can only mean this id; else both, or the id."""
     if not (gene := ensembl_id(gene)):
         return symbol
     if (table := table_of_id(gene)) is None:
         return symbol or gene
     row = table.by_id.get(gene)
-    return symbol if table.named(symbol) == [row] and not table.rows["repeated"].iat[row] else gene
+    if table.named(symbol) == [row] and not table.rows["repeated"].iat[row]:
+        return symbol
+    return f"{symbol}_{gene}" if _is_symbol(symbol) else gene
 
 
 def _under_heading(rows: Rows) -> list[str] | None:
@@ -102,20 +106,31 @@ def _under_heading(rows: Rows) -> list[str] | None:
         body = [cells for cells in rows[number + 1 :] if any(cells) and cells != row]
         if row[genes] in _column([cells for cells in rows if cells != row], genes):
             continue  # A note beside each gene, such as "marker".
+        under_genes = [_column(body, k) for k, cell in enumerate(row) if _is_symbol(cell)]
+        if body and any(_share_of_genes(cells) or not any(cells) for cells in under_genes):
+            continue  # A line of the list that starts with "Markers".
         above = [cells for cells in rows[:number] if _share_of_genes(cells) > FEWEST_GENES]
         if sum(map(bool, row)) == 1 and not genes:  # A title, or the heading of a plain list.
             below = _under_heading(body) or _without_heading(body)
-            return _each_once([*_all_cells(above), *below])
+            return _each_once([*_all_cells(above), *_symbols_in(rows[:number]), *below])
         if not body:  # A header alone, or the first word of a list that is all on one line.
             return _all_cells([*above, row[1:] if _share_of_genes(row) else []])
-        if max(map(len, body)) == len(row) + 1 == min(map(len, body)) and body[0][-1]:
-            body = [cells[1:] for cells in body]  # R gives its row names no heading.
-        symbols = _column(body, genes)
+        symbols, shifted = _column(body, genes), _column(body, genes + 1)
+        is_wider = {len(cells) for cells in body} == {len(row) + 1} and body[0][-1]
+        if is_wider and (
+            _is_numeric(symbols)
+            or _share_of_genes(shifted) - _share_of_genes(symbols) > FEWEST_GENES
+        ):
+            body, symbols = [cells[1:] for cells in body], shifted  # R's row names have no heading.
         ids = next((ids for k in with_ids if any(map(ensembl_id, ids := _column(body, k)))), None)
         if ids is None:
             # Markers of a type often run on into columns without a heading.
-            runs_on = not any(row[genes + 1 :]) and _share_of_genes(_column(body, genes + 1))
-            return _all_cells([cells[genes:] for cells in body] if runs_on else [symbols])
+            if not any(row[genes + 1 :]):
+                return _without_heading([cells[genes:] for cells in body])
+            alike = [k for k in named if headings[k] == headings[genes]]
+            overfull = [cells for cells in body if any(cells[len(row) :])]
+            listed = _all_cells([_column(body, k) for k in alike])
+            return _each_once([*listed, *_symbols_in(overfull)])
         pairs = zip(symbols, ids, strict=True)
         if "species" in headings:  # The vendor's list of designable genes, with symbols of 2020.
             return _each_once(gene or symbol for symbol, gene in pairs)
@@ -133,21 +148,40 @@ def _without_heading(rows: Rows) -> list[str]:
     shares = [_share_of_genes(column) for column in columns]
     has_numbers = any(any(column[1:]) and _is_numeric(column[1:]) for column in columns)
 
-    def is_about_genes(column: list[str], share: float) -> bool:
+    def is_aside(column: list[str], share: float) -> bool:
         """In doubt a column is kept: a stray word is then reported, and a transgene is not lost."""
         filled = [cell for cell in column if cell]
-        descriptive = len(set(filled)) < len(filled) or any(" " in cell for cell in filled)
+        wordy = len(set(filled)) < len(filled) or any(" " in cell for cell in filled)
+        descriptive = wordy and sum(map(bool, map(SYMBOL.fullmatch, filled))) < len(filled) / 2
         unlike_genes = share < FEWEST_GENES * max(shares) and (has_numbers or descriptive)
         return unlike_genes or (_is_numeric(column[1:]) and (any(column[1:]) or not column[0]))
 
-    kept = [k for k in range(width) if not is_about_genes(columns[k], shares[k])] or [0]
+    kept = [k for k in range(width) if not is_aside(columns[k], shares[k])] or [0]
     with_ids = [k for k in kept if sum(map(bool, map(ensembl_id, columns[k]))) > len(rows) / 2]
     if len(kept) == 2 and len(with_ids) == 1:
         symbols = columns[next(k for k in kept if k not in with_ids)]
         return _each_once(map(_symbol_or_id, symbols, columns[with_ids[0]]))
     if has_numbers and not any(map(NUMBER.fullmatch, rows[0])) and not _share_of_genes(rows[0]):
         rows = rows[1:]
-    return _all_cells([[row[k] for k in kept if k < len(row)] for row in rows])
+    return _each_once(
+        entry
+        for row in rows
+        for k, cell in enumerate(row)
+        for entry in _entries(cell)
+        if k in kept or _is_symbol(entry)
+    )
+
+
+def _is_symbol(entry: str) -> bool:
+    """Whether a word is surely meant as a gene, wherever it stands. 'T' and 'pDC' are not."""
+    exact = bool(entry) and any(
+        entry in gene_table(one).exact_symbols for one in ("human", "mouse")
+    )
+    return (exact and len(entry) > 1) or bool(gene_of_protein(entry))
+
+
+def _symbols_in(rows: Rows) -> list[str]:
+    return list(filter(_is_symbol, _all_cells(rows)))
 
 
 def _column(rows: Rows, position: int) -> list[str]:
@@ -161,10 +195,13 @@ def _is_numeric(cells: list[str]) -> bool:
 def _share_of_genes(cells: list[str]) -> float:
     """How much of a column is human or mouse genes."""
     entries = _all_cells([cells[:: max(1, len(cells) // 200)]])
-    known = [
-        bool(ensembl_id(entry) or undo_date(entry) or is_known_gene(entry)) for entry in entries
-    ]
-    return sum(known) / max(1, len(known))
+    return sum(map(_is_gene, entries)) / max(1, len(entries))
+
+
+def _is_gene(entry: str) -> bool:
+    return bool(
+        ensembl_id(entry) or undo_date(entry) or is_known_gene(entry) or gene_of_protein(entry)
+    )
 
 
 def _all_cells(rows: Rows) -> list[str]:
@@ -175,8 +212,19 @@ def _entries(cell: str) -> list[str]:
     """A cell may hold several genes. Spaces separate them only if most words are known genes."""
     entries = []
     for part in map(_bare, re.split(r"[,;\t\n，、]", cell)):
-        words = part.split()
-        entries += words if len(words) > 1 and _are_genes(words) else [part]
+        found = LABEL.fullmatch(part)  # T cells: CD3D, or CD3D: a note.
+        label, rest = (_bare(found[1]), _entries(found[2])) if found else ("", [])
+        lists_genes = any(map(_is_gene, rest))
+        if _is_symbol(label) and not (lists_genes and ":" in part):
+            entries += [label, *rest] if lists_genes else [label]
+        elif lists_genes or (found and ": " in f"{part} "):
+            entries += rest
+        else:
+            # CD3D/CD3E, MS4A1 (CD20) and LYZ.
+            words = re.split(r"\s+|(?<=\w\w)/(?=\w\w)", re.sub(r" \([^()]*\)|\.$", "", part))
+            words = [word for word in words if word != "and"]
+            are_genes = _are_genes(words) if len(words) != 1 else _is_symbol(words[0])
+            entries += words if are_genes else [part]
     return entries
 
 

@@ -15,13 +15,12 @@ import numpy as np
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.identify import Genes, table_for, table_rows
 from panelsmith.genes.names import antibody_target, ensembl_id, spelling, undo_date
-from panelsmith.genes.table import symbol_of
+from panelsmith.genes.table import LARGEST_PANEL, gene_of_protein, symbol_of
 
 Positions = Mapping[Hashable, list[int]]
 
 MOST_SUGGESTIONS = 3
 LONGEST_NAME = 40
-LARGEST_PANEL = 1_000
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,8 @@ def match_genes(entries: Sequence[str], genes: Genes) -> GeneMatch:
     """Find each entry among the genes.
 
     The first of these to find anything decides: the exact name; the Ensembl id; the name or symbol
-    in any letter case; an antibody's target; the current symbol, CD name, former symbol or alias
-    of the same gene; a date that Excel made of a symbol. A guess is only ever a near match.
+    in any letter case; an antibody's target; the current symbol, CD name, former symbol, protein or
+    alias of the same gene; a date that Excel made of a symbol. A guess is only ever a near match.
     """
     matched, ambiguous, not_found = {}, {}, {}
     finder = _finder(genes)
@@ -159,7 +158,9 @@ class _Finder:
         if text in self.exact:
             return [self.exact[text]]
         if gene := ensembl_id(text):
-            return self.by_id.get(gene) or self._with_id(gene)
+            # Some ids change between genome builds; then the symbol given with one decides.
+            symbol = text.partition(f"_{gene}")[0] if f"_{gene}" in text else ""
+            return self.by_id.get(gene) or self._with_id(gene) or self.find(symbol)
         key = spelling(text)
         if found := self.by_name.get(key) or self.by_symbol.get(key):
             return [position for position in found if self.symbols[position] == text] or found
@@ -169,11 +170,15 @@ class _Finder:
             return self._by_target(key, rows) or self._at(rows)
         if found := self.by_target.get(key):
             return found
-        if meant := undo_date(text):
+        if self.genes.table and (gene := gene_of_protein(text)) and spelling(gene) != key:
+            return self.find(gene)
+        if self.genes.table and (meant := undo_date(text)):
             return [position for symbol in meant for position in self.find(symbol)]
         if rows := table.by_alias.get(key, []):
             found = self._at(rows)
             return found if len(rows) == 1 or len(found) > 1 else []
+        if table.named(joined := re.sub(r"(?<=[A-Za-z])[- ](?=\d)", "", text)):
+            return self.find(joined)  # IL-7R
         target = antibody_target(text)
         tagged = target != text and bool(
             re.search(r"seq|adt|\bab\b|prot|anti|\(", text, re.IGNORECASE)

@@ -14,6 +14,7 @@ ANTIBODY_TAG = re.compile(
     re.IGNORECASE,
 )
 CD_NAME = re.compile(r"CD(\d+)(R[A-CO]|[A-Z]\d?)?(?![A-Z\d])(?!/)", re.IGNORECASE)
+GREEK = str.maketrans({"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon"})
 MONTHS = {"mar": 3, "mrz": 3, "mär": 3, "sep": 9, "oct": 10, "okt": 10, "dec": 12, "dez": 12}
 DAY_FIRST = re.compile(r"X?(\d\d?)[-./ ]+([^\W\d]{3})[^\W\d]*\.?(?:[-./ ]\d{1,4})?")
 MONTH_FIRST = re.compile(r"([^\W\d]{3})[-./ ]+(\d\d?)")
@@ -33,6 +34,11 @@ DATED_GENES = {
 def spelling(name: str) -> str:
     """What HLA-DRA, hla-dra and R's HLA.DRA have in common."""
     return name.upper().replace(".", "-").replace("_", "-").replace(" ", "-")
+
+
+def squeezed(name: str) -> str:
+    """What IFN-gamma, IFN gamma and the same with a Greek letter have in common."""
+    return re.sub(r"[\W_]", "", name.casefold().translate(GREEK))
 
 
 def ensembl_id(text: str) -> str:

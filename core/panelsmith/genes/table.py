@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,13 +13,26 @@ from typing import Literal
 
 import pandas as pd
 
-from panelsmith.genes.names import spelling
+from panelsmith.genes.names import ensembl_id, spelling, squeezed
 
 Species = Literal["human", "mouse"]
 Lookup = dict[str, list[int]]
 
+DATA = Path(__file__).parent / "data"
 ID_PREFIXES: dict[str, Species] = {"ENSG": "human", "ENSMUSG": "mouse"}
-SPECIES: dict[str, Species] = {"human": "human", "mouse": "mouse"}
+SPECIES: dict[str, Species] = {
+    "human": "human",
+    "homo sapiens": "human",
+    "mouse": "mouse",
+    "mus musculus": "mouse",
+}
+OWN_NAMES = re.compile(r"HLA[-.]|LINC\d|RP11[-.]|H2[-.][A-Z]|Gm\d{3}|.*\dR(ik|IK)$")
+FOREIGN_NAMES = re.compile(
+    r"WBGene\d|FBgn\d|AT[1-5CM]G\d{5}|Y[A-P][LR]\d{3}[WC]|ZDB-|XB-|si:|zgc:|CG\d{4}"
+    r"|(SLA|BOLA|BoLA|MAMU|Mamu|DLA|OVAR|RT1)[-.]|RGD\d{6}|AABR\d|C\d+H\d+orf"
+)
+WHOLE_GENOME = 8_000
+LARGEST_PANEL = 1_000
 FEWEST_KNOWN = 0.3
 
 
@@ -70,6 +85,8 @@ class GeneTable:
 
     def _lookup(self, column: str) -> Lookup:
         cells = self.rows.loc[self.rows[column] != "", column]
+        if cells.empty:
+            return {}
         lines = spelling("\n".join(cells.tolist()).replace(" ", "\t")).split("\n")
         lookup: Lookup = {}
         for row, names in zip(cells.index.tolist(), lines, strict=True):
@@ -79,10 +96,24 @@ class GeneTable:
 
 
 @cache
-def gene_table(species: Species) -> GeneTable:
-    """The table of one species, read once."""
-    file = Path(__file__).parent / "data" / f"{species}.tsv.gz"
+def gene_table(species: Species | None) -> GeneTable:
+    """The table of one species, read once. That of any other species is empty."""
+    if species is None:
+        file = DATA / "human.tsv.gz"
+        return GeneTable(pd.read_csv(file, sep="\t", nrows=0).astype({"length": float}))
+    file = DATA / f"{species}.tsv.gz"
     return GeneTable(pd.read_csv(file, sep="\t", keep_default_na=False, na_values={"length": [""]}))
+
+
+@cache
+def _proteins() -> dict[str, str]:
+    genes = tomllib.loads((DATA / "proteins.toml").read_text("utf-8"))
+    return {squeezed(name): gene for gene, names in genes.items() for name in names.split(",")}
+
+
+def gene_of_protein(name: str) -> str:
+    """PRF1 for Perforin: the symbol behind a name from the bench, or ''."""
+    return _proteins().get(squeezed(name), "")
 
 
 def table_of_id(gene: str) -> GeneTable | None:
@@ -102,16 +133,35 @@ def is_known_gene(name: str) -> bool:
     return any(gene_table(species).named(name) for species in ID_PREFIXES.values())
 
 
-def species_of(symbols: Sequence[str], ids: Iterable[str]) -> Species | None:
-    """The species by Ensembl ids if most genes have one, else by how the symbols are written."""
+def share_known(names: Sequence[str]) -> float:
+    """How many of the names, from 0 to 1, are ids or names of human or mouse genes."""
+    sample = names[:: max(1, len(names) // 200)]
+    return sum(bool(ensembl_id(name) or is_known_gene(name)) for name in sample) / max(
+        1, len(sample)
+    )
+
+
+def species_of(symbols: Sequence[str], ids: Iterable[str], other_ids: Iterable[str] = ()) -> str:
+    """'human', 'mouse' or 'other', by ids and else by symbols; '' for a panel that does not tell.
+
+    A pig's symbols are the human ones, and a rat's the mouse's. They give themselves away by the
+    ids of unnamed genes, by names such as SLA-DRA, or by a whole genome without any HLA-A or Gm123.
+    """
     prefixes = Counter(gene.rstrip("0123456789") for gene in ids if gene)
+    by_id = ID_PREFIXES.get(prefixes.most_common(1)[0][0], "other") if prefixes else ""
     if prefixes.total() > len(symbols) / 2:
-        return ID_PREFIXES.get(prefixes.most_common(1)[0][0])
-    capitals = sum(symbol.isupper() for symbol in symbols)
+        return by_id
+    own = sum(map(bool, map(OWN_NAMES.match, symbols))) + sum(prefixes[k] for k in ID_PREFIXES)
+    foreign = sum(map(bool, map(FOREIGN_NAMES.match, (*symbols, *other_ids))))
+    foreign += sum(count for prefix, count in prefixes.items() if prefix not in ID_PREFIXES)
+    lower = sum(symbol.islower() for symbol in symbols) >= len(symbols) / 2
+    if foreign > own or lower or (len(symbols) > WHOLE_GENOME and not own):
+        return "other"
     if sum(symbol.endswith("RIK") for symbol in symbols) >= 5:
         return "mouse"  # RIKEN clones give away mouse genes that were put in capitals.
-    if sum(symbol.islower() for symbol in symbols) >= len(symbols) / 2:
-        return None
+    capitals = sum(symbol.isupper() for symbol in symbols)
     species: Species = "human" if capitals > len(symbols) / 2 else "mouse"
     known = len(gene_table(species).exact_symbols.intersection(symbols))
-    return species if known >= FEWEST_KNOWN * len(set(symbols)) else None
+    if known >= FEWEST_KNOWN * len(set(symbols)):
+        return species
+    return "other" if len(symbols) > LARGEST_PANEL else ""

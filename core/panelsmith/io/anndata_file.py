@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import anndata as ad
 import h5py
@@ -14,31 +15,26 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.files.archives import File, as_stream
+from panelsmith.files.archives import File, Members, as_stream
+from panelsmith.genes.identify import is_unnamed
 from panelsmith.io import dataset as limits
 from panelsmith.io.container import (
     Container,
     FileContainer,
     OpenContainer,
     UploadContainer,
+    open_zarr,
     reading,
 )
-from panelsmith.io.dataset import Dataset
+from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.features import ANTIBODY_ASSAY, Part, are_antibodies, assemble, sort_features
 from panelsmith.io.matrix import Matrix, MemoryMatrix
-from panelsmith.io.modalities import (
-    Part,
-    antibody_keys,
-    antibody_names,
-    assemble,
-    is_antibody_assay,
-    obsm_layers,
-    sort_assays,
-    split_by_kind,
-)
 from panelsmith.io.streamed import StreamedMatrix, as_text, describe
 
 # A file with no more values than this is loaded at once, and may then change or go.
 LOADED_VALUES = 10_000_000
+
+ANTIBODY_WORD = re.compile(r"protein|antibod|abseq|citeseq|(?<![a-z])(prot|adts?|cite|ab)(?![a-z])")
 
 AnyMatrix = MemoryMatrix | StreamedMatrix
 
@@ -60,14 +56,14 @@ def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
     if data.raw is not None:
         matrices["raw"] = (_held(name, "raw", data.raw.X), data.raw.var)
     in_obsm: dict[str, tuple[Matrix, list[str] | None]] = {}
-    for key in antibody_keys(data.obsm):
+    for key in _antibody_keys(data.obsm):
         values = data.obsm[key]
         if isinstance(values, pd.DataFrame):
             table = values.select_dtypes("number")
             numbers = table.to_numpy(dtype=float, na_value=np.nan)
             in_obsm[key] = (MemoryMatrix(numbers), [str(column) for column in table.columns])
         elif _is_numbers(values):
-            names = antibody_names(key, values.shape[1], data.uns.get)
+            names = _antibody_names(key, values.shape[1], data.uns.get)
             in_obsm[key] = (_held(name, key, values), names)
     return _assemble(name, data.obs, matrices, in_obsm)
 
@@ -101,6 +97,26 @@ def read_zarr(path: Path, name: str) -> Dataset:
     return replace(_read_container(FileContainer.at(path, name)), path=path)
 
 
+def read_packed_zarr(members: Members, root: str, name: str) -> Dataset:
+    """A zarr store out of an archive, loaded whole."""
+    from zarr.core.buffer.cpu import Buffer
+    from zarr.storage import MemoryStore
+
+    chunks: dict[str, Any] = {
+        path.removeprefix(root): Buffer.from_bytes(cast(bytes, read()))
+        for path, read in members.items()
+        if path.startswith(root)
+    }
+    group = open_zarr(MemoryStore(chunks), name)
+    if "obs" not in group or "var" not in group:
+        raise PanelsmithError(
+            f"{name} is a zarr store, but not one of AnnData. Save it with anndata's write_zarr; "
+            "for Xenium output, use cell_feature_matrix.h5."
+        )
+    limits.check_loaded_size(limits.declared_size(group), name)
+    return from_anndata(ad.read_zarr(group), name)
+
+
 def _read_container(container: Container) -> Dataset:
     name = container.name
     with container.opened() as root, reading(name, "/"):
@@ -110,6 +126,8 @@ def _read_container(container: Container) -> Dataset:
                 "where obs and var should be. Give it the ending of its true format, or save it "
                 "again with anndata."
             )
+        tables = sum(limits.declared_size(root[key]) for key in ("obs", "var"))
+        limits.check_loaded_size(tables, name)
         obs, var = _frame(container, root, "obs"), _frame(container, root, "var")
         keys = ["X"] * _is_set(root, "X") + [f"layers/{key}" for key in _numeric(root, "layers")]
         matrices = {key: (_matrix(container, root, key), var) for key in keys}
@@ -118,9 +136,11 @@ def _read_container(container: Container) -> Dataset:
                 features = _frame(container, root, f"{prefix}var")
                 matrices["raw"] = (_matrix(container, root, f"{prefix}X"), features)
         in_obsm = {}
-        for key in antibody_keys(_numeric(root, "obsm")):
+        for key in _antibody_keys(_numeric(root, "obsm")):
             matrix = _matrix(container, root, f"obsm/{key}")
-            names = antibody_names(key, matrix.shape[1], lambda entry: _uns(container, root, entry))
+            names = _antibody_names(
+                key, matrix.shape[1], lambda entry: _uns(container, root, entry)
+            )
             in_obsm[key] = (matrix, list(matrix.fields) if matrix.layout == "table" else names)
     source = _assemble(name, obs, matrices, in_obsm)
     if not source.layers:
@@ -142,17 +162,41 @@ def _assemble(
 ) -> Dataset:
     if not len(obs):
         raise PanelsmithError(f"{name} holds no cells. Check the filter that it was saved after.")
-    layers, notes = split_by_kind({key: pair for key, pair in matrices.items() if len(pair[1])})
-    antibodies, more_notes = obsm_layers(in_obsm)
-    shapes = {key: (matrix.shape, len(var)) for key, (matrix, var) in matrices.items()}
-    shapes |= {key: (one.matrix.shape, len(one.features)) for key, one in antibodies.items()}
+    layers = {key: Layer(matrix, var) for key, (matrix, var) in matrices.items() if len(var)}
+    notes = []
+    for key, (matrix, names) in in_obsm.items():
+        if names and are_antibodies(key, names):
+            layers[f"obsm/{key}"] = Layer(matrix, pd.DataFrame(index=names), "antibody")
+        elif names is None and ANTIBODY_ASSAY.fullmatch(key):
+            notes.append(
+                f"Left out, because nothing names its columns: obsm/{key}. To use it, save it as "
+                "a table with one named column for each antibody."
+            )
+    unnamed = [key for key in ("X", "raw") if key not in layers or is_unnamed(layers[key].features)]
+    if unnamed == ["raw"] and layers.pop("raw", None):
+        notes.append("Left out, because its genes have numbers and no names: raw.")
+    shapes = {key: (layer.matrix.shape, len(layer.features)) for key, layer in layers.items()}
     for key, (shape, features) in shapes.items():
-        if features and shape != (len(obs), features):
+        if shape != (len(obs), features):
             raise PanelsmithError(
                 f"{name} lists {len(obs):,} cells and {features:,} features, but its matrix "
                 f"'{key}' is {shape[0]:,} by {shape[1]:,}. Save it again."
             )
-    return Dataset(name, obs, layers | antibodies, (*notes, *more_notes), _has_ids(obs.index))
+    return sort_features(Dataset(name, obs, layers, tuple(notes), _has_ids(obs.index)))
+
+
+def _antibody_keys(obsm: Iterable[str]) -> list[str]:
+    """The entries of obsm that are worth a look."""
+    return [key for key in obsm if ANTIBODY_WORD.search(key.casefold())]
+
+
+def _antibody_names(key: str, width: int, from_uns: Callable[[str], Any]) -> list[str] | None:
+    """Names for the columns of a bare array in obsm, which scvi-tools and others keep in uns."""
+    usual = ["protein_names", "adt_names", "ADT_names"] if ANTIBODY_ASSAY.fullmatch(key) else []
+    for names in map(from_uns, (f"{key}_names", f"{key}_features", *usual)):
+        if names is not None and np.shape(names) == (width,):
+            return [as_text(name) for name in names]
+    return None
 
 
 def _has_ids(index: pd.Index) -> bool:
@@ -241,17 +285,15 @@ def read_h5mu(file: File, name: str) -> Dataset:
             f"{name} holds several samples, not several assays of the same cells. Join them with "
             "anndata.concat and save the result as .h5ad."
         )
-    assays, notes = sort_assays(list(data.mod))
-    obs, parts = data.obs.copy(), []
-    for assay in assays:
+    obs, assays, notes = data.obs.copy(), {}, []
+    for assay in sorted(data.mod, key=lambda assay: assay.casefold() != "rna"):
         source = from_anndata(data.mod[assay], name)
         notes += source.notes
-        for key, layer in source.layers.items():
-            layer = replace(layer, modality="antibody") if is_antibody_assay(assay) else layer
-            parts.append(Part(f"{assay}/{key}", layer, source.obs.index))
+        layers = source.layers.items()
+        assays[assay] = [Part(f"{assay}/{key}", layer, source.obs.index) for key, layer in layers]
         for column, values in source.obs.items():
             # Its own name is more familiar than MuData's "rna:cell_type".
             if column not in obs:
                 obs = obs.drop(columns=f"{assay}:{column}", errors="ignore")
                 obs[column] = values
-    return assemble(name, obs, parts, notes)
+    return assemble(name, obs, assays, notes)

@@ -15,10 +15,10 @@ from typing import Any, Protocol
 import h5py
 
 from panelsmith.errors import PanelsmithError, gist
+from panelsmith.files.archives import walk
 
 COARSE_CLOCK_NS = 10_000_000
-# What a file manager drops into any folder that it shows.
-CLUTTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+PLUGINS = {307: "bzip2", 32001: "Blosc", 32004: "LZ4", 32015: "zstd", 32026: "Blosc2"}
 
 
 class Container(Protocol):
@@ -43,10 +43,7 @@ class Stamp:
 
 
 def _files(path: Path) -> list[str]:
-    if not path.is_dir():
-        return [str(path)]
-    walk = os.walk(path, followlinks=True)
-    return sorted(f"{top}/{name}" for top, _, names in walk for name in set(names) - CLUTTER)
+    return list(walk(path)) if path.is_dir() else [str(path)]
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -82,7 +79,7 @@ class FileContainer:
         self.check_unchanged()
         try:
             if self.path.is_dir():
-                yield _open_zarr(self.path, self.name)
+                yield open_zarr(self.path, self.name)
             else:
                 with _open_hdf5(self.path, self.name) as root:
                     yield root
@@ -159,9 +156,33 @@ def _open_hdf5(file: Path | BytesIO, name: str) -> h5py.File:
         raise PanelsmithError(f"{name} {cause}.") from error
 
 
-def _open_zarr(path: Path, name: str) -> Any:
+def check_self_contained(root: h5py.File, name: str) -> None:
+    """Refuse an HDF5 file that draws on other files, or whose compression cannot be undone."""
+    keys: list[tuple[str, Any]] = []
+    root.visititems_links(lambda key, link: keys.append((key, link)))
+    for key, link in keys:
+        node = root[key] if isinstance(link, h5py.HardLink) else None
+        array: Any = node if isinstance(node, h5py.Dataset) else None
+        if isinstance(link, h5py.ExternalLink) or (array and (array.external or array.is_virtual)):
+            raise PanelsmithError(
+                f"{name} keeps '{key}' in another file, and such links are not followed. Load it "
+                "where it was made, and save a copy that holds everything itself."
+            )
+        settings = array and array.id.get_create_plist()
+        for number in range(settings.get_nfilters() if settings else 0):
+            if not h5py.h5z.filter_avail(code := settings.get_filter(number)[0]):
+                raise PanelsmithError(
+                    f"{name} is compressed with {PLUGINS.get(code, 'an HDF5 plugin')}, which "
+                    "cannot be read here. Save it again with compression='gzip'."
+                )
+
+
+def open_zarr(path: Any, name: str) -> Any:
+    """The root group of a folder, or of a zarr store in memory."""
+    import numcodecs.registry
     import zarr
 
+    numcodecs.registry.codec_registry.pop("pickle", None)  # It would run code from the file.
     try:
         return zarr.open_group(path, mode="r")
     except (OSError, ValueError, TypeError, KeyError) as error:

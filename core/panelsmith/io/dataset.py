@@ -69,12 +69,13 @@ def check_loaded_size(size: int, name: str) -> None:
 
 def declared_size(group: Any) -> int:
     """The bytes that all arrays of an HDF5 or zarr group take once loaded, without loading any."""
+    if hasattr(group, "dtype"):
+        return int(group.size * group.dtype.itemsize)
     if isinstance(group, h5py.Group):
         sizes: list[int] = []
         group.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0) or 0))
         return sum(sizes)
-    arrays = sum(array.size * array.dtype.itemsize for _, array in group.arrays())
-    return arrays + sum(declared_size(child) for _, child in group.groups())
+    return sum(declared_size(child) for _, child in group.members())
 
 
 def check_file(file: File, name: str) -> None:

@@ -15,8 +15,13 @@ from panelsmith.files.archives import File
 from panelsmith.files.tables import NUMBER, parse_number, read_rows, read_table, with_header
 from panelsmith.io.dataset import Dataset
 
-ID_HEADING = re.compile(r"|.*barcodes?|(cell|obs|row).?(id|name)?s?|ids?|_?index", re.IGNORECASE)
+ID_HEADING = re.compile(
+    r"|.*barcodes?|(cell|obs|row).?(id|name|index)?s?|ids?|_?index", re.IGNORECASE
+)
 BARCODE = re.compile(r"[ACGT]{8}")
+MARKED_BARCODE = r"^(?P<before>.*?)(?<![ACGT])(?P<barcode>[ACGT]{12,})(?P<after>.*)$"
+NUMBERED_MARKS = {" ", *(f" {dash}{number}" for dash in "-." for number in range(1000))}
+SAMPLE_HEADING = re.compile(r"(sample|library|batch|gsm)(.?(id|name))?|orig.ident", re.IGNORECASE)
 FEWEST_MATCHES = 0.1  # Unrelated 10x runs share a few per cent of their barcodes.
 # From the strictest. R turns the dash into a dot. A suffix other than 1 names another sample.
 SPELLINGS: tuple[Callable[[str], str], ...] = (
@@ -66,6 +71,11 @@ def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | No
                 best = (matches, column, cells, ids)
         if best and best[0] == len(own):
             break
+    if not best or best[0] < len(own) / 2:
+        for column in _possible_id_columns(table):
+            ids = _by_barcode(own, table, column)
+            if (matches := int(pd.Index(own).isin(ids).sum())) > (best[0] if best else 0):
+                best = (matches, column, pd.Index(own), ids)
     if best is None:
         return None
     _, column, cells, ids = best
@@ -74,7 +84,7 @@ def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | No
             f"Several cells of {source.name} are called {cells[cells.duplicated()][0]}, so labels "
             "cannot be matched to them. Give each cell a name of its own, such as sample_barcode."
         )
-    if ids[0] in cells or BARCODE.search(ids[0]):
+    if ids[0] in cells or BARCODE.search(table[column].iloc[0]):
         labels = _without_header(table, column)
     else:
         labels, ids = with_header(table), ids[1:]
@@ -96,7 +106,33 @@ def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | No
     note += "." if len(used) == len(cells) else "; the others have no label from it."
     if unused := int((~ids.isin(cells)).sum()):
         note += f" {counted(unused, 'row')} of it matched no cell."
-    return _add_columns(source, used.reindex(cells), name, note)
+    return add_columns(source, used.reindex(cells), name, note)
+
+
+def _by_barcode(own: list[str], table: pd.DataFrame, column: int) -> pd.Index:
+    """The ids as the matrix spells them, where the two files mark a barcode's sample differently.
+
+    s1:AAACx, liver_AAAC-1 and AAAC-1_2 are a barcode and a mark. Each mark of the table stands for
+    the one mark of the matrix that has most of its barcodes, which two samples never share.
+    """
+    cells, rows = (pd.Series(ids).str.extract(MARKED_BARCODE) for ids in (own, table[column]))
+    for part in (cells, rows):
+        part["mark"] = part.pop("before") + " " + part.pop("after")
+    if cells["mark"].isna().any() or {*cells["mark"], *rows["mark"].dropna()} <= NUMBERED_MARKS:
+        return pd.Index(table[column])  # Cell Ranger's -2 is never the sample -1.
+    for k in table:
+        if k != column and SAMPLE_HEADING.fullmatch(table[k].iloc[0]):
+            rows["mark"] += " " + table[k]
+    pairs = rows.dropna().reset_index().merge(cells.assign(id=own), on="barcode")
+    shared = pairs.groupby(["mark_x", "mark_y"])["id"].transform("size")
+    smaller = np.minimum(
+        pairs["mark_x"].map(rows["mark"].value_counts()),
+        pairs["mark_y"].map(cells["mark"].value_counts()),
+    )
+    pairs = pairs[shared > smaller / 2]
+    pairs = pairs[pairs.groupby("mark_x")["mark_y"].transform("nunique") == 1]
+    found = pairs.drop_duplicates("index").set_index("index")["id"].reindex(rows.index)
+    return pd.Index(found.fillna(table[column] + " "))
 
 
 def _possible_id_columns(table: pd.DataFrame) -> list[int]:
@@ -159,7 +195,7 @@ def _join_by_position(source: Dataset, table: pd.DataFrame, name: str, agreed: b
     if labels.shape[1] > 1 and is_numbered:  # The rows say where they belong, even once sorted.
         labels = labels.iloc[np.argsort(numbers.to_numpy()), 1:]
     note = f"The {cells:,} labels of {name} were matched to the cells by their order."
-    return _add_columns(source, labels, name, note)
+    return add_columns(source, labels, name, note)
 
 
 def _without_header(table: pd.DataFrame, ids: int | None) -> pd.DataFrame:
@@ -168,7 +204,7 @@ def _without_header(table: pd.DataFrame, ids: int | None) -> pd.DataFrame:
     return table.set_axis(names, axis="columns")
 
 
-def _add_columns(source: Dataset, labels: pd.DataFrame, name: str, note: str) -> Dataset:
+def add_columns(source: Dataset, labels: pd.DataFrame, name: str, note: str) -> Dataset:
     """The new columns come first. One that was there under the same name stays, renamed."""
     columns = {key: _typed(values) for key, values in labels.replace("", None).items()}
     columns = {key: values for key, values in columns.items() if pd.notna(values).any()}

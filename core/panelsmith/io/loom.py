@@ -8,9 +8,8 @@ from scipy import sparse
 
 from panelsmith.files.archives import File, as_stream
 from panelsmith.io import dataset as limits
-from panelsmith.io.dataset import Dataset
+from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.matrix import MemoryMatrix
-from panelsmith.io.modalities import split_by_kind
 
 BLOCK_VALUES = 20_000_000
 ZEROS_PER_VALUE = 5  # Only values other than zero are kept, and four in five or more are zero.
@@ -27,10 +26,9 @@ def read_loom(file: File, name: str) -> Dataset:
         genes, cells = root["matrix"].shape
         features = _table(root["row_attrs"], genes, ("Gene", "var_names", "Accession"))
         obs = _table(root["col_attrs"], cells, ("CellID", "obs_names", "cell_id", "Barcode"))
-        matrices = {key: (_cells_by_genes(array, name), features) for key, array in arrays.items()}
-    layers, notes = split_by_kind(matrices)
+        layers = {key: Layer(_cells_by_genes(one, name), features) for key, one in arrays.items()}
     has_ids = not isinstance(obs.index, pd.RangeIndex)
-    return Dataset(name, obs.set_axis(obs.index.astype(str)), layers, tuple(notes), has_ids)
+    return Dataset(name, obs.set_axis(obs.index.astype(str)), layers, (), has_ids)
 
 
 def _cells_by_genes(array: h5py.Dataset, name: str) -> MemoryMatrix:

@@ -35,13 +35,17 @@ class MemoryMatrix:
     values: Any
     columns: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        if self.columns is None:
+            check_indices(self.values)
+
     @property
     def shape(self) -> tuple[int, int]:
         cells, features = self.values.shape
         return cells, features if self.columns is None else len(self.columns)
 
     def narrowed(self, columns: np.ndarray) -> Self:
-        return replace(self, columns=columns)
+        return replace(self, columns=columns if self.columns is None else self.columns[columns])
 
     def rows(self, which: slice | np.ndarray) -> sparse.csr_matrix:
         if not sparse.issparse(self.values):
@@ -67,6 +71,15 @@ class MemoryMatrix:
         if hasattr(block, "compute"):  # A Dask array, whose blocks may be sparse.
             return MemoryMatrix(block.compute(), self.columns).rows(slice(None))
         return from_dense(np.asarray(block if self.columns is None else block[:, self.columns]))
+
+
+def check_indices(values: Any) -> None:
+    """SciPy trusts the indices of a sparse matrix, and with bad ones writes outside its memory."""
+    if sparse.issparse(values) and values.format in ("csr", "csc"):
+        indices, width = values.indices, values.shape[values.format == "csr"]
+        outside = len(indices) and not 0 <= indices.min() <= indices.max() < width
+        if outside or (np.diff(values.indptr.astype(np.int64)) < 0).any():
+            raise ValueError("it points outside its own shape")
 
 
 def row_range(values: sparse.csr_matrix, which: slice) -> sparse.csr_matrix:
@@ -126,7 +139,7 @@ def stack(blocks: Sequence[sparse.csr_matrix], features: int) -> sparse.csr_matr
     return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
 
 
-class Pile:
+class RowBuffer:
     """Blocks of rows, copied one under another as they come.
 
     `stack` needs them all at once, and so twice their size. Room that is reserved here and never
@@ -150,12 +163,15 @@ class Pile:
         self.filled = stop
 
     def matrix(self) -> sparse.csr_matrix:
-        """Everything that was added. The pile cannot be used afterwards."""
+        """Everything that was added. The buffer cannot be used afterwards."""
         ends = np.concatenate(self.ends)
         self.data.resize(self.filled, refcheck=False)
         self.indices.resize(self.filled, refcheck=False)
         shape = (len(ends) - 1, self.features)
         return sparse.csr_matrix((self.data, self.indices, ends), shape=shape)
+
+
+Pile = RowBuffer
 
 
 def _moved(values: np.ndarray, into: np.ndarray) -> np.ndarray:

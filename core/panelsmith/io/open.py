@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import h5py
 
@@ -15,27 +17,36 @@ from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import (
     ZIP,
     File,
+    Members,
     as_stream,
     confined,
     first_bytes,
+    in_folder,
+    in_tar,
+    in_zip,
     is_compressed,
     size_of,
     unpacked,
+    walk,
 )
 from panelsmith.files.tables import is_workbook
-from panelsmith.io import bundles
 from panelsmith.io import dataset as limits
-from panelsmith.io.anndata_file import read_h5ad, read_h5mu, read_zarr
+from panelsmith.io.anndata_file import read_h5ad, read_h5mu, read_packed_zarr, read_zarr
+from panelsmith.io.container import check_self_contained
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.fcs import read_fcs
+from panelsmith.io.features import sort_features
+from panelsmith.io.label_file import join_labels
 from panelsmith.io.loom import read_loom
 from panelsmith.io.r_file import R_MAGIC, read_r_file
-from panelsmith.io.tenx import find_matrix, read_10x_h5, read_mtx
+from panelsmith.io.samples import MTX, choose_samples, join_samples
+from panelsmith.io.tenx import beside, read_10x_h5, read_mtx
 from panelsmith.io.text_matrix import read_text_matrix
 
 HDF5_MAGIC = (b"\x89HDF", b"MuData")
 BINARY_FORMATS = r"\.(h5ad|h5mu|h5|loom|rds|rda|rdata|fcs|zip)$"
-DATA_FILE = re.compile(rf"({BINARY_FORMATS[:-1]}|\.(csv|tsv|txt|xlsx))(\.gz)?$", re.IGNORECASE)
+ZARR_MARKS = (".zgroup", "zarr.json")
+LABEL_WORDS = ("annotations?", "labels", "cell.?types?", "metadata")
 MOST_WRAPPINGS = 3
 UNSUPPORTED = {
     ".h5seurat": "In R, save the object with saveRDS, or convert it to .h5ad.",
@@ -52,26 +63,38 @@ SUPPORTED = (
 
 def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> Dataset:
     """Open a file or folder. Nothing outside the folder `within` is read, through any link."""
-    path = confined(Path(path).expanduser(), within)
-    name = path.name or path.resolve().name
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
+    name = (path.name or path.resolve().name)[:255]
+    files: list[Any] = [path]
+
+    def noted(read: Callable[[], File]) -> File:
+        files.append(read())
+        return files[-1]
+
     with _plain_errors(name):
-        if not path.exists():
-            raise PanelsmithError(f"There is no file at {path}. Check the path.")
-        if path.is_dir() and any((path / mark).exists() for mark in bundles.ZARR_MARKS):
+        if not os.path.exists(confined(path, within)):  # noqa: PTH110 (and for a long path)
+            raise PanelsmithError(f"There is no file at {str(path)[:300]}. Check the path.")
+        if path.is_dir() and any(os.path.lexists(path / mark) for mark in ZARR_MARKS):
+            if within:
+                list(walk(path, within))
             return read_zarr(path, name)
-        if path.is_dir():
-            source = _open_bundle(bundles.in_folder(path), name, 0)
-        elif find_matrix([path.name], name):
-            source = read_mtx(bundles.in_folder(path.parent, depth=1), path.name, name)
+        if path.is_dir() or MTX.search(name):
+            found = in_folder(path, within) if path.is_dir() else in_folder(path.parent, within, 1)
+            members = {inner: partial(noted, read) for inner, read in found.items()}
+            source = _open_bundle(members, name, 0, None if path.is_dir() else name)
         else:
             source = _open_file(path, name, 0)
-    return replace(source, path=source.path or path)
+        return replace(
+            sort_features(source),
+            path=source.path or path,
+            files=tuple(dict.fromkeys(f for f in files if f.is_file())),
+        )
 
 
 def open_upload(name: str, content: bytes) -> Dataset:
     """Open an uploaded file. Nothing of it is left on disk."""
     with _plain_errors(name):
-        return _open_file(content, name, 0)
+        return sort_features(_open_file(content, name, 0))
 
 
 def _open_file(file: File, name: str, wrappings: int) -> Dataset:
@@ -91,7 +114,9 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
             "files, or give the path of their folder."
         )
     if start[257:262] == b"ustar":
-        return _open_bundle(bundles.in_tar(limits.load_bytes(file, name), name), name, wrappings)
+        return _open_bundle(
+            in_tar(file, limits.LARGEST_FILE, name, limits.CONVERT), name, wrappings
+        )
     is_hdf5 = start.startswith(HDF5_MAGIC) or start[512:].startswith(HDF5_MAGIC)
     is_fcs, is_zip = start.startswith((b"FCS2", b"FCS3")), start.startswith(ZIP + b"\x03\x04")
     if is_compressed(file) and (is_hdf5 or is_fcs or is_zip or is_compressed(start)):
@@ -101,7 +126,7 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
     if is_fcs:
         return read_fcs(file, name)
     if is_zip:
-        with bundles.in_zip(file, name) as members:
+        with in_zip(file, limits.LARGEST_FILE, name, limits.CONVERT) as members:
             if "xl/workbook.xml" not in members:
                 return _open_bundle(members, name, wrappings)
     if claimed := re.search(BINARY_FORMATS, name, re.IGNORECASE):
@@ -117,6 +142,7 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
 def _open_hdf5(file: File, name: str) -> Dataset:
     try:
         with as_stream(file) as stream, h5py.File(stream, "r") as root:
+            check_self_contained(root, name)
             keys = set(root)
             genomes = [key for key in sorted(keys) if f"{key}/barcodes" in root]
     except OSError as error:
@@ -138,24 +164,40 @@ def _open_hdf5(file: File, name: str) -> Dataset:
     )
 
 
-def _open_bundle(members: bundles.Members, name: str, wrappings: int) -> Dataset:
-    """The one data set in a folder or an archive."""
-    if (root := bundles.zarr_root(members)) is not None:
-        return bundles.read_packed_zarr(members, root, name)
-    if matrix := find_matrix(members, name):
-        return read_mtx(members, matrix, name)
-    files = [path for path in members if DATA_FILE.search(path)]
-    binary = [path for path in files if re.search(BINARY_FORMATS, path, re.IGNORECASE)]
-    files = (
-        [path for path in binary if re.search("filtered_|cell_feature", path)] or binary or files
-    )
-    if len(files) == 1:
-        return _open_file(members[files[0]](), PurePosixPath(files[0]).name, wrappings + 1)
-    if files:
-        raise PanelsmithError(
-            f"{name} holds several files ({name_some(files, 4)}). Open the one with the matrix."
-        )
-    raise PanelsmithError(f"{name} holds no file of single-cell data. {SUPPORTED}")
+def _open_bundle(members: Members, name: str, wrappings: int, only: str | None = None) -> Dataset:
+    """The data set in a folder or an archive, or its samples joined. `only` names the matrix."""
+    marks = [path for path in members if PurePosixPath(path).name in ZARR_MARKS]
+    if marks and not only:
+        mark = min(marks, key=lambda path: path.count("/"))
+        root = mark.removesuffix(PurePosixPath(mark).name)
+        if isinstance(members[mark](), Path):
+            raise PanelsmithError(f"{name} holds the zarr store {root}. Give that store's path.")
+        return read_packed_zarr(members, root, name)
+    paths = [only] if only else choose_samples(list(members), name)
+    if not paths:
+        raise PanelsmithError(f"{name} holds no file of single-cell data. {SUPPORTED}")
+
+    def sample(path: str) -> Dataset:
+        if not MTX.search(path):
+            return _open_file(members[path](), PurePosixPath(path).name, wrappings + 1)
+        return read_mtx(members, path, name if len(paths) == 1 else path)
+
+    tables = {path: beside(members, path, LABEL_WORDS) for path in paths}
+    if len(paths) == 1:
+        return _with_labels(sample(paths[0]), members, tables[paths[0]])
+    if len(common := set(tables.values())) == 1:
+        return _with_labels(join_samples(paths, sample, name), members, common.pop())
+    return join_samples(paths, lambda path: _with_labels(sample(path), members, tables[path]), name)
+
+
+def _with_labels(source: Dataset, members: Members, path: str | None) -> Dataset:
+    """GEO, and a reference packed for Xenium's panel designer, keep labels in a further file."""
+    if path is None or source.joined_columns:
+        return source
+    try:
+        return join_labels(source, members[path](), path)
+    except PanelsmithError as error:
+        return replace(source, notes=(*source.notes, f"No labels were taken from {path}. {error}"))
 
 
 @contextmanager
@@ -171,7 +213,14 @@ def _plain_errors(name: str) -> Iterator[None]:
         raise PanelsmithError(f"{name} may not be read. Check its permissions.") from error
     except ImportError:
         raise
+    except NotImplementedError as error:
+        raise PanelsmithError(
+            f"{name} is packed or saved in a way that cannot be read ({gist(error)}). Unpack it, "
+            "or save it again with the usual settings."
+        ) from error
     except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise PanelsmithError(f"{name} cannot be opened: {error.strerror}.") from error
         raise PanelsmithError(
             f"{name} is cut short or damaged ({gist(error)}). Download, copy or save it again."
         ) from error

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
@@ -16,17 +15,10 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer, Modality
+from panelsmith.io.features import ANTIBODY_ASSAY, KINDS, Part, assemble
 from panelsmith.io.matrix import MemoryMatrix
-from panelsmith.io.modalities import (
-    NOT_EXPRESSION,
-    Part,
-    assemble,
-    is_antibody_assay,
-    sort_assays,
-    split_by_kind,
-)
-from panelsmith.io.r_object import RObject, matrix_values
-from panelsmith.io.text_matrix import cells_are_rows
+from panelsmith.io.r_object import RObject, matrix_values, parse
+from panelsmith.io.text_matrix import cells_are_rows, without_annotations
 
 # Values, and the positions of their cells and features within the assay.
 Piece = tuple[Any, np.ndarray, np.ndarray]
@@ -53,33 +45,26 @@ def read_experiment(experiment: RObject, name: str) -> Dataset:
         obs = obs.drop(columns="Barcode").set_axis(ids)
     internal = experiment.slot("int_colData", "listData").items()
     others = internal.get("altExps", RObject()).slot("listData").items()
-    kept, notes = sort_assays(list(others))
     main = experiment.slot("int_metadata").items().get("mainExpName", RObject()).strings()
-    parts = _parts(experiment, "", any(map(is_antibody_assay, main)), obs.index, notes)
-    for key in kept:
-        other = others[key].slot("se") or others[key]
-        parts += _parts(other, f"{key}/", is_antibody_assay(key), obs.index, notes)
-    return replace(assemble(name, obs, parts, notes), has_cell_ids=bool(ids))
+    notes: list[str] = []
+    label = main[0] if main and ANTIBODY_ASSAY.fullmatch(main[0]) else ""
+    assays = {label: _parts(experiment, "", obs.index, notes)}
+    for key, other in others.items():
+        assays.setdefault(key, _parts(other.slot("se") or other, f"{key}/", obs.index, notes))
+    return replace(assemble(name, obs, assays, notes), has_cell_ids=bool(ids))
 
 
-def _parts(
-    experiment: RObject, prefix: str, are_antibodies: bool, cells: pd.Index, notes: list[str]
-) -> list[Part]:
+def _parts(experiment: RObject, prefix: str, cells: pd.Index, notes: list[str]) -> list[Part]:
     holder = experiment.slot("assays")
     # Before Bioconductor 3.10 the assays were a field of a reference class.
     assays = holder.slot("data") or holder.slot(".xData").items().get("data", RObject())
     items = assays.slot("listData").items()
-    matrices = {}
+    parts = []
     for key in sorted(items, key=lambda key: not re.fullmatch("logcounts|X", key)):
         if (values := matrix_values(items[key], prefix + key, notes)) is not None:
             features = _features(experiment, items[key], values.shape[1])
-            matrices[prefix + key] = (MemoryMatrix(values), features)
-    layers, more_notes = split_by_kind(matrices)
-    notes += more_notes
-    return [
-        Part(key, replace(layer, modality="antibody") if are_antibodies else layer, cells)
-        for key, layer in layers.items()
-    ]
+            parts.append(Part(prefix + key, Layer(MemoryMatrix(values), features), cells))
+    return parts
 
 
 def _features(experiment: RObject, matrix: RObject, count: int) -> pd.DataFrame:
@@ -107,17 +92,15 @@ def read_seurat(seurat: RObject, name: str) -> Dataset:
         obs["active.ident"] = pd.Series(idents.column(), index=cells)
     assays = seurat.slot("assays").items()
     active = seurat.slot("active.assay").strings()
-    kept, notes = sort_assays(sorted(assays, key=lambda assay: assay not in active))
-    parts: list[Part] = []
-    for key in kept:
-        if assays[key].class_name != "ChromatinAssay":
+    notes: list[str] = []
+    parts = {}
+    for key in sorted(assays, key=lambda assay: assay not in active):
+        if assays[key].class_name == "ChromatinAssay":
+            notes.append(f"Left out for being neither genes nor antibodies: {key}.")
+        else:
             read = _read_layers if assays[key].slot("layers") else _read_slots
-            parts += read(assays[key], key, notes)
+            parts[key] = read(assays[key], key, notes)
     return assemble(name, obs, parts, notes)
-
-
-def _modality(label: str) -> Modality:
-    return "antibody" if is_antibody_assay(label) else "rna"
 
 
 def _read_slots(assay: RObject, key: str, notes: list[str]) -> list[Part]:
@@ -130,7 +113,7 @@ def _read_slots(assay: RObject, key: str, notes: list[str]) -> list[Part]:
             genes, cells = assay.slot(slot).dimension_names()
             known = assay.slot("meta.features")
             features = (known if known.row_names() == genes else RObject()).table(genes)
-            layer = Layer(MemoryMatrix(values), features, _modality(key))
+            layer = Layer(MemoryMatrix(values), features)
             parts.append(Part(f"{key}/{slot}", layer, pd.Index(cells)))
     if len(parts) == 2 and _same(parts[0].layer.matrix, parts[1].layer.matrix):
         return parts[1:]  # Until an assay is normalised, its data are its counts.
@@ -148,18 +131,23 @@ def _read_layers(assay: RObject, key: str, notes: list[str]) -> list[Part]:
     genes, genes_of = _membership(assay.slot("features"))
     features = assay.slot("meta.data").table(genes)
     groups: defaultdict[tuple[str, Modality], list[Piece]] = defaultdict(list)
-    for label, matrix in assay.slot("layers").items().items():
+    layers = assay.slot("layers").items()
+    # Layers made from Read10X's list are named after 10x's feature types; any others by the user.
+    is_by_type = any(re.search(r"\.Gene[ .]Expression", label) for label in layers)
+    for label, matrix in layers.items():
         kind, _, rest = label.replace("scale.data", "scaled").partition(".")
-        if rest.endswith(("Capture", "Peaks")) and NOT_EXPRESSION.search(rest):
-            continue
-        if (values := matrix_values(matrix, f"{key}/{label}", notes)) is not None:
-            modality = "antibody" if "Antibody" in rest else _modality(key)
+        words = rest.replace(".", " ") if is_by_type else ""
+        stated = [k for k in KINDS if re.match(rf"({KINDS[k]})\b", words, re.IGNORECASE)]
+        modality: Modality = "antibody" if stated else "rna"
+        if stated and stated != ["antibody"]:
+            notes.append(f"Left out for being neither genes nor antibodies: {key}/{label}.")
+        elif (values := matrix_values(matrix, f"{key}/{label}", notes)) is not None:
             groups[kind, modality].append((values, cells_of[label], genes_of[label]))
     kinds = [group for group in groups if group[0] != "scaled"] or list(groups)
     parts = []
     for kind, modality in sorted(kinds, key=lambda group: (group[1] != "rna", group[0] != "data")):
         pieces = groups[kind, modality]
-        label = f"{key}/{kind}" + ("" if modality == _modality(key) else " (antibodies)")
+        label = f"{key}/{kind}" + ("" if modality == "rna" else " (antibodies)")
         if len(pieces) > 1:
             notes.append(f"Joined the {len(pieces)} layers into which {label} was split.")
         values, rows, columns = _join(pieces)
@@ -193,7 +181,7 @@ def _join(pieces: list[Piece]) -> Piece:
 
 def read_r_file(file: File, name: str) -> Dataset:
     """The single-cell object of a file; of several, the one with the most cells."""
-    top = _parse(limits.load_bytes(file, name), name)
+    top = parse(limits.load_bytes(file, name), name)
     is_collection = top.kind == "LIST" or (top.kind == "VEC" and not top.class_name)
     objects = top.items() if is_collection else {name: top}
     chosen = {key: value for key, value in objects.items() if _count_cells(value) is not None}
@@ -206,21 +194,6 @@ def read_r_file(file: File, name: str) -> Dataset:
         return source
     note = f"The file holds the objects {name_some(chosen)}. Only the largest, {key}, was read."
     return replace(source, notes=(note, *source.notes))
-
-
-def _parse(content: bytes, name: str) -> RObject:
-    from rdata.parser import parse_data
-
-    try:
-        with warnings.catch_warnings(action="ignore"):  # About the ending of the file's name.
-            return RObject(parse_data(content).object)
-    except (NotImplementedError, KeyError, RecursionError) as error:
-        raise PanelsmithError(
-            f"{name} holds a part that only R can read. In R, keep just the counts and the cell "
-            "annotations (for Seurat, with DietSeurat), and save that with saveRDS."
-        ) from error
-    except (ValueError, IndexError, AssertionError) as error:
-        raise PanelsmithError(f"{name} is cut short or damaged. Copy or save it again.") from error
 
 
 def _count_cells(value: RObject) -> int | None:
@@ -243,7 +216,7 @@ def _read_bare_matrix(objects: dict[str, RObject], name: str) -> Dataset:
             if cells_are_rows(rows, columns):
                 values, rows, columns = values.T, columns, rows
             layer = Layer(MemoryMatrix(values), pd.DataFrame(index=rows))
-            return Dataset(name, pd.DataFrame(index=columns), {"X": layer})
+            return without_annotations(Dataset(name, pd.DataFrame(index=columns), {"X": layer}))
     classes = dict.fromkeys(value.class_name or "a plain vector" for value in objects.values())
     raise PanelsmithError(
         f"{name} holds {name_some(classes, 4) or 'nothing'}, but no Seurat object, "

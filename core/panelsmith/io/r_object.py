@@ -6,6 +6,7 @@ are of no use here.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from panelsmith.errors import PanelsmithError
+from panelsmith.io.dataset import check_loaded_size
+from panelsmith.io.matrix import check_indices
+
 NULL_SLOT = "\x01NULL\x01"
+BYTES_PER_NUMBER = 40  # While rdata expands a range.
+# Kinds of value that rdata lacks, and kinds that are stored alike: a raw vector as a string, a
+# package as a namespace, and the base namespace and an unbound value as the global environment.
+READ_AS = {24: 9, 248: 249, 250: 253, 252: 253}
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,9 +159,47 @@ def _decode(char: Any) -> str | None:
 def matrix_values(matrix: RObject, key: str, notes: list[str]) -> Any:
     """Cells by genes. None if the matrix is empty or kept elsewhere, which adds to `notes`."""
     values = matrix.transposed_matrix()
+    check_indices(values)
     if values is None and matrix:
         notes.append(
             f"The matrix {key} is kept outside this file ({matrix.class_name}); in R, "
             "as(matrix, 'dgCMatrix') brings it in."
         )
     return values if values is not None and all(values.shape) else None
+
+
+def parse(content: bytes, name: str) -> RObject:
+    """The object of an unpacked .rds file, or the list of an .rda file."""
+    from rdata.parser import DEFAULT_ALTREP_MAP, parse_data
+    from rdata.parser._xdr import ParserXDR
+
+    class Parser(ParserXDR):
+        def parse_R_object(self, refs: Any = None, code: Any = None, info_int: Any = None) -> Any:  # type: ignore[override]
+            place = self.file.tell() + 3
+            if info_int is None and (kind := self.file.getbuffer()[place]) in READ_AS:
+                self.file.getbuffer()[place] = READ_AS[kind]
+            return super().parse_R_object(refs, code, info_int)
+
+        def expand_altrep_to_object(self, info: Any, state: Any) -> Any:
+            if RObject(state).kind == "REAL" and len(state.value) == 3:  # A range: 1:n.
+                check_loaded_size(int(state.value[0]) * BYTES_PER_NUMBER, name)
+            return super().expand_altrep_to_object(info, state)
+
+    start = content.find(b"X\n", 0, 7)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About the ending of the file's name.
+            if start < 0:
+                return RObject(parse_data(content).object)
+            stored = memoryview(content)[start + 2 :]
+            parser = Parser(stored, expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP)
+            with parser.file:
+                return RObject(parser.parse_all().object)
+    except PanelsmithError:
+        raise
+    except (NotImplementedError, KeyError, RecursionError) as error:
+        raise PanelsmithError(
+            f"{name} holds a part that only R can read. In R, keep just the counts and the cell "
+            "annotations (for Seurat, with DietSeurat), and save that with saveRDS."
+        ) from error
+    except (ValueError, IndexError, AssertionError) as error:
+        raise PanelsmithError(f"{name} is cut short or damaged. Copy or save it again.") from error

@@ -19,9 +19,10 @@ from panelsmith.io.container import Container, FileContainer, reading
 from panelsmith.io.matrix import (
     CHUNK_VALUES,
     TILE_VALUES,
-    Pile,
+    RowBuffer,
     as_floats,
     as_positions,
+    check_indices,
     from_dense,
     row_range,
     runs,
@@ -59,11 +60,9 @@ class Compressed:
         ends = self.ends[positions[0] : positions[-1] + 2]
         part = slice(int(ends[0]), int(ends[-1]))
         values, indices = as_floats(self.data[part]), self.indices[part]
-        # SciPy trusts these, and would write outside its memory.
-        if len(indices) and not 0 <= indices.min() <= indices.max() < self.width:
-            raise ValueError("it points outside its own shape")
         shape = (len(ends) - 1, self.width)
         block = sparse.csr_matrix((values, indices, ends - ends[0]), shape=shape)
+        check_indices(block)
         return block if len(positions) == shape[0] else block[positions - positions[0]]
 
     def sweeps(self, positions: np.ndarray) -> list[slice]:
@@ -82,10 +81,10 @@ class ByRows(Compressed):
         blocks = (take_columns(self.lines(positions[sweep]), self.columns) for sweep in sweeps)
         if len(sweeps) == 1 or self.columns is not None:
             return tidy(stack(list(blocks), self.width))
-        pile = Pile(self.width, int((self.ends[positions + 1] - self.ends[positions]).sum()))
+        buffer = RowBuffer(self.width, int((self.ends[positions + 1] - self.ends[positions]).sum()))
         for block in blocks:
-            pile.add(block)
-        return tidy(pile.matrix())
+            buffer.add(block)
+        return tidy(buffer.matrix())
 
 
 class ByColumns(Compressed):
@@ -100,10 +99,10 @@ class ByColumns(Compressed):
         return tidy(self._columns(chunk)).T
 
     def rows(self, positions: np.ndarray) -> sparse.csr_matrix:
-        pile = Pile(len(positions), int(1.2 * self.ends[-1] * len(positions) / self.width))
+        buffer = RowBuffer(len(positions), int(1.2 * self.ends[-1] * len(positions) / self.width))
         for chunk in self.column_chunks():
-            pile.add(self._columns(chunk)[:, positions])
-        return tidy(pile.matrix().T.tocsr())
+            buffer.add(self._columns(chunk)[:, positions])
+        return tidy(buffer.matrix().T.tocsr())
 
     def _columns(self, chunk: slice) -> sparse.csr_matrix:
         wanted = self._wanted()[chunk]
@@ -188,7 +187,7 @@ class StreamedMatrix:
         return self.container
 
     def narrowed(self, columns: np.ndarray) -> Self:
-        return replace(self, columns=columns)
+        return replace(self, columns=columns if self.columns is None else self.columns[columns])
 
     def rows(self, which: slice | np.ndarray) -> sparse.csr_matrix:
         positions = as_positions(which, self.shape[0])

@@ -1,32 +1,33 @@
-"""Cell Ranger's output: one .h5 file, or a matrix.mtx with its features and barcodes."""
+"""Cell Ranger's output and its kin: one .h5 file, or a matrix.mtx with its features and cells."""
 
 from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from io import BytesIO
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import IO
 
 import h5py
+import numpy as np
 import pandas as pd
-from scipy import io, sparse
+from scipy import sparse
 
-from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.files.archives import File, as_stream, unpacked
-from panelsmith.files.tables import read_rows
+from panelsmith.errors import PanelsmithError, gist, name_some
+from panelsmith.files.archives import File, Members, as_stream, unpacked
+from panelsmith.files.tables import read_rows, with_header
+from panelsmith.genes.table import share_known
 from panelsmith.io import dataset as limits
-from panelsmith.io.bundles import Members
-from panelsmith.io.dataset import Dataset
-from panelsmith.io.label_file import join_labels
+from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.label_file import add_columns
 from panelsmith.io.matrix import MemoryMatrix
-from panelsmith.io.modalities import split_by_kind
 
-MATRIX_FILE = re.compile(r"(.*?)(?:matrix|counts?)?\.mtx(?:\.gz)?", re.IGNORECASE)
+GENE_WORDS = ("features?", "genes?(?:.?names)?")
+CELL_WORDS = ("barcodes?", "cells|cell.?names", "metadata")
 BYTES_PER_ENTRY = 16
+LINES_AT_ONCE = 2_000_000
 
 
 def read_10x_h5(file: File, name: str, genomes: list[str]) -> Dataset:
@@ -46,10 +47,9 @@ def read_10x_h5(file: File, name: str, genomes: list[str]) -> Dataset:
             f"{name} holds different cells for each of the genomes {name_some(tables)}. Use the "
             "mtx folder of the one that you need."
         )
-    layers, notes = split_by_kind({key: (MemoryMatrix(t.X), t.var) for key, t in tables.items()})
-    if len(tables) > 1:
-        notes.append(f"The file has one matrix for each of the genomes {name_some(tables)}.")
-    return Dataset(name, obs, layers, tuple(notes))
+    layers = {key: Layer(MemoryMatrix(table.X), table.var) for key, table in tables.items()}
+    note = f"The file has one matrix for each of the genomes {name_some(tables)}."
+    return Dataset(name, obs, layers, (note,) if len(tables) > 1 else ())
 
 
 @contextmanager
@@ -64,84 +64,128 @@ def _on_disk(file: File) -> Iterator[Path]:
         yield path
 
 
-def find_matrix(paths: Iterable[str], name: str) -> str | None:
-    """The .mtx file among `paths`; of a whole run's output, the filtered one."""
-    found = sorted(path for path in paths if MATRIX_FILE.fullmatch(path))
-    found = [path for path in found if f"{path}.gz" not in found]
-    found = [path for path in found if re.search(r"(?<!un)filtered", path)] or found
-    if len(found) > 1:
-        raise PanelsmithError(
-            f"{name} holds several matrices ({name_some(found, 4)}). Open one of them by its path, "
-            "or zip it with only its own features and barcodes."
-        )
-    return found[0] if found else None
+def beside(members: Members, matrix: str, words: tuple[str, ...]) -> str | None:
+    """The table in a matrix's folder that has one of `words` in its name, the first if it can.
+
+    But for that word, its name is the matrix's (GSM1_matrix, GSM1_barcodes) or a part of it. A
+    table for all samples (GSE9_features) comes last.
+    """
+    path, found = PurePosixPath(matrix), []
+    own = _words(path.name)
+    for other in members:
+        title = re.fullmatch(r"(?i)(.*)\.(tsv|csv|txt)(\.\w+)?", PurePosixPath(other).name)
+        for rank, word in enumerate(words):
+            parts = title and re.fullmatch(rf"(?i)(.*)(?:{word})(?![a-z])(.*)", title[1])
+            if parts and PurePosixPath(other).parent == path.parent:
+                rest = _words(f"{parts[1]} {parts[2]}") - {"all", "cell"}
+                if rest <= own or re.match(r"GSE\d", parts[0]):
+                    found.append((not rest <= own, -len(rest & own), rank, other))
+    return min(found)[-1] if found else None
+
+
+def _words(title: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", title.lower()))
 
 
 def read_mtx(members: Members, matrix: str, name: str) -> Dataset:
     """The matrix at `matrix`, either way round, named by the files beside it."""
-    genes = _rows_beside(members, matrix, "features|genes", "features.tsv or genes.tsv", name)
-    cells = _rows_beside(members, matrix, "barcodes|cells", "barcodes.tsv", name)
-    values = _read_values(members[matrix](), name)
-    for oriented in (values.T, values):
-        headers = (len(cells) - oriented.shape[0], len(genes) - oriented.shape[1])
-        if headers in ((0, 0), (1, 1)):
-            break
-    else:
+    genes = _rows_beside(members, matrix, GENE_WORDS, "features.tsv or genes.tsv", name)
+    cells = _rows_beside(members, matrix, CELL_WORDS, "barcodes.tsv", name)
+    limits.check_file(file := members[matrix](), name)
+    with unpacked(file) as stream:
+        banner, shape, entries = _read_header(stream, name)
+        extra = [(len(genes) - one[0], len(cells) - one[1]) for one in (shape, shape[::-1])]
+        fits = [headers for headers in extra if set(headers) <= {0, 1}]
+        if not fits:
+            raise PanelsmithError(
+                f"The files of {name} do not belong together: the matrix is {shape[0]:,} by "
+                f"{shape[1]:,}, but there are {len(genes):,} features and {len(cells):,} "
+                "barcodes. Take all three from the same run."
+            )
+        values = _read_values(stream, banner, shape, entries, PurePosixPath(matrix).name)
+    headers = min(fits, key=lambda headers: headers[0] != headers[1])
+    features, table = _named(genes, headers[0], name), _named(cells, headers[1], name)
+    if not headers[0]:
+        features = features.iloc[:, :3]
+        features.columns = ["gene_ids", "symbol", "feature_types"][: features.shape[1]]
+    names = features["symbol"] if "symbol" in features else features.iloc[:, 0]
+    values = sparse.csr_matrix(values.T if headers == extra[0] else values)
+    layer = Layer(MemoryMatrix(values), features.set_axis(names.to_numpy()))
+    source = Dataset(name, pd.DataFrame(index=table.iloc[:, 0].to_numpy()), {"X": layer})
+    if headers[1] and (table.iloc[:, 1:] != "").any(axis=None):
+        return add_columns(source, table.iloc[:, 1:], name, "The cell table's columns were read.")
+    return source
+
+
+def _named(rows: list[list[str]], has_header: int, name: str) -> pd.DataFrame:
+    """A table of genes or cells, without the row numbers that R and pandas put before it."""
+    first = rows[0][0]
+    if has_header and (re.search(r"[ACGT]{8}", first) or share_known([first])):
         raise PanelsmithError(
-            f"The files of {name} do not belong together: the matrix is {values.shape[0]:,} by "
-            f"{values.shape[1]:,}, but there are {len(genes):,} features and {len(cells):,} "
-            "barcodes. Take all three from the same run."
+            f"The files of {name} do not belong together: the list that starts with {first} has "
+            "one row more than the matrix. Take all three from the same run."
         )
-    obs = pd.DataFrame(index=[row[0] for row in cells[headers[0] :]])
-    features = pd.DataFrame(genes[headers[1] :]).iloc[:, :3]
-    features.columns = ["gene_ids", "symbol", "feature_types"][: features.shape[1]]
-    features.index = features.iloc[:, min(1, features.shape[1] - 1)].to_numpy()
-    layers, notes = split_by_kind({"X": (MemoryMatrix(sparse.csr_matrix(oriented)), features)})
-    source = Dataset(name, obs, layers, tuple(notes))
-    return _with_labels_beside(source, members, matrix)
+    if has_header and len(rows[0]) == len(rows[-1]) - 1:
+        rows = [["", *rows[0]], *rows[1:]]
+    table = pd.DataFrame(rows).fillna("")
+    table = with_header(table) if has_header else table
+    numbers = [str(number) for number in range(len(table) + 1)]
+    is_numbered = table.shape[1] > 1 and list(table.iloc[:, 0]) in (numbers[1:], numbers[:-1])
+    return table.iloc[:, 1:] if is_numbered else table
 
 
-def _read_values(file: File, name: str) -> sparse.coo_matrix:
-    limits.check_file(file, name)
-    with unpacked(file) as stream:
-        entries = io.mminfo(BytesIO(stream.read(1 << 16)))[2]
-    limits.check_loaded_size(entries * BYTES_PER_ENTRY, name)
-    with unpacked(file) as stream:
-        return sparse.coo_matrix(io.mmread(stream, spmatrix=False))
+def _read_header(stream: IO[bytes], name: str) -> tuple[bytes, tuple[int, int], int]:
+    lines = iter(lambda: stream.readline(1 << 16), b"")
+    banner = next(lines, b"").lower()
+    if not re.search(rb"(coordinate|array)\s+(\S*integer|real|double)\s+general", banner):
+        raise PanelsmithError(
+            f"The matrix of {name} does not start as a Matrix Market file of counts does "
+            "('%%MatrixMarket matrix coordinate real general'). Export it again."
+        )
+    sizes = next((line.split() for line in lines if line.strip() and line[:1] != b"%"), [])
+    rows, columns, *entries = (int(float(size)) for size in sizes)
+    count = entries[0] if entries else rows * columns
+    limits.check_loaded_size(count * BYTES_PER_ENTRY, name)
+    return banner, (rows, columns), count
 
 
-def _beside(members: Members, matrix: str, words: str) -> str | None:
-    """The table in the matrix's folder that has one of `words` and the same prefix in its name."""
-    found = MATRIX_FILE.fullmatch(matrix)
-    folder = matrix.removesuffix(PurePosixPath(matrix).name)
-    for prefix in (found[1] if found else folder, folder):
-        pattern = rf"{re.escape(prefix)}[._-]?({words})\.(tsv|csv|txt)(\.gz)?"
-        if paths := [path for path in members if re.fullmatch(pattern, path, re.IGNORECASE)]:
-            return min(paths)
-    return None
-
-
-def _content(members: Members, path: str) -> bytes:
-    with as_stream(members[path]()) as stream:
-        return stream.read()
+def _read_values(
+    stream: IO[bytes], banner: bytes, shape: tuple[int, int], entries: int, name: str
+) -> sparse.coo_matrix:
+    """With pandas: SciPy's reader takes 1e+05 for 1, and after an error can end the process."""
+    places, values, done = np.empty((2, entries), np.int32), np.empty(entries), 0
+    width = 1 if b"array" in banner else 3
+    options = {"sep": r"\s+", "header": None, "dtype": float, "chunksize": LINES_AT_ONCE}
+    try:
+        for chunk in pd.read_csv(stream, **options) if entries else ():
+            block = chunk.to_numpy()
+            if done + len(block) > entries or block.shape[1] != width:
+                raise ValueError("there are more values than its header states")
+            where = block[:, :-1] if width == 3 else np.ones((len(block), 2))
+            sound = np.isfinite(block[:, -1]) & ((where >= 1) & (where <= shape)).all(axis=1)
+            if not sound.all():
+                entry = done + sound.argmin() + 1
+                raise ValueError(f"entry {entry:,} is missing, cut short or outside the matrix")
+            part, done = slice(done, done + len(block)), done + len(block)
+            places[:, part], values[part] = where.T - 1, block[:, -1]
+    except ValueError as error:
+        raise PanelsmithError(f"{name} cannot be read: {gist(error)}. Export it again.") from error
+    if done < entries:
+        raise PanelsmithError(f"{name} is cut short. Download or copy it again.")
+    if b"integer" in banner and np.array_equal(small := values.astype(np.float32), values):
+        values = small
+    if width == 1:
+        return sparse.coo_matrix(values.reshape(shape, order="F"))
+    return sparse.coo_matrix((values, tuple(places)), shape)
 
 
 def _rows_beside(
-    members: Members, matrix: str, words: str, usual_name: str, name: str
+    members: Members, matrix: str, words: tuple[str, ...], usual_name: str, name: str
 ) -> list[list[str]]:
-    path = _beside(members, matrix, words)
+    path = beside(members, matrix, words)
     if path is None:
         raise PanelsmithError(
             f"{name} has no {usual_name} beside {PurePosixPath(matrix).name}. Put the three files "
-            "of the run together."
+            "of the run together, with names that start alike."
         )
-    return [row for row in read_rows(_content(members, path), path) if any(row)]
-
-
-def _with_labels_beside(source: Dataset, members: Members, matrix: str) -> Dataset:
-    """A reference packed for Xenium's panel designer has its labels in a fourth file."""
-    path = _beside(members, matrix, "annotations?|labels|cell_?types|metadata")
-    try:
-        return join_labels(source, _content(members, path), path) if path else source
-    except PanelsmithError as error:
-        return replace(source, notes=(*source.notes, f"No labels were taken from {path}. {error}"))
+    return [row for row in read_rows(members[path](), path) if any(row)]

@@ -6,7 +6,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import StringIO, TextIOWrapper
 from itertools import chain, islice
 
@@ -16,19 +16,21 @@ from scipy import sparse
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files import tables
-from panelsmith.files.archives import File, as_stream, first_bytes, unpacked
+from panelsmith.files.archives import File, first_bytes, unpacked
 from panelsmith.files.tables import Rows
-from panelsmith.genes.names import antibody_target, ensembl_id
-from panelsmith.genes.table import is_known_gene
+from panelsmith.genes.names import antibody_target, cd_name, ensembl_id
+from panelsmith.genes.table import is_known_gene, share_known
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
-from panelsmith.io.matrix import MemoryMatrix
+from panelsmith.io.matrix import MemoryMatrix, spread_rows
 
 MISSING = frozenset({"", "na", "nan", "n/a", "null", "inf", "-inf", "infinity"})
 GENE_HEADING = re.compile(
     r"(gene|feature|ensembl|marker)s?.?(gene.?)?(id|name|symbol)?s?|symbol", re.IGNORECASE
 )
-CELL_HEADING = re.compile(r"(cell|event)s?.?(id|name|barcode)?s?|barcodes?", re.IGNORECASE)
+CELL_HEADING = re.compile(
+    r"(cell|event)s?.?(id|name|barcode|index|number|#)?s?|barcodes?|entity.?id", re.IGNORECASE
+)
 CELL_NAME = re.compile(r"[ACGT]{8}|^cell|^GSM\d|^[SE]RR\d", re.IGNORECASE)
 SCATTER = re.compile(r"[FS]SC[-_. ]?[AHW]?", re.IGNORECASE)
 # Numbers about a cell or a gene that are not measurements.
@@ -37,15 +39,24 @@ ANNOTATION = re.compile(
     r"|(leiden|louvain|.*_res\.)[_.\d]*"
     r"|(class|type|batch|donor|sample|patient|plate|population|index|id|time|fov|area|volume)(.?id)?"
     r"|n_?(count|feature|gene|umi)s?(_.*)?|(percent|pct)[._].*|(grand.)?totals?(.counts)?|sum"
-    r"|(umap|t.?sne)[._ ]?\d|[xyz]|.*centroid.*|cent(er|re)_[xy]"
-    r"|(gene.?|transcript.?)?length|start|end|chr|chromosome|entrez.*|gene.?id",
+    r"|(umap|t.?sne)[._ ]?\d|.*centroid.*|cent(er|re)_[xy]"
+    r"|(gene.?|transcript.?)?length|start|end|chr|chromosome|entrez.*|gene.?id"
+    r"|(base)?means?|n.cells.*|dispersions.*|variance|gc.content|strand|p.?val(ue)?|unnamed: \d+",
     re.IGNORECASE,
+)
+# Words that no gene's name holds. Cells are named with them too, so they count only among genes.
+ABOUT_CELLS = re.compile(
+    r"(?:^|[_. ]|(?<=[a-z])(?=[A-Z]))(?i:ids?|index|idx|ident|number|scores?|counts?|clusters?"
+    r"|labels?|types?|batch|donor|sample|patient|age|sex|day|stage|condition|group|replicate|lane"
+    r"|well|tag|phase|doublets?|size|factor|depth|reads|umis?|mito|ratio|fraction|total|pseudotime"
+    r"|time(point)?|section|slice|row|col|area|volume|(pca?|umap|t.?sne|harmony)_?\d+)(?![a-z-])"
 )
 Line = tuple[int, str]
 
 DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d,.])|(?<![\d.,])0,\d")
 LABELS = re.compile(r"cell.?type|label|cluster|population", re.IGNORECASE)
 LINES_JUDGED = 40
+BYTES_JUDGED = 1 << 24
 BLOCK_VALUES = 2_000_000
 
 
@@ -258,21 +269,24 @@ def read_text_matrix(file: File, name: str) -> Dataset:
 def _lines(file: File, name: str) -> Iterator[Iterator[Line]]:
     """The lines that hold anything, with their numbers."""
     limits.check_file(file, name)
-    with unpacked(file) as stream, TextIOWrapper(stream, encoding="utf-8-sig") as decoded:
+    with unpacked(file) as stream:
+        start = stream.read(BYTES_JUDGED) + stream.readline(BYTES_JUDGED)
+    # Whole characters, also in UTF-16.
+    encoding = tables.decode(start[: len(start) // 2 * 2] if start[-1:] == b"\n" else start)[1]
+    with unpacked(file) as stream, TextIOWrapper(stream, encoding=encoding) as decoded:
         text = _sheet_lines(file, name) if tables.is_workbook(first_bytes(file, 8)) else decoded
         try:
             yield (
-                (number, line.rstrip("\n"))
+                (number, line.rstrip("\n").removeprefix("\ufeff"))
                 for number, line in enumerate(text, start=1)
-                if line.strip(' \t\n,;"') and not tables.is_markup(line)
+                if line.strip(' \t\n,;"\ufeff') and not tables.is_markup(line.lstrip("\ufeff"))
             )
         except UnicodeDecodeError as error:
-            raise tables.not_text(name) from error
+            raise PanelsmithError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
 def _sheet_lines(file: File, name: str) -> list[str]:
-    with as_stream(file) as book:
-        csv.writer(sheet := StringIO()).writerows(tables.read_rows(book.read(), name))
+    csv.writer(sheet := StringIO()).writerows(tables.read_rows(file, name))
     return sheet.getvalue().splitlines()
 
 
@@ -312,9 +326,38 @@ def _orient(body: Body) -> Dataset:
     is_flow = any(map(SCATTER.fullmatch, features.index))
     matrix = MemoryMatrix(values if by_rows else values.T.tocsr())
     layer = Layer(matrix, features, "intensity" if is_flow else "rna")
-    return Dataset(
-        name, obs.apply(_numeric_if_possible), {"X": layer}, tuple(notes), not only_numbered
-    )
+    obs = obs.apply(_numeric_if_possible)
+    return without_annotations(Dataset(name, obs, {"X": layer}, tuple(notes), not only_numbered))
+
+
+def without_annotations(source: Dataset) -> Dataset:
+    """Move the numbers of a table that describe its cells from the matrix to the cell table.
+
+    They are no known gene, and have a telling name, or values unlike the counts around them.
+    """
+    layer = source.layers["X"]
+    names = layer.features.index.astype(str)
+    worded = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
+    odd = worded if worded.mean() <= 0.5 or share_known(names[~worded]) > 0.5 else worded & False
+    odd |= names.isin(["x", "X"]) | (names.isin([*"yzYZ"]) & names.isin(["x", "X"]).any())
+    some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).tocsc()
+    columns = np.split(some.data, some.indptr[1:-1])
+    fractional = np.array([bool(((one % 1 != 0) | (one < 0)).any()) for one in columns])
+    distinct = np.array([len(np.unique(one)) >= max(50, some.shape[0] - 1) for one in columns])
+    if layer.modality == "rna" and share_known(names) > 0.5:
+        odd |= fractional & (fractional.mean() < 0.1)
+        odd |= distinct & (distinct[~odd].sum() < 0.02 * len(names))
+    odd[odd] = [
+        not (share_known([name]) or cd_name(name)) or name in "xyzXYZ" for name in names[odd]
+    ]
+    if not odd.any() or odd.all():
+        return source
+    values = layer.matrix.rows(slice(None))
+    moved = pd.DataFrame(values[:, odd].toarray(), source.obs.index, names[odd])
+    layer = Layer(MemoryMatrix(values[:, ~odd]), layer.features[~odd], layer.modality)
+    obs = source.obs.assign(**{key: column.to_numpy() for key, column in moved.items()})
+    note = f"Taken as facts about the cells, and not as genes: {name_some(moved)}."
+    return replace(source, obs=obs, layers={"X": layer}, notes=(*source.notes, note))
 
 
 def _numeric_if_possible(column: pd.Series) -> pd.Series:
