@@ -14,7 +14,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 KEY = secrets.token_urlsafe()
-PATIENCE = 120_000
+PATIENCE = int(os.environ.get("PANELSMITH_TEST_SECONDS", "120")) * 1000
 expect.set_options(timeout=PATIENCE)
 
 

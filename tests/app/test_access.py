@@ -1,5 +1,4 @@
 import tomllib
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +6,7 @@ import pytest
 from panelsmith import PanelsmithError
 from panelsmith.app import access, launch
 from panelsmith.app.launch import FILE_VARIABLE, FOLDER_VARIABLE, KEY
-from panelsmith.install import app_folder
+from panelsmith.install import app_folder, sample_path
 
 DEFAULTS = tomllib.loads((app_folder() / ".streamlit/config.toml").read_text())
 
@@ -24,7 +23,7 @@ def pretend_server(monkeypatch, headers=(), key=KEY, **changes):
 
 def test_by_default_the_owner_opens_any_path(monkeypatch):
     pretend_server(monkeypatch)
-    assert access.allowed_path(' "/data/my cells.h5ad" ') == Path("/data/my cells.h5ad")
+    assert len(access.opener(f' "{sample_path("pbmc3k")}" ')[1]().obs) == 2700
     assert DEFAULTS["browser"]["gatherUsageStats"] is False
 
 
@@ -42,7 +41,7 @@ def test_a_reachable_server_opens_no_path(monkeypatch, server):
     pretend_server(monkeypatch, **server)
     assert access.why_no_paths()
     with pytest.raises(PanelsmithError, match="by path is off"):
-        access.allowed_path("cells.h5ad")
+        access.opener("cells.h5ad")
 
 
 @pytest.mark.parametrize("key", [None, "", "wrong", KEY[:-1], "é"])

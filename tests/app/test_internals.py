@@ -51,6 +51,24 @@ def test_streamlit_keeps_no_copy_of_an_upload():
     assert app.session_state["seen"] == (1, ("a.txt", b"CD3E"), 0)
 
 
+def test_newer_input_does_not_end_a_callback():
+    def script():
+        import streamlit as st
+        from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+        from panelsmith.app.internals import uninterrupted
+
+        checks = []
+        vars(get_script_run_ctx().session_state)["_yield_callback"] = lambda: checks.append(1)
+        with uninterrupted():
+            st.session_state["inside"] = True
+        inside = len(checks)
+        st.session_state["outside"] = True
+        st.session_state["checks"] = inside, len(checks)
+
+    assert AppTest.from_function(script).run().session_state["checks"] == (0, 1)
+
+
 def test_another_site_is_turned_away_without_an_outside_lookup(monkeypatch):
     asked = []
     monkeypatch.setattr(net_util, "get_external_ip", lambda: asked.append("public address"))

@@ -10,7 +10,6 @@ import streamlit as st
 
 from panelsmith.app.launch import FILE_VARIABLE, FOLDER_VARIABLE, KEY, opens
 from panelsmith.errors import PanelsmithError
-from panelsmith.files.archives import confined
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.open import open_source
 
@@ -63,23 +62,12 @@ def why_no_paths() -> str | None:
     return None
 
 
-def paths_allowed() -> bool:
-    return why_no_paths() is None
-
-
-def allowed_path(text: str) -> Path:
-    """The path that a visitor typed, if they may open it."""
+def opener(text: str) -> tuple[str, Callable[[], Dataset]]:
+    """The name of the file at a typed path, and a function that opens it within the data folder."""
     typed, folder = text.strip().strip("\"'"), data_folder()
     if refusal := why_no_paths():
         raise PanelsmithError(refusal)
     if not typed or "\0" in typed:
         raise PanelsmithError("Type the path of a file or folder.")
-    if folder:
-        return confined(folder / typed, folder)
-    return Path(os.path.expanduser(typed))  # noqa: PTH111 - Path's raises on an unknown ~user.
-
-
-def opener(text: str) -> tuple[str, Callable[[], Dataset]]:
-    """The name of the file at a typed path, and a function that opens it within the data folder."""
-    path, folder = allowed_path(text), data_folder()
+    path = folder / typed if folder else Path(typed)
     return path.name, lambda: open_source(path, within=folder)

@@ -42,7 +42,7 @@ def in_background(
             return None
         slot.empty()
         job = _start(work, name, key, compute)
-    if not job.future.done():
+    if job.cancelled or not job.future.done():
         _watch(name, job)
         return None
     with errors_shown():
@@ -60,7 +60,10 @@ def _running(work: Workspace, name: str, key: object) -> Job[Any] | None:
 
 def _start(work: Workspace, name: str, key: object, compute: Callable[[Progress], Any]) -> Job[Any]:
     job = work.jobs[name] = Job((work.reference.token, key), compute)
-    wait([job.future], timeout=PATIENCE)
+    for _ in range(round(PATIENCE / 0.05)):
+        if wait([job.future], timeout=0.05).done:
+            break
+        st.session_state.get(JOB_ENDED)  # Reading the state lets newer input end this run.
     return job
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import streamlit as st
@@ -41,6 +42,17 @@ def serve(script: Path, options: Sequence[str], listening: Callable[[], None]) -
     forbid_address_lookup()
     bootstrap._print_url = lambda is_running_hello: listening()
     cli.main(["run", str(script), "--server.headless=true", *options])
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Streamlit ends a callback when newer input arrives, and that change is then lost."""
+    state = vars(context.session_state) if (context := get_script_run_ctx()) else {}
+    check, state["_yield_callback"] = state.get("_yield_callback"), lambda: None
+    try:
+        yield
+    finally:
+        state["_yield_callback"] = check
 
 
 def session_id() -> str:

@@ -12,7 +12,7 @@ from cachetools import TTLCache
 from panelsmith.app import access
 from panelsmith.app.draft import Draft, PickedFile
 from panelsmith.app.earlier import EarlierWork, earlier_work, keep_work
-from panelsmith.app.internals import is_connected, session_id
+from panelsmith.app.internals import is_connected, session_id, uninterrupted
 from panelsmith.app.workspace import FIRST_SAMPLE, Workspace, is_large
 from panelsmith.errors import PanelsmithError
 from panelsmith.install import sample_path
@@ -92,7 +92,7 @@ def remember_tab() -> None:
             "key": st.session_state.get(access.HOLDS),
             "greeted": GREETED in st.session_state,
         },
-        on_hello_change=_recover,
+        on_hello_change=uninterrupted()(_recover),
     )
 
 

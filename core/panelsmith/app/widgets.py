@@ -13,7 +13,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from panelsmith.app.internals import take_upload
+from panelsmith.app.internals import take_upload, uninterrupted
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import NeedsAnswer, PanelsmithError
 from panelsmith.files.write import to_csv
@@ -57,7 +57,8 @@ def action(work: Workspace, change: Callable[..., object], *args: Any) -> Callab
 
     def run() -> None:
         try:
-            change(*args)
+            with uninterrupted():
+                change(*args)
         except PanelsmithError as error:
             work.messages.append(str(error))
 
