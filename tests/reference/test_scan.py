@@ -11,7 +11,7 @@ from scipy import sparse
 import panelsmith as ps
 from panelsmith.io import matrix
 from panelsmith.io import streamed as layouts
-from panelsmith.io.matrix import MemoryMatrix, Pile, row_chunks
+from panelsmith.io.matrix import MemoryMatrix, RowBuffer, row_chunks
 from panelsmith.progress import Cancelled
 from panelsmith.reference import scan
 from panelsmith.reference.load import as_source
@@ -130,7 +130,7 @@ def test_any_type_of_number(data, form, dtype, tmp_path):
 
 def test_large_whole_numbers_keep_every_digit():
     values = np.array([[1, 0], [2**24 + 1, 3]], dtype=np.uint32)
-    pile = Pile(2, room=1)
+    pile = RowBuffer(2, room=1)
     for row in range(2):
         pile.add(MemoryMatrix(values).rows(np.array([row])))
     assert pile.matrix().toarray().tolist() == values.tolist()

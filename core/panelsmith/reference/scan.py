@@ -14,7 +14,7 @@ from scipy import sparse
 from panelsmith.errors import PanelsmithError
 from panelsmith.io.cache import Arrays, pack, remembered, unpack
 from panelsmith.io.dataset import Dataset
-from panelsmith.io.matrix import Matrix, Pile, row_chunks, row_range, spans, spread_rows, stack
+from panelsmith.io.matrix import Matrix, RowBuffer, row_chunks, row_range, spans, spread_rows, stack
 from panelsmith.io.streamed import StreamedMatrix
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.cells import Cells, hashed, sample_per_type
@@ -206,7 +206,7 @@ def _pass_by_rows(
         return cells
 
     genes = task.matrix.shape[1]
-    kept = Pile(genes, task.room)
+    kept = RowBuffer(genes, task.room)
     lengths: list[np.ndarray] = []
     with _streamed(task.matrix, read, chunks, progress) as stream:
         summary = summarise_chunks(map(keep_sample, stream), task.groups, genes, len(chunks) > 1)
@@ -252,7 +252,10 @@ def _pass_by_columns(
         sums = sum_columns(raw, task.factors, task.codes, task.groups, task.transform)
         return sums, _compact(raw[sampled].T)
 
-    sums, kept = np.empty((6, task.groups, chunks[-1].stop - first)), Pile(len(sampled), task.room)
+    sums, kept = (
+        np.empty((6, task.groups, chunks[-1].stop - first)),
+        RowBuffer(len(sampled), task.room),
+    )
     with _streamed(task.matrix, read, chunks, progress) as stream:
         for chunk, (chunk_sums, sample) in zip(chunks, stream, strict=True):
             sums[:, :, chunk.start - first : chunk.stop - first] = chunk_sums
