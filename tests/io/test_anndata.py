@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import panelsmith as ps
-from panelsmith.io.anndata_file import from_anndata, read_h5ad, read_zarr
+from panelsmith.io.anndata_file import from_anndata, read_anndata
 from panelsmith.reference.load import as_source
 from storage import (
     FORMS,
@@ -43,9 +43,9 @@ def test_real_files_agree_with_anndata(shared):
             data = ad.read_h5ad(path)
         if data.X is None:
             with pytest.raises(ps.PanelsmithError, match="no expression matrix"):
-                read_h5ad(path, path.name)
+                read_anndata(path, path.name)
             continue
-        source, expected = read_h5ad(path, path.name), from_anndata(data)
+        source, expected = read_anndata(path, path.name), from_anndata(data)
         pd.testing.assert_frame_equal(source.obs, data.obs)
         assert list(source.layers) == list(expected.layers)
         for key, layer in source.layers.items():
@@ -78,7 +78,7 @@ def test_uploads_backed_objects_and_views(counts, form, tmp_path):
     data.raw = data
     path, kept = save(data, tmp_path / "gzip.h5ad"), np.arange(240) % 3 > 0
     whole, part = (ps.load_reference(one, "cell_type") for one in (counts, counts[kept].copy()))
-    upload, backed = read_h5ad(path.read_bytes(), "a.h5ad"), ad.read_h5ad(path, backed="r")
+    upload, backed = read_anndata(path.read_bytes(), "a.h5ad"), ad.read_h5ad(path, backed="r")
     assert upload.path is None
     for layer in ("X", "raw"):
         for given, expected in [(upload, whole), (backed, whole), (data[kept], part)]:
@@ -215,24 +215,23 @@ def test_a_damaged_file_names_the_cause(counts, damage, words, tmp_path):
         damage(file)
     for file in (path, path.read_bytes()):
         with pytest.raises(ps.PanelsmithError, match=f"^a.h5ad .*{words}"):
-            ps.load_reference(read_h5ad(file, "a.h5ad"), "cell_type")
+            ps.load_reference(read_anndata(file, "a.h5ad"), "cell_type")
 
 
 def test_files_that_are_not_whole(counts, tmp_path):
     whole = save(counts, tmp_path / "a.h5ad").read_bytes()
     empty = save(counts[:0].copy(), tmp_path / "a.h5ad").read_bytes()
     for content, words in [
-        (b"", "not an HDF5"),
-        (b"gene,cell\n" * 500, "not an HDF5"),
+        (b"", "is empty"),
+        (b"gene,cell\n" * 500, "does not start as a .h5ad"),
         (whole[: len(whole) // 2], "cut short"),
         (empty, "no cells"),
     ]:
         (tmp_path / "a.h5ad").write_bytes(content)
-        for file in (tmp_path / "a.h5ad", content):
-            with pytest.raises(ps.PanelsmithError, match=words):
-                read_h5ad(file, "a.h5ad")
+        with pytest.raises(ps.PanelsmithError, match=words):
+            ps.open_source(tmp_path / "a.h5ad")
     with pytest.raises(ps.PanelsmithError, match="not a whole zarr store"):
-        read_zarr(tmp_path, "a.zarr")
+        read_anndata(tmp_path, "a.zarr")
 
 
 @pytest.mark.parametrize("array", ["data", "indices"])

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.io import cache, container
-from panelsmith.io.anndata_file import read_h5ad
+from panelsmith.io import anndata_file, cache, container
+from panelsmith.io.anndata_file import read_anndata
 from panelsmith.io.streamed import StreamedMatrix
 from panelsmith.reference.load import as_source
 from storage import (
@@ -86,7 +86,8 @@ def test_a_changed_zarr_chunk_is_read_anew(counts, tmp_path):
 
 
 def test_without_a_reliable_stamp_the_contents_decide(counts, path, monkeypatch):
-    monkeypatch.setattr(container, "stamp_of", lambda path: container.Stamp("", is_reliable=False))
+    for module in (container, anndata_file):
+        monkeypatch.setattr(module, "stamp_of", lambda _: container.Stamp("", is_reliable=False))
     load(path)
     counts.X.data[0] += 50
     with h5py.File(path, "a") as file:
@@ -128,7 +129,7 @@ def test_a_folder_that_cannot_be_made_costs_nothing(counts, path, folder):
 
 def test_uploads_small_files_and_the_switch_leave_nothing(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    load(read_h5ad(path.read_bytes(), "a.h5ad"))
+    load(read_anndata(path.read_bytes(), "a.h5ad"))
     monkeypatch.setattr(cache, "FEWEST_VALUES", 240 * 80 + 1)
     load(path)
     monkeypatch.setattr(cache, "FEWEST_VALUES", 0)

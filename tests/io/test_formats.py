@@ -70,10 +70,9 @@ def test_an_upload_leaves_nothing_on_disk_even_if_it_is_cut_short(name, files, s
     assert not list(scratch.iterdir())
 
 
-def test_a_failure_within_scanpy_leaves_nothing_on_disk(scratch):
+def test_a_10x_file_without_its_matrix_is_called_damaged():
     with pytest.raises(ps.PanelsmithError, match="damaged"):
         open_upload("cells.h5", write.hdf5({"matrix/barcodes": ["AAAC"]}))
-    assert not list(scratch.iterdir())
 
 
 @pytest.mark.parametrize("name", [name for name in write.WRITERS if name != "ids.h5ad"])

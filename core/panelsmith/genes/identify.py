@@ -96,9 +96,10 @@ def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
             for text in _texts(features[key][:200])
         ]
         chosen = species_of(symbols, ids, [*own[:200], *others] if own != symbols else others)
-    known, date_notes = SPECIES.get(chosen), []
+    known = SPECIES.get(chosen)
     if known:
         symbols, date_notes = _undo_dates(symbols, ids, gene_table(known))
+        notes += date_notes
         symbols = _undo_renaming(symbols, ids, gene_table(known))
     if is_unnamed(features) and len(own) > LARGEST_PANEL:
         notes.append("The genes have numbers and no names. Add their symbols before you order.")
@@ -112,7 +113,7 @@ def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
     names = pd.Index(_unique_names(own, symbols, ids), dtype=object)
     shown = [symbol or name for symbol, name in zip(symbols, names, strict=True)]
     arrays = (np.array(shown, dtype=object), np.array(ids, dtype=object))
-    return Genes(names, *arrays, (*notes, *date_notes), known, known if chosen else "human")
+    return Genes(names, *arrays, tuple(notes), known, known if chosen else "human")
 
 
 def is_unnamed(features: pd.DataFrame) -> bool:
@@ -253,10 +254,6 @@ def _unique_names(own: list[str], symbols: list[str], ids: list[str]) -> list[st
             for name, choice in zip(names, choices, strict=True)
         ]
     return names
-
-
-def guess_species(genes: Genes) -> Species | None:
-    return genes.species
 
 
 def gene_facts(genes: Genes) -> pd.DataFrame:

@@ -6,7 +6,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 import anndata as ad
@@ -25,6 +24,7 @@ from panelsmith.io.container import (
     UploadContainer,
     open_zarr,
     reading,
+    stamp_of,
 )
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.features import ANTIBODY_ASSAY, Part, are_antibodies, assemble, sort_features
@@ -85,16 +85,12 @@ def _held(name: str, key: str, values: Any) -> AnyMatrix:
     return MemoryMatrix(values)
 
 
-def read_h5ad(file: Path | bytes, name: str) -> Dataset:
-    """Open an .h5ad file, or the bytes of an uploaded one. Large matrices stay where they are."""
+def read_anndata(file: File, name: str) -> Dataset:
+    """Open an .h5ad file, an upload or a zarr store. Large matrices stay where they are."""
     if isinstance(file, bytes):
         return _read_container(UploadContainer(name, file))
-    return replace(_read_container(FileContainer.at(file, name)), path=file)
-
-
-def read_zarr(path: Path, name: str) -> Dataset:
-    """Open a zarr store. Large matrices stay where they are."""
-    return replace(_read_container(FileContainer.at(path, name)), path=path)
+    container = FileContainer(name, file.resolve(), stamp_of(file.resolve()))
+    return replace(_read_container(container), path=file)
 
 
 def read_packed_zarr(members: Members, root: str, name: str) -> Dataset:
@@ -173,7 +169,8 @@ def _assemble(
                 "a table with one named column for each antibody."
             )
     unnamed = [key for key in ("X", "raw") if key not in layers or is_unnamed(layers[key].features)]
-    if unnamed == ["raw"] and layers.pop("raw", None):
+    if unnamed == ["raw"] and "raw" in layers:
+        del layers["raw"]
         notes.append("Left out, because its genes have numbers and no names: raw.")
     shapes = {key: (layer.matrix.shape, len(layer.features)) for key, layer in layers.items()}
     for key, (shape, features) in shapes.items():
@@ -276,16 +273,13 @@ def read_h5mu(file: File, name: str) -> Dataset:
     import mudata
 
     with as_stream(file) as stream, warnings.catch_warnings(action="ignore"):
-        with h5py.File(stream, "r") as root:
-            limits.check_loaded_size(limits.declared_size(root), name)
-        stream.seek(0)
         data = mudata.read_h5mu(stream)
     if data.axis == 1:
         raise PanelsmithError(
             f"{name} holds several samples, not several assays of the same cells. Join them with "
             "anndata.concat and save the result as .h5ad."
         )
-    obs, assays, notes = data.obs.copy(), {}, []
+    obs, assays, notes = data.obs.copy(), {}, list[str]()
     for assay in sorted(data.mod, key=lambda assay: assay.casefold() != "rna"):
         source = from_anndata(data.mod[assay], name)
         notes += source.notes

@@ -10,24 +10,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import h5py
 
 from panelsmith.errors import PanelsmithError, gist
-from panelsmith.files.archives import walk
+from panelsmith.files.archives import File, walk
 
 COARSE_CLOCK_NS = 10_000_000
 PLUGINS = {307: "bzip2", 32001: "Blosc", 32004: "LZ4", 32015: "zstd", 32026: "Blosc2"}
-
-
-class Container(Protocol):
-    """A tree of arrays by key, HDF5 or zarr, that is open only while it is being read."""
-
-    @property
-    def name(self) -> str: ...
-
-    def opened(self) -> AbstractContextManager[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -64,15 +55,6 @@ class FileContainer:
     path: Path
     stamp: Stamp
 
-    @classmethod
-    def at(cls, path: Path, name: str) -> FileContainer:
-        try:
-            return cls(name, path.resolve(), stamp_of(path.resolve()))
-        except OSError as error:
-            raise PanelsmithError(
-                f"{name} cannot be opened ({error.strerror}). Check the path."
-            ) from error
-
     @contextmanager
     def opened(self) -> Iterator[Any]:
         """The root group. What was read counts only if the file is still the same afterwards."""
@@ -81,7 +63,7 @@ class FileContainer:
             if self.path.is_dir():
                 yield open_zarr(self.path, self.name)
             else:
-                with _open_hdf5(self.path, self.name) as root:
+                with open_hdf5(self.path, self.name) as root:
                     yield root
         except PanelsmithError:
             self.check_unchanged()
@@ -118,7 +100,7 @@ class UploadContainer:
     content: bytes
 
     def opened(self) -> AbstractContextManager[Any]:
-        return _open_hdf5(BytesIO(self.content), self.name)
+        return open_hdf5(self.content, self.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,22 +119,20 @@ class OpenContainer:
         return nullcontext(self.arrays)
 
 
-def _open_hdf5(file: Path | BytesIO, name: str) -> h5py.File:
+Container = FileContainer | UploadContainer | OpenContainer
+
+
+def open_hdf5(file: File, name: str) -> h5py.File:
     try:
         # HDF5's chunk cache would load a whole chunk for each scattered row.
-        return h5py.File(file, "r", rdcc_nbytes=0)
+        return h5py.File(BytesIO(file) if isinstance(file, bytes) else file, "r", rdcc_nbytes=0)
     except BlockingIOError as error:
         cause = "is being written by another program. Close it there, and open it again"
         raise PanelsmithError(f"{name} {cause}.") from error
-    except PermissionError as error:
-        cause = "may not be read by your account, or is locked. Check its permissions"
-        raise PanelsmithError(f"{name} {cause}.") from error
     except OSError as error:
-        cause = "is damaged at its start. Copy or save it again"
+        cause = f"cannot be opened, or is damaged ({gist(error)}). Copy or save it again"
         if "truncated file" in str(error):
             cause = "is cut short, as after an unfinished download. Download or copy it again"
-        elif "signature not found" in str(error):
-            cause = "is not an HDF5 file, as every .h5ad is. Save it again with write_h5ad"
         raise PanelsmithError(f"{name} {cause}.") from error
 
 

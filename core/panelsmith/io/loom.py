@@ -6,7 +6,6 @@ import h5py
 import pandas as pd
 from scipy import sparse
 
-from panelsmith.files.archives import File, as_stream
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.matrix import MemoryMatrix
@@ -15,18 +14,17 @@ BLOCK_VALUES = 20_000_000
 ZEROS_PER_VALUE = 5  # Only values other than zero are kept, and four in five or more are zero.
 
 
-def read_loom(file: File, name: str) -> Dataset:
+def read_loom(root: h5py.File, name: str) -> Dataset:
     """The main matrix and its layers, made sparse block by block."""
-    with as_stream(file) as stream, h5py.File(stream, "r") as root:
-        arrays = {"matrix": root["matrix"]}
-        arrays |= {f"layers/{key}": array for key, array in root.get("layers", {}).items()}
-        dense = sum(array.nbytes for array in arrays.values())
-        annotations = sum(limits.declared_size(root[key]) for key in ("row_attrs", "col_attrs"))
-        limits.check_loaded_size(dense // ZEROS_PER_VALUE + annotations, name)
-        genes, cells = root["matrix"].shape
-        features = _table(root["row_attrs"], genes, ("Gene", "var_names", "Accession"))
-        obs = _table(root["col_attrs"], cells, ("CellID", "obs_names", "cell_id", "Barcode"))
-        layers = {key: Layer(_cells_by_genes(one, name), features) for key, one in arrays.items()}
+    arrays = {"matrix": root["matrix"]}
+    arrays |= {f"layers/{key}": array for key, array in root.get("layers", {}).items()}
+    dense = sum(array.nbytes for array in arrays.values())
+    annotations = sum(limits.declared_size(root[key]) for key in ("row_attrs", "col_attrs"))
+    limits.check_loaded_size(dense // ZEROS_PER_VALUE + annotations, name)
+    genes, cells = root["matrix"].shape
+    features = _table(root["row_attrs"], genes, ("Gene", "var_names", "Accession"))
+    obs = _table(root["col_attrs"], cells, ("CellID", "obs_names", "cell_id", "Barcode"))
+    layers = {key: Layer(_cells_by_genes(one, name), features) for key, one in arrays.items()}
     has_ids = not isinstance(obs.index, pd.RangeIndex)
     return Dataset(name, obs.set_axis(obs.index.astype(str)), layers, (), has_ids)
 

@@ -171,9 +171,6 @@ class RowBuffer:
         return sparse.csr_matrix((self.data, self.indices, ends), shape=shape)
 
 
-Pile = RowBuffer
-
-
 def _moved(values: np.ndarray, into: np.ndarray) -> np.ndarray:
     into[: len(values)] = values
     return into

@@ -1,24 +1,23 @@
-"""Open a file of any supported format, which is told by its content and not by its name."""
+"""Open a file by its content and not by its name, or a folder or archive with its samples."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import h5py
+import pandas as pd
 
 from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import (
     ZIP,
     File,
     Members,
-    as_stream,
     confined,
     first_bytes,
     in_folder,
@@ -31,15 +30,15 @@ from panelsmith.files.archives import (
 )
 from panelsmith.files.tables import is_workbook
 from panelsmith.io import dataset as limits
-from panelsmith.io.anndata_file import read_h5ad, read_h5mu, read_packed_zarr, read_zarr
-from panelsmith.io.container import check_self_contained
-from panelsmith.io.dataset import Dataset
+from panelsmith.io.anndata_file import read_anndata, read_h5mu, read_packed_zarr
+from panelsmith.io.container import check_self_contained, open_hdf5
+from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.fcs import read_fcs
 from panelsmith.io.features import sort_features
 from panelsmith.io.label_file import join_labels
 from panelsmith.io.loom import read_loom
+from panelsmith.io.matrix import MemoryMatrix, stack
 from panelsmith.io.r_file import R_MAGIC, read_r_file
-from panelsmith.io.samples import MTX, choose_samples, join_samples
 from panelsmith.io.tenx import beside, read_10x_h5, read_mtx
 from panelsmith.io.text_matrix import read_text_matrix
 
@@ -59,6 +58,18 @@ SUPPORTED = (
     "Use .h5ad, zarr, Seurat or SingleCellExperiment .rds, 10x .h5 or mtx, .loom, .h5mu, CSV, TSV "
     "or FCS."
 )
+MTX = re.compile(r"\.mtx(\.\w+)?$", re.IGNORECASE)
+ALL_BARCODES = 500_000  # Raw matrices list every possible barcode, the same in each sample.
+FORMATS = (  # The first that a folder has is read.
+    r"mtx",
+    r"h5|h5ad|h5mu|loom|rds|rda|rdata|fcs|zip|tar|tgz",
+    r"csv|tsv|txt|xlsx",
+)
+ASIDE = re.compile(r"(?i)molecule_info|readme|filelist|meta.?data|annotation|labels|cell.?types?\.")
+FILLER = re.compile(
+    r"(?i)(\.(mtx|h5|h5ad|loom|rds|csv|tsv|txt|tar|tgz|zip|gz|bz2|xz|zst))+$|\bouts/"
+    r"|(sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|(count.)?matrix|counts"
+)
 
 
 def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> Dataset:
@@ -77,18 +88,15 @@ def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> 
         if path.is_dir() and any(os.path.lexists(path / mark) for mark in ZARR_MARKS):
             if within:
                 list(walk(path, within))
-            return read_zarr(path, name)
+            return read_anndata(path, name)
         if path.is_dir() or MTX.search(name):
             found = in_folder(path, within) if path.is_dir() else in_folder(path.parent, within, 1)
             members = {inner: partial(noted, read) for inner, read in found.items()}
             source = _open_bundle(members, name, 0, None if path.is_dir() else name)
         else:
             source = _open_file(path, name, 0)
-        return replace(
-            sort_features(source),
-            path=source.path or path,
-            files=tuple(dict.fromkeys(f for f in files if f.is_file())),
-        )
+        files = [file for file in dict.fromkeys(files) if file.is_file()]
+        return replace(sort_features(source), path=source.path or path, files=tuple(files))
 
 
 def open_upload(name: str, content: bytes) -> Dataset:
@@ -140,24 +148,17 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
 
 
 def _open_hdf5(file: File, name: str) -> Dataset:
-    try:
-        with as_stream(file) as stream, h5py.File(stream, "r") as root:
-            check_self_contained(root, name)
-            keys = set(root)
-            genomes = [key for key in sorted(keys) if f"{key}/barcodes" in root]
-    except OSError as error:
-        raise PanelsmithError(
-            f"{name} is cut short or damaged, as after an unfinished download. Download or copy "
-            "it again."
-        ) from error
-    if "mod" in keys:
-        return read_h5mu(file, name)
-    if {"matrix", "row_attrs", "col_attrs"} <= keys:
-        return read_loom(file, name)
-    if genomes:
-        return read_10x_h5(file, name, genomes)
+    with open_hdf5(file, name) as root:
+        check_self_contained(root, name)
+        keys = set(root)
+        if {"matrix", "row_attrs", "col_attrs"} <= keys:
+            return read_loom(root, name)
+        genomes = [key for key in sorted(keys) if f"{key}/barcodes" in root]
+        if genomes or "mod" in keys:
+            limits.check_loaded_size(limits.declared_size(root), name)
+            return read_10x_h5(root, name, genomes) if genomes else read_h5mu(file, name)
     if keys & {"obs", "var", "X"}:
-        return read_h5ad(file, name)
+        return read_anndata(file, name)
     raise PanelsmithError(
         f"{name} is an HDF5 file, but holds {name_some(sorted(keys), 5) or 'nothing'} and no "
         f"matrix of cells. {SUPPORTED}"
@@ -173,7 +174,7 @@ def _open_bundle(members: Members, name: str, wrappings: int, only: str | None =
         if isinstance(members[mark](), Path):
             raise PanelsmithError(f"{name} holds the zarr store {root}. Give that store's path.")
         return read_packed_zarr(members, root, name)
-    paths = [only] if only else choose_samples(list(members), name)
+    paths = [only] if only else _choose_samples(list(members), name)
     if not paths:
         raise PanelsmithError(f"{name} holds no file of single-cell data. {SUPPORTED}")
 
@@ -186,8 +187,10 @@ def _open_bundle(members: Members, name: str, wrappings: int, only: str | None =
     if len(paths) == 1:
         return _with_labels(sample(paths[0]), members, tables[paths[0]])
     if len(common := set(tables.values())) == 1:
-        return _with_labels(join_samples(paths, sample, name), members, common.pop())
-    return join_samples(paths, lambda path: _with_labels(sample(path), members, tables[path]), name)
+        return _with_labels(_join_samples(paths, sample, name), members, common.pop())
+    return _join_samples(
+        paths, lambda path: _with_labels(sample(path), members, tables[path]), name
+    )
 
 
 def _with_labels(source: Dataset, members: Members, path: str | None) -> Dataset:
@@ -209,8 +212,6 @@ def _plain_errors(name: str) -> Iterator[None]:
         raise
     except MemoryError as error:
         raise PanelsmithError(f"{name} does not fit in memory. {limits.CONVERT}") from error
-    except PermissionError as error:
-        raise PanelsmithError(f"{name} may not be read. Check its permissions.") from error
     except ImportError:
         raise
     except NotImplementedError as error:
@@ -220,7 +221,112 @@ def _plain_errors(name: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
-            raise PanelsmithError(f"{name} cannot be opened: {error.strerror}.") from error
+            raise PanelsmithError(f"{name} cannot be opened ({error.strerror}).") from error
         raise PanelsmithError(
             f"{name} is cut short or damaged ({gist(error)}). Download, copy or save it again."
         ) from error
+
+
+def _choose_samples(paths: Sequence[str], name: str) -> list[str]:
+    """The files that hold the cells: one, or one for each sample."""
+    found: list[str] = []
+    for endings in FORMATS:
+        pattern = re.compile(rf"(?i)\.({endings})(\.(gz|bz2|xz|zst))?$")
+        found = found or sorted(filter(pattern.search, paths))
+    found = [path for path in found if not ASIDE.search(path.rpartition("/")[2])] or found
+    found = [path for path in found if f"{path}.gz" not in found]
+    filtered = [path for path in found if re.search(r"(?<!un)filtered|cell_feature", path)]
+    if filtered:  # A sample that has only its raw matrix is kept, if GEO numbers it.
+        numbers = set(map(_accession, filtered))
+        lone = [path for path in found if _accession(path) not in {*numbers, ""}]
+        found = sorted({*filtered, *lone})
+    numbered = [path for path in found if _accession(path)]
+    from_geo = len({*map(_accession, numbered)}) == len(numbered) > 1
+    found = numbered if from_geo else found
+    are_runs = all(MTX.search(path) or path.endswith(".h5") for path in found)
+    if len(found) > 1 and not (from_geo or are_runs):
+        raise _several(found, name)
+    return found
+
+
+def _accession(path: str) -> str:
+    found = re.search(r"GSM\d+", path)
+    return found[0] if found else ""
+
+
+def _several(paths: Sequence[str], name: str) -> PanelsmithError:
+    return PanelsmithError(
+        f"{name} holds several files ({name_some(paths, 4)}) that do not seem to be samples of one "
+        "study. Open the one with the counts, or add each as a reference of its own."
+    )
+
+
+def _join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str) -> Dataset:
+    """The cells of all samples, on the features that all have, with a column `sample`."""
+    titles = _titles(paths)
+    samples, size = {}, 0
+    for title, path in zip(titles, paths, strict=True):
+        sample = sort_features(read(path))
+        loaded = {key: layer.matrix.rows(slice(None)) for key, layer in sample.layers.items()}
+        size += sum(one.data.nbytes + one.indices.nbytes for one in loaded.values())
+        limits.check_loaded_size(size, name)
+        layers = {k: replace(sample.layers[k], matrix=MemoryMatrix(v)) for k, v in loaded.items()}
+        samples[title] = replace(sample, layers=layers)
+    genes = {title: _keys(next(iter(one.layers.values()))) for title, one in samples.items()}
+    widest = max(genes.values(), key=len)
+    odd = [title for title, keys in genes.items() if widest.isin(keys).mean() < 0.3]
+    notes = [f"Left out for having other features: {name_some(odd)}."] if odd else []
+    samples = {title: sample for title, sample in samples.items() if title not in odd}
+    first, *others = samples.values()
+    same_cells = any(first.obs.index.equals(other.obs.index) for other in others)
+    if same_cells and not all(map(_accession, paths)) and len(first.obs) < ALL_BARCODES:
+        raise _several(paths, name)  # Such as spliced and unspliced counts.
+    layers = {}
+    for key in dict.fromkeys(key for sample in samples.values() for key in sample.layers):
+        parts = [sample.layers[key] for sample in samples.values() if key in sample.layers]
+        if len(parts) == len(samples):
+            layers[key] = _join(parts, notes)
+        else:
+            notes.append(f"Left out, because not every sample has it: {key}.")
+    if not layers:
+        raise _several(paths, name)
+    obs = pd.concat(
+        one.obs.rename(columns={"sample": "sample (before)"})
+        .assign(sample=title)
+        .set_axis(f"{title}_" + one.obs.index.astype(str))
+        for title, one in samples.items()
+    ).astype({"sample": "category"})
+    notes += [note for sample in samples.values() for note in sample.notes]
+    notes.insert(0, f"Joined the cells of {len(samples)} samples: {name_some(samples, 4)}.")
+    joined = tuple(dict.fromkeys(key for one in samples.values() for key in one.joined_columns))
+    return Dataset(name, obs, layers, tuple(dict.fromkeys(notes)), joined_columns=joined)
+
+
+def _titles(paths: Sequence[str]) -> list[str]:
+    """What tells the samples apart: 'GSM1_liver' from run/GSM1_liver_matrix.mtx.gz."""
+    parts = [[one.strip("_-. ") for one in FILLER.sub("", path).split("/")] for path in paths]
+    common = set.intersection(*map(set, parts))
+    titles = ["_".join(dict.fromkeys(p for p in one if p and p not in common)) for one in parts]
+    return titles if all(titles) and len(set(titles)) == len(paths) else list(paths)
+
+
+def _keys(layer: Layer) -> pd.MultiIndex:
+    """Each feature's id or else its name, and which of those that share it it is."""
+    keys = pd.Series(list(layer.features.get("gene_ids", layer.features.index)))
+    return pd.MultiIndex.from_arrays([keys, keys.groupby(keys).cumcount()])
+
+
+def _join(parts: Sequence[Layer], notes: list[str]) -> Layer:
+    """A gene that one sample lacks may not have been measured there, so it is not taken as zero."""
+    keys = [_keys(part) for part in parts]
+    shared = keys[0]
+    for other in keys[1:]:
+        shared = shared[shared.isin(other)]
+    if lost := keys[0].append(keys[1:]).nunique() - len(shared):
+        notes.append(f"Left out {lost:,} features that not every sample lists.")
+    blocks = [
+        part.matrix.rows(slice(None))[:, own.get_indexer(shared)]
+        for part, own in zip(parts, keys, strict=True)
+    ]
+    features = parts[0].features.iloc[keys[0].get_indexer(shared)]
+    return Layer(MemoryMatrix(stack(blocks, len(shared))), features, parts[0].modality)

@@ -182,10 +182,6 @@ class StreamedMatrix:
         cells, features = self.stored_shape
         return cells, features if self.columns is None else len(self.columns)
 
-    @property
-    def store(self) -> Container:
-        return self.container
-
     def narrowed(self, columns: np.ndarray) -> Self:
         return replace(self, columns=columns if self.columns is None else self.columns[columns])
 
@@ -324,6 +320,3 @@ def _check_chunks(array: Any, folder: Path) -> None:
 def as_text(value: object) -> str:
     """An attribute as text; writers in other languages container bytes."""
     return value.decode() if isinstance(value, bytes) else str(value)
-
-
-StoredMatrix = StreamedMatrix

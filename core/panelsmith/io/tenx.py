@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from pathlib import PurePosixPath
 from typing import IO
 
 import h5py
@@ -16,52 +12,39 @@ import pandas as pd
 from scipy import sparse
 
 from panelsmith.errors import PanelsmithError, gist, name_some
-from panelsmith.files.archives import File, Members, as_stream, unpacked
+from panelsmith.files.archives import Members, unpacked
 from panelsmith.files.tables import read_rows, with_header
 from panelsmith.genes.table import share_known
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.label_file import add_columns
-from panelsmith.io.matrix import MemoryMatrix
+from panelsmith.io.matrix import MemoryMatrix, as_floats
 
 GENE_WORDS = ("features?", "genes?(?:.?names)?")
 CELL_WORDS = ("barcodes?", "cells|cell.?names", "metadata")
+FEATURES = {"features/name": "symbol", "features/id": "gene_ids", "features/genome": "genome"}
+FEATURES |= {"features/feature_type": "feature_types", "gene_names": "symbol", "genes": "gene_ids"}
 BYTES_PER_ENTRY = 16
 LINES_AT_ONCE = 2_000_000
 
 
-def read_10x_h5(file: File, name: str, genomes: list[str]) -> Dataset:
-    """Genes and antibodies. Cell Ranger 2 keeps each genome apart, and each becomes a matrix."""
-    import scanpy
-
-    with as_stream(file) as stream, h5py.File(stream, "r") as root:
-        limits.check_loaded_size(limits.declared_size(root), name)
-    with _on_disk(file) as path, warnings.catch_warnings(action="ignore"):  # Of repeated symbols.
-        if "matrix" in genomes:
-            tables = {"X": scanpy.read_10x_h5(path, gex_only=False)}
-        else:
-            tables = {genome: scanpy.read_10x_h5(path, genome=genome) for genome in genomes}
-    obs = next(iter(tables.values())).obs
-    if not all(table.obs_names.equals(obs.index) for table in tables.values()):
-        raise PanelsmithError(
-            f"{name} holds different cells for each of the genomes {name_some(tables)}. Use the "
-            "mtx folder of the one that you need."
-        )
-    layers = {key: Layer(MemoryMatrix(table.X), table.var) for key, table in tables.items()}
-    note = f"The file has one matrix for each of the genomes {name_some(tables)}."
-    return Dataset(name, obs, layers, (note,) if len(tables) > 1 else ())
-
-
-@contextmanager
-def _on_disk(file: File) -> Iterator[Path]:
-    """scanpy reads only from a path, so an upload gets a private one for that moment."""
-    if isinstance(file, Path):
-        yield file
-        return
-    with TemporaryDirectory(prefix="panelsmith-") as folder:
-        path = Path(folder) / "upload.h5"
-        path.write_bytes(file)
-        yield path
+def read_10x_h5(root: h5py.File, name: str, genomes: list[str]) -> Dataset:
+    """Cell Ranger 2 keeps each genome apart, and each becomes a matrix."""
+    layers, cells = {}, root[genomes[0]]["barcodes"].asstr("utf-8")[:]
+    for key in genomes:
+        group = root[key]
+        if not np.array_equal(group["barcodes"].asstr("utf-8")[:], cells):
+            raise PanelsmithError(
+                f"{name} holds different cells for each of the genomes {name_some(genomes)}. Use "
+                "the mtx folder of the one that you need."
+            )
+        texts = {to: group[at].asstr("utf-8")[:] for at, to in FEATURES.items() if at in group}
+        features = pd.DataFrame(texts, texts.pop("symbol"))
+        arrays = (as_floats(group["data"][:]), group["indices"][:], group["indptr"][:])
+        matrix = MemoryMatrix(sparse.csr_matrix(arrays, (len(cells), len(features))))
+        layers["X" if key == "matrix" else key] = Layer(matrix, features)
+    note = f"The file has one matrix for each of the genomes {name_some(genomes)}."
+    return Dataset(name, pd.DataFrame(index=cells), layers, (note,) if genomes[1:] else ())
 
 
 def beside(members: Members, matrix: str, words: tuple[str, ...]) -> str | None:
@@ -153,6 +136,7 @@ def _read_values(
     stream: IO[bytes], banner: bytes, shape: tuple[int, int], entries: int, name: str
 ) -> sparse.coo_matrix:
     """With pandas: SciPy's reader takes 1e+05 for 1, and after an error can end the process."""
+    values: np.ndarray
     places, values, done = np.empty((2, entries), np.int32), np.empty(entries), 0
     width = 1 if b"array" in banner else 3
     options = {"sep": r"\s+", "header": None, "dtype": float, "chunksize": LINES_AT_ONCE}
