@@ -4,7 +4,7 @@ import streamlit as st
 
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views import run as annotation_view
-from panelsmith.app.views.evidence_jobs import SECOND_SOURCE, current_annotation, detection_options
+from panelsmith.app.views.evidence import SECOND_SOURCE, current_annotation, detection_options
 from panelsmith.app.views.file_picker import pick_source
 from panelsmith.app.widgets import lead, notes
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.inspector import cell_page
-from panelsmith.app.views.typed_editor import typed_page
+from panelsmith.app.views.q_editor import typed_page
 from panelsmith.app.widgets import bound
 
 MODES = {"cell": "Inspect a cell", "table": "Type or upload a q-table (needs no reference)"}

@@ -39,7 +39,8 @@ def test_the_cell_has_no_part_in_its_own_estimates(model, sparse_cells):
     before, after = (fitted.inspect("cell0", "type0", "type1") for fitted in (model, moved))
     assert (before.table.detected != after.table.detected).any()
     assert after.table.q == pytest.approx(before.table.q)
-    assert before.frame().loc[0, ["cells_a", "cells_b"]].tolist() == [299, 300]
+    own, other = model.reference.summary.sizes[:2]
+    assert before.frame().loc[0, ["cells_a", "cells_b"]].tolist() == [own - 1, other]
 
 
 def test_a_miss_says_less_in_a_shallow_cell(model):
@@ -78,7 +79,7 @@ def test_settings_survive_json_and_the_loss_of_what_they_name(model):
         thresholds={"gone": 2.0},
         threshold="split",
         typed=next(iter(EXAMPLES.values())),
-    ).with_edits(Edits("no cell", ("old", "type1"), {"old": {"gone": 0.5}}, {"g0": True}))
+    ).with_edits(Edits("cell0", ("old", "type1"), {"old": {"gone": 0.5}}, {"g0": True}))
     adapter = TypeAdapter(InspectorSettings)
     assert adapter.validate_python(adapter.dump_python(stale, mode="json")) == stale
     result = inspect_chosen(model.reference, model.genes, stale)

@@ -10,7 +10,6 @@ from scipy.special import logit
 from panelsmith.errors import name_some
 from panelsmith.evidence.qtable import (
     QTable,
-    flip_share,
     plausible_totals,
     posterior,
     smallest_reversal,
@@ -56,7 +55,7 @@ def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decis
     winner, loser = table.names[table.favoured], table.names[1 - table.favoured]
     strength = factor * abs(table.log_lr)
     if strength < DECISIVE:
-        lean = f"lean only {odds(strength)} to {winner} over {loser}"
+        lean = f"lean only {times(strength)} to 1 to {winner} over {loser}"
         if strength < np.log(1.05):
             lean = f"fit {table.a} and {table.b} about equally"
         return Decision(UNDECIDED, f"Undecided: the markers {lean}.")
@@ -65,7 +64,7 @@ def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decis
     genes = [table.genes[gene] for gene in against[table.contradicts[against]]]
     despite = f", despite {name_some(genes, 3)}" if genes else ""
     call = f"It is {winner}{' (tentative)' if doubts else ''}"
-    sentence = f"{call}: the markers favour that {odds(strength)} over {loser}{despite}."
+    sentence = f"{call}: the markers favour that {times(strength)} to 1 over {loser}{despite}."
     return Decision(winner, sentence, True, doubts)
 
 
@@ -95,11 +94,6 @@ def times(log_ratio: float) -> str:
         return "over a million"
     ratio = float(np.exp(log_ratio))
     return f"{ratio:.3g}" if ratio < 100 else f"{float(f'{ratio:.2g}'):,.0f}"
-
-
-def odds(log_ratio: float) -> str:
-    """'12.4 to 1'."""
-    return f"{times(log_ratio)} to 1"
 
 
 def percent(chance: float) -> str:
@@ -178,7 +172,10 @@ class Weighing:
     def sensitivity(self, totals: np.ndarray | None = None) -> list[str]:
         """How well the sum holds: over plausible tables, without one gene, with one q changed."""
         totals = plausible_totals(self.table) if totals is None else totals
-        share, (low, high) = flip_share(self.table, totals), np.quantile(totals, [0.025, 0.975])
+        share, (low, high) = (
+            np.mean((totals < 0) != self.table.favoured),
+            np.quantile(totals, [0.025, 0.975]),
+        )
         without, edge = without_each_gene(self.table), self.least_decisive_sum
         undecided = (without["total_without"].abs() < edge) & (abs(self.log_lr) >= edge)
         effects = {

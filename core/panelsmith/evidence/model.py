@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -20,7 +19,6 @@ from panelsmith.evidence.fit import (
     find_suspects,
     fit_observed,
     marker_columns,
-    opening_cell,
 )
 from panelsmith.evidence.inspection import (
     Inspection,
@@ -43,23 +41,14 @@ from panelsmith.selection.select import load_for
 class DetectionModel(Fit):
     """The calibrated chance of each marker in each type, and what can be asked of it."""
 
-    def annotate(
-        self,
-        query: Data,
-        *,
-        values: Values = "auto",
-        layer: str | None = None,
-        fit_efficiency: bool = False,
-        progress: Progress = silent,
-    ) -> pd.DataFrame:
+    def annotate(self, query: Data, **options: Any) -> pd.DataFrame:
         """One row for each cell of a second file, with `cell_type`, `probability` and `verdict`.
 
         The file needs no labels, and may hold only some of the markers. `attrs["missing"]` names
         the others, and `attrs["warnings"]` says where its detection differs from the reference's;
         `fit_efficiency` then fits one efficiency for each gene. `annotate_file` returns more.
         """
-        opened = open_query(query, self.reference, values, layer)
-        return call_run(self, opened, fit_efficiency, progress).table
+        return annotate_file(self, query, **options).table
 
     def inspect(
         self, cell: str, a: str | None = None, b: str | None = None, **options: Any
@@ -127,19 +116,9 @@ def fit_model(
 def inspect_chosen(
     reference: Reference, genes: Sequence[str], settings: InspectorSettings
 ) -> Inspection:
-    """The inspected cell with its edits, as the page shows it for the panel `genes`.
-
-    If no cell of this reference is chosen, it is the contradictory cell on which the page opens.
-    """
+    """The chosen cell of the reference with its edits, as the page shows it for these genes."""
     model = fit_model(reference, markers(reference, genes, settings), settings)
-    if settings.cell is not None and settings.file is None:
-        try:
-            return inspect_subject(reference_subject(model, settings.cell), settings)
-        except PanelsmithError:
-            pass  # The settings have outlived the cell.
-    if settings.cell is not None:
-        settings = replace(settings, a=None, b=None, prior=None)
-    return inspect_subject(reference_subject(model, opening_cell(find_suspects(model))), settings)
+    return inspect_subject(reference_subject(model, str(settings.cell)), settings)
 
 
 def annotate_file(

@@ -246,11 +246,6 @@ def plausible_totals(table: QTable, *, draws: int = DRAWS, seed: int = 0) -> np.
     return contributions(q[:, 0], q[:, 1], table.detected).sum(axis=1)
 
 
-def flip_share(table: QTable, totals: np.ndarray) -> float:
-    """How many of the `totals` lean to the other candidate."""
-    return float(np.mean((totals < 0) != table.favoured))
-
-
 def without_each_gene(table: QTable) -> pd.DataFrame:
     """The sum without each gene, the gene that does most for the favoured candidate first."""
     totals = table.log_lr - table.contributions

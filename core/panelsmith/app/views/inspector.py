@@ -11,13 +11,16 @@ import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views import evidence as evidence_view
-from panelsmith.app.views.evidence import SIGNED
-from panelsmith.app.views.evidence_jobs import (
+from panelsmith.app.views.evidence import (
     SECOND_SOURCE,
+    SIGNED,
+    alternatives_tab,
+    answer,
     current_annotation,
     current_model,
     marker_controls,
+    sensitivity_tab,
+    tabs,
 )
 from panelsmith.app.views.q_editor import q_table_tab
 from panelsmith.app.widgets import action, bound, chart, linked, notes, plain, table
@@ -100,8 +103,11 @@ def cell_controls(
     )
 
 
-def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame) -> None:
+def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame | None) -> None:
     """The ranked lists, and the map."""
+    if suspects is None:
+        st.page_link("pages/annotate.py", label="Pick another cell of the run")
+        return
     picks = st.session_state.get(PICKS, 0)
     notes([f"{inspection.description}. {inspection.verdict.sentence}"])
     left, right = st.columns([3, 2])
@@ -167,7 +173,7 @@ def _cell_map(work: Workspace, inspection: Inspection, key: str) -> None:
         )
 
 
-def ranking_tab(inspection: Inspection) -> None:
+def ranking_tab(work: Workspace, inspection: Inspection) -> None:
     """How all the types rank for this cell."""
     ranking = inspection.ranking
     left, right = st.columns(2)
@@ -197,27 +203,11 @@ def cell_page(work: Workspace) -> None:
             return
         inspection = inspect_subject(subject, work.study.inspector)
         cell_controls(work, inspection, source, suspects)
-        evidence_view.answer(inspection)
+        answer(inspection)
 
-    edit, find_cell, ranking, sensitivity, others = st.tabs(TABS, key="tabs", on_change="rerun")
-    if edit.open:
-        with edit:
-            q_table_tab(work, inspection)
-    elif find_cell.open:
-        with find_cell:
-            if suspects is None:
-                st.page_link("pages/annotate.py", label="Pick another cell of the second file")
-            else:
-                find_tab(work, inspection, suspects)
-    elif ranking.open:
-        with ranking:
-            ranking_tab(inspection)
-    elif sensitivity.open:
-        with sensitivity:
-            evidence_view.sensitivity_tab(work, inspection)
-    else:
-        with others:
-            evidence_view.alternatives_tab(work, inspection)
+    find = partial(find_tab, suspects=suspects)
+    with tabs(TABS, "tabs") as tab:
+        (q_table_tab, find, ranking_tab, sensitivity_tab, alternatives_tab)[tab](work, inspection)
 
 
 def _from_second_file(work: Workspace, source: Dataset) -> Subject | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from panelsmith.app.views.evidence_jobs import genes_box
+from panelsmith.app.views.evidence import genes_box
 from panelsmith.app.views.inspector import PERCENT, look_at
 from panelsmith.app.widgets import bound, chart, csv_button, lead, notes, plain, table
 from panelsmith.app.workspace import Workspace
