@@ -11,7 +11,7 @@ import streamlit as st
 from panelsmith.app.background import in_background
 from panelsmith.app.views.scoring import F1_HELP, answer, clickable_chart, score_column
 from panelsmith.app.widgets import action, chart, csv_button, linked, percent_column, plain, table
-from panelsmith.app.workspace import Workspace
+from panelsmith.app.workspace import Change, Workspace
 from panelsmith.evaluation.embedding import embed
 from panelsmith.evaluation.folds import first_of_each_type, shuffled
 from panelsmith.evaluation.separation import ALL_GENES, Separation, judge_panel
@@ -49,20 +49,10 @@ def current_separation(work: Workspace, panel: Panel) -> Separation | None:
 def verdict(work: Workspace, separation: Separation) -> None:
     """The verdict in words, and an offer to merge what cannot be told apart."""
 
-    def merge(pair: tuple[str, str]) -> None:
-        before = work.reference.settings
-        work.merge_types(list(pair))
-        work.scratch["merged"] = before, work.reference.token, pair
-
     answer(separation.sentences)
     if separation.evaluation.optimistic:
         st.warning(plain(separation.notes[0]), icon=":material/warning:")
-    before, after, merged = work.scratch.get("merged", (None, None, None))
-    offers = (
-        separation.verdict.inseparable[:MERGES_OFFERED] if len(work.reference.types) > 2 else []
-    )
-    if not offers and after != work.reference.token:
-        return
+    offers = separation.verdict.inseparable[:MERGES_OFFERED] * (len(work.reference.types) > 2)
     with st.container(horizontal=True):
         for pair in offers:
             st.button(
@@ -70,14 +60,15 @@ def verdict(work: Workspace, separation: Separation) -> None:
                 key=f"merge {pair}",
                 icon=":material/merge:",
                 help="Treat the two as one type, so that no genes are spent on parting them.",
-                on_click=action(work, merge, pair),
+                on_click=action(work, _merge, work, pair),
             )
-        if after == work.reference.token:
-            st.button(
-                plain(f"Undo the merge of {merged[0]} with {merged[1]}"),
-                icon=":material/undo:",
-                on_click=action(work, work.regroup, dict(before.merge), before.drop),
-            )
+
+
+def _merge(work: Workspace, pair: Pair) -> None:
+    genes = work.panel.genes if work.panel else ()
+    change = Change(f"Merged {pair[0]} with {pair[1]}.", work.reference, work.study, genes)
+    work.merge_types(list(pair))
+    work.last_change = change
 
 
 def scores(separation: Separation) -> None:
