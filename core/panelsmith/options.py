@@ -124,12 +124,6 @@ def check_whole(what: str, value: object, least: int, most: float = math.inf) ->
         raise PanelsmithError(f"{what} must be a whole number{allowed}; got {value!r}.")
 
 
-def check_number(what: str, value: object) -> None:
-    """Refuse anything but a finite number."""
-    if not math.isfinite(_number(value)):
-        raise PanelsmithError(f"{what} must be a number; got {value!r}.")
-
-
 def check_positive(what: str, value: object) -> None:
     """Refuse anything but a finite number above zero."""
     if not 0 < _number(value) < math.inf:
