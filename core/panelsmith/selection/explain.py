@@ -91,17 +91,10 @@ def base_gain(reference: Reference, panel: Panel) -> pd.DataFrame:
     )
     confused = 100 * Confusion(pairs, OBSERVED_STEEPNESS).errors(both)
     types = np.array(reference.types, dtype=object)
-    table = pd.DataFrame(
-        {
-            "first": types[pairs.first],
-            "second": types[pairs.second],
-            "distance_base": np.sqrt(both[0]),
-            "distance": np.sqrt(both[1]),
-            "confused_base": confused[0],
-            "confused": confused[1],
-            "gain": np.maximum(confused[0] - confused[1], 0),
-        }
-    )
+    names = ["first", "second", "distance_base", "distance", "confused_base", "confused", "gain"]
+    gain = np.maximum(confused[0] - confused[1], 0)
+    values = types[pairs.first], types[pairs.second], *np.sqrt(both), *confused, gain
+    table = pd.DataFrame(dict(zip(names, values, strict=True)))
     return table.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import counted, name_some
+from panelsmith.errors import counted, name_all
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design, Priorities
 
@@ -121,17 +121,13 @@ def marked_types(reference: Reference, column: int) -> list[str]:
     return [reference.types[code] for code in order[:high]]
 
 
-def _listed(names: list[str]) -> str:
-    return name_some(names, len(names))
-
-
 def gene_table(reference: Reference, genes: list[str], required: list[str]) -> pd.DataFrame:
     """One row for each gene; those that the reference lacks have a symbol only."""
     known = reference.genes
     rows = [
         (name, "", "")
         if column < 0
-        else (known.symbols[column], known.ids[column], _listed(marked_types(reference, column)))
+        else (known.symbols[column], known.ids[column], name_all(marked_types(reference, column)))
         for name, column in zip(genes, known.names.get_indexer(genes), strict=True)
     ]
     index = pd.Index(genes, name="gene")

@@ -8,11 +8,9 @@ sample. So the remaining slots go to genes with large differences, which back th
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from panelsmith.progress import Progress, part
 from panelsmith.selection.contrasts import Pairs, screen, signal_of
 from panelsmith.selection.distances import Confusion, Distances, grow, polish
 from panelsmith.selection.fill import Allowance, dimmest_genes
@@ -37,8 +35,8 @@ def refined(problem: Problem) -> Solution:
     problem.progress(0, "Screening genes")
     pairs = followed_pairs(problem)
     allowed = problem.by_name(np.flatnonzero(problem.allowed))
-    search = _Search.among(problem, pairs, candidates(problem, pairs, allowed))
-    free = search.run(None, part(problem.progress, 0.2, 0.6 if problem.budget else 1))
+    columns = candidates(problem, pairs, allowed)
+    free = _search(problem, pairs, columns, None)
     if problem.budget is None:
         return free
     load, room = problem.budget.load, problem.room
@@ -48,12 +46,10 @@ def refined(problem: Problem) -> Solution:
     dimmest = dimmest_genes(problem, allowed)
     # The best markers are bright, so also screen the genes that keep to an even share of the load.
     modest = allowed[(load[:, allowed] <= room[:, None] / problem.slots).all(axis=0)]
-    columns = np.concatenate([search.columns, candidates(problem, pairs, modest), dimmest])
+    columns = np.concatenate([columns, candidates(problem, pairs, modest), dimmest])
     columns = problem.by_name(np.unique(columns))
-    search = _Search.among(problem, pairs, columns)
     reserve = np.array([np.flatnonzero(columns == gene)[0] for gene in dimmest])
-    allowance = Allowance(load[:, columns], room, reserve, THRIFT)
-    return search.run(allowance, part(problem.progress, 0.6, 1))
+    return _search(problem, pairs, columns, Allowance(load[:, columns], room, reserve, THRIFT))
 
 
 def followed_pairs(problem: Problem) -> Pairs:
@@ -91,46 +87,25 @@ def core_loss(problem: Problem, pairs: Pairs) -> Confusion:
     return Confusion(pairs, CORE_STEEPNESS / (problem.design.c * math.sqrt(genes)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Search:
-    """Two views of the candidate `columns`, both with the fixed genes counted in."""
-
-    problem: Problem
-    pairs: Pairs
-    columns: np.ndarray
-    core: Distances
-    support: Distances
-
-    @classmethod
-    def among(cls, problem: Problem, pairs: Pairs, columns: np.ndarray) -> _Search:
-        signal, fixed = (
-            signal_of(problem.reference, problem.efficiency),
-            problem.by_name(problem.fixed),
-        )
-        core = Distances.of(signal, pairs, np.concatenate([fixed, columns])).after(len(fixed))
-        # Support genes may repeat one another, and their high floor favours large differences.
-        owned, offered = (
-            signal.moments.take(genes).gaps(pairs, SUPPORT_FLOOR) for genes in (fixed, columns)
-        )
-        support = Distances((owned**2).sum(axis=1), offered, np.eye(len(columns), dtype=np.float32))
-        return cls(problem, pairs, columns, core, support)
-
-    def run(self, allowance: Allowance | None, progress: Progress) -> Solution:
-        design, slots = self.problem.design, self.problem.slots
-        loss, size = core_loss(self.problem, self.pairs), min(slots, core_size(self.problem))
-        chosen = np.empty(slots, dtype=np.intp)
-        for place, gene in enumerate(grow(self.core, loss, size, allowance=allowance)):
-            progress(place / slots, "Choosing genes")
-            chosen[place] = gene
-        if 1 < size <= LARGEST_POLISHED:
-            chosen[:size] = polish(self.core, loss, chosen[:size], allowance)
-        gentle = Confusion(self.pairs, SUPPORT_STEEPNESS / (design.c * math.sqrt(design.m)))
-        support = grow(self.support, gentle, slots - size, taken=chosen[:size], allowance=allowance)
-        for place, gene in enumerate(support, size):
-            progress(place / slots, "Choosing genes")
-            chosen[place] = gene
-        reached = self.core.take(chosen).after(slots).squared
-        return Solution(self.columns[chosen], float(loss(reached)))
+def _search(
+    problem: Problem, pairs: Pairs, columns: np.ndarray, allowance: Allowance | None
+) -> Solution:
+    """Choose among the candidate `columns`, with the fixed genes counted in."""
+    design, slots, fixed = problem.design, problem.slots, problem.by_name(problem.fixed)
+    signal = signal_of(problem.reference, problem.efficiency)
+    core = Distances.of(signal, pairs, np.concatenate([fixed, columns])).after(len(fixed))
+    loss, size = core_loss(problem, pairs), min(slots, core_size(problem))
+    chosen = np.fromiter(grow(core, loss, size, allowance=allowance), np.intp)
+    if 1 < size <= LARGEST_POLISHED:
+        chosen = polish(core, loss, chosen, allowance)
+    problem.progress(0.6, "Choosing genes")
+    # Support genes may repeat one another, and their high floor favours large differences.
+    owned, offered = (signal.moments.take(x).gaps(pairs, SUPPORT_FLOOR) for x in (fixed, columns))
+    support = Distances((owned**2).sum(axis=1), offered, np.eye(len(columns), dtype=np.float32))
+    gentle = Confusion(pairs, SUPPORT_STEEPNESS / (design.c * math.sqrt(design.m)))
+    rest = grow(support, gentle, slots - size, taken=chosen, allowance=allowance)
+    chosen = np.array([*chosen, *rest], dtype=np.intp)
+    return Solution(columns[chosen], float(loss(core.take(chosen).after(slots).squared)))
 
 
 def rank_genes(problem: Problem, columns: np.ndarray) -> np.ndarray:

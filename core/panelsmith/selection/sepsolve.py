@@ -201,13 +201,6 @@ def round_off(problem: Problem, program: Program, relaxation: Relaxation) -> np.
     return fill_slots(problem, program.columns[order[order >= program.fixed]])
 
 
-def timed_out(problem: Problem) -> PanelsmithError:
-    return PanelsmithError(
-        f"The solver found no panel within its time limit of {problem.design.time_limit:g} s. "
-        "Raise the time limit, or choose the refined method."
-    )
-
-
 class _Master:
     """The program on the pairs and genes that have proved to matter so far.
 
@@ -263,15 +256,16 @@ class _Master:
         self.highs.changeColsBounds(count, self.slack_columns, *self._slack_bounds(count))
 
     def _run(self) -> tuple[np.ndarray, np.ndarray]:
-        left = self.deadline - time.monotonic()
-        if left <= 0:
-            raise timed_out(self.problem)
+        left = max(self.deadline - time.monotonic(), 0)
         # HiGHS counts its limit over all runs of one object.
         self.highs.setOptionValue("time_limit", self.highs.getRunTime() + left)
         self.highs.run()
         status = self.highs.getModelStatus()
-        if status == highspy.HighsModelStatus.kTimeLimit:
-            raise timed_out(self.problem)
+        if not left or status == highspy.HighsModelStatus.kTimeLimit:
+            raise PanelsmithError(
+                "The solver found no panel within its time limit of "
+                f"{self.problem.design.time_limit:g} s. Raise it, or choose the refined method."
+            )
         if status != highspy.HighsModelStatus.kOptimal:
             raise PanelsmithError(
                 f"The solver gave up ({self.highs.modelStatusToString(status)}). "

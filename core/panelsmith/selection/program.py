@@ -1,1 +1,0 @@
-from panelsmith.selection.sepsolve import paper_candidates as paper_candidates
