@@ -27,7 +27,7 @@ def gene_list(work: Workspace, name: str) -> None:
 
 
 work = open_page("What must the panel respect?")
-answer = st.container()
+answer = st.container(height=112, border=False)  # Of one height, so that no box below it moves.
 gene_list(work, "require")
 st.checkbox(
     "A required gene that the reference lacks keeps its slot",

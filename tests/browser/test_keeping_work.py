@@ -118,14 +118,14 @@ def test_the_owner_alone_continues_after_a_closed_tab_and_a_restart(browser, tmp
 
 
 def test_quick_input_is_all_taken(tab):
-    tab.open().page.get_by_role("slider").first.focus()
+    tab.open().page.get_by_role("slider", name="Panel size m").focus()
     for pause in (30, 120, 250, 400) * 4:
         tab.page.keyboard.press("ArrowRight")
         tab.page.wait_for_timeout(pause)
     tab.settle().shows("With 41 genes").fill("Exact m", "").shows("stays at 41").go("wishes")
 
     first, second = (tab.main.locator("textarea").nth(number) for number in (0, 1))
-    first.fill("CD3E nonsense")
+    first.fill("CD3E, nonsense")
     place = second.bounding_box()
     second.click()
     tab.page.keyboard.type("LYZ, NKG7, GNLY, MS4A1", delay=80)

@@ -10,7 +10,7 @@ import streamlit as st
 from panelsmith.app.access import launch_file
 from panelsmith.app.background import JOB_ENDED, in_background, panel_soon
 from panelsmith.app.internals import STYLE
-from panelsmith.app.session import DECLINED, current_workspace, offers, open_project, resume
+from panelsmith.app.session import DECLINED, current_workspace, is_for, offers, open_project, resume
 from panelsmith.app.widgets import action, plain
 from panelsmith.app.workspace import Change, Workspace
 from panelsmith.errors import name_some
@@ -71,25 +71,17 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
 
 def _take(work: Workspace, reference: Reference, project: Study | None) -> None:
     launching = work.first_state == (work.reference.token, work.study) and not work.previous
-    waiting = [study for study in (work.awaited, work.left) if _is_for(study, reference)]
     if project:
         work.swap(reference, project)
         work.scratch["project"], work.awaited = project, None
     else:
         work.use(reference)
-        if waiting and waiting[0]:
-            work.awaited, work.left = (
-                None if s in waiting else s for s in (work.awaited, work.left)
-            )
-            open_project(work, waiting[0])
+        for name in ("left", "awaited"):
+            if is_for(waiting := getattr(work, name), reference):
+                setattr(work, name, None)
+                open_project(work, waiting)
     if launching and reference.source.path == launch_file():
         work.first_state = reference.token, work.study
-
-
-def _is_for(study: Study | None, reference: Reference) -> bool:
-    saved, source = study and study.made_from, reference.source
-    same = saved and (saved.name, saved.cells) == (source.name, len(source.obs))
-    return bool(study and same and study.reference.label in source.obs)
 
 
 def navigate() -> Callable[[], None]:

@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from threading import Lock
 from weakref import WeakValueDictionary
 
+import platformdirs
 import streamlit as st
 from cachetools import TTLCache
 
 from panelsmith.app import access
 from panelsmith.app.draft import Draft, PickedFile
-from panelsmith.app.earlier import EarlierWork, earlier_work, keep_work
 from panelsmith.app.internals import is_connected, session_id, uninterrupted
+from panelsmith.app.widgets import action
 from panelsmith.app.workspace import FIRST_SAMPLE, Workspace, is_large
 from panelsmith.errors import PanelsmithError
+from panelsmith.files.write import save
 from panelsmith.install import sample_path
 from panelsmith.io.open import open_source
-from panelsmith.project_file import find_reference, is_project, read_project, sample_of
+from panelsmith.project_file import (
+    find_reference,
+    is_project,
+    parse_project,
+    project_json,
+    read_project,
+    sample_of,
+)
 from panelsmith.reference.load import load_reference
 from panelsmith.reference.reference import Reference
 from panelsmith.study import Study
@@ -26,6 +42,9 @@ KEPT_WORKSPACES = 40
 KEPT_HOURS = 24
 LARGE_COUNTS_AS = 10
 DECLINED = "earlier work declined"
+SWITCH = "PANELSMITH_WORK"
+MOST_KEPT = 20
+ENDING = ".work.json"
 GREETED = "browser heard"
 
 # sessionStorage belongs to one tab and outlives a reload. It keeps the earlier workspace's token
@@ -49,6 +68,23 @@ _recent: TTLCache[str, Workspace] = TTLCache(
     getsizeof=lambda work: LARGE_COUNTS_AS if is_large(work.reference) else 1,
 )
 _lock = Lock()
+_writer = ThreadPoolExecutor(1)  # One thread keeps the order, and finishes before Python exits.
+
+
+@dataclass(frozen=True)
+class EarlierWork:
+    """A project `file` of one `tab`. `source` is the path of its reference; None for an upload."""
+
+    file: Path
+    tab: str
+    when: datetime
+    study: Study
+    source: str | None
+
+    @property
+    def title(self) -> str:
+        assert self.study.made_from
+        return f"{self.study.made_from.name}, {self.study.design.m} genes, {self.when:%d %b %H:%M}"
 
 
 @st.cache_resource(show_spinner="Opening the sample…")
@@ -109,7 +145,7 @@ def keep(work: Workspace) -> None:
         work.scratch["written"] = state, None
     now = work.reference.token, work.study, work.panel
     if access.is_owner() and now != state and not work.draft:
-        work.scratch["written"] = now, keep_work(work)
+        work.scratch["written"] = now, _write(work)
 
 
 def _recover() -> None:
@@ -122,7 +158,7 @@ def _recover() -> None:
     if not tab or tab == work.token or _adopt(tab):
         return
     if own := [earlier for earlier in offers() if earlier.tab == tab]:
-        resume(work, own[0])
+        action(work, resume, work, own[0])()
     else:
         work.messages.append(
             "The server no longer holds this tab's earlier work, so it starts afresh. To get it "
@@ -142,36 +178,83 @@ def _adopt(tab: str) -> bool:
     return True
 
 
+def work_folder() -> Path | None:
+    """The folder that PANELSMITH_WORK names, else the user's own; None if it says "off"."""
+    setting = os.environ.get(SWITCH, "").strip()
+    if setting.casefold() == "off":
+        return None
+    own = platformdirs.user_data_path("panelsmith", appauthor=False) / "work"
+    return Path(setting).expanduser() if setting else own
+
+
+def _write(work: Workspace) -> Future[None]:
+    """Write in the background. Another reference, label column or project starts another file."""
+    tab, reference, study, panel = work.token, work.reference, work.study, work.panel
+    path, reading = (
+        reference.source.path,
+        (reference.source.name, reference.reading.label, work.swaps),
+    )
+
+    def write() -> None:
+        if folder := work_folder():
+            content = json.loads(project_json(study.recorded(reference, panel)))
+            content["source"] = str(path.absolute()) if path else None
+            name = hashlib.sha256(ascii((content["source"], reading)).encode()).hexdigest()[:12]
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            save(file := folder / f"{tab}.{name}{ENDING}", json.dumps(content))
+            file.chmod(0o600)
+            for old in _files()[MOST_KEPT:]:
+                old.unlink(missing_ok=True)
+
+    return _writer.submit(write)
+
+
 def offers() -> list[EarlierWork]:
-    """The work on disk that this visitor may continue."""
-    return earlier_work() if access.is_owner() else []
+    """The owner's work on disk, latest first, without files that are damaged or repeated."""
+    found: list[EarlierWork] = []
+    for file in _writer.submit(_files).result() if access.is_owner() else []:
+        with suppress(OSError, PanelsmithError):
+            content, when = file.read_bytes(), datetime.fromtimestamp(file.stat().st_mtime)
+            study, tab = parse_project(content, file.name), file.name.partition(".")[0]
+            if all(study != later.study for later in found):
+                found.append(EarlierWork(file, tab, when, study, json.loads(content).get("source")))
+    return found
+
+
+def _files() -> list[Path]:
+    with suppress(OSError):
+        if folder := work_folder():
+            return sorted(folder.glob(f"*{ENDING}"), key=lambda file: -file.stat().st_mtime_ns)
+    return []
 
 
 def resume(work: Workspace, earlier: EarlierWork) -> None:
     """Continue in this tab. A closed tab that is still in memory comes back whole."""
-    held = _alive.get(earlier.tab)
-    if held and work.is_untouched and held.study.design == earlier.study.design:
-        same_file = earlier.study.made_from and earlier.study.made_from.name
-        if held.reference.source.name == same_file and _adopt(earlier.tab):
-            return
-    open_project(work, earlier.study, earlier.source)
+    held, study = _alive.get(earlier.tab), earlier.study
+    same = held and held.design == study.design and is_for(study, held.reference)
+    if not (same and work.is_untouched and _adopt(earlier.tab)):
+        open_project(work, study, earlier.source)
+
+
+def is_for(study: Study | None, reference: Reference) -> bool:
+    """Whether a saved study names this file."""
+    saved, source = study and study.made_from, reference.source
+    same = saved and (saved.name, saved.cells) == (source.name, len(source.obs))
+    return bool(study and same and study.reference.label in source.obs)
 
 
 def open_project(work: Workspace, project: Study, path: str | None = None) -> None:
     """On the loaded reference, its own `path` or a sample; else it waits for its reference."""
     saved, source, sample = project.made_from, work.reference.source, sample_of(project)
     assert saved
-    if sample and (source.name, len(source.obs)) != (saved.name, saved.cells):
+    if sample and not is_for(project, work.reference):
         known = sample_reference(sample.stem).source
         source = known if len(known.obs) == saved.cells else source
     if len(source.obs) == saved.cells and (path is None or source.name == saved.name):
         work.draft = Draft(PickedFile(source.name, source), project=project)
         return
     work.awaited = project
-    try:
-        if path and Path(path).exists():
-            given = Path(path) == access.launch_file()
-            picked = _draft_of(Path(path), None).file if given else PickedFile(*access.opener(path))
-            work.draft = Draft(picked, project=project)
-    except PanelsmithError as error:
-        work.messages.append(str(error))
+    if path and (file := Path(path)).exists():
+        given = file == access.launch_file()
+        picked = _draft_of(file, None).file if given else PickedFile(*access.opener(path))
+        work.draft = Draft(picked, project=project)
