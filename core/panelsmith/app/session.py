@@ -136,7 +136,6 @@ def keep(work: Workspace) -> None:
     """Hold the work in memory for a day, and write the owner's choices to their disk."""
     if work.is_untouched:
         return
-    st.session_state[DECLINED] = True
     with _lock:
         _alive[work.token] = _recent[work.token] = work
     state, writing = work.scratch.get("written", (None, None))
@@ -145,7 +144,7 @@ def keep(work: Workspace) -> None:
         work.scratch["written"] = state, None
     now = work.reference.token, work.study, work.panel
     if access.is_owner() and now != state and not work.draft:
-        work.scratch["written"] = now, _write(work)
+        work.scratch["written"], st.session_state[DECLINED] = (now, _write(work)), True
 
 
 def _recover() -> None:
