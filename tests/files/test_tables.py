@@ -71,7 +71,7 @@ def test_excel_cells_become_the_text_that_they_show():
     [
         (b"\n,,\n", "is empty"),
         (b'cell,type\na,"T\nb,B\nc,B\nd,B\n', "never closed"),
-        (b"PK\x03\x04 and no more", "cut short or damaged"),
+        (b"PK\x03\x04 and no more", "cannot be read as an Excel file"),
     ],
 )
 def test_an_unreadable_table_names_the_cause(content, cause):

@@ -14,7 +14,7 @@ from functools import partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from panelsmith.errors import PanelsmithError
 
@@ -167,7 +167,7 @@ def in_folder(folder: Path, within: Path | None, depth: int = 3) -> Members:
 
 @contextmanager
 def in_zip(file: File, limit: int, name: str, remedy: str) -> Iterator[Members]:
-    """The files of a zip. ZipFile reads no more of one than is declared."""
+    """The files of a zip. Only those that are read count towards the limit: not a run's images."""
     with as_stream(file) as stream:
         try:
             archive = ZipFile(stream)
@@ -178,10 +178,16 @@ def in_zip(file: File, limit: int, name: str, remedy: str) -> Iterator[Members]:
         files = [
             one for one in archive.infolist() if not (one.is_dir() or is_clutter(one.filename))
         ]
-        check_size(sum(member.file_size for member in files), limit, name, remedy)
-        if any(member.flag_bits & 1 for member in files):
-            raise PanelsmithError(f"{name} is protected by a password. Unpack it first.")
-        yield {member.filename: partial(archive.read, member) for member in files}
+        sizes: dict[str, int] = {}
+
+        def read(member: ZipInfo) -> bytes:
+            if member.flag_bits & 1:
+                raise PanelsmithError(f"{name} is protected by a password. Unpack it first.")
+            sizes[member.filename] = member.file_size
+            check_size(sum(sizes.values()), limit, name, remedy)
+            return archive.read(member)
+
+        yield {member.filename: partial(read, member) for member in files}
 
 
 def in_tar(file: File, limit: int, name: str, remedy: str) -> Members:

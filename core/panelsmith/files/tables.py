@@ -12,11 +12,12 @@ from datetime import date
 from io import BytesIO, StringIO
 from itertools import islice
 from statistics import median_high
+from zipfile import ZipFile
 
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.files.archives import ZIP, File, in_zip, unpack
+from panelsmith.files.archives import ZIP, File, check_size, unpack
 
 Rows = list[list[str]]
 
@@ -192,7 +193,8 @@ def _sheets(content: bytes, name: str) -> Iterable[Iterable[Sequence[object]]]:
         return
     from openpyxl import load_workbook
 
-    with in_zip(content, LARGEST_TABLE, name, SMALLER), BytesIO(content) as stream:
+    with BytesIO(content) as stream, ZipFile(stream) as archive:
+        check_size(sum(one.file_size for one in archive.infolist()), LARGEST_TABLE, name, SMALLER)
         for sheet in load_workbook(stream, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()
             yield sheet.values

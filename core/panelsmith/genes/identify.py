@@ -266,6 +266,18 @@ def gene_facts(genes: Genes) -> pd.DataFrame:
     return _facts(genes).copy()
 
 
+def todays_symbols(genes: Genes) -> np.ndarray:
+    """For each gene today's symbol if its own is surely outdated (RACK1 for GNB2L1), else ''."""
+    table, today = table_for(genes), np.full(len(genes), "", dtype=object)
+    for position, rows in enumerate(table_rows(genes) if genes.species else []):
+        key = spelling(genes.symbols[position])
+        if len(rows) == 1 and rows[0] not in table.by_symbol.get(key, []):
+            has_id = genes.ids[position] in table.by_id
+            older = table.by_former_symbol.get(key, []) + table.by_alias.get(key, []) * has_id
+            today[position] = table.symbols[rows[0]] if rows[0] in older else ""
+    return today
+
+
 def table_for(genes: Genes) -> GeneTable:
     """The table in which to look these genes up."""
     return gene_table(genes.table)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from panelsmith.errors import PanelsmithError
+from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File
 from panelsmith.files.tables import (
     MOST_TITLE_ROWS,
@@ -34,7 +34,7 @@ ID_HEADING = re.compile(r"ensembl(gene)?(ids?)?|(gene|feature)?(stable)?ids?")
 SYMBOL = re.compile(r"\S*(?:\d|[A-Z]{3})\S*")
 LABEL = re.compile(r"(.*?)(?::\s+|:$|\s+[=–—-]\s+|:(?=[A-Z]\w+$))(.*)")
 FEWEST_GENES = 0.5
-LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".xls", ".json")
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".xls", ".json", ".gmt")
 GENES_HELP = "names separated by commas, or a file"
 
 
@@ -43,9 +43,29 @@ def parse_gene_list(text: str) -> list[str]:
     text = text.strip().removeprefix("\ufeff")
     if code := re.fullmatch(r"(?:\w+ *(?:=|<-) *)?(?:c\(|\[)(.*)[)\]]", text, re.DOTALL):
         text = code[1].replace('"', "")
+    if sets := gmt_sets(text):
+        if len(sets) > 1:
+            raise PanelsmithError(
+                f"This is a GMT file of {len(sets):,} gene sets ({name_some(sets, 2)}), not one "
+                "list. Load it as gene sets, or keep only the line of the set that you mean."
+            )
+        return next(iter(sets.values()))
     rows = split_rows(text, "The list")
     entries = _under_heading(rows)
     return _without_heading(rows) if entries is None else entries
+
+
+def gmt_sets(text: str, *, surely: bool = False) -> dict[str, list[str]]:
+    """The sets of a GMT file, whose lines hold a name, a description and genes; else nothing."""
+    rows = [[cell.strip(' "') for cell in line.split("\t")] for line in text.splitlines()]
+    rows = [row for row in rows if any(row) and not row[0].startswith("#")]
+    if not surely and not all(row[2:] and re.match(r"https?://|(na|NA)$", row[1]) for row in rows):
+        return {}
+    sets: dict[str, list[str]] = {}
+    for name, _, *genes in (row for row in rows if any(row[2:])):
+        listed = (re.sub(r",[\d.]+$", "", gene) for gene in genes)  # Enrichr adds weights.
+        sets[name] = _each_once([*sets.get(name, []), *listed])
+    return sets
 
 
 def read_gene_list(file: File, name: str) -> list[str]:
@@ -57,10 +77,12 @@ def read_gene_list(file: File, name: str) -> list[str]:
         if headed or not sheets:
             entries = next(filter(None, headed), [])
         else:
-            entries = max(map(_without_heading, sheets), key=_share_of_genes)
+            entries = max(map(_without_heading, sheets), key=share_of_genes)
     else:
         text = decode(content)[0]
         is_json = name.lower().endswith(".json") or text.lstrip().startswith("{")
+        if ".gmt" in name.lower():  # Whatever its descriptions are.
+            text = re.sub(r"(?m)^([^\t\n]*)\t[^\t\n]*", r"\1\tna", text)
         entries = _from_json(text, name) if is_json else parse_gene_list(text)
     if not entries:
         raise PanelsmithError(f"{name} lists no genes. Put one gene in each row.")
@@ -104,32 +126,31 @@ def _under_heading(rows: Rows) -> list[str] | None:
             continue
         genes = (named or with_ids)[0]
         body = [cells for cells in rows[number + 1 :] if any(cells) and cells != row]
-        if row[genes] in _column([cells for cells in rows if cells != row], genes):
+        if row[genes] in column_of([cells for cells in rows if cells != row], genes):
             continue  # A note beside each gene, such as "marker".
-        under_genes = [_column(body, k) for k, cell in enumerate(row) if _is_symbol(cell)]
-        if body and any(_share_of_genes(cells) or not any(cells) for cells in under_genes):
+        under_genes = [column_of(body, k) for k, cell in enumerate(row) if _is_symbol(cell)]
+        if body and any(share_of_genes(cells) or not any(cells) for cells in under_genes):
             continue  # A line of the list that starts with "Markers".
-        above = [cells for cells in rows[:number] if _share_of_genes(cells) > FEWEST_GENES]
+        above = [cells for cells in rows[:number] if share_of_genes(cells) > FEWEST_GENES]
         if sum(map(bool, row)) == 1 and not genes:  # A title, or the heading of a plain list.
             below = _under_heading(body) or _without_heading(body)
-            return _each_once([*_all_cells(above), *_symbols_in(rows[:number]), *below])
+            return _each_once([*all_entries(above), *_symbols_in(rows[:number]), *below])
         if not body:  # A header alone, or the first word of a list that is all on one line.
-            return _all_cells([*above, row[1:] if _share_of_genes(row) else []])
-        symbols, shifted = _column(body, genes), _column(body, genes + 1)
+            return all_entries([*above, row[1:] if share_of_genes(row) else []])
+        symbols, shifted = column_of(body, genes), column_of(body, genes + 1)
         is_wider = {len(cells) for cells in body} == {len(row) + 1} and body[0][-1]
         if is_wider and (
-            _is_numeric(symbols)
-            or _share_of_genes(shifted) - _share_of_genes(symbols) > FEWEST_GENES
+            _is_numeric(symbols) or share_of_genes(shifted) - share_of_genes(symbols) > FEWEST_GENES
         ):
             body, symbols = [cells[1:] for cells in body], shifted  # R's row names have no heading.
-        ids = next((ids for k in with_ids if any(map(ensembl_id, ids := _column(body, k)))), None)
+        ids = next((ids for k in with_ids if any(map(ensembl_id, ids := column_of(body, k)))), None)
         if ids is None:
             # Markers of a type often run on into columns without a heading.
             if not any(row[genes + 1 :]):
                 return _without_heading([cells[genes:] for cells in body])
             alike = [k for k in named if headings[k] == headings[genes]]
             overfull = [cells for cells in body if any(cells[len(row) :])]
-            listed = _all_cells([_column(body, k) for k in alike])
+            listed = all_entries([column_of(body, k) for k in alike])
             return _each_once([*listed, *_symbols_in(overfull)])
         pairs = zip(symbols, ids, strict=True)
         if "species" in headings:  # The vendor's list of designable genes, with symbols of 2020.
@@ -143,9 +164,9 @@ def _without_heading(rows: Rows) -> list[str]:
     rows = [row for row in rows if any(row) and not row[0].startswith("#")]
     width = max(map(len, rows), default=0)
     if len(rows) < 2 or width < 2:
-        return _all_cells(rows)
-    columns = [_column(rows, k) for k in range(width)]
-    shares = [_share_of_genes(column) for column in columns]
+        return all_entries(rows)
+    columns = [column_of(rows, k) for k in range(width)]
+    shares = [share_of_genes(column) for column in columns]
     has_numbers = any(any(column[1:]) and _is_numeric(column[1:]) for column in columns)
 
     def is_aside(column: list[str], share: float) -> bool:
@@ -161,7 +182,7 @@ def _without_heading(rows: Rows) -> list[str]:
     if len(kept) == 2 and len(with_ids) == 1:
         symbols = columns[next(k for k in kept if k not in with_ids)]
         return _each_once(map(_symbol_or_id, symbols, columns[with_ids[0]]))
-    if has_numbers and not any(map(NUMBER.fullmatch, rows[0])) and not _share_of_genes(rows[0]):
+    if has_numbers and not any(map(NUMBER.fullmatch, rows[0])) and not share_of_genes(rows[0]):
         rows = rows[1:]
     return _each_once(
         entry
@@ -181,10 +202,10 @@ def _is_symbol(entry: str) -> bool:
 
 
 def _symbols_in(rows: Rows) -> list[str]:
-    return list(filter(_is_symbol, _all_cells(rows)))
+    return list(filter(_is_symbol, all_entries(rows)))
 
 
-def _column(rows: Rows, position: int) -> list[str]:
+def column_of(rows: Rows, position: int) -> list[str]:
     return [row[position] if position < len(row) else "" for row in rows]
 
 
@@ -192,9 +213,9 @@ def _is_numeric(cells: list[str]) -> bool:
     return all(NUMBER.fullmatch(cell) for cell in cells if cell)
 
 
-def _share_of_genes(cells: list[str]) -> float:
+def share_of_genes(cells: list[str]) -> float:
     """How much of a column is human or mouse genes."""
-    entries = _all_cells([cells[:: max(1, len(cells) // 200)]])
+    entries = all_entries([cells[:: max(1, len(cells) // 200)]])
     return sum(map(_is_gene, entries)) / max(1, len(entries))
 
 
@@ -204,7 +225,7 @@ def _is_gene(entry: str) -> bool:
     )
 
 
-def _all_cells(rows: Rows) -> list[str]:
+def all_entries(rows: Rows) -> list[str]:
     return _each_once(entry for row in rows for cell in row for entry in _entries(cell))
 
 

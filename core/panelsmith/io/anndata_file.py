@@ -29,6 +29,8 @@ from panelsmith.io.container import (
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.features import ANTIBODY_ASSAY, Part, are_antibodies, assemble, sort_features
 from panelsmith.io.matrix import Matrix, MemoryMatrix
+from panelsmith.io.positions import OBSM_KEYS, with_positions
+from panelsmith.io.runs import with_whole_cells
 from panelsmith.io.streamed import StreamedMatrix, as_text, describe
 
 # A file with no more values than this is loaded at once, and may then change or go.
@@ -65,7 +67,8 @@ def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
         elif _is_numbers(values):
             names = _antibody_names(key, values.shape[1], data.uns.get)
             in_obsm[key] = (_held(name, key, values), names)
-    return _assemble(name, data.obs, matrices, in_obsm)
+    xy = next((np.asarray(data.obsm[key]) for key in OBSM_KEYS if key in data.obsm), None)
+    return _assemble(name, data.obs, matrices, in_obsm, xy)
 
 
 def _held(name: str, key: str, values: Any) -> AnyMatrix:
@@ -138,16 +141,17 @@ def _read_container(container: Container) -> Dataset:
                 key, matrix.shape[1], lambda entry: _uns(container, root, entry)
             )
             in_obsm[key] = (matrix, list(matrix.fields) if matrix.layout == "table" else names)
-    source = _assemble(name, obs, matrices, in_obsm)
+        key = next((key for key in OBSM_KEYS if key in _numeric(root, "obsm")), "")
+        xy = None
+        if key:
+            limits.check_loaded_size(limits.declared_size(root["obsm"][key]), name)
+            xy = np.asarray(_element(container, root, f"obsm/{key}"))
+    source = _assemble(name, obs, matrices, in_obsm, xy)
     if not source.layers:
         raise PanelsmithError(f"{name} holds no expression matrix. Save it with its counts.")
     if sum(matrix.size for matrix, _ in (*matrices.values(), *in_obsm.values())) > LOADED_VALUES:
         return source
-    loaded = {
-        key: replace(layer, matrix=MemoryMatrix(layer.matrix.rows(slice(None))))
-        for key, layer in source.layers.items()
-    }
-    return replace(source, layers=loaded)
+    return source.only(slice(None))
 
 
 def _assemble(
@@ -155,6 +159,7 @@ def _assemble(
     obs: pd.DataFrame,
     matrices: Mapping[str, tuple[AnyMatrix, pd.DataFrame]],
     in_obsm: Mapping[str, tuple[Matrix, list[str] | None]],
+    xy: np.ndarray | None,
 ) -> Dataset:
     if not len(obs):
         raise PanelsmithError(f"{name} holds no cells. Check the filter that it was saved after.")
@@ -179,7 +184,8 @@ def _assemble(
                 f"{name} lists {len(obs):,} cells and {features:,} features, but its matrix "
                 f"'{key}' is {shape[0]:,} by {shape[1]:,}. Save it again."
             )
-    return sort_features(Dataset(name, obs, layers, tuple(notes), _has_ids(obs.index)))
+    source = Dataset(name, obs, layers, tuple(notes), _has_ids(obs.index))
+    return with_whole_cells(with_positions(sort_features(source), xy))
 
 
 def _antibody_keys(obsm: Iterable[str]) -> list[str]:

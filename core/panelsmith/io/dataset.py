@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import h5py
+import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File, check_size, check_unpacked_size, unpack
-from panelsmith.io.matrix import Matrix
+from panelsmith.io.matrix import Matrix, MemoryMatrix
 
 Modality = Literal["rna", "antibody", "intensity"]
 LARGEST_FILE = 10_000_000_000
@@ -52,6 +53,29 @@ class Dataset:
     """The columns of `obs` that came from a label file."""
     files: tuple[Path, ...] = ()
     """Every file on disk that was read for it, also those beside `path`."""
+    xy: np.ndarray | None = None
+    """Cells by 2, in the file's own unit. A cell without a position has NaN."""
+    sections: np.ndarray | None = None
+    """A name for each cell, if the positions belong to several sections and not to one map."""
+    controls: Layer | None = None
+    """The counts of negative controls and blanks, which measure the background."""
+    platform: str = ""
+    """xenium, merscope or cosmx, for a vendor's own output."""
+
+    def only(self, rows: slice | np.ndarray) -> Dataset:
+        """These cells, with their matrices in memory."""
+
+        def loaded(layer: Layer) -> Layer:
+            return replace(layer, matrix=MemoryMatrix(layer.matrix.rows(rows)))
+
+        return replace(
+            self,
+            obs=self.obs.iloc[rows],
+            layers={key: loaded(layer) for key, layer in self.layers.items()},
+            controls=self.controls and loaded(self.controls),
+            xy=None if self.xy is None else self.xy[rows],
+            sections=None if self.sections is None else self.sections[rows],
+        )
 
     def layer(self, name: str) -> Layer:
         """The matrix that a user has named."""

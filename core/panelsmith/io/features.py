@@ -14,7 +14,7 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.names import cd_name
 from panelsmith.genes.table import share_known
 from panelsmith.io.dataset import Dataset, Layer, Modality
-from panelsmith.io.matrix import MemoryMatrix
+from panelsmith.io.matrix import MemoryMatrix, spread_rows
 
 FEWEST_SHARED = 0.8
 MOST_ANTIBODIES = 1_000
@@ -129,7 +129,7 @@ def sort_features(source: Dataset) -> Dataset:
 
     Among the genes, antibodies and controls would swamp each cell's total and be offered as probes.
     """
-    layers, antibodies, notes = {}, {}, list(source.notes)
+    layers, antibodies, notes, controls = {}, {}, list(source.notes), []
     for key, layer in source.layers.items():
         kinds, titles = _sort(layer.features)
         if layer.modality != "rna":
@@ -143,11 +143,24 @@ def sort_features(source: Dataset) -> Dataset:
         if (kinds == "antibody").any():
             part = _only(layer, kinds == "antibody", "antibody")
             antibodies[f"{key} (antibodies)" if key in layers else key] = part
+        if (kinds == "control").any():
+            controls.append(_only(layer, kinds == "control", "rna"))
         if len(left_out := titles[kinds.isin(["control", "other"])]):
             counts = left_out.value_counts(sort=False).items()
             listed = name_some((f"{title} ({n:,})" if n > 1 else title for title, n in counts), 6)
             notes.append(f"Left out for being neither genes nor antibodies: {listed}.")
+    if controls:  # Of several matrices, the one with counts.
+        source = replace(source, controls=min(controls, key=_has_fractions))
     return replace(source, layers=layers | antibodies, notes=tuple(dict.fromkeys(notes)))
+
+
+def _has_fractions(layer: Layer) -> bool:
+    return bool((layer.matrix.rows(spread_rows(layer.matrix.shape[0])).data % 1).any())
+
+
+def is_control(name: str) -> bool:
+    """Whether this is the name of a blank or a negative control."""
+    return bool(re.fullmatch(NAMES["control"], name, re.IGNORECASE))
 
 
 def _only(layer: Layer, wanted: pd.Series, modality: Modality) -> Layer:

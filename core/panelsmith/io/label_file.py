@@ -41,6 +41,11 @@ def join_labels(source: Dataset, content: File, name: str, *, by_position: bool 
         if table.shape[1] == 1:
             table = _with_gaps(table, content, name, len(source.obs))
         return _join_by_position(source, table, name, by_position)
+    if field_ids(source.obs) is not None and (ids := field_ids(with_header(table))) is not None:
+        is_key = table.iloc[0].str.fullmatch(r"(?i)fov|cell.?id")
+        table = table.loc[:, ~is_key].set_axis(range(1, 1 + (~is_key).sum()), axis="columns")
+        names = pd.Series(source.obs.index, field_ids(source.obs)).groupby(level=0).first()
+        table.insert(0, 0, ["cell", *names.reindex(ids).fillna("")])
     if (joined := _join_by_id(source, table, name)) is not None:
         return joined
     example = source.obs.index[0]
@@ -54,6 +59,15 @@ def join_labels(source: Dataset, content: File, name: str, *, by_position: bool 
         f"{name} does not say which cell each label belongs to. Give it one row for each cell, "
         f"with the cell's id (such as {example}) beside its type."
     )
+
+
+def field_ids(table: pd.DataFrame) -> pd.Index | None:
+    """CosMx's cells as Seurat and squidpy name them: 7_2 is cell 7 of field 2."""
+    headings = {str(heading).lower().replace("_", ""): heading for heading in table}
+    if not {"fov", "cellid"} <= set(headings):
+        return None
+    cells = table["cell_ID" if "cell_ID" in table else headings["cellid"]]
+    return pd.Index(cells.astype(str) + "_" + table[headings["fov"]].astype(str))
 
 
 def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | None:

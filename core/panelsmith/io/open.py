@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
-
-import pandas as pd
 
 from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import (
@@ -32,20 +30,22 @@ from panelsmith.files.tables import is_workbook
 from panelsmith.io import dataset as limits
 from panelsmith.io.anndata_file import read_anndata, read_h5mu, read_packed_zarr
 from panelsmith.io.container import check_self_contained, open_hdf5
-from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.dataset import Dataset
 from panelsmith.io.fcs import read_fcs
 from panelsmith.io.features import sort_features
 from panelsmith.io.label_file import join_labels
 from panelsmith.io.loom import read_loom
-from panelsmith.io.matrix import MemoryMatrix, stack
+from panelsmith.io.positions import with_positions
 from panelsmith.io.r_file import R_MAGIC, read_r_file
+from panelsmith.io.runs import find_runs, with_cell_table, with_whole_cells
+from panelsmith.io.samples import MTX, choose_samples, join_samples
 from panelsmith.io.tenx import beside, read_10x_h5, read_mtx
 from panelsmith.io.text_matrix import read_text_matrix
 
 HDF5_MAGIC = (b"\x89HDF", b"MuData")
 BINARY_FORMATS = r"\.(h5ad|h5mu|h5|loom|rds|rda|rdata|fcs|zip)$"
 ZARR_MARKS = (".zgroup", "zarr.json")
-LABEL_WORDS = ("annotations?", "labels", "cell.?types?", "metadata")
+LABEL_WORDS = ("annotations?", "labels", "cell.?types?")
 MOST_WRAPPINGS = 3
 UNSUPPORTED = {
     ".h5seurat": "In R, save the object with saveRDS, or convert it to .h5ad.",
@@ -56,19 +56,7 @@ UNSUPPORTED = {
 }
 SUPPORTED = (
     "Use .h5ad, zarr, Seurat or SingleCellExperiment .rds, 10x .h5 or mtx, .loom, .h5mu, CSV, TSV "
-    "or FCS."
-)
-MTX = re.compile(r"\.mtx(\.\w+)?$", re.IGNORECASE)
-ALL_BARCODES = 500_000  # Raw matrices list every possible barcode, the same in each sample.
-FORMATS = (  # The first that a folder has is read.
-    r"mtx",
-    r"h5|h5ad|h5mu|loom|rds|rda|rdata|fcs|zip|tar|tgz",
-    r"csv|tsv|txt|xlsx",
-)
-ASIDE = re.compile(r"(?i)molecule_info|readme|filelist|meta.?data|annotation|labels|cell.?types?\.")
-FILLER = re.compile(
-    r"(?i)(\.(mtx|h5|h5ad|loom|rds|csv|tsv|txt|tar|tgz|zip|gz|bz2|xz|zst))+$|\bouts/"
-    r"|(sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|(count.)?matrix|counts"
+    "or FCS, or the folder of a Xenium, MERSCOPE or CosMx run."
 )
 
 
@@ -89,20 +77,27 @@ def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> 
             if within:
                 list(walk(path, within))
             return read_anndata(path, name)
-        if path.is_dir() or MTX.search(name):
+        if path.is_dir() or MTX.search(name) or find_runs([name]):
             found = in_folder(path, within) if path.is_dir() else in_folder(path.parent, within, 1)
             members = {inner: partial(noted, read) for inner, read in found.items()}
             source = _open_bundle(members, name, 0, None if path.is_dir() else name)
         else:
             source = _open_file(path, name, 0)
         files = [file for file in dict.fromkeys(files) if file.is_file()]
-        return replace(sort_features(source), path=source.path or path, files=tuple(files))
+        return replace(_finished(source), path=source.path or path, files=tuple(files))
 
 
 def open_upload(name: str, content: bytes) -> Dataset:
     """Open an uploaded file. Nothing of it is left on disk."""
     with _plain_errors(name):
-        return sort_features(_open_file(content, name, 0))
+        if find_runs([name]):
+            return _finished(_open_bundle({name: lambda: content}, name, 0))
+        return _finished(_open_file(content, name, 0))
+
+
+def _finished(source: Dataset) -> Dataset:
+    source = sort_features(source)
+    return source if source.xy is not None else with_positions(source)
 
 
 def _open_file(file: File, name: str, wrappings: int) -> Dataset:
@@ -144,7 +139,7 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
         )
     if b"\0\0" in start and not is_workbook(first_bytes(file, 8)):
         raise PanelsmithError(f"{name} is not a file of single-cell data. {SUPPORTED}")
-    return read_text_matrix(file, name)
+    return with_whole_cells(read_text_matrix(file, name))
 
 
 def _open_hdf5(file: File, name: str) -> Dataset:
@@ -168,29 +163,33 @@ def _open_hdf5(file: File, name: str) -> Dataset:
 def _open_bundle(members: Members, name: str, wrappings: int, only: str | None = None) -> Dataset:
     """The data set in a folder or an archive, or its samples joined. `only` names the matrix."""
     marks = [path for path in members if PurePosixPath(path).name in ZARR_MARKS]
-    if marks and not only:
+    runs = find_runs([only] if only else members)
+    if marks and not (only or runs):
         mark = min(marks, key=lambda path: path.count("/"))
         root = mark.removesuffix(PurePosixPath(mark).name)
         if isinstance(members[mark](), Path):
             raise PanelsmithError(f"{name} holds the zarr store {root}. Give that store's path.")
         return read_packed_zarr(members, root, name)
-    paths = [only] if only else _choose_samples(list(members), name)
+    paths = [only] if only else sorted(runs) or choose_samples(list(members), name)
     if not paths:
         raise PanelsmithError(f"{name} holds no file of single-cell data. {SUPPORTED}")
 
     def sample(path: str) -> Dataset:
-        if not MTX.search(path):
-            return _open_file(members[path](), PurePosixPath(path).name, wrappings + 1)
-        return read_mtx(members, path, name if len(paths) == 1 else path)
+        if MTX.search(path):
+            source = read_mtx(members, path, name if len(paths) == 1 else path)
+        else:
+            source = _open_file(members[path](), PurePosixPath(path).name, wrappings + 1)
+        if path in runs:
+            return with_cell_table(replace(source, name=name), members, *runs[path])
+        return source
 
-    tables = {path: beside(members, path, LABEL_WORDS) for path in paths}
+    words = LABEL_WORDS if runs else (*LABEL_WORDS, "metadata")
+    tables = {path: beside(members, path, words) for path in paths}
     if len(paths) == 1:
         return _with_labels(sample(paths[0]), members, tables[paths[0]])
     if len(common := set(tables.values())) == 1:
-        return _with_labels(_join_samples(paths, sample, name), members, common.pop())
-    return _join_samples(
-        paths, lambda path: _with_labels(sample(path), members, tables[path]), name
-    )
+        return _with_labels(join_samples(paths, sample, name), members, common.pop())
+    return join_samples(paths, lambda path: _with_labels(sample(path), members, tables[path]), name)
 
 
 def _with_labels(source: Dataset, members: Members, path: str | None) -> Dataset:
@@ -225,108 +224,3 @@ def _plain_errors(name: str) -> Iterator[None]:
         raise PanelsmithError(
             f"{name} is cut short or damaged ({gist(error)}). Download, copy or save it again."
         ) from error
-
-
-def _choose_samples(paths: Sequence[str], name: str) -> list[str]:
-    """The files that hold the cells: one, or one for each sample."""
-    found: list[str] = []
-    for endings in FORMATS:
-        pattern = re.compile(rf"(?i)\.({endings})(\.(gz|bz2|xz|zst))?$")
-        found = found or sorted(filter(pattern.search, paths))
-    found = [path for path in found if not ASIDE.search(path.rpartition("/")[2])] or found
-    found = [path for path in found if f"{path}.gz" not in found]
-    filtered = [path for path in found if re.search(r"(?<!un)filtered|cell_feature", path)]
-    if filtered:  # A sample that has only its raw matrix is kept, if GEO numbers it.
-        numbers = set(map(_accession, filtered))
-        lone = [path for path in found if _accession(path) not in {*numbers, ""}]
-        found = sorted({*filtered, *lone})
-    numbered = [path for path in found if _accession(path)]
-    from_geo = len({*map(_accession, numbered)}) == len(numbered) > 1
-    found = numbered if from_geo else found
-    are_runs = all(MTX.search(path) or path.endswith(".h5") for path in found)
-    if len(found) > 1 and not (from_geo or are_runs):
-        raise _several(found, name)
-    return found
-
-
-def _accession(path: str) -> str:
-    found = re.search(r"GSM\d+", path)
-    return found[0] if found else ""
-
-
-def _several(paths: Sequence[str], name: str) -> PanelsmithError:
-    return PanelsmithError(
-        f"{name} holds several files ({name_some(paths, 4)}) that do not seem to be samples of one "
-        "study. Open the one with the counts, or add each as a reference of its own."
-    )
-
-
-def _join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str) -> Dataset:
-    """The cells of all samples, on the features that all have, with a column `sample`."""
-    titles = _titles(paths)
-    samples, size = {}, 0
-    for title, path in zip(titles, paths, strict=True):
-        sample = sort_features(read(path))
-        loaded = {key: layer.matrix.rows(slice(None)) for key, layer in sample.layers.items()}
-        size += sum(one.data.nbytes + one.indices.nbytes for one in loaded.values())
-        limits.check_loaded_size(size, name)
-        layers = {k: replace(sample.layers[k], matrix=MemoryMatrix(v)) for k, v in loaded.items()}
-        samples[title] = replace(sample, layers=layers)
-    genes = {title: _keys(next(iter(one.layers.values()))) for title, one in samples.items()}
-    widest = max(genes.values(), key=len)
-    odd = [title for title, keys in genes.items() if widest.isin(keys).mean() < 0.3]
-    notes = [f"Left out for having other features: {name_some(odd)}."] if odd else []
-    samples = {title: sample for title, sample in samples.items() if title not in odd}
-    first, *others = samples.values()
-    same_cells = any(first.obs.index.equals(other.obs.index) for other in others)
-    if same_cells and not all(map(_accession, paths)) and len(first.obs) < ALL_BARCODES:
-        raise _several(paths, name)  # Such as spliced and unspliced counts.
-    layers = {}
-    for key in dict.fromkeys(key for sample in samples.values() for key in sample.layers):
-        parts = [sample.layers[key] for sample in samples.values() if key in sample.layers]
-        if len(parts) == len(samples):
-            layers[key] = _join(parts, notes)
-        else:
-            notes.append(f"Left out, because not every sample has it: {key}.")
-    if not layers:
-        raise _several(paths, name)
-    obs = pd.concat(
-        one.obs.rename(columns={"sample": "sample (before)"})
-        .assign(sample=title)
-        .set_axis(f"{title}_" + one.obs.index.astype(str))
-        for title, one in samples.items()
-    ).astype({"sample": "category"})
-    notes += [note for sample in samples.values() for note in sample.notes]
-    notes.insert(0, f"Joined the cells of {len(samples)} samples: {name_some(samples, 4)}.")
-    joined = tuple(dict.fromkeys(key for one in samples.values() for key in one.joined_columns))
-    return Dataset(name, obs, layers, tuple(dict.fromkeys(notes)), joined_columns=joined)
-
-
-def _titles(paths: Sequence[str]) -> list[str]:
-    """What tells the samples apart: 'GSM1_liver' from run/GSM1_liver_matrix.mtx.gz."""
-    parts = [[one.strip("_-. ") for one in FILLER.sub("", path).split("/")] for path in paths]
-    common = set.intersection(*map(set, parts))
-    titles = ["_".join(dict.fromkeys(p for p in one if p and p not in common)) for one in parts]
-    return titles if all(titles) and len(set(titles)) == len(paths) else list(paths)
-
-
-def _keys(layer: Layer) -> pd.MultiIndex:
-    """Each feature's id or else its name, and which of those that share it it is."""
-    keys = pd.Series(list(layer.features.get("gene_ids", layer.features.index)))
-    return pd.MultiIndex.from_arrays([keys, keys.groupby(keys).cumcount()])
-
-
-def _join(parts: Sequence[Layer], notes: list[str]) -> Layer:
-    """A gene that one sample lacks may not have been measured there, so it is not taken as zero."""
-    keys = [_keys(part) for part in parts]
-    shared = keys[0]
-    for other in keys[1:]:
-        shared = shared[shared.isin(other)]
-    if lost := keys[0].append(keys[1:]).nunique() - len(shared):
-        notes.append(f"Left out {lost:,} features that not every sample lists.")
-    blocks = [
-        part.matrix.rows(slice(None))[:, own.get_indexer(shared)]
-        for part, own in zip(parts, keys, strict=True)
-    ]
-    features = parts[0].features.iloc[keys[0].get_indexer(shared)]
-    return Layer(MemoryMatrix(stack(blocks, len(shared))), features, parts[0].modality)

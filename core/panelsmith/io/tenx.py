@@ -56,7 +56,7 @@ def beside(members: Members, matrix: str, words: tuple[str, ...]) -> str | None:
     path, found = PurePosixPath(matrix), []
     own = _words(path.name)
     for other in members:
-        title = re.fullmatch(r"(?i)(.*)\.(tsv|csv|txt)(\.\w+)?", PurePosixPath(other).name)
+        title = re.fullmatch(r"(?i)(.*)\.(tsv|csv|txt|parquet)(\.\w+)?", PurePosixPath(other).name)
         for rank, word in enumerate(words):
             parts = title and re.fullmatch(rf"(?i)(.*)(?:{word})(?![a-z])(.*)", title[1])
             if parts and PurePosixPath(other).parent == path.parent:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,6 @@ from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files import tables
@@ -22,7 +22,8 @@ from panelsmith.genes.names import antibody_target, cd_name, ensembl_id
 from panelsmith.genes.table import is_known_gene, share_known
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
-from panelsmith.io.matrix import MemoryMatrix, spread_rows
+from panelsmith.io.features import is_control
+from panelsmith.io.matrix import MemoryMatrix, RowBuffer, from_dense, spread_rows
 
 MISSING = frozenset({"", "na", "nan", "n/a", "null", "inf", "-inf", "infinity"})
 GENE_HEADING = re.compile(
@@ -117,7 +118,7 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
 
 def cells_are_rows(rows: Sequence[str], columns: Sequence[str], corner: str = "") -> bool | None:
     """Whether the row names are cells and the column names genes; None if nothing tells."""
-    if any(map(SCATTER.fullmatch, columns)):
+    if any(map(SCATTER.fullmatch, columns)) or any(map(is_control, columns)):
         return True
     evidence = _gene_likeness(columns) - _gene_likeness(rows)
     if abs(evidence) > 0.3:
@@ -151,7 +152,7 @@ class Body:
     name: str
     separator: str
     layout: Layout
-    blocks: list[sparse.csr_matrix] = field(default_factory=list)
+    values: RowBuffer
     texts: list[list[str]] = field(default_factory=list)
     across: dict[str, list[str]] = field(default_factory=dict)
     """Rows that annotate the columns, such as one of cell types."""
@@ -174,13 +175,13 @@ class Body:
             measured.append((number, line))
             self.texts.append([cells[k] for k in text_columns])
         if measured:
-            self.blocks.append(sparse.csr_matrix(self._parse(measured)))
+            self.values.add(from_dense(self._parse(measured)))
 
     def _cells_at(self, line: str, columns: list[int]) -> dict[int, str]:
         """A few cells of a regular line, quickly. Nothing for a line that needs a closer look."""
-        parts = line.split(self.separator)
-        if len(parts) != len(self.layout.headings):
+        if line.count(self.separator) + 1 != len(self.layout.headings):
             return {}
+        parts = line.split(self.separator, max(columns) + 1)
         return {k: parts[k].strip().strip('"').strip() for k in columns}
 
     def _all_cells(self, number: int, line: str) -> list[str]:
@@ -204,18 +205,19 @@ class Body:
             )
         if self.has_decimal_commas:
             texts = [text.replace(".", "?").replace(",", ".") for text in texts]
-        with suppress(ValueError):
-            values = np.loadtxt(
-                texts,
-                dtype=np.float32,
-                comments=None,
-                delimiter=self.separator,
-                quotechar='"',
-                usecols=self.layout.values,
-                ndmin=2,
-            )
-            if np.isfinite(values).all() and len(values) == len(lines):
-                return values
+        for dtype in (np.int32, np.float32):  # Whole numbers are read several times as fast.
+            with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
+                values = np.loadtxt(
+                    texts,
+                    dtype=dtype,
+                    comments=None,
+                    delimiter=self.separator,
+                    quotechar='"',
+                    usecols=self.layout.values,
+                    ndmin=2,
+                )
+                if np.isfinite(values).all() and len(values) == len(lines):
+                    return values.astype(np.float32, copy=False)
         return np.array([self._parse_slowly(*line) for line in lines], dtype=np.float32)
 
     def _parse_slowly(self, number: int, line: str) -> list[float]:
@@ -256,11 +258,12 @@ def read_text_matrix(file: File, name: str) -> Dataset:
         top = tables.count_title_rows(rows)
         if len(rows) < top + 2:
             raise PanelsmithError(f"{name} holds no matrix: it has no rows below its header.")
-        body = Body(name, separator, find_layout(rows[top], rows[top + 1 :], name))
+        layout = find_layout(rows[top], rows[top + 1 :], name)
+        body = Body(name, separator, layout, RowBuffer(len(layout.values), BLOCK_VALUES))
         remaining = chain(start[top + 1 :], lines)
         while block := list(islice(remaining, 1 + BLOCK_VALUES // len(body.layout.headings))):
             body.add(block)
-    if not body.blocks:
+    if not body.texts:
         raise PanelsmithError(f"{name} holds no matrix: none of its rows is a row of numbers.")
     return _orient(body)
 
@@ -318,7 +321,7 @@ def _orient(body: Body) -> Dataset:
             f"It is not clear whether the rows of {name} ({name_some(names, 2)}) are genes or "
             "cells. Write 'gene' or 'cell' in its top left corner, above those names."
         )
-    values = sparse.vstack(body.blocks, format="csr")
+    values = body.values.matrix()
     obs, features = (down, across) if by_rows else (across, down)
     notes = [f"Read with one {'row' if by_rows else 'column'} for each of {len(obs):,} cells."]
     if aside := [*down, *filter(None, body.across)]:
@@ -326,7 +329,7 @@ def _orient(body: Body) -> Dataset:
     is_flow = any(map(SCATTER.fullmatch, features.index))
     matrix = MemoryMatrix(values if by_rows else values.T.tocsr())
     layer = Layer(matrix, features, "intensity" if is_flow else "rna")
-    obs = obs.apply(_numeric_if_possible)
+    obs = obs.apply(_numeric_if_possible).rename_axis(corner if by_rows and corner else None)
     return without_annotations(Dataset(name, obs, {"X": layer}, tuple(notes), not only_numbered))
 
 

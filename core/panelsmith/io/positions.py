@@ -1,0 +1,90 @@
+"""Where the cells lie, and on which section."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.io.dataset import Dataset
+
+OBSM_KEYS = ("spatial_fov", "spatial", "X_spatial", "X_spatial_coords", "xy")
+# With x or y for the star, and without marks. CosMx's local positions start anew in each field.
+GLOBAL_COLUMNS = ("center*globalpx", "*slidemm", "*globalpx")
+COLUMNS = ("*centroid", "centroid*", "center*", "centre*", "spatial*", "*location", "sdim*", "*")
+LOCAL_COLUMNS = ("center*localpx",)
+SECTION = re.compile(r"(brain|tissue)?(section|slice)(id|name|label|number|index)?")
+SAMPLE = re.compile(
+    r"(sample|library|slide|run|batch|donor|patient|animal|mouse|embryo|tissue|region|dataset|fov)"
+    r"(id|name)?|origident|bregma"
+)
+MOST_SECTIONS = 2_000
+MIXED = 0.1
+
+
+def position_columns(table: pd.DataFrame, forms: tuple[str, ...] = ()) -> list[object]:
+    """The headings of x and y, or none."""
+    headings = {_plain(heading): heading for heading in table}
+    for form in forms or (*GLOBAL_COLUMNS, *COLUMNS, *LOCAL_COLUMNS):
+        pair = [form.replace("*", axis) for axis in "xy"]
+        if set(pair) <= set(headings):
+            return [headings[name] for name in pair]
+    return []
+
+
+def with_positions(source: Dataset, stated: np.ndarray | None = None) -> Dataset:
+    """Set `xy` from the cell table, or from the array that the file has for it; and `sections`."""
+    obs, xy = source.obs, None
+    fits = stated is not None and stated.shape[:-1] == (len(obs),)
+    if fits and not position_columns(obs, GLOBAL_COLUMNS):
+        xy = pd.DataFrame(stated).iloc[:, :2]
+    elif columns := position_columns(obs):
+        xy = obs[columns]
+    if xy is None or xy.shape[1] != 2:
+        return source
+    numbers = np.column_stack([_numbers(xy.iloc[:, axis]) for axis in (0, 1)])
+    numbers[~np.isfinite(numbers).all(axis=1)] = np.nan
+    if np.isnan(numbers).all():
+        return source
+    return replace(source, xy=numbers, sections=_sections(obs, numbers))
+
+
+def _plain(heading: object) -> str:
+    return re.sub(r"[\W_]", "", str(heading).lower())
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    if not pd.api.types.is_numeric_dtype(column):
+        column = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
+    return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _sections(obs: pd.DataFrame, xy: np.ndarray) -> np.ndarray | None:
+    """By a column of sections, and by each column of samples whose cells lie on one another."""
+    columns = [(_plain(heading), column) for heading, column in obs.items()]
+    columns = [pair for rule in (SECTION, SAMPLE) for pair in columns if rule.fullmatch(pair[0])]
+    placed = ~np.isnan(xy[:, 0])
+    groups, parts = np.zeros(len(obs), dtype=np.int64), []
+    for heading, column in columns:
+        codes, names = pd.factorize(column, use_na_sentinel=False)
+        finer, found = pd.factorize(groups * len(names) + codes)
+        if not groups.max() + 1 < len(found) <= MOST_SECTIONS:
+            continue
+        if SECTION.fullmatch(heading) or _overlap(xy[placed], finer[placed], groups[placed]):
+            groups = finer
+            parts.append(np.array([str(name) for name in names], dtype=object)[codes])
+    return reduce(lambda first, second: first + " / " + second, parts) if parts else None
+
+
+def _overlap(xy: np.ndarray, parts: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether parts of one group lie on one another. The fields of one map only touch."""
+    by_part = pd.DataFrame(xy).groupby(parts)
+    low, high = (by_part.quantile(share).to_numpy() for share in (0.02, 0.98))
+    group = pd.Series(groups).groupby(parts).first().to_numpy()
+    sides = np.minimum(high[:, None], high) - np.maximum(low[:, None], low)
+    shared = sides.clip(0).prod(axis=2) * (group[:, None] == group)
+    own = shared.diagonal()
+    return bool(shared.sum() - own.sum() > MIXED * own.sum())
