@@ -101,7 +101,7 @@ def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
         symbols, date_notes = _undo_dates(symbols, ids, gene_table(known))
         notes += date_notes
         symbols = _undo_renaming(symbols, ids, gene_table(known))
-    if is_unnamed(features) and len(own) > LARGEST_PANEL:
+    if len(own) > LARGEST_PANEL and own[0].isdigit() and is_unnamed(features):
         notes.append("The genes have numbers and no names. Add their symbols before you order.")
     symbols = [symbol or gene or name for symbol, gene, name in zip(symbols, ids, own, strict=True)]
     repeated = [symbol for symbol, count in Counter(symbols).items() if count > 1 and symbol]
@@ -224,7 +224,7 @@ def _true_symbol(symbol: str, present: dict[str, str], table: GeneTable) -> str:
         return symbol
     base, mark, number = found[1], found[2], int(found[3])
     follows = base in present and (number == 1 or f"{base}{mark}{number - 1}" in present)
-    is_repeated = any(table.rows["repeated"].iat[row] for row in table.named(base))
+    is_repeated = base in table.repeated_symbols
     if follows and (is_repeated or (present.get(symbol) and present[base])):
         return _true_symbol(base, {}, table)
     # The first of the repeats may have been filtered out. But LOX-1 is not a second LOX.

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 ENSEMBL_ID = re.compile(  # With whatever is joined to it, before or after.
     r"(?:(.*?)[_|:]+)?(ENS[A-Z]{0,4}G\d{11})(?:[._]\d+)*(?:_PAR_Y)?(?:[_|:]+(.+))?", re.IGNORECASE
 )
+BARE_ID = re.compile(r"ENS[A-Z]{0,4}G\d{11}")
 ANTIBODY_TAG = re.compile(
     r"^(?:(?:adt|ab|prot|cite|anti|hu|ms|humsrt|hums|human|mouse)[-_. ]+)+"
     r"|[-_. |:(]+(?:total.?seq|abseq|adt\b|ab\b|prot(?:ein)?\b|pabo).*$",
@@ -16,6 +17,7 @@ ANTIBODY_TAG = re.compile(
 CD_NAME = re.compile(r"CD(\d+)(R[A-CO]|[A-Z]\d?)?(?![A-Z\d])(?!/)", re.IGNORECASE)
 GREEK = str.maketrans({"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon"})
 MONTHS = {"mar": 3, "mrz": 3, "mär": 3, "sep": 9, "oct": 10, "okt": 10, "dec": 12, "dez": 12}
+LIKE_A_DATE = re.compile(r"X?\d|[^\W\d]{3}[-./ ]")
 DAY_FIRST = re.compile(r"X?(\d\d?)[-./ ]+([^\W\d]{3})[^\W\d]*\.?(?:[-./ ]\d{1,4})?")
 MONTH_FIRST = re.compile(r"([^\W\d]{3})[-./ ]+(\d\d?)")
 YEAR_FIRST = re.compile(r"X?(\d{4})[-./](\d\d?)[-./](\d\d?)(?:[ T.]00.00.00)?")
@@ -43,6 +45,8 @@ def squeezed(name: str) -> str:
 
 def ensembl_id(text: str) -> str:
     """The Ensembl gene id that `text` is, without its version or genome prefix; else ''."""
+    if BARE_ID.fullmatch(text):
+        return text
     found = ENSEMBL_ID.fullmatch(text) if len(text) >= 15 else None
     return found[2].upper() if found else ""
 
@@ -65,6 +69,8 @@ def undo_date(text: str, *, serial: bool = False) -> list[str]:
 
     With `serial`, a five-digit number counts as a date too, as Excel shows one formatted as text.
     """
+    if not LIKE_A_DATE.match(text):
+        return []
     days: list[tuple[int, int]] = []
     if found := DAY_FIRST.fullmatch(text):
         days = [(MONTHS.get(found[2].lower(), 0), int(found[1]))]

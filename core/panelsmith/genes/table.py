@@ -55,6 +55,12 @@ class GeneTable:
         return frozenset(self.symbols) - {""}
 
     @cached_property
+    def repeated_symbols(self) -> frozenset[str]:
+        """Those, of today or former, of genes that have shared a symbol with another."""
+        rows = self.rows[self.rows["repeated"] == 1]
+        return frozenset(" ".join([*rows["symbol"], *rows["former"]]).split())
+
+    @cached_property
     def by_symbol(self) -> Lookup:
         return self._lookup("symbol")
 

@@ -22,7 +22,8 @@ SAMPLE = re.compile(
     r"(id|name)?|origident|bregma"
 )
 MOST_SECTIONS = 2_000
-MIXED = 0.1
+CELLS_JUDGED = 5_000
+MIXED = 0.15
 
 
 def position_columns(table: pd.DataFrame, forms: tuple[str, ...] = ()) -> list[object]:
@@ -70,6 +71,8 @@ def _sections(obs: pd.DataFrame, xy: np.ndarray) -> np.ndarray | None:
     groups, parts = np.zeros(len(obs), dtype=np.int64), []
     for heading, column in columns:
         codes, names = pd.factorize(column, use_na_sentinel=False)
+        if heading == "region" and not all(re.search(r"\d", str(name)) for name in names):
+            continue  # Parts of the anatomy, and not the instrument's region_0 and region_1.
         finer, found = pd.factorize(groups * len(names) + codes)
         if not groups.max() + 1 < len(found) <= MOST_SECTIONS:
             continue
@@ -80,11 +83,18 @@ def _sections(obs: pd.DataFrame, xy: np.ndarray) -> np.ndarray | None:
 
 
 def _overlap(xy: np.ndarray, parts: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether parts of one group lie on one another. The fields of one map only touch."""
+    """Whether parts of one group lie on one another. Fields and tissue layers only touch."""
     by_part = pd.DataFrame(xy).groupby(parts)
     low, high = (by_part.quantile(share).to_numpy() for share in (0.02, 0.98))
     group = pd.Series(groups).groupby(parts).first().to_numpy()
     sides = np.minimum(high[:, None], high) - np.maximum(low[:, None], low)
     shared = sides.clip(0).prod(axis=2) * (group[:, None] == group)
     own = shared.diagonal()
-    return bool(shared.sum() - own.sum() > MIXED * own.sum())
+    if shared.sum() - own.sum() <= MIXED * own.sum():
+        return False
+    from scipy.spatial import KDTree
+
+    apart = np.column_stack([xy, groups * (2 * np.ptp(xy) + 1)])
+    some = apart[:: max(1, len(xy) // CELLS_JUDGED)]
+    nearest = KDTree(apart, balanced_tree=False).query(some, k=2)[1]
+    return bool(np.mean(parts[nearest[:, 0]] != parts[nearest[:, 1]]) > MIXED)
