@@ -101,17 +101,23 @@ def sample_of(study: Study) -> Path | None:
     return sample_path(name) if name in SAMPLES else None
 
 
-def find_reference(study: Study, folder: Path) -> Path:
-    """The study's reference, in `folder` or among the samples."""
+def find_references(study: Study, folder: Path) -> list[Path]:
+    """The files of the study's reference, each in `folder` or among the samples."""
     assert study.made_from
-    beside = folder / Path(study.made_from.name).name
-    found = beside if beside.exists() else sample_of(study)
-    if found is None:
-        raise PanelsmithError(
-            f"This project was made from {study.made_from.name}, which is not beside it. Put the "
-            "two in one folder, or name the reference with --reference."
-        )
+    found = []
+    for name in study.made_from.files or (study.made_from.name,):
+        beside, stem = folder / Path(name).name, name.removesuffix(".h5ad")
+        if not beside.exists() and stem not in SAMPLES:
+            raise PanelsmithError(
+                f"This project was made from {name}, which is not beside it. Put the two in one "
+                "folder, or name the reference with --reference."
+            )
+        found.append(beside if beside.exists() else sample_path(stem))
     return found
+
+
+def find_reference(study: Study, folder: Path) -> Path:
+    return find_references(study, folder)[0]
 
 
 def _check_size(size: int, name: str) -> None:

@@ -61,9 +61,9 @@ def test_the_label_column_is_proposed():
     )
     assert propose_label(obs) == "CellType"
     assert propose_label(obs, ["barcode", "leiden"]) == "leiden"
+    assert propose_label(obs[["donor"]].assign(cluster_id=cells % 3)) == "cluster_id"
     assert propose_label(obs.drop(columns="CellType")) == "leiden"
-    with pytest.raises(ps.PanelsmithError, match="no labels yet"):
-        propose_label(obs[["barcode", "percent_mito"]])
+    assert propose_label(obs[["barcode", "percent_mito", "donor"]].assign(genes=cells % 7)) is None
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from panelsmith.io import matrix
 from panelsmith.io import streamed as layouts
 from panelsmith.io.matrix import MemoryMatrix, RowBuffer, row_chunks
 from panelsmith.progress import Cancelled
-from panelsmith.reference import scan
+from panelsmith.reference import passes, scan
 from panelsmith.reference.load import as_source
 from simulate import log_normalised, simulate_counts
 from storage import (
@@ -26,6 +26,10 @@ from storage import (
 )
 
 pytestmark = pytest.mark.usefixtures("streamed")
+IN_STORES = [
+    None,
+    *(pytest.param(name, marks=[pytest.mark.slow] * ("zarr" in name)) for name in STORES),
+]
 
 
 @pytest.fixture
@@ -44,7 +48,7 @@ def small_sample(monkeypatch):
     monkeypatch.setattr(scan, "NARROW_VALUES", 0)
 
 
-@pytest.mark.parametrize("store", [None, *STORES])
+@pytest.mark.parametrize("store", IN_STORES)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_layout_gives_the_same_reference(data, form, store, tmp_path, small_sample):
     given = in_form(data, form)
@@ -65,7 +69,7 @@ def test_reading_by_columns_suits_every_transform(data, values, tmp_path):
     assert_same_reference(found, expected)
 
 
-@pytest.mark.parametrize("store", [None, *STORES])
+@pytest.mark.parametrize("store", IN_STORES)
 @pytest.mark.parametrize("form", FORMS)
 def test_any_rows_can_be_read(data, form, store, tmp_path):
     given = in_form(data, form)
@@ -77,6 +81,21 @@ def test_any_rows_can_be_read(data, form, store, tmp_path):
         block = stored.rows(which)
         np.testing.assert_array_equal(block.toarray(), dense[which])
         assert block.format == "csr" and block.has_canonical_format and block.data.all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("values", "dtype"), [("counts", "f4"), ("linear", "f8"), ("log", "f4")])
+def test_compiled_sums_are_the_same(data, values, dtype, monkeypatch):
+    data.obs["donor"] = np.arange(500) % 3
+    if values != "counts":
+        jitter = np.random.default_rng(0).uniform(1, 1.1, data.shape)
+        data.X = sparse.csr_matrix(log_normalised(data) * jitter, dtype=dtype)
+    expected = ps.load_reference(data, values=values)
+    monkeypatch.setattr(passes, "COMPILED_FROM_SIZE", 0)
+    monkeypatch.setattr(passes, "summarise_chunks", lambda *args, **kwargs: pytest.fail("NumPy"))
+    found = ps.load_reference(data, values=values)
+    assert_same_reference(found, expected)
+    np.testing.assert_allclose(found.blocks[1].sums, expected.blocks[1].sums, rtol=1e-11)
 
 
 def test_the_order_of_cells_changes_nothing(data, small_sample, monkeypatch):

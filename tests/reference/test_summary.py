@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
 from panelsmith.reference import summary as module
 from panelsmith.reference.cells import Cells
-from panelsmith.reference.summary import summarise, summarise_chunks
+from panelsmith.reference.donors import read_donors
+from panelsmith.reference.summary import Chunk, summarise, summarise_chunks
 from panelsmith.reference.values import Transform
 
 TYPES = 7
@@ -19,7 +23,9 @@ def random_cells(kind, seed=0):
         values *= rng.normal(100, 200, values.shape).astype(np.float32)
     raw, transform = sparse.csr_matrix(values), Transform(kind)
     codes = rng.choice([0, 1, 2, 4, 5, 6], 200)
-    return Cells(raw, transform.factors(raw), codes, np.arange(200), transform)
+    obs, measured = pd.DataFrame({"donor": np.arange(200) % 3}), np.ones((1, 30), dtype=bool)
+    donors = read_donors([obs], ["donor"], ["cells"], measured, TYPES)
+    return Cells(raw, transform.factors(raw), codes, np.arange(200), transform, donors)
 
 
 def log_values(row, kind):
@@ -73,7 +79,10 @@ def test_threads_change_no_digit_and_the_cells_are_left_alone(monkeypatch):
     cells = random_cells("log")
     cells.raw.data = cells.raw.data.astype(float) / 3
     before = cells.raw.data.copy()
-    alone, threaded = (summarise_chunks([cells], TYPES, 30, flag) for flag in (False, True))
+    chunks = [Chunk(cells.raw, cells.factors, cells.codes)]
+    alone, threaded = (
+        summarise_chunks(chunks, cells.transform, (TYPES, 30), flag) for flag in (False, True)
+    )
     np.testing.assert_array_equal(alone.sums, threaded.sums)
     np.testing.assert_array_equal(cells.raw.data, before)
 
@@ -82,7 +91,7 @@ def test_threads_change_no_digit_and_the_cells_are_left_alone(monkeypatch):
 def test_regrouping_equals_relabelling(codes):
     cells, codes = random_cells("counts"), np.array(codes)
     kept = cells.take(codes[cells.codes] >= 0)
-    relabelled = Cells(kept.raw, kept.factors, codes[kept.codes], kept.rows, kept.transform)
+    relabelled = replace(kept, codes=codes[kept.codes])
     found, expected = summarise(cells, TYPES).regroup(codes), summarise(relabelled, codes.max() + 1)
     np.testing.assert_array_equal(found.sizes, expected.sizes)
     np.testing.assert_allclose(found.sums, expected.sums, rtol=1e-12)

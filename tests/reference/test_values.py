@@ -84,3 +84,29 @@ def test_nan_is_refused_with_its_place():
     values[101, 7] = np.nan
     with pytest.raises(ps.PanelsmithError, match=r"NaN.*g7 in cell cell101"):
         ps.load_reference(holding(values))
+
+
+def intensities(ranges):
+    data = holding(COUNTS - 0.5)[:, : len(ranges)].copy()
+    data.X = data.X * np.array(ranges) / 20
+    return data
+
+
+def test_each_flow_channel_is_transformed_by_its_own_range():
+    ranges = np.array([1024, 262_144, 262_144, 2**24])
+    data = intensities(ranges)
+    data.var["range"] = ranges.astype(float)
+    reference = ps.load_reference(data, values="intensity")
+    expected = np.arcsinh(data.X / (150 * ranges / 262_144))
+    np.testing.assert_allclose(reference.sample.values(np.array([3, 0])), expected[:, [3, 0]])
+    np.testing.assert_allclose(reference.sample.sparse_values().toarray(), expected)
+    np.testing.assert_allclose(reference.summary.mean, expected.reshape(4, 60, 4).mean(axis=1))
+
+
+def test_flow_files_of_different_ranges_join_on_one_scale():
+    small, large = (intensities([top] * 3) for top in (1024, 262_144))
+    small.var["range"], large.var["range"] = 1024.0, 262_144.0
+    joined = ps.load_reference([small, large], values="intensity")
+    np.testing.assert_allclose(joined.blocks[0].mean, joined.blocks[1].mean, rtol=1e-5)
+    values = joined.sample.values(np.arange(3))
+    np.testing.assert_allclose(values[:240], values[240:], rtol=1e-5)

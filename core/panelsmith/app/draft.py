@@ -32,13 +32,17 @@ class PickedFile:
 
 @dataclass(frozen=True)
 class Draft:
-    """`unlabelled` is the file before `label_file` was joined. A `project` brings settings."""
+    """A `project` brings settings, and what was read for an `earlier` reference may serve again.
+
+    `unlabelled` is the file before `label_file` was joined.
+    """
 
     file: PickedFile
     settings: ReferenceSettings = field(default_factory=ReferenceSettings)
     unlabelled: Dataset | None = None
     label_file: tuple[str, bytes] | None = None
     project: Study | None = None
+    earlier: Reference | None = None
 
     @property
     def source(self) -> Dataset | None:
@@ -50,4 +54,4 @@ class Draft:
         source = self.file.open()
         if self.project:
             return self.project.read(source, progress)
-        return build_reference(source, self.settings, progress=progress)
+        return build_reference(source, self.settings, self.earlier, progress=progress)

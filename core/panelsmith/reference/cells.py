@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from panelsmith.reference.donors import Donors
 from panelsmith.reference.values import Transform
 
 
@@ -16,7 +18,8 @@ class Cells:
     """Rows of a matrix with all of their features.
 
     `raw` holds the values as stored. `codes` number each cell's type, and `rows` give its place in
-    the file (and so in `Dataset.obs`). `factors` come from `transform`.
+    the file (and so in `Dataset.obs`). `factors` come from `transform`, evened out between files.
+    A gene that a cell's file lacks reads as zero: see `measured`.
     """
 
     raw: sparse.csr_matrix
@@ -24,17 +27,39 @@ class Cells:
     codes: np.ndarray
     rows: np.ndarray
     transform: Transform
+    donors: Donors
 
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def donor(self) -> np.ndarray:
+        """Each cell's place in `donors.names`."""
+        return self.donors.codes[self.rows]
+
+    @property
+    def file(self) -> np.ndarray:
+        """Each cell's place in `donors.files`."""
+        return self.donors.file[self.donor]
+
+    @property
+    def block(self) -> np.ndarray:
+        """Each cell's place in `Reference.blocks`."""
+        return self.donors.block[self.donor]
+
+    def measured(self, columns: np.ndarray) -> np.ndarray:
+        """Cells by `columns`: whether the cell's file has that gene."""
+        return self.donors.measured[:, columns][self.file]
+
     def values(self, columns: np.ndarray) -> np.ndarray:
         """Dense log values of some columns, normalised by each cell's whole total."""
-        return self.transform.curve(self.raw[:, columns].toarray() * self.factors[:, None])
+        scale = self.transform.scale(self.factors[:, None], columns)
+        return self.transform.curve(self.raw[:, columns].toarray() * scale)
 
     def sparse_values(self) -> sparse.csr_matrix:
         """Log values of every column."""
-        scaled = self.raw.data * np.repeat(self.factors, np.diff(self.raw.indptr))
+        factors = np.repeat(self.factors, np.diff(self.raw.indptr))
+        scaled = self.raw.data * self.transform.scale(factors, self.raw.indices)
         structure = (self.raw.indices.copy(), self.raw.indptr.copy())
         return sparse.csr_matrix((self.transform.curve(scaled), *structure), shape=self.raw.shape)
 
@@ -46,13 +71,17 @@ class Cells:
             self.codes[which],
             self.rows[which],
             self.transform,
+            self.donors,
         )
 
     def with_raw(self, raw: sparse.csr_matrix) -> Cells:
         """The same cells with other values, such as thinned counts, normalised anew."""
         raw = raw.copy()
         raw.eliminate_zeros()
-        return replace(self, raw=raw, factors=self.transform.factors(raw))
+        factors = self.transform.factors(raw)
+        if len(self.donors.files) > 1:
+            factors *= self.factors / self.transform.factors(self.raw)
+        return replace(self, raw=raw, factors=factors)
 
 
 def cells_per_type(sizes: np.ndarray, limit: int) -> int:
@@ -69,10 +98,15 @@ def sample_per_type(codes: np.ndarray, ids: pd.Index, limit: int) -> np.ndarray:
     """
     if len(codes) <= limit:
         return np.arange(len(codes))
+    return sampler(codes, hashed(ids))(limit)
+
+
+def sampler(codes: np.ndarray, hashes: np.ndarray) -> Callable[[int], np.ndarray]:
+    """`sample_per_type` for any limit, with the cells sorted only once."""
     sizes = np.bincount(codes)
-    order = np.lexsort((hashed(ids), codes))
+    order = np.lexsort((hashes, codes))
     place_in_type = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.sort(order[place_in_type < cells_per_type(sizes, limit)])
+    return lambda limit: np.sort(order[place_in_type < cells_per_type(sizes, limit)])
 
 
 def hashed(names: pd.Index) -> np.ndarray:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from natsort import natsorted
 
-from panelsmith.errors import NeedsAnswer, PanelsmithError, name_some
+from panelsmith.errors import PanelsmithError, name_some
 
 MOST_TYPES = 500
 NO_LABEL = frozenset(
@@ -26,7 +27,8 @@ LIKELY_NAMES = (
 )
 UNLIKELY_NAMES = (
     r"ontology|_id$|batch|donor|sample|patient|orig\.ident|sex|phase|library|^n_?[cfg]"
-    r"|reference|tissue|suspension|assay"
+    r"|reference|tissue|suspension|assay|condition|treatment|^stim|disease|study|data.?set|platform"
+    r"|individual|subject|replicate|section|^fov$|^region$|counts?$|^total|^n_?umi|area|^age$"
 )
 
 
@@ -55,9 +57,8 @@ def label_columns(obs: pd.DataFrame) -> list[str]:
     """The columns that could name cell types, the most likely first."""
 
     def doubt(name: str) -> tuple[bool, int, bool]:
-        hints = [bool(re.search(pattern, str(name), re.IGNORECASE)) for pattern in LIKELY_NAMES]
         unlikely = bool(re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE))
-        return unlikely, [*hints, True].index(True), pd.api.types.is_numeric_dtype(obs[name])
+        return unlikely, _hint(name), pd.api.types.is_numeric_dtype(obs[name])
 
     return sorted((name for name in obs.columns if _groups_cells(obs[name])), key=doubt)
 
@@ -68,12 +69,25 @@ def _groups_cells(column: pd.Series) -> bool:
     return 2 <= column.nunique() <= min(MOST_TYPES, len(column) // 2)
 
 
-def propose_label(obs: pd.DataFrame, preferred: Sequence[str] = ()) -> str:
-    """The column most likely to hold cell types, one of the `preferred` if any will do."""
-    columns = label_columns(obs[list(preferred)]) or label_columns(obs)
-    if not columns:
-        raise NeedsAnswer(
-            "This file has no labels yet: no annotation sorts its cells into two or more groups. "
-            "Add a label file that gives each cell's type."
-        )
-    return columns[0]
+def propose_label(obs: pd.DataFrame, preferred: Sequence[str] = ()) -> str | None:
+    """The column most likely to hold cell types, one of the `preferred` if any will do.
+
+    Donors, conditions and measurements sort cells into groups too, but are never taken for types.
+    """
+
+    def plausible(name: str) -> bool:
+        if _hint(name) < len(LIKELY_NAMES):
+            stem = str(name).removesuffix("_id")
+            return _hint(name) < 2 or not re.search(UNLIKELY_NAMES, stem, re.IGNORECASE)
+        unlikely = re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE)
+        return not unlikely and not pd.api.types.is_numeric_dtype(obs[name])
+
+    return next(
+        chain(label_columns(obs[list(preferred)]), filter(plausible, label_columns(obs))), None
+    )
+
+
+def _hint(name: str) -> int:
+    """The first of `LIKELY_NAMES` that a column's name fits; their number if it fits none."""
+    hints = [bool(re.search(pattern, str(name), re.IGNORECASE)) for pattern in LIKELY_NAMES]
+    return [*hints, True].index(True)

@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anndata as ad
-import numpy as np
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.genes.identify import read_genes
 from panelsmith.io.anndata_file import from_anndata
 from panelsmith.io.dataset import Dataset, Modality
 from panelsmith.io.open import open_source
+from panelsmith.options import declared
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.labels import MOST_TYPES, propose_label, read_labels
+from panelsmith.reference.clusters import USUAL_RESOLUTION, unpack_clusters
+from panelsmith.reference.join import join, parts_of
+from panelsmith.reference.read import read_source
 from panelsmith.reference.reference import (
+    FileSettings,
     Fingerprint,
-    Reading,
     Reference,
     ReferenceSettings,
     group_types,
 )
-from panelsmith.reference.scan import scan_matrix
-from panelsmith.reference.values import Values, choose_layer, choose_transform
+from panelsmith.reference.values import Values
 
-Data: TypeAlias = ad.AnnData | str | os.PathLike[str] | Dataset | Reference
+File: TypeAlias = ad.AnnData | str | os.PathLike[str] | Dataset | Reference
+Data: TypeAlias = File | Sequence[File]
 Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
 
@@ -42,14 +44,17 @@ def as_source(data: Data) -> Dataset:
         return from_anndata(data)
     if isinstance(data, str | os.PathLike):
         return open_source(data)
+    if isinstance(data, list | tuple):
+        return join([as_source(one) for one in data])
     raise PanelsmithError(
-        f"data must be an AnnData, a path or a loaded reference; got a {type(data).__name__}."
+        "data must be an AnnData, a path, a loaded reference or a list of those; got a "
+        f"{type(data).__name__}."
     )
 
 
 def load_reference(
     data: Data,
-    label: str | None = None,
+    label: str | Sequence[str | None] | None = None,
     *,
     prefer: Modality = "rna",
     cluster: str | None = None,
@@ -58,29 +63,73 @@ def load_reference(
 ) -> Reference:
     """Read a reference once, so that any number of panels can be made from it.
 
-    `label` and `options` are the fields of `ReferenceSettings`. The matrix is proposed from the
+    `data` is one file or a list of them. `label` and `options` are the fields of
+    `ReferenceSettings`; `label`, `layer`, `values` and `donor` can be lists with an entry for each
+    file. Without a column of labels, the cells are clustered. The matrix is proposed from the
     modality in `prefer` if the file has it. A reference that is already loaded keeps every setting
     that is not given here, and is read again only if it must be. `cluster` is the address of a
     Dask scheduler whose workers are to do the reading.
     """
-    given = {
-        name: value for name, value in {"label": label, **options}.items() if value is not None
-    }
+    source, loaded = as_source(data), data if isinstance(data, Reference) else None
+    given = {"label": label, **options}
+    given = {name: value for name, value in given.items() if value is not None or name == "donor"}
+    given = _for_each_file(given, len(parts_of(source)))
     settings = ReferenceSettings(**given)
-    if loaded := data if isinstance(data, Reference) else None:
-        new = {name: getattr(settings, name) for name in given}
-        for name in ("label", "layer", "values"):
-            if name in new and new[name] in ("auto", getattr(loaded.decided, name)):
-                del new[name]
-        # Merges name the types of one label column, and the values are those of one matrix.
-        reset: dict[str, Any] = {"merge": {}, "drop": ()} if "label" in new else {}
-        reset |= {"values": "auto"} if "layer" in new else {}
-        settings = replace(loaded.settings, **reset | new)
-    if loaded and settings == loaded.settings:
-        return loaded
+    if isinstance(data, list | tuple) and any(isinstance(one, Reference) for one in data):
+        settings = replace(_combined(data), **{name: getattr(settings, name) for name in given})
+    if loaded:
+        settings = _changed(loaded, {name: getattr(settings, name) for name in given})
+        if settings == loaded.settings:
+            return loaded
     return build_reference(
-        as_source(data), settings, loaded, prefer=prefer, cluster=cluster, progress=progress
+        source, settings, loaded, prefer=prefer, cluster=cluster, progress=progress
     )
+
+
+def _for_each_file(given: dict[str, Any], files: int) -> dict[str, Any]:
+    """Turn options that are lists into those of the first file and the `further` ones."""
+    own = {name: given[name] for name in declared(FileSettings) if name in given}
+    lists = {name: value for name, value in own.items() if isinstance(value, list | tuple)}
+    if not lists:
+        return given
+    if wrong := [name for name, entries in lists.items() if len(entries) != files]:
+        raise PanelsmithError(f"{wrong[0]} must be one value, or one for each of {files} files.")
+    first, *rest = (own | {name: lists[name][file] for name in lists} for file in range(files))
+    return given | first | {"further": rest}
+
+
+def _combined(data: Sequence[File]) -> ReferenceSettings:
+    """The settings of files among which some are loaded references, which keep their own."""
+    loaded = [one for one in data if isinstance(one, Reference) and not one.is_clustered]
+    first, *further = (
+        file
+        for one in data
+        for file in (one.reading.files if isinstance(one, Reference) else [FileSettings()])
+    )
+    merge = {label: name for one in loaded for label, name in one.settings.merge.items()}
+    drop = [name for one in loaded for name in one.settings.drop]
+    return ReferenceSettings(**asdict(first), merge=merge, drop=drop, further=(*further,))
+
+
+def _changed(loaded: Reference, new: dict[str, Any]) -> ReferenceSettings:
+    """A reference's settings with some new ones. Naming what is in use already changes nothing."""
+    settings, decided = loaded.settings, loaded.decided
+    for name in (*declared(FileSettings), "clustering"):
+        if name in new and new[name] == getattr(decided, name):
+            del new[name]
+    if new.get("values") == "auto":
+        del new["values"]
+    if new.get("label") == loaded.reading.label:
+        del new["label"]
+    # Merges name the types of one label column, and the values are those of one matrix.
+    if new.keys() & {"label", "clustering"}:
+        settings = replace(settings, merge={}, drop=(), clustering=None)
+    if "layer" in new:
+        further = [replace(file, layer=None, values="auto") for file in settings.further]
+        settings = replace(settings, values="auto", further=(*further,))
+    if shared := {name: new[name] for name in new.keys() & {"label", "values", "donor"}}:
+        settings = replace(settings, further=tuple(replace(f, **shared) for f in settings.further))
+    return replace(settings, **new)
 
 
 def door(
@@ -107,15 +156,20 @@ def build_reference(
     progress: Progress = silent,
 ) -> Reference:
     """Apply `settings` to a file. The reading of an `earlier` reference is reused if it fits."""
-    if earlier and earlier.source is source:
+    clusters = None
+    if earlier and parts_of(earlier.source) == parts_of(source):
         same = {name: getattr(earlier.settings, name) for name in ("merge", "drop", "species")}
-        if replace(settings, **same) == earlier.settings:
+        if replace(settings, **same) in (earlier.settings, earlier.decided):
             reading = earlier.reading
             if settings.species != earlier.settings.species:
                 genes = read_genes(reading.stored.features, settings.species)
                 reading = replace(reading, genes=genes)
             return group_types(reading, settings)
-    return group_types(_read(source, settings, prefer, cluster, progress), settings)
+        # Clusters may have been named or merged, so they outlast a change of matrix or donors.
+        same_values = settings.values in ("auto", earlier.decided.values)
+        if same_values and (settings.clustering or USUAL_RESOLUTION) == earlier.decided.clustering:
+            clusters = earlier.reading.labels
+    return group_types(read_source(source, settings, prefer, cluster, progress, clusters), settings)
 
 
 def reopen(
@@ -128,48 +182,22 @@ def reopen(
     """Read a project's reference, and refuse any other file."""
     if saved is None:
         return build_reference(source, settings, cluster=cluster, progress=progress)
+    parts = parts_of(source)
+    if sorted(part.name for part in parts) == sorted(saved.files):
+        source = join(sorted(parts, key=lambda part: saved.files.index(part.name)))
+    files = zip(parts_of(source), (settings, *settings.further), strict=False)
     if len(source.obs) != saved.cells:
         difference = f"{source.name} has {len(source.obs):,} cells"
-    elif settings.label not in source.obs.columns:
-        difference = f"{source.name} has no such labels (were they from a second file?)"
+    elif bare := [one.name for one, own in files if own.label and own.label not in one.obs]:
+        difference = f"{bare[0]} has no such labels (were they from a second file?)"
     else:
-        unmerged = replace(settings, merge={}, drop=())
-        plain = build_reference(source, unmerged, cluster=cluster, progress=progress)
-        if plain.fingerprint.matches(saved):
-            return build_reference(source, settings, plain)
+        clusters = unpack_clusters(saved.clusters, source.obs.index) if saved.clusters else None
+        reading = read_source(source, settings, "rna", cluster, progress, clusters)
+        if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
+            return group_types(reading, settings)
         difference = f"the genes, labels or values in {source.name} differ from it"
+    labelled = f", labelled by '{settings.label}'" if settings.label else ""
     raise PanelsmithError(
-        f"This project was made from {saved.name} ({saved.cells:,} cells, labelled by "
-        f"'{settings.label}'), and {difference}. Load that reference, then open the project."
+        f"This project was made from {saved.name} ({saved.cells:,} cells{labelled}), and "
+        f"{difference}. Load that reference, then open the project."
     )
-
-
-def _read(
-    source: Dataset,
-    settings: ReferenceSettings,
-    prefer: Modality,
-    cluster: str | None,
-    progress: Progress,
-) -> Reading:
-    layer = settings.layer or choose_layer(source, settings.values, prefer)
-    stored = source.layer(layer)
-    label = settings.label
-    if label is None:
-        label = propose_label(source.obs, source.joined_columns)
-    labels = read_labels(source.obs, label)
-    groups = len(labels.categories)
-    if groups > MOST_TYPES:
-        raise PanelsmithError(
-            f"'{label}' has {groups:,} different values, and the limit is {MOST_TYPES} types. "
-            "Choose a column of cell types, or a coarser one."
-        )
-    if groups < 2:
-        raise PanelsmithError(
-            f"'{label}' names {'only one type' if groups else 'no type'}, and a panel needs two "
-            "types to tell apart. Choose another label column."
-        )
-    transform, reason = choose_transform(layer, stored, settings.values)
-    codes = np.where(labels.codes < 0, groups, labels.codes.astype(np.intp))
-    scan = scan_matrix(source, layer, transform, codes, groups + 1, progress, cluster=cluster)
-    genes = read_genes(stored.features, settings.species)
-    return Reading(source, label, layer, reason, genes, labels, scan)

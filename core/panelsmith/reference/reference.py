@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from uuid import uuid4
 
@@ -19,8 +19,12 @@ from panelsmith.genes.identify import Genes
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.options import CommandLine, Names, option, options
 from panelsmith.reference.cells import Cells
+from panelsmith.reference.clusters import USUAL_RESOLUTION, pack_clusters
+from panelsmith.reference.donors import Donors
+from panelsmith.reference.join import parts_of
 from panelsmith.reference.scan import Scan
-from panelsmith.reference.summary import LOG_SQUARED, RAW, TypeSummary, summarise
+from panelsmith.reference.summary import LOG_SQUARED, RAW, TypeSummary, summarise_blocks, total
+from panelsmith.reference.type_names import unshared_notes
 from panelsmith.reference.values import Transform, Values
 
 SMALL_TYPE = 50
@@ -28,14 +32,23 @@ NEARLY_EMPTY = 0.02
 
 
 @options
-class ReferenceSettings:
-    """How a file is read. None and "auto" leave the choice to Panelsmith."""
+class FileSettings:
+    """How one file is read. None and "auto" leave the choice to Panelsmith."""
 
     label: str | None = option(
         None, "The column of cell types; else the likeliest.", CommandLine(words="COLUMN")
     )
     layer: str | None = option(None, "The matrix, such as X, raw or layers/counts; else the best.")
     values: Values = option("auto", "What the matrix holds.")
+    donor: str | None = option(
+        "auto", "The column of donors or samples, or none; else found.", CommandLine(words="COLUMN")
+    )
+
+
+@options
+class ReferenceSettings(FileSettings):
+    """How the first file is read, and any other that has no entry in `further`."""
+
     merge: Mapping[str, str] = option(
         {}, "A label of the file, and the type that it joins.", CommandLine(words=("TYPE", "INTO"))
     )
@@ -43,27 +56,49 @@ class ReferenceSettings:
     species: str = option(
         "auto", "human, mouse, or the name of another; else judged by the genes.", min_length=1
     )
+    clustering: float | None = option(
+        None,
+        "Use clusters in place of any labels. 1 is usual, and a larger number gives more of them.",
+        CommandLine(words="RESOLUTION"),
+        gt=0,
+        le=10,
+    )
+    further: tuple[FileSettings, ...] = option((), "How each file after the first is read.", None)
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     """`digest` covers what is exact: labels, gene names, detection counts and sums of counts.
-    `magnitude` covers the values, whose last digits differ between machines."""
+    `magnitude` covers the values, whose last digits differ between machines. For intensities
+    `raw_total` does, as it does not depend on the cofactor.
+
+    `files` names the files if there are several. `clusters` holds each cell's, if the types are
+    clusters: another version of a library might find others.
+    """
 
     name: str
     cells: int
     features: int
     digest: str
     magnitude: float
+    raw_total: float | None = None
+    files: tuple[str, ...] = ()
+    clusters: str = ""
 
-    def matches(self, other: Fingerprint) -> bool:
-        same_values = math.isclose(self.magnitude, other.magnitude, rel_tol=1e-7)
-        return self.digest == other.digest and same_values
+    def matches(self, saved: Fingerprint) -> bool:
+        ours, theirs = self.magnitude, saved.magnitude
+        if self.raw_total is not None:
+            ours, theirs = self.raw_total, saved.raw_total or self.raw_total
+        return self.digest == saved.digest and math.isclose(ours, theirs, rel_tol=1e-7)
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A matrix read under one label column, before any type is merged or dropped."""
+    """A matrix read under one label column, before any type is merged or dropped.
+
+    `files` say how each file was read. `spellings` lead from a label that was only spelt in
+    another way to the one that stands for it.
+    """
 
     source: Dataset
     label: str
@@ -73,6 +108,9 @@ class Reading:
     genes: Genes
     labels: pd.Categorical
     scan: Scan
+    files: tuple[FileSettings, ...]
+    spellings: Mapping[str, str]
+    notes: tuple[str, ...]
 
     @property
     def stored(self) -> Layer:
@@ -84,14 +122,16 @@ class Reading:
 class Reference:
     """Types, genes, a summary of all cells and a sample of them.
 
-    `types` order the rows of `summary` and are what `sample.codes` number. `token` is unique to
-    this object: key cached results on it.
+    `types` order the rows of `summary` and are what `sample.codes` number. `blocks` are the same
+    summary for each donor, or group of donors. `token` is unique to this object: key cached
+    results on it.
     """
 
     reading: Reading
     settings: ReferenceSettings
     types: tuple[str, ...]
     summary: TypeSummary
+    blocks: tuple[TypeSummary, ...]
     sample: Cells
     notes: tuple[str, ...] = ()
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
@@ -107,6 +147,15 @@ class Reference:
     @property
     def transform(self) -> Transform:
         return self.sample.transform
+
+    @property
+    def donors(self) -> Donors:
+        return self.sample.donors
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether the types are clusters that were found here, and not the file's labels."""
+        return self.reading.files[0].label is None
 
     @property
     def has_counts(self) -> bool:
@@ -129,8 +178,9 @@ class Reference:
     @property
     def decided(self) -> ReferenceSettings:
         """The settings, with what was proposed about the file written down."""
-        label, layer = self.reading.label, self.reading.layer
-        return replace(self.settings, label=label, layer=layer, values=self.transform.kind)
+        first, *further = self.reading.files
+        clustering = self.settings.clustering or (USUAL_RESOLUTION if self.is_clustered else None)
+        return replace(self.settings, **asdict(first), clustering=clustering, further=(*further,))
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -143,8 +193,17 @@ class Reference:
         counts = [summary.sums[RAW][:, order]] if self.has_counts else []
         for numbers in (sizes, summary.detected[:, order], *counts):
             digest.update(np.rint(numbers).astype("<i8").tobytes())
-        magnitude = float(summary.sums[LOG_SQUARED].sum())
-        return Fingerprint(self.source.name, len(labels), len(names), digest.hexdigest(), magnitude)
+        files = [part.name for part in parts_of(self.source)]
+        return Fingerprint(
+            self.source.name,
+            len(labels),
+            len(names),
+            digest.hexdigest(),
+            float(summary.sums[LOG_SQUARED].sum()),
+            float(summary.sums[RAW].sum()) if self.transform.kind == "intensity" else None,
+            tuple(files) if len(files) > 1 else (),
+            pack_clusters(labels, self.source.obs.index) if self.is_clustered else "",
+        )
 
     def type_code(self, name: str) -> int:
         """A type's position in `types`."""
@@ -165,12 +224,29 @@ class Reference:
         if not kept.all():
             cells = _recode(cells, np.where(kept, np.cumsum(kept) - 1, -1))
         types = tuple(name for name, keep in zip(self.types, kept, strict=True) if keep)
-        return Reference(self.reading, self.settings, types, summarise(cells, len(types)), cells)
+        blocks = tuple(summarise_blocks(cells, len(types)))
+        return Reference(self.reading, self.settings, types, total(blocks), blocks, cells)
+
+    def without(self, left_out: np.ndarray) -> Reference:
+        """The reference less a mask of its sample. Cells outside the sample stay in the summaries.
+
+        Every type must keep two cells.
+        """
+        rest = self.sample.take(~left_out)
+        if not self.is_sampled:
+            return self.with_cells(rest)
+        parts = summarise_blocks(self.sample.take(left_out), len(self.types))
+        blocks = tuple(whole - part for whole, part in zip(self.blocks, parts, strict=True))
+        return replace(self, summary=total(blocks), blocks=blocks, sample=rest)
 
 
 def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
     """Merge and drop types. This reads no file."""
     labels = reading.labels.categories
+    if spelt := reading.spellings:
+        merge = {spelt.get(old, old): spelt.get(new, new) for old, new in settings.merge.items()}
+        drop = [spelt.get(name, name) for name in settings.drop]
+        settings = replace(settings, merge=merge, drop=drop)
     known = {*labels, *settings.merge.values()}
     if unknown := [name for name in (*settings.merge, *settings.drop) if name not in known]:
         raise PanelsmithError(
@@ -190,15 +266,23 @@ def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
         )
     codes = np.append(np.where(dropped, -1, pd.Index(types).get_indexer(merged)), -1)
     summary, sample = reading.scan.summary.regroup(codes), _recode(reading.scan.sample, codes)
+    blocks: tuple[TypeSummary, ...] = (summary,)
+    if len(reading.scan.blocks) > 1:
+        blocks = tuple(block.regroup(codes) for block in reading.scan.blocks)
 
-    notes = [*reading.source.notes, *reading.genes.notes]
+    of_genes = reading.genes.notes if len(reading.files) == 1 else ()
+    notes = [*reading.source.notes, *of_genes, *reading.notes]
+    notes += unshared_notes(types, blocks, sample.donors)
     lengths, empty = reading.scan.lengths, reading.scan.empty
     if empty.any():
         notes.append(f"Left out for being empty, with only zeros: {counted(empty.sum(), 'cell')}.")
-    if thin := int((~empty & (lengths < NEARLY_EMPTY * np.quantile(lengths, 0.75))).sum()):
+    file = sample.donors.file[sample.donors.codes]
+    usual = pd.Series(lengths).groupby(file).quantile(0.75).to_numpy()[file]
+    if thin := int((~empty & ~reading.labels.isna() & (lengths < NEARLY_EMPTY * usual)).sum()):
         notes.append(f"Kept, but nearly empty and perhaps debris: {counted(thin, 'cell')}.")
     if unlabelled := int(reading.scan.summary.sizes[-1]):
-        notes.append(f"Left out for having no label: {counted(unlabelled, 'cell')}.")
+        lack = "no label" if reading.files[0].label else "too few genes to join a cluster"
+        notes.append(f"Left out for having {lack}: {counted(unlabelled, 'cell')}.")
     if dropped.any():
         cells = counted(int(label_sizes[dropped].sum()), "cell")
         notes.append(f"Dropped at your request: {name_some(labels[dropped])} ({cells}).")
@@ -215,7 +299,7 @@ def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
             f"plots use {len(sample):,}: up to {np.bincount(sample.codes).max():,} of each type, "
             "with rarer types whole."
         )
-    return Reference(reading, settings, types, summary, sample, tuple(notes))
+    return Reference(reading, settings, types, summary, blocks, sample, tuple(notes))
 
 
 def _recode(cells: Cells, codes: np.ndarray) -> Cells:

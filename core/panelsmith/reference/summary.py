@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -49,40 +49,74 @@ def in_order(
         pool.shutdown(cancel_futures=True)
 
 
+class Chunk(NamedTuple):
+    """Some rows as stored, with each one's factor and group."""
+
+    raw: sparse.csr_matrix
+    factors: np.ndarray
+    codes: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class TypeSummary:
     """Sums over each type's cells. Sums add, so summaries of chunks merge exactly.
 
-    Every property is an array of types by genes.
+    Every property is an array of types by genes, over the cells whose file has the gene. Their
+    number is `measured`, or `sizes` if no file lacks any. Where a figure is not `known`, it is the
+    median of the other types: neither a zero, which would look like a difference, nor NaN.
     """
 
     sizes: np.ndarray
     sums: np.ndarray
+    measured: np.ndarray | None = None
 
     def __add__(self, other: TypeSummary) -> TypeSummary:
-        return TypeSummary(self.sizes + other.sizes, self.sums + other.sums)
+        return total([self, other])
+
+    def __sub__(self, other: TypeSummary) -> TypeSummary:
+        if not other.sizes.any():
+            return self
+        sums = self.sums - other.sums
+        # Rounding must not leave a trace of a gene that only the other's cells had.
+        sums *= self.detected != other.detected
+        measured = None if self.measured is None else self.measured - other.cells
+        return TypeSummary(self.sizes - other.sizes, sums, measured)
 
     def regroup(self, codes: np.ndarray) -> TypeSummary:
         """Pool the types that share a code, and leave out those with code -1."""
         types, kept = int(codes.max()) + 1, np.flatnonzero(codes >= 0)
-        if len(kept) == types and np.array_equal(codes[:types], np.arange(types)):
-            return TypeSummary(self.sizes[:types], self.sums[:, :types])
-        sizes, sums = np.zeros(types, dtype=np.intp), np.zeros((6, types, self.sums.shape[2]))
-        for old in kept:
-            sizes[codes[old]] += self.sizes[old]
-            sums[:, codes[old]] += self.sums[:, old]
-        return TypeSummary(sizes, sums)
+
+        def pooled(values: np.ndarray) -> np.ndarray:
+            if len(kept) == types and np.array_equal(codes[:types], np.arange(types)):
+                return values[..., :types, :]
+            result = np.zeros((*values.shape[:-2], types, values.shape[-1]), values.dtype)
+            for old in kept:
+                result[..., codes[old], :] += values[..., old, :]
+            return result
+
+        measured = None if self.measured is None else pooled(self.measured)
+        return TypeSummary(pooled(self.sizes[:, None])[:, 0], pooled(self.sums), measured)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The number of cells in which a gene was measured. It broadcasts to types by genes."""
+        return self.sizes[:, None] if self.measured is None else self.measured
+
+    @property
+    def known(self) -> np.ndarray:
+        """Where there are the two cells that a variance needs."""
+        return np.broadcast_to(self.cells >= 2, self.sums.shape[1:])
 
     @cached_property
     def mean(self) -> np.ndarray:
         """Mean log value."""
-        return self.sums[LOG] / self.sizes[:, None]
+        return self._average(self.sums[LOG])
 
     @cached_property
     def variance(self) -> np.ndarray:
         """Sample variance (n - 1) of the log values."""
         squares = self.sums[LOG_SQUARED] - self.sums[LOG] * self.mean
-        return np.maximum(squares, 0) / (self.sizes[:, None] - 1)
+        return self._average(np.maximum(squares, 0), lost=1)
 
     @property
     def detected(self) -> np.ndarray:
@@ -91,68 +125,113 @@ class TypeSummary:
 
     @cached_property
     def detection_rate(self) -> np.ndarray:
-        return self.detected / self.sizes[:, None]
+        return self._average(self.detected)
 
     @cached_property
     def raw_mean(self) -> np.ndarray:
         """Mean of the values as stored: molecules per cell, when they are counts."""
-        return self.sums[RAW] / self.sizes[:, None]
+        return self._average(self.sums[RAW])
 
     @cached_property
     def per_10k(self) -> np.ndarray:
         """Mean counts per 10,000. Undoing the mean of the log values would understate them."""
-        totals = self.sums[LINEAR].sum(axis=1, keepdims=True)
-        return self.sums[LINEAR] * TARGET_TOTAL / np.where(totals > 0, totals, 1)
+        linear = self.sums[LINEAR] if self.measured is None else self._average(self.sums[LINEAR])
+        totals = linear.sum(axis=1, keepdims=True)
+        return linear * TARGET_TOTAL / np.where(totals > 0, totals, 1)
 
     def linear_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each gene's mean and sample variance over all cells, before the logarithm."""
-        cells, total = self.sizes.sum(), self.sums[LINEAR].sum(axis=0)
-        squares = self.sums[LINEAR_SQUARED].sum(axis=0) - total**2 / cells
-        return total / cells, np.maximum(squares, 0) / (cells - 1)
+        cells, sums = np.maximum(self.cells.sum(axis=0), 2), self.sums[LINEAR].sum(axis=0)
+        squares = self.sums[LINEAR_SQUARED].sum(axis=0) - sums**2 / cells
+        return sums / cells, np.maximum(squares, 0) / (cells - 1)
+
+    def _average(self, sums: np.ndarray, lost: int = 0) -> np.ndarray:
+        values = sums / np.maximum(self.cells - lost, 1)
+        if (self.cells >= 2).all():
+            return values
+        counts = self.known.sum(axis=0)
+        ordered = np.sort(np.where(self.known, values, np.inf), axis=0)
+        median = np.take_along_axis(ordered, np.maximum(counts - 1, 0)[None] // 2, axis=0)
+        return np.where(self.known, values, np.where(counts > 0, median, 0))
+
+
+def in_blocks(groups: TypeSummary, measured: np.ndarray) -> list[TypeSummary]:
+    """Cut a summary of every type in one block after another. `measured` is blocks by genes."""
+    blocks = len(measured)
+    parts = zip(np.split(groups.sizes, blocks), np.split(groups.sums, blocks, axis=1), strict=True)
+    return [
+        TypeSummary(sizes, sums, None if measured.all() else np.outer(sizes, has).astype(np.int32))
+        for (sizes, sums), has in zip(parts, measured, strict=True)
+    ]
+
+
+def total(summaries: Sequence[TypeSummary]) -> TypeSummary:
+    """One summary of the cells of all."""
+    first, *rest = summaries
+    if not rest:
+        return first
+    sums = first.sums.copy()
+    for other in rest:
+        sums += other.sums
+    counted = [one.cells for one in summaries]
+    measured = None if all(one.measured is None for one in summaries) else reduce(np.add, counted)
+    return TypeSummary(np.sum([one.sizes for one in summaries], axis=0), sums, measured)
 
 
 def summarise(cells: Cells, types: int) -> TypeSummary:
     """Reduce cells to their per-type sums."""
-    return summarise_chunks([cells], types, cells.raw.shape[1], cells.raw.nnz > 4 * BLOCK_VALUES)
+    return total(summarise_blocks(cells, types))
+
+
+def summarise_blocks(cells: Cells, types: int) -> list[TypeSummary]:
+    """A summary for each block of donors, also for those that have none of these cells."""
+    measured = cells.donors.measured[cells.donors.block_files]
+    chunk = Chunk(cells.raw, cells.factors, cells.block * types + cells.codes)
+    shape, large = (len(measured) * types, cells.raw.shape[1]), cells.raw.nnz > 4 * BLOCK_VALUES
+    return in_blocks(summarise_chunks([chunk], cells.transform, shape, large), measured)
 
 
 def summarise_chunks(
-    chunks: Iterable[Cells], types: int, genes: int, threaded: bool = True
+    chunks: Iterable[Chunk], transform: Transform, shape: tuple[int, int], threaded: bool = True
 ) -> TypeSummary:
     """The summary of all `chunks` together, with only one or two of them in memory at a time.
 
-    Blocks are added in a fixed order, so the number of threads changes no digit of the result.
+    `shape` is groups by genes. Batches are added in a fixed order, so the number of threads
+    changes no digit of the result.
     """
-    sizes, sums = np.zeros(types, dtype=np.intp), np.zeros((6, types, genes))
-    blocks = ((cells, rows) for cells in chunks for rows in _blocks(cells))
+    sizes, sums = np.zeros(shape[0], dtype=np.intp), np.zeros((6, *shape))
+    batches = ((chunk, rows) for chunk in chunks for rows in _batches(chunk))
     threads = CORES if threaded and CORES > 1 else 0
-    for present, counts, block_sums in in_order(_sum, blocks, threads=threads, ahead=4 * CORES):
+    work = partial(_sum, transform)
+    for present, counts, batch_sums in in_order(work, batches, threads=threads, ahead=4 * CORES):
         sizes[present] += counts
         if present[-1] - present[0] < len(present):
-            sums[:, present[0] : present[-1] + 1] += block_sums
+            sums[:, present[0] : present[-1] + 1] += batch_sums
         else:
-            sums[:, present] += block_sums
+            sums[:, present] += batch_sums
     return TypeSummary(sizes, sums)
 
 
-def _blocks(cells: Cells) -> list[np.ndarray]:
-    """Rows in order of type, in blocks whose values and sums fit the processor's cache."""
+def _batches(cells: Chunk) -> list[np.ndarray]:
+    """Rows in order of type, in batches whose values and sums fit the processor's cache."""
     order = np.argsort(cells.codes, kind="stable")
     opens_type = np.diff(cells.codes[order], prepend=-1) != 0
     costs = np.diff(cells.raw.indptr)[order] + opens_type * cells.raw.shape[1]
     return [order[span] for span in spans(costs, BLOCK_VALUES)]
 
 
-def _sum(block: tuple[Cells, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sum(
+    transform: Transform, batch: tuple[Chunk, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The types among some rows, their numbers of cells, and their six sums."""
-    cells, rows = block
+    cells, rows = batch
     raw, genes = cells.raw[rows], cells.raw.shape[1]
     present, firsts, counts = np.unique(cells.codes[rows], return_index=True, return_counts=True)
     # The rows of each type are joined into one.
     ends = raw.indptr[np.append(firsts, len(rows))]
     joined = sparse.csr_matrix((raw.data, raw.indices, ends), shape=(len(present), genes))
     factors = np.repeat(cells.factors[rows], np.diff(raw.indptr))
-    return present, counts, _six_sums(joined, factors, cells.transform)
+    return present, counts, _six_sums(joined, transform.scale(factors, raw.indices), transform)
 
 
 def sum_columns(

@@ -30,6 +30,8 @@ Values = Literal["auto", "counts", "linear", "log", "antibody", "intensity"]
 SURELY_LOG = 16.0  # The log2 of a very high TPM.
 SURELY_NOT_LOG = 40.0
 MASS_COFACTOR = 5.0
+FLOW_RANGE = 262_144
+METAL_CHANNEL = r"\d+\)?D[id]$"
 BEST_FIRST = ("counts", "antibody", "intensity", "linear", "log", "ambiguous", "scaled", "empty")
 
 
@@ -37,12 +39,31 @@ BEST_FIRST = ("counts", "antibody", "intensity", "linear", "log", "ambiguous", "
 class Transform:
     """A factor for each cell, then a curve through zero, so that sparse data stay sparse.
 
-    `log_base` is needed only to undo log values; `cofactor` only for intensities.
+    `log_base` is needed only to undo log values; `cofactor` only for intensities, with
+    `cofactors` for each feature if they differ. RNA is scaled to `total` in each cell.
     """
 
     kind: Kind
     log_base: float = float(np.e)
     cofactor: float = FLOW_COFACTOR
+    cofactors: tuple[float, ...] = ()
+    total: float = TARGET_TOTAL
+
+    @classmethod
+    def of_intensities(cls, cofactors: np.ndarray) -> Transform:
+        each = tuple(cofactors.tolist()) if np.ptp(cofactors) else ()
+        return cls("intensity", cofactor=float(np.median(cofactors)), cofactors=each)
+
+    def cofactor_of(self, columns: np.ndarray) -> np.ndarray:
+        if self.cofactors:
+            return np.array(self.cofactors)[columns]
+        return np.full(np.shape(columns), self.cofactor)
+
+    def scale(self, factors: np.ndarray, columns: np.ndarray | slice) -> np.ndarray:
+        """What values are multiplied by, from the `factors` of their cells and their `columns`."""
+        if self.cofactors:
+            return factors * self.cofactor / np.array(self.cofactors)[columns]
+        return factors
 
     @property
     def is_rna(self) -> bool:
@@ -52,7 +73,7 @@ class Transform:
         """What each cell's values are multiplied by, from all of its features."""
         if self.kind in ("counts", "linear"):
             totals = row_sums(raw)
-            return TARGET_TOTAL / np.where(totals > 0, totals, 1.0)
+            return self.total / np.where(totals > 0, totals, 1.0)
         if self.kind == "antibody":
             return np.exp(-row_sums(raw.astype(np.float64).log1p()) / raw.shape[1])
         return np.full(raw.shape[0], 1 / self.cofactor if self.kind == "intensity" else 1.0)
@@ -204,7 +225,8 @@ def _dense(block: sparse.csr_matrix) -> int:
 def choose_transform(name: str, layer: Layer, values: Values) -> tuple[Transform, str]:
     """The transform for a matrix, and the reason for it. The user's word beats the judgement."""
     judged = judge(layer)
-    kind, reason = (judged.kind, judged.reason) if values == "auto" else (values, "you said so")
+    kind = judged.kind if values == "auto" else values
+    reason = judged.reason if kind == judged.kind else "you said so"
     if kind == "empty":
         raise PanelsmithError(f"The matrix {name} holds only zeros. Choose another matrix or file.")
     if kind == "scaled" or (judged.kind == "scaled" and kind in ("counts", "linear", "antibody")):
@@ -219,12 +241,24 @@ def choose_transform(name: str, layer: Layer, values: Values) -> tuple[Transform
             "Say which, by setting the values to 'log' or to 'linear'."
         )
     if kind == "intensity":
-        return Transform(kind, cofactor=_cofactor(layer)), reason
+        return Transform.of_intensities(_cofactors(layer)), reason
     return Transform(kind, log_base=judged.log_base), reason
 
 
-def _cofactor(layer: Layer) -> float:
-    """Mass cytometry counts ions, so it has many exact zeros and no negative values."""
-    rows = _some_rows(layer)
+def _cofactors(layer: Layer) -> np.ndarray:
+    """A flow channel's cofactor follows its range. Mass cytometry has one for all.
+
+    That counts ions, so it has many exact zeros and no negative values. Flow files of whole
+    numbers can look the same, but an FCS file tells them apart by the names of its channels.
+    """
+    rows, features = _some_rows(layer), layer.features
     mass = rows.nnz < 0.9 * _dense(rows) and rows.min() >= 0
-    return MASS_COFACTOR if mass else FLOW_COFACTOR
+    if "range" in features:
+        channels = features.get("channel", features.index).astype(str)
+        mass, tops = mass and channels.str.contains(METAL_CHANNEL).any(), features["range"]
+    else:
+        # The next power of two is the same whichever cells happen to be looked at.
+        top = 2 ** np.ceil(np.log2(max(rows.max(), 1)))
+        tops = np.full(len(features), top if top < FLOW_RANGE / 16 else FLOW_RANGE)
+    flow = FLOW_COFACTOR * np.asarray(tops, dtype=float) / FLOW_RANGE
+    return np.full(len(features), MASS_COFACTOR) if mass else flow

@@ -1,8 +1,9 @@
-"""The controls of the Reference page."""
+"""Choose the files of the reference, and say how each is read."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,30 +14,45 @@ from panelsmith.app.session import sample_reference
 from panelsmith.app.views.file_picker import path_box, upload_box
 from panelsmith.app.widgets import action, linked, plain, upload_once
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.errors import name_some
 from panelsmith.install import SAMPLES
 from panelsmith.io.dataset import Dataset
-from panelsmith.reference.labels import label_columns
-from panelsmith.reference.reference import ReferenceSettings
-from panelsmith.reference.values import DESCRIPTIONS
+from panelsmith.reference.clusters import USUAL_RESOLUTION
+from panelsmith.reference.donors import donor_columns
+from panelsmith.reference.join import file_names, join, parts_of
+from panelsmith.reference.labels import label_columns, propose_label, read_labels
+from panelsmith.reference.read import each_file
+from panelsmith.reference.reference import FileSettings, Reference, ReferenceSettings
 
 VALUE_NAMES = {
-    "counts": "Counts",
-    "linear": "Linear values, such as TPM",
-    "log": "Log values (take as they are)",
+    "counts": "Counts of molecules or reads",
+    "linear": "Normalised, such as TPM",
+    "log": "Already on a log scale",
     "antibody": "Antibody counts",
     "intensity": "Cytometry intensities",
 }
+LAYER_NAMES = {"X": "The main table (X)", "raw": "The raw table"}
+RESOLUTIONS = {0.25: "Far fewer", 0.5: "Fewer", 1.0: "Usual", 2.0: "More", 4.0: "Far more"}
+FIND_CLUSTERS = "No column: find clusters"
+NO_DONORS = "No column: treat all alike"
 
 
 def choose_file(work: Workspace) -> None:
-    """A sample, an upload or a path."""
+    """A sample, an upload or a path; in place of the reference, or as one more of its files."""
+    reference, adding = work.reference, f"add file {work.reference.token}"
 
     def start(picked: PickedFile) -> None:
-        work.draft = Draft(picked)
+        if not st.session_state.get(adding):
+            work.draft = Draft(picked)
+            return
+        settings = reference.decided
+        if reference.is_clustered:  # The new cells will change the clusters.
+            settings = replace(settings, merge={}, drop=())
+        both = PickedFile(picked.name, lambda: join([reference.source, picked.open()]))
+        work.draft = Draft(both, replace(settings, further=(*settings.further, FileSettings())))
 
-    name = work.reference.source.name.removesuffix(".h5ad")
-    in_use = name in SAMPLES and work.reference.source is sample_reference(name).source
+    name = reference.source.name.removesuffix(".h5ad")
+    in_use = name in SAMPLES and reference.source is sample_reference(name).source
     sample, upload, path = st.columns(3)
     sample.selectbox(
         "Choose a sample",
@@ -50,6 +66,11 @@ def choose_file(work: Workspace) -> None:
         upload_box(work, "reference", "Or upload your own", start)
     with path:
         path_box(work, "reference", start)
+    st.toggle(
+        plain(f"Add my next file to {reference.source.name}, as another study of this tissue"),
+        key=adding,
+        help="Genes that tell the types apart in several studies are likelier to do so in yours.",
+    )
 
 
 def _use_sample(work: Workspace, name: str | None) -> None:
@@ -57,141 +78,227 @@ def _use_sample(work: Workspace, name: str | None) -> None:
         work.use(sample_reference(name))
 
 
+@dataclass(frozen=True)
+class _Form:
+    """The files and their settings as the page shows them: those of a waiting draft, if any."""
+
+    work: Workspace
+    parts: tuple[Dataset, ...]
+    settings: ReferenceSettings
+    in_use: Reference | None
+
+    @property
+    def files(self) -> list[FileSettings]:
+        return each_file(self.parts, self.settings)
+
+    def with_file(self, number: int, **changes: Any) -> ReferenceSettings:
+        files = self.files
+        files[number] = replace(files[number], **changes)
+        return self.with_files(files)
+
+    def with_files(self, files: list[FileSettings]) -> ReferenceSettings:
+        return replace(self.settings, **asdict(files[0]), further=tuple(files[1:]))
+
+    def read(self, settings: ReferenceSettings, parts: Sequence[Dataset] = ()) -> None:
+        source = join(parts or self.parts)
+        self.work.draft = Draft(PickedFile(source.name, source), settings, earlier=self.in_use)
+
+
 def how_to_read(work: Workspace) -> None:
-    """The label column, the matrix and its values: of the draft if one is waiting for an answer."""
+    """Each file's columns and values, the species, and labels from a second file."""
     reference = work.reference
-    draft = work.draft if work.draft and work.draft.source else None
-    source = (draft.source if draft else None) or reference.source
-    settings = draft.settings if draft else reference.settings
-    label, layer, values = (
-        (settings.label, settings.layer, None if settings.values == "auto" else settings.values)
-        if draft
-        else (reference.reading.label, reference.reading.layer, reference.transform.kind)
-    )
+    if work.draft and (source := work.draft.source):
+        form = _Form(work, parts_of(source), work.draft.settings, None)
+    else:
+        form = _Form(work, parts_of(reference.source), reference.decided, reference)
+    names = file_names(form.parts)
+    st.subheader(plain(f"How {name_some(names)} {'are' if names[1:] else 'is'} read"), anchor=False)
+    for number, name in enumerate(names):
+        if names[1:]:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.markdown(f"**{plain(name)}**", width="content")
+                remove = action(work, _remove, form, number)
+                st.button("Remove", key=f"remove file {number}", type="tertiary", on_click=remove)
+        _file_controls(form, number)
+    _shared_controls(form)
 
-    def change(**changes: Any) -> None:
-        chosen = replace(settings, **{"label": label, "layer": layer, **changes})
-        work.draft = Draft(PickedFile(source.name, source), chosen)
+    bare = [
+        number
+        for number, (part, file) in enumerate(zip(form.parts, form.files, strict=True))
+        if not file.label and not propose_label(part.obs, part.joined_columns)
+    ]
+    if bare or not form.in_use:
+        _label_file(form, bare[0] if bare else len(names) - 1)
+    else:
+        with st.expander("Labels from a second file"):
+            _label_file(form, len(names) - 1)
 
-    def set_species(name: str | None) -> None:
-        change(species=name or "auto")
 
-    st.subheader(plain(f"How {source.name} is read"), anchor=False)
+def _remove(form: _Form, number: int) -> None:
+    parts, files = list(form.parts), form.files
+    del parts[number], files[number]
+    settings = form.with_files(files)
+    # Merges and drops stay as far as the other files have their types.
+    labels = {
+        name
+        for part, file in zip(parts, files, strict=True)
+        if file.label
+        for name in read_labels(part.obs, file.label).categories
+    }
+    merge = {label: name for label, name in settings.merge.items() if label in labels}
+    drop = [name for name in settings.drop if name in {*labels, *merge.values()}]
+    form.read(replace(settings, merge=merge, drop=drop), parts)
+
+
+def _file_controls(form: _Form, number: int) -> None:
+    part, file = form.parts[number], form.files[number]
+
+    def select(
+        where: Any,
+        title: str,
+        name: str,
+        options: Iterable[str | None],
+        value: str | None,
+        store: Callable[[str], ReferenceSettings],
+        **more: Any,
+    ) -> None:
+        key = f"{name} {number}" if number else name
+        where.selectbox(
+            title,
+            [option for option in dict.fromkeys([*options, value]) if option is not None],
+            index=None if value is None else 0,
+            **linked(form.work, key, value, lambda new: new and form.read(store(new))),
+            **more,
+        )
+
+    def with_label(column: str) -> ReferenceSettings:
+        found = column == FIND_CLUSTERS
+        settings = form.with_file(
+            number,
+            label=None if found else column,
+            donor="auto" if column == file.donor else file.donor,
+        )
+        return replace(settings, merge={}, drop=(), clustering=USUAL_RESOLUTION if found else None)
+
+    columns = label_columns(part.obs)
     first, second, third, fourth = st.columns(4)
-    first.selectbox(
+    select(
+        first,
         "Cell types are in",
-        list(dict.fromkeys([*label_columns(source.obs), *([] if label is None else [label])])),
-        index=None if label is None else 0,
-        help="The annotation that names each cell's type.",
-        **linked(work, "label", label, lambda name: change(label=name, merge={}, drop=())),
+        "label",
+        [*columns, FIND_CLUSTERS],
+        FIND_CLUSTERS if form.settings.clustering else file.label,
+        with_label,
+        placeholder="The likeliest column",
+        help="The column that names each cell's type. Without one, similar cells are grouped.",
     )
-    second.selectbox(
-        "Matrix",
-        list(source.layers),
-        index=None if layer is None else 0,
+    select(
+        second,
+        "Donors or samples are in",
+        "donor",
+        [*donor_columns(part.obs, file.label), *(c for c in columns if c != file.label), NO_DONORS],
+        None if file.donor == "auto" else file.donor or NO_DONORS,
+        lambda column: form.with_file(number, donor=None if column == NO_DONORS else column),
+        placeholder="The likeliest column",
+        help="Genes are then chosen to work in every donor, and not only in the largest.",
+    )
+    select(
+        third,
+        "Table of values",
+        "layer",
+        part.layers,
+        file.layer,
+        lambda layer: form.with_file(number, layer=layer, values="auto"),
+        format_func=lambda layer: LAYER_NAMES.get(layer, layer.removeprefix("layers/")),
         placeholder="The best one",
-        help="Counts are best where the file has them. The choice goes by values, not by names.",
-        **linked(work, "layer", layer, lambda name: change(layer=name, values="auto")),
+        help="A file can hold several. Counts are best, and are taken where there are any.",
     )
-    third.selectbox(
+    reference = form.in_use
+    judged = (
+        f" Chosen because {reference.reading.reason}." if reference and not form.parts[1:] else ""
+    )
+    select(
+        fourth,
         "Its values are",
-        list(VALUE_NAMES),
-        index=None if values is None else 0,
+        "values",
+        VALUE_NAMES,
+        None if file.values == "auto" else file.values,
+        lambda kind: form.with_file(number, values=kind),
         format_func=VALUE_NAMES.__getitem__,
-        help="This decides how values are normalised before genes are chosen.",
-        **linked(work, "values", values, lambda kind: change(values=kind or "auto")),
+        help=plain(f"This decides how cells are put on one scale before genes are chosen.{judged}"),
     )
-    species = settings.species.casefold()
-    if species == "auto" and not draft:
-        species = reference.genes.species or "other"
-    fourth.selectbox(
+
+
+def _shared_controls(form: _Form) -> None:
+    settings = form.settings
+    species: str | None = settings.species.casefold()
+    if species == "auto":
+        species = (form.in_use.genes.species or "other") if form.in_use else None
+    first, second, _ = st.columns([1, 1, 2])
+    first.selectbox(
         "Species",
-        list(dict.fromkeys(["human", "mouse", "other", *({species} - {"auto"})])),
-        index=None if species == "auto" else 0,
+        list(dict.fromkeys(["human", "mouse", "other", species or "other"])),
+        index=0 if species else None,
         format_func=str.capitalize,
         placeholder="Judged by the genes",
         help="Gene ids, lengths and former names are looked up for human and mouse. Any other "
         "species works with the names in its file.",
-        **linked(work, "species", None if species == "auto" else species, set_species),
+        **linked(
+            form.work,
+            "species",
+            species,
+            lambda name: form.read(replace(settings, species=name or "auto")),
+        ),
     )
-    if not draft:
-        st.caption(
-            plain(f"Read as {DESCRIPTIONS[reference.transform.kind]}: {reference.reading.reason}.")
+    if settings.clustering:
+
+        def cluster_again(resolution: float) -> None:
+            form.read(replace(settings, clustering=resolution, merge={}, drop=()))
+
+        second.selectbox(
+            "Number of clusters",
+            sorted({*RESOLUTIONS, settings.clustering}),
+            format_func=lambda value: RESOLUTIONS.get(value, f"Resolution {value:g}"),
+            help="The resolution of Leiden clustering. New clusters lose the names that you gave.",
+            **linked(form.work, "clustering", settings.clustering, cluster_again),
         )
-    with st.expander("Labels from a second file", expanded=draft is not None):
-        _label_file(work, source, replace(settings, label=None, merge={}, drop=()))
 
 
-def _label_file(work: Workspace, source: Dataset, settings: ReferenceSettings) -> None:
-    order = f"same order {id(source)}"
+def _label_file(form: _Form, number: int) -> None:
+    work, part = form.work, form.parts[number]
+    order = f"same order {id(part)}"
+    settings = replace(form.with_file(number, label=None), merge={}, drop=(), clustering=None)
+    before, after = form.parts[:number], form.parts[number + 1 :]
 
-    def join(name: str, content: bytes) -> None:
+    def take(name: str, content: bytes) -> None:
         from panelsmith.io.label_file import join_labels
 
         by_position = st.session_state.get(order, False)
-        joined = partial(join_labels, source, content, name, by_position=by_position)
-        work.draft = Draft(PickedFile(source.name, joined), settings, source, (name, content))
 
-    def join_again() -> None:
+        def labelled() -> Dataset:
+            return join(
+                [*before, join_labels(part, content, name, by_position=by_position), *after]
+            )
+
+        source = join(form.parts)
+        work.draft = Draft(PickedFile(source.name, labelled), settings, source, (name, content))
+
+    def take_again() -> None:
         if work.draft and work.draft.label_file:
-            join(*work.draft.label_file)
+            take(*work.draft.label_file)
 
-    if not source.has_cell_ids:
+    st.caption(plain(f"If you have the types of the cells in {part.name} as a table, add it here."))
+    if not part.has_cell_ids:
         st.checkbox(
             "The label file has one row for each cell, in the same order",
             help="This file has no cell ids, so labels can only be matched by their order.",
             key=order,
-            on_change=join_again,
+            on_change=take_again,
         )
     upload_once(
         work,
         "Label file",
-        join,
+        take,
         key="label file",
         help="CSV, TSV, Excel or a Loupe export, with a barcode and a type for each cell.",
     )
-
-
-def edit_types(work: Workspace) -> None:
-    """Drop and merge."""
-    reference = work.reference
-    merge, drop = dict(reference.settings.merge), reference.settings.drop
-    labels = list(reference.labels.categories)
-    st.multiselect(
-        "Leave out",
-        list(dict.fromkeys([*labels, *drop])),
-        placeholder="No type",
-        help="Doublets, debris, or types that will not be in your experiment.",
-        **linked(work, "drop", list(drop), lambda names: work.regroup(merge, tuple(names))),
-    )
-    types = st.multiselect(
-        "Merge",
-        [name for name in labels if name not in drop],
-        placeholder="Two or more types",
-        help="Types that you need not tell apart become one.",
-        key=f"merge {reference.token}",
-    )
-    name = st.text_input(
-        "Call them",
-        placeholder=" + ".join(types),
-        help="The name of the merged type.",
-        key=f"merged name {reference.token}",
-    )
-
-    def join() -> None:
-        if len(types) < 2:
-            raise PanelsmithError("Choose two or more types to merge.")
-        called = st.session_state[f"merged name {reference.token}"].strip()
-        work.merge_types(types, called or None)
-
-    st.button("Merge these types", on_click=action(work, join), disabled=not (types or name))
-    for merged in dict.fromkeys(merge.values()):
-        rest = {label: into for label, into in merge.items() if into != merged}
-        parts = name_some(label for label in merge if label not in rest)
-        st.button(
-            plain(f"Split {parts} again"),
-            key=f"split {merged}",
-            type="tertiary",
-            icon=":material/undo:",
-            on_click=action(work, work.regroup, rest, tuple(n for n in drop if n != merged)),
-        )

@@ -43,7 +43,7 @@ def test_a_cluster_gives_the_same_reference(form, store, address, tmp_path, monk
     data = in_form(simulate_counts(cells=120), form)
     given, expected = save(data, tmp_path / store) if store else data, ps.load_reference(data)
     # The workers are other processes, so this stops only a pass that is made here.
-    monkeypatch.delattr("panelsmith.reference.scan._streamed")
+    monkeypatch.delattr("panelsmith.reference.passes._streamed")
     assert expected.is_sampled
     assert_same_reference(ps.load_reference(given, cluster=address), expected)
 

@@ -1,0 +1,209 @@
+"""Stand-ins for cell types where a file has none: cluster a sample, and assign the other cells."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from panelsmith.errors import NeedsAnswer, PanelsmithError
+from panelsmith.io.dataset import Dataset
+from panelsmith.io.matrix import row_chunks
+from panelsmith.progress import Progress, part
+from panelsmith.reference.cells import Cells, hashed
+from panelsmith.reference.donors import Donors
+from panelsmith.reference.labels import MOST_TYPES
+from panelsmith.reference.scan import scan_matrix
+from panelsmith.reference.values import Transform
+
+CLUSTERS = "clusters"
+USUAL_RESOLUTION = 1.0
+CLUSTERED_CELLS = 10_000
+FEWEST_CELLS = 20
+VARIABLE_GENES = 2_000
+COMPONENTS = 30
+NEIGHBOURS = 15
+SMALLEST_CLUSTER = 5
+# An empty droplet has under this share of the genes of the fullest cells, and under this many.
+DROPLET_SHARE, DROPLET_GENES = 0.05, 200
+NO_SIGNAL = r"^time$|^event"
+
+
+def find_clusters(
+    source: Dataset,
+    layer: str,
+    transform: Transform,
+    donors: Donors,
+    resolution: float,
+    progress: Progress,
+    cluster: str | None,
+) -> pd.Categorical:
+    """Every cell's cluster, the same in any order of cells and genes. Empty droplets get none."""
+    stored, ids = source.layers[layer], source.obs.index
+
+    def scan_of(wanted: np.ndarray, start: float) -> tuple[Cells, np.ndarray]:
+        labels = pd.Categorical.from_codes(wanted.astype(int) - 1, ["cell"])
+        reporting = part(progress, start, start + 0.2)
+        scan = scan_matrix(source, layer, transform, labels, donors, reporting, cluster)
+        return scan.sample, scan.lengths
+
+    sample, lengths = scan_of(np.ones(len(ids), dtype=bool), 0)
+    file = donors.file[donors.codes]
+    fullest = pd.Series(lengths).groupby(file).quantile(0.999).to_numpy()[file]
+    real = lengths >= np.clip(DROPLET_SHARE * fullest, 1, DROPLET_GENES)
+    if real[sample.rows].sum() < min(real.sum(), CLUSTERED_CELLS / 2):
+        sample = scan_of(real, 0.2)[0]
+    order = np.argsort(hashed(ids[sample.rows]), kind="stable")
+    sample = sample.take(order[real[sample.rows[order]]][:CLUSTERED_CELLS])
+    names = stored.features.index.astype(str)
+    usable = donors.measured.all(axis=0) & ~names.str.contains(NO_SIGNAL, case=False)
+    columns = _variable_columns(sample, np.flatnonzero(usable)[names[usable].argsort()])
+    too_few = NeedsAnswer(
+        f"{source.name} has no labels yet, and too few cells or varying genes to find clusters. "
+        "Add a label file that gives each cell's type."
+    )
+    if len(sample) < FEWEST_CELLS or len(columns) < 2:
+        raise too_few
+
+    if transform.kind == "counts":
+        # Scaled up to 10,000, a single molecule in a shallow cell would count as much as many.
+        sample = replace(sample, factors=sample.factors / max(np.median(sample.factors), 1))
+    progress(0.4, "Finding clusters")
+    project, places = _components(sample, columns)
+    found = _leiden(_neighbours(places, sample.block), resolution)
+    if found.max() < 1:
+        raise too_few
+    codes = np.full(len(ids), -1)
+    if len(sample) < real.sum() or (found < 0).any():
+        assign = _classifier(places[found >= 0], found[found >= 0])
+        evened = pd.Series(sample.factors / transform.factors(sample.raw)).groupby(sample.file)
+        scale = evened.mean().reindex(range(len(donors.files)), fill_value=1).to_numpy()
+        for chunk in row_chunks(stored.matrix):
+            progress(0.7 + 0.3 * chunk.start / len(ids), "Assigning cells to clusters")
+            raw, rows = stored.matrix.rows(chunk), np.arange(chunk.start, chunk.stop)
+            factors = transform.factors(raw) * scale[file[chunk]]
+            codes[chunk] = assign(project(replace(sample, raw=raw, factors=factors, rows=rows)))
+    codes[sample.rows[found >= 0]] = found[found >= 0]
+    by_size = np.argsort(np.argsort(-np.bincount(codes[real]), kind="stable"))
+    return _named(np.where(real, by_size[codes], -1))
+
+
+def _named(codes: np.ndarray) -> pd.Categorical:
+    names = [f"Cluster {number}" for number in range(1, codes.max() + 2)]
+    return pd.Categorical.from_codes(codes, names)
+
+
+def _log_values(cells: Cells, columns: np.ndarray) -> sparse.csr_matrix:
+    values = cells.raw[:, columns].astype(np.float32)
+    factors = np.repeat(cells.factors, np.diff(values.indptr))
+    scale = cells.transform.scale(factors, columns[values.indices])
+    values.data = cells.transform.curve(values.data * scale).astype(np.float32)
+    return values
+
+
+def _moments(values: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+    cells, genes = values.shape
+    terms = values.data, values.data.astype(float) ** 2
+    mean, squares = (np.bincount(values.indices, term, genes) / max(cells, 1) for term in terms)
+    return mean, np.maximum(squares - mean**2, 0).round(9)
+
+
+def _variable_columns(cells: Cells, columns: np.ndarray) -> np.ndarray:
+    """The genes whose variance most exceeds that of genes with a like mean."""
+    values = _log_values(cells, columns)
+    mean, variance = _moments(values)
+    varying = (variance > 1e-6) & (values.getnnz(axis=0) >= 3)
+    columns, mean, variance = columns[varying], mean[varying], variance[varying]
+    if len(columns) <= VARIABLE_GENES:
+        return columns
+    by_mean = np.argsort(mean, kind="stable")
+    usual = pd.Series(variance[by_mean]).rolling(101, center=True, min_periods=1).median()
+    excess = (variance[by_mean] - usual) / np.sqrt(usual)
+    return columns[np.sort(by_mean[np.argsort(-excess.to_numpy(), kind="stable")[:VARIABLE_GENES]])]
+
+
+def _components(
+    sample: Cells, columns: np.ndarray
+) -> tuple[Callable[[Cells], np.ndarray], np.ndarray]:
+    """A function that gives cells' principal components, and those of the sample."""
+    from sklearn.decomposition import PCA
+
+    spread = np.sqrt(_moments(_log_values(sample, columns))[1]).astype(np.float32)
+
+    def scaled(cells: Cells) -> sparse.csr_matrix:
+        values = _log_values(cells, columns)
+        values.data = np.clip(values.data / spread[values.indices], -10, 10)
+        return values
+
+    values = scaled(sample)
+    components = min(COMPONENTS, len(sample) // 10, len(columns))
+    pca = PCA(components, svd_solver="randomized", random_state=0).fit(values.toarray())
+    return lambda cells: scaled(cells) @ pca.components_.T, values @ pca.components_.T
+
+
+def _neighbours(places: np.ndarray, blocks: np.ndarray) -> sparse.csr_matrix:
+    """Links between near cells. Cells of two donors that are each other's nearest are linked too,
+    so that a difference between donors does not cut a type in two."""
+    from sklearn.neighbors import NearestNeighbors
+
+    def nearest(among: np.ndarray, number: int) -> sparse.csr_matrix:
+        search = NearestNeighbors(n_neighbors=min(number, len(among)), algorithm="brute")
+        links = search.fit(places[among]).kneighbors_graph(places)
+        return sparse.csr_matrix((links.data, among[links.indices], links.indptr), (cells, cells))
+
+    cells, present = len(places), np.unique(blocks)
+    graph = nearest(np.arange(cells), min(NEIGHBOURS, cells // 4) + 1)
+    if len(present) > 1:
+        across = sum(nearest(np.flatnonzero(blocks == block), NEIGHBOURS) for block in present)
+        graph = graph.maximum(sparse.csr_matrix(across).minimum(sparse.csr_matrix(across).T))
+    return sparse.triu(graph + graph.T, 1).tocsr()
+
+
+def _leiden(graph: sparse.csr_matrix, resolution: float) -> np.ndarray:
+    """Each cell's cluster, or -1 if that is tiny. The resolution is raised until there are two."""
+    import anndata as ad
+    import scanpy as sc
+
+    cells = ad.AnnData(obs=pd.DataFrame(index=np.arange(graph.shape[0]).astype(str)))
+    while True:
+        sc.tl.leiden(
+            cells, resolution, adjacency=graph, flavor="igraph", n_iterations=2, random_state=0
+        )
+        codes = cells.obs["leiden"].cat.codes.to_numpy()
+        sizes = np.bincount(codes)
+        if len(sizes) >= 2:
+            break
+        resolution *= 2
+    largest = np.argsort(-sizes, kind="stable")[:MOST_TYPES]
+    kept = largest[sizes[largest] >= SMALLEST_CLUSTER]
+    return pd.Index(kept).get_indexer(codes)
+
+
+def _classifier(places: np.ndarray, codes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    return LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.01).fit(places, codes).predict
+
+
+def pack_clusters(labels: pd.Categorical, ids: pd.Index) -> str:
+    """Each cell's cluster as short text, in an order that depends only on the cells' ids."""
+    codes = labels.codes[np.argsort(hashed(ids), kind="stable")].astype("<i2")
+    return base64.b64encode(zlib.compress(codes.tobytes(), 9)).decode()
+
+
+def unpack_clusters(text: str, ids: pd.Index) -> pd.Categorical:
+    """The reverse of `pack_clusters`."""
+    codes = np.empty(len(ids), dtype=np.intp)
+    try:
+        content = zlib.decompressobj().decompress(base64.b64decode(text), 2 * len(ids))
+        codes[np.argsort(hashed(ids), kind="stable")] = np.frombuffer(content, "<i2")
+        if codes.max() >= MOST_TYPES:
+            raise ValueError("too many clusters")
+        return _named(codes)
+    except (ValueError, zlib.error):
+        raise PanelsmithError("The project's clusters are damaged. Open another copy.") from None
