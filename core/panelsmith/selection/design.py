@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapt
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.genes.lists import genes_from
+from panelsmith.genes.sets import SETS_HELP, gene_sets_from
 from panelsmith.io.dataset import Modality
 from panelsmith.options import CommandLine, Names, option, options
 from panelsmith.reference.reference import Reference
@@ -62,15 +63,25 @@ class Budget:
     load: np.ndarray
     max_load: float
 
+    def given(self, demanded: np.ndarray) -> Budget:
+        """The budget once the user has insisted on these columns."""
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class AssayLimits:
-    """What an assay means for one reference. `allowed` masks the genes that may be chosen."""
+    """What an assay means for one reference. `allowed` masks the genes that may be chosen.
+
+    `let_in` masks genes that the user wants considered, however unspecific. A panel that is read
+    `by_eye` always gives each type a marker of its own.
+    """
 
     allowed: np.ndarray
     budget: Budget | None = None
     efficiency: float = 1.0
     notes: tuple[str, ...] = ()
+    let_in: np.ndarray | None = None
+    by_eye: bool = False
 
 
 class Assay(ABC):
@@ -95,6 +106,10 @@ class Assay(ABC):
     def check(self, reference: Reference, panel: Any) -> Any:
         """The checklist of a `Panel` before it is ordered; None if this assay has no order."""
         return None
+
+    def finish(self, reference: Reference, panel: Any) -> Any:
+        """A `Panel` with this assay's names and notes."""
+        return panel
 
     def describe(self, reference: Reference) -> list[str]:
         """The limits in force, as sentences of a methods paragraph."""
@@ -121,7 +136,7 @@ class Design:
     """What is wanted of a panel."""
 
     m: int = option(25, "The number of genes. A base panel that you own comes on top.", ge=1)
-    c: float = option(0.4, "How far apart to aim to put each pair of types.", gt=0)
+    c: float = option(0.4, "The separation that every pair of types should reach.", gt=0)
     method: Method = option("refined", "How the genes are chosen.")
     require: Names = option((), "Genes that must be in the panel. They count towards m.", GENES)
     exclude: Names = option((), "Genes that are never chosen.", GENES)
@@ -138,4 +153,38 @@ class Design:
     time_limit: float = option(30.0, "SepSolve's time limit, in seconds.", gt=0)
     keep: Names = option(
         (), "Genes of an earlier panel that stay while others are replaced or added.", GENES
+    )
+    targets: Names = option(
+        (), "Only these types must stand out from all the rest.", CommandLine(words="TYPE")
+    )
+    markers_per_type: int | None = option(
+        None,
+        "Clear positive markers for each type, where the data have them. Left open, it is one as "
+        "soon as the panel has room.",
+        ge=0,
+    )
+    allow: Names = option(
+        (),
+        "Families or genes to let back in, of those left out as unspecific. 'all' lets in all.",
+        CommandLine(words="NAMES", parse=genes_from),
+    )
+    prefer: Names = option((), "Genes to take wherever they do nearly as well as others.", GENES)
+    gene_sets: Mapping[str, Names] = option(
+        {},
+        f"Sets that each get some genes. {SETS_HELP}",
+        CommandLine(words="SETS", parse=gene_sets_from),
+    )
+    per_set: int = option(5, "The number of genes from each gene set.", ge=1)
+    states: float | None = option(
+        None,
+        "The share of the panel for variation within types. Left open, it is the places that the "
+        "types do not need.",
+        CommandLine(words="SHARE"),
+        ge=0,
+        le=1,
+    )
+    condition: str | None = option(
+        None,
+        "A column such as treatment or disease. Some genes are chosen to show it within types.",
+        CommandLine(words="COLUMN"),
     )

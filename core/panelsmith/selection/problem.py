@@ -194,6 +194,7 @@ def resolve(reference: Reference, design: Design) -> Problem:
             f"m is {design.m}, but only {counted(most, 'gene')} can be used "
             f"({'; '.join(counts)}). Lower m, or allow more genes."
         )
+    insisted = genes.positions([*base.genes, *require.genes])
     return Problem(
         reference=reference,
         design=design,
@@ -205,7 +206,7 @@ def resolve(reference: Reference, design: Design) -> Problem:
         excluded=tuple(dict.fromkeys(excluded)),
         allowed=allowed,
         weights=pair_weights(reference, design.priorities),
-        budget=limits.budget if limits else None,
+        budget=limits.budget.given(insisted) if limits and limits.budget else None,
         efficiency=limits.efficiency if limits else 1.0,
         notes=(*notes, *(limits.notes if limits else ())),
         conflicts=tuple(conflicts),

@@ -87,7 +87,7 @@ def _panel(problem: Problem, genes: list[str], solution: Solution) -> Panel:
     required = list({*names[problem.required], *problem.absent} - problem.kept)
     # The t-test baseline weighs no pair above another.
     weights = np.sign(problem.weights) if problem.design.method == "top-de" else problem.weights
-    return Panel(
+    panel = Panel(
         genes=genes,
         base=list(names[problem.base]),
         absent=list(problem.absent),
@@ -101,6 +101,8 @@ def _panel(problem: Problem, genes: list[str], solution: Solution) -> Panel:
         gap=solution.gap,
         searched_all=solution.searched_all,
     )
+    assay = problem.design.assay
+    return assay.finish(reference, panel) if assay else panel
 
 
 def select_columns(reference: Reference, design: Design, progress: Progress = silent) -> np.ndarray:
