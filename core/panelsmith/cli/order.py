@@ -39,7 +39,7 @@ def order(args: argparse.Namespace) -> None:
     reference, study = open_study(args, assay="fish")
     panel, fish = study.panel(reference, show_progress), study.fish
     checklist = fish.check(reference, panel)
-    say(*panel.notes, *checklist.load.notes, checklist.verdict)
+    say(*panel.notes, checklist.verdict)
     tables = {"checklist": checklist.table, "genes": checklist.genes, "load": checklist.load.table}
     if args.show == "rules":
         tables["rules"] = screen_genes(reference, fish).table

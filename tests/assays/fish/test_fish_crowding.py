@@ -4,6 +4,7 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.assays.fish.crowding import PanelLoad
+from panelsmith.genes.lists import read_gene_list
 from panelsmith.report.load_figure import load_figure
 from simulate import log_normalised, simulate_counts
 
@@ -34,14 +35,52 @@ def test_our_default_binds_only_on_a_whole_transcriptome(pbmc, counts):
     assert ps.Fish(max_load=3000).limits(partial).budget.max_load == 3000
 
 
-def test_a_hormone_in_the_base_panel_is_flagged_by_default_and_blamed_under_a_set_budget(pancreas):
-    options = {"m": 10, "method": "top-de", "base": ["SST", "KRT19"]}
-    panel = ps.select_panel(pancreas, assay=ps.Fish(), **options)
-    checklist = ps.check_order(pancreas, None, panel)
-    assert checklist.load.crowded == ["delta"] and checklist.load.exempt == ("SST",)
-    assert list(checklist.genes.query("check == 'Crowding'")["gene"]) == ["SST"]
+@pytest.mark.parametrize("wish", [{"base": ["SST", "KRT19"]}, {"require": ["SST"]}])
+def test_a_kept_hormone_breaks_the_budget_openly_and_a_looser_one_is_not_refused(pancreas, wish):
+    options = {"m": 10, "method": "top-de", **wish}
+    for budget, shown in (("auto", 3000), (3100, 3100)):
+        panel = ps.select_panel(pancreas, assay=ps.Fish(max_load=budget), **options)
+        load = ps.check_order(pancreas, None, panel).load
+        assert load.crowded == ["delta"]
+        assert load.totals["delta"] - load.by_gene.loc["delta", "SST"] <= 0.1 * shown + 1
+        warning = f"over the crowding budget of {shown:,} in delta ({load.totals['delta']:,.0f})"
+        assert f"{warning}, because of SST." in " ".join(panel.notes)
+    held = ps.select_panel(pancreas, assay=ps.Fish(max_load=3650), **options)
+    assert ps.check_order(pancreas, None, held).load.totals.max() <= 3650
     with pytest.raises(ps.PanelsmithError, match=r"delta.*SST"):
-        ps.select_panel(pancreas, assay=ps.Fish(max_load=3000), **options)
+        ps.select_panel(pancreas, assay=ps.Fish(max_load=2000), **options)
+
+
+def test_a_rescued_hormone_never_passes_the_budget_unannounced(pancreas):
+    panel = ps.select_panel(pancreas, m=20, method="top-de", assay=ps.Fish(rescue=["SST"]))
+    assert "SST" in panel.genes
+    assert any("over the crowding budget" in note and "SST" in note for note in panel.notes)
+
+
+def test_a_check_that_was_not_made_is_no_pass(pancreas):
+    fish = ps.Fish(platform="merscope")
+    checklist = ps.check_order(pancreas, None, ps.select_panel(pancreas, m=5, assay=fish))
+    status = checklist.table.set_index("check")["status"]
+    assert status["Designable genes"] == "not checked"
+    passed = (status == "passed").sum()
+    assert checklist.verdict.startswith(f"The panel passes {passed} of {len(status)} checks.")
+    assert "Not checked: 'Designable genes'" in checklist.verdict
+
+
+def test_outdated_symbols_are_flagged_with_todays_names(pbmc):
+    panel = ps.select_panel(pbmc, m=3, require=["GNB2L1", "SDPR", "CD3E"], assay=ps.Fish())
+    flagged = ps.check_order(pbmc, None, panel).genes.query("check == 'Outdated symbols'")
+    found = dict(zip(flagged["gene"], flagged["finding"], strict=True))
+    assert found == {"GNB2L1": "now called RACK1", "SDPR": "now called CAVIN2"}
+    assert "SDPR is now CAVIN2" in " ".join(panel.notes)
+
+
+@pytest.mark.parametrize("table", ["hBrain_v1_metadata", "hMulti_v1_metadata_annotations"])
+def test_a_real_catalogue_panel_takes_an_add_on(shared, pancreas, table):
+    file = shared / "formats" / "lists" / f"Xenium_{table}.csv"
+    panel = ps.select_panel(pancreas, m=30, base=read_gene_list(file, file.name), assay=ps.Fish())
+    assert len(panel.base) > 0.97 * len(pd.read_csv(file))
+    assert ps.check_order(pancreas, None, panel).load.crowded == ["delta"]
 
 
 @pytest.mark.slow
@@ -59,7 +98,7 @@ def test_the_checklist_names_every_gene_that_breaks_a_rule(pbmc):
     checklist = ps.check_order(pbmc, None, panel)
     found = set(checklist.genes[["gene", "role", "check"]].itertuples(index=False, name=None))
     assert found >= {
-        *((gene, "base", "Ribosomal protein") for gene in ribosomal),
+        *((gene, "base", "Ribosomal") for gene in ribosomal),
         ("FTL", "required", "Too bright"),
         ("INS", "base", "Too dim"),
         ("GFP", "required", "In the reference"),
@@ -78,7 +117,8 @@ def test_the_checklist_names_every_gene_that_breaks_a_rule(pbmc):
 
 def test_a_panel_chosen_under_the_rules_passes_them(pancreas):
     panel = ps.select_panel(pancreas, m=20, method="top-de", assay=ps.Fish(platform="merscope"))
-    assert ps.check_order(pancreas, None, panel).passed
+    failed = set(ps.check_order(pancreas, None, panel).genes["check"])
+    assert failed <= {"Outdated symbols"}
     careless = ps.select_panel(pancreas, m=20, method="top-de")
     assert "INS" in set(ps.check_order(pancreas, None, careless, assay=ps.Fish()).genes["gene"])
     with pytest.raises(ps.PanelsmithError, match="not chosen for FISH"):

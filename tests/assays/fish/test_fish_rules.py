@@ -4,25 +4,12 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.assays.fish.platforms import FAMILIES, PRESETS
-from panelsmith.assays.fish.rules import family_members, removed_genes, screen_genes
+from panelsmith.assays.fish.platforms import PRESETS
+from panelsmith.assays.fish.rules import removed_genes, screen_genes
 from panelsmith.assays.fish.vendor_names import order_names
 from panelsmith.genes.identify import gene_facts, read_genes
 from panelsmith.project_file import parse_project, project_json
 from simulate import log_normalised
-
-MEMBERS = {
-    "mitochondrial": "MT-CO1 MT-ND4L mt-Nd1 mt.Cytb MT_ATP6",
-    "ribosomal": "RPL3 RPL13A RPS27 RPS4X RPS4Y1 RPLP0 RPSA RPL36AL RPL22L1 RPS6 RPSAP58 Rps3a1 "
-    "Rpl9-ps6 Rps27rt",
-    "mhc": "HLA-A HLA-DRA HLA.DQB1 H2-K1 H2-Aa H2-Eb1 H2-DMb2 H2-T23 H2-Q7",
-    "ubiquitous": "ACTB B2m Malat1 GAPDH",
-    "linc": "LINC00926 LINC-PINT",
-}
-LOOKALIKES = (
-    "MT1A Mt1 MT2A MTOR MTX1 RPS6KA1 Rps6kb2 RPS6KL1 RPS19BP1 RPL34-AS1 MRPL12 RPA1 RPTOR HLA-AS1 "
-    "HHLA2 H2AFX H2ax H2-Ke6 ACTBL2 GAPDHS EEF1A2 LINGO1"
-)
 
 
 def genes_of(symbols, ids=None):
@@ -32,12 +19,6 @@ def genes_of(symbols, ids=None):
 
 def removed(reference, fish):
     return set(reference.genes.names[~fish.limits(reference).allowed])
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_holds_its_members_and_no_lookalike(family):
-    genes = genes_of(" ".join([*MEMBERS.values(), LOOKALIKES]).split())
-    assert list(genes.names[family_members(genes, family)]) == MEMBERS[family].split()
 
 
 def test_count_rules_follow_each_genes_brightest_type(counts):
@@ -71,7 +52,7 @@ def test_a_platform_brings_its_preset_and_keeps_what_was_edited(pbmc):
     assert not removed(pbmc, nothing)
     assert nothing.source("max_counts") == "Your setting."
     for platform in PRESETS:
-        assert ps.Fish(platform=platform).source("max_load").startswith("Ours")
+        assert all(limit.source for limit in ps.Fish(platform=platform).preset.limits.values())
 
 
 def test_rules_that_a_reference_cannot_answer_are_named(counts):
@@ -81,7 +62,7 @@ def test_rules_that_a_reference_cannot_answer_are_named(counts):
     assert len(panel.genes) == 40
     assert "holds no counts: 'Too dim' and 'Too bright'" in said
     assert "not recognised as human or mouse: 'Mitochondrial'" in said
-    assert "only 80 genes, so loads per 10,000 are inflated" in said
+    assert "only 80 genes, so transcripts per 10,000 are inflated" in said
 
 
 def test_read_counts_are_not_held_to_limits_for_molecules(counts):
@@ -153,11 +134,33 @@ def test_the_vendors_list_is_read_as_people_save_it(text):
     }
 
 
-def test_a_list_without_ids_or_for_another_species_is_refused(pbmc):
-    with pytest.raises(ps.PanelsmithError, match="no column of Ensembl ids"):
-        ps.read_designable(b"Gene\nCD3E\nCD4\n")
+@pytest.mark.parametrize("listing", [b"Ensembl ID\nENSMUSG00000024164", b"Cd3e\nCd4\nMs4a1\n"])
+def test_a_list_for_another_species_is_refused(pbmc, listing):
     with pytest.raises(ps.PanelsmithError, match="for this species"):
-        ps.Fish(designable={"ENSMUSG00000024164": "C3"}).limits(pbmc)
+        ps.Fish(designable=ps.read_designable(listing)).limits(pbmc)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "CD3E\nH2AFX\nRACK1\n",
+        "Gene\ncd3e\n\nH2AFX\nRACK1\n",
+        "Species;Gene symbol;Probes\nHuman;CD3E;8\nHuman;H2AFX;8\nHuman;RACK1;4\n",
+        "Ensembl ID,Gene symbol\n,CD3E\nENSG00000188486,H2AFX\nENSG00000204628,RACK1\n",
+    ],
+)
+def test_genes_listed_by_symbol_alone_are_joined_under_old_and_new_names(text):
+    genes = genes_of(["CD3E", "H2AX", "GNB2L1", "CD4"])
+    names = order_names(genes, ps.read_designable(text.encode()))
+    assert list(names.symbols) == ["CD3E", "H2AFX", "RACK1", "CD4"]
+    assert list(names.listed) == [True, True, True, False]
+    assert not names.todays.any()
+
+
+def test_what_fish_lets_in_is_not_left_out_by_default_either(pbmc):
+    options = {"m": 1, "choose_from": ["RPS27", "JUNB"]}
+    for fish, gene in ((ps.Fish(families=()), "RPS27"), (ps.Fish(rescue=["JUNB"]), "JUNB")):
+        assert ps.select_panel(pbmc, assay=fish, **options).genes == [gene]
 
 
 @pytest.mark.parametrize("with_ids", [True, False])

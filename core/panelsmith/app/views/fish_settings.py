@@ -25,10 +25,11 @@ from panelsmith.app.widgets import (
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
-from panelsmith.assays.fish.platforms import FAMILIES, PRESETS, LimitName
+from panelsmith.assays.fish.platforms import FAMILY_SOURCES, PRESETS, LimitName
 from panelsmith.assays.fish.rules import Screen, removed_genes, screen_genes
 from panelsmith.assays.fish.vendor_names import order_names, read_designable
 from panelsmith.errors import counted
+from panelsmith.genes.families import FAMILIES
 from panelsmith.report.load_figure import LOAD_HELP, load_figure
 from panelsmith.selection.panel import Panel
 
@@ -110,7 +111,7 @@ def _limits(work: Workspace) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.multiselect(
             "Families to avoid",
-            list(FAMILIES),
+            list(FAMILY_SOURCES),
             format_func=lambda name: FAMILIES[name].title,
             help="Recognised by their symbols. The table says who advises against each.",
             **linked(work, "fish.families", list(fish.avoided), partial(work.set, "fish.families")),
@@ -255,7 +256,7 @@ def fish_settings(work: Workspace) -> None:
         load = panel_load(work.reference, panel, work.study.fish) if panel else None
         if panel and load:
             lead(load.verdict)
-            notes([*panel.notes, *load.notes])
+            notes(panel.notes)
     crowding, rules, lists = st.tabs(
         ["Crowding", "Rules for genes", "Base panel and vendor's list"],
         key="fish tab",

@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import ClassVar
 from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 
 from panelsmith.assays.fish.checklist import Checklist, check_panel
@@ -22,10 +23,12 @@ from panelsmith.assays.fish.crowding import (
 from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.assays.fish.reference_zip import NoCounts, reference_zip, zip_entry
 from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.assays.fish.vendor_names import OrderNames, order_names
-from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.assays.fish.vendor_names import OrderNames, order_names, outdated_note
+from panelsmith.errors import PanelsmithError, name_all
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.files.write import save, to_csv
+from panelsmith.genes.families import family_members
+from panelsmith.genes.identify import gene_facts
 from panelsmith.options import check_whole, options
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.load import door
@@ -41,7 +44,7 @@ CONTENTS = {
     "reference.zip": "The labelled counts, for the Xenium panel designer. Upload it as it is.",
     "checklist.csv": "Each check and its result.",
     "genes_to_review.csv": "Every gene that fails a check, and why.",
-    "load.csv": "Each cell type's summed counts per 10,000.",
+    "load.csv": "How many of each cell type's transcripts the panel lights up, per 10,000.",
 }
 UNCONFIRMED = (
     "The formats follow public descriptions, and no vendor has confirmed that it accepts them. "
@@ -86,19 +89,49 @@ class Fish(FishSettings, Assay):
                 f"The detection efficiency of {self.efficiency:g} has no effect: it works by "
                 "thinning counts, so it needs counts and a value under 1."
             )
-        budget = crowding_budget(reference, self)
-        return AssayLimits(screen.allowed, budget, min(self.efficiency, 1.0), tuple(notes))
+        waived = [name for name in self.preset.families if name not in self.avoided]
+        let_in = [screen.rescued, *(family_members(reference.genes, name) for name in waived)]
+        return AssayLimits(
+            screen.allowed,
+            crowding_budget(reference, self),
+            min(self.efficiency, 1.0),
+            tuple(notes),
+            let_in=np.any(let_in, axis=0),
+            by_eye=bool(self.preset.handful),
+        )
+
+    def finish(self, reference: Reference, panel: Panel) -> Panel:
+        """Give the genes the symbols and ids of the order, and say what the limits did."""
+        named = order_names(reference.genes, self.designable).of(panel.genes)
+        notes = [
+            *panel_load(reference, panel, self).notes,
+            *outdated_note(named),
+        ]
+        most = self.most_genes(on_base=bool(panel.design.base))
+        if most and len(panel.genes) > most:
+            notes.append(f"The panel has more genes than the {most:,.0f} that an order can hold.")
+        if span := self.preset.full_probe:
+            lengths = gene_facts(reference.genes)["length"].reindex(panel.genes)
+            if len(short := named["symbol"][lengths < span]):
+                notes.append(
+                    f"Shorter than the {span:,} nucleotides of a standard probe, so the vendor "
+                    f"will fit fewer pairs on them: {name_all(short)}."
+                )
+        table = panel.table.assign(symbol=named["symbol"], ensembl_id=named["id"])
+        return replace(panel, table=table, notes=(*panel.notes, *notes))
 
     def describe(self, reference: Reference) -> list[str]:
         """Only the rules that this reference can answer."""
         screen = screen_genes(reference, self)
         demands = [rule.demand for rule in screen.rules if not rule.obstacle]
         if budget := budget_in_force(reference, self):
-            demands.append(f"a summed load of at most {budget:g} per 10,000 in each type")
+            demands.append(f"a crowding budget of {budget:g} transcripts per 10,000 in each type")
         rules = "; ".join(demand[0].lower() + demand[1:] for demand in demands) or "none"
         sentences = [f"The limits set for FISH ({self.preset.title}) were: {rules}."]
+        if self.designable:
+            sentences.append(f"The vendor's list held {len(self.designable):,} genes.")
         if len(rescued := reference.genes.symbols[screen.rescued & screen.broken]):
-            sentences.append(f"Exempt from the rules: {name_some(rescued, len(rescued))}.")
+            sentences.append(f"Exempt from the rules: {name_all(rescued)}.")
         return sentences
 
     def check(self, reference: Reference, panel: Panel) -> Checklist:
@@ -122,8 +155,8 @@ class Fish(FishSettings, Assay):
             progress(0, "Ranking backups")
             found = find_replacements(reference, panel, count=backups)
             files["backups.csv"] = to_csv(_backup_table(names, found)).encode()
-            if alone := [gene for gene in panel.genes if gene not in set(found["gene"])]:
-                notes.append(f"No backup was found for {name_some(alone, len(alone))}.")
+            if len(alone := names.of(panel.genes)["symbol"].drop(found["gene"])):
+                notes.append(f"No backup was found for {name_all(alone)}.")
         if self.preset.takes_reference:
             try:
                 content, held = reference_zip(reference, names.ids, self, part(progress, 0.3, 1))
@@ -131,7 +164,7 @@ class Fish(FishSettings, Assay):
                 notes += held
             except NoCounts as reason:
                 notes.append(
-                    f"The bundle has no reference.zip, because {reason}. Load a file with raw "
+                    f"The order has no reference.zip, because {reason}. Load a file with raw "
                     "counts, or choose one of the vendor's own references."
                 )
             notes.append(UNCONFIRMED)
@@ -152,7 +185,7 @@ class Fish(FishSettings, Assay):
 
 
 def _backup_table(names: OrderNames, found: pd.DataFrame) -> pd.DataFrame:
-    genes, backups = (names.of(found[key]) for key in ("gene", "replacement"))
+    genes, backups = (names.of(found[key]).reset_index() for key in ("gene", "replacement"))
     return pd.DataFrame(
         {
             "gene": genes["symbol"],
@@ -161,6 +194,7 @@ def _backup_table(names: OrderNames, found: pd.DataFrame) -> pd.DataFrame:
             "backup": backups["symbol"],
             "backup_ensembl_id": backups["id"],
             "recovered": found["recovered"].to_numpy().round(3),
+            "backup_now_called": backups["todays"],
         }
     )
 

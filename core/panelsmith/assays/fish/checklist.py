@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from panelsmith.assays.fish.crowding import PanelLoad, crowding_notes, is_partial, panel_load
 from panelsmith.assays.fish.platforms import FishSettings
-from panelsmith.assays.fish.rules import Rule, screen_genes
-from panelsmith.assays.fish.vendor_names import order_names
-from panelsmith.errors import counted, name_some
-from panelsmith.genes.match import match_genes
+from panelsmith.assays.fish.rules import UNKNOWN_GENES, Rule, screen_genes
+from panelsmith.assays.fish.vendor_names import (
+    OrderNames,
+    not_in_reference,
+    order_names,
+    outdated_note,
+)
+from panelsmith.errors import counted, name_all, name_some
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.panel import Panel
 
 Status = Literal["review", "not checked", "passed"]
+NO_LIST = (
+    "Without the vendor's list of the genes that it has probes for, any gene may be turned down. "
+    "Load that list, or look each gene up in the vendor's catalogue."
+)
 
 
 class Check(NamedTuple):
-    """One line of the checklist. `genes` pairs each gene at fault with what is wrong."""
+    """One line of the checklist. `genes` pairs the symbol of each gene at fault with the fault."""
 
     check: str
     status: Status
@@ -40,11 +47,14 @@ class Checklist:
     """The `checks`, those to review first.
 
     `genes` has a row for each gene and check that it fails: `gene`, `role`, `check`, `finding`.
+    `names` are those under which the `platform` takes genes.
     """
 
     checks: tuple[Check, ...]
     genes: pd.DataFrame
     load: PanelLoad
+    platform: str
+    names: OrderNames
 
     @property
     def table(self) -> pd.DataFrame:
@@ -62,25 +72,38 @@ class Checklist:
         """The checklist in a sentence."""
         checks = self.table.groupby("status")["check"].agg(list)
         review, unchecked = checks.get("review", []), checks.get("not checked", [])
+        passed, total = len(checks.get("passed", [])), len(self.checks)
         if review:
-            titles = name_some((f"'{title}'" for title in review), 4)
-            return f"Before you order, review {len(review)} of {len(self.table)} checks: {titles}."
-        passed = f"The panel passes {counted(len(checks.get('passed', [])), 'check')}"
-        return f"{passed}; {len(unchecked)} could not be made." if unchecked else f"{passed}."
+            titles = name_all(f"'{title}'" for title in review)
+            start = f"Before you order, review {len(review)} of {total} checks: {titles}."
+        elif unchecked:
+            start = f"The panel passes {passed} of {total} checks."
+        else:
+            return f"The panel passes all {total} checks."
+        titles = name_all(f"'{title}'" for title in unchecked)
+        return f"{start} Not checked: {titles}." if unchecked else start
 
 
 def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Checklist:
     """Name everything in a panel, base included, that breaks a rule of the platform."""
     screen, load = screen_genes(reference, fish), panel_load(reference, panel, fish)
+    names, preset = order_names(reference.genes, fish.designable), fish.preset
+    labels = names.labels([*panel.genes, *panel.base])
     # The genes to order come first: a catalogue panel always has many that are dim in one tissue.
-    columns = np.roll(reference.genes.positions(panel.measured), -len(panel.base))
+    known = [gene for gene in labels if gene not in panel.absent]
+    columns = dict(
+        zip(map(labels.__getitem__, known), reference.genes.positions(known), strict=True)
+    )
+    ordered = names.of(panel.genes).rename(index=labels)
     checks = [
-        *(_rule_check(reference, rule, columns) for rule in screen.rules),
-        _crowding_check(reference, fish, load),
-        *_size_checks(panel, fish),
+        *(_rule_check(rule, columns) for rule in screen.rules),
+        *([_crowding_check(reference, fish, load)] if load.max_load or not preset.handful else ()),
+        _size_check(panel, fish),
+        _symbol_check(reference, ordered),
         *_absence_checks(reference, panel),
-        *(_id_checks(reference, panel, fish) if fish.preset.gene_list.has_ids else ()),
-        *(_upload_checks(reference) if fish.preset.takes_reference else ()),
+        *([_id_check(reference, ordered, columns)] if preset.gene_list.has_ids else ()),
+        *(() if fish.designable else [Check("Designable genes", "not checked", NO_LIST)]),
+        *(_upload_checks(reference) if preset.takes_reference else ()),
     ]
     checks.sort(key=lambda check: ("review", "not checked", "passed").index(check.status))
     roles = {
@@ -88,13 +111,14 @@ def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Check
         **dict.fromkeys(reference.genes.names[screen.rescued].intersection(panel.genes), "rescued"),
         **dict.fromkeys(panel.table.index[panel.table["required"]], "required"),
     }
+    roles = {labels[gene]: role for gene, role in roles.items()}
     faults = [
         (gene, roles.get(gene, "base"), check.check, finding)
         for check in checks
         for gene, finding in check.genes
     ]
     genes = pd.DataFrame(faults, columns=["gene", "role", "check", "finding"])
-    return Checklist(tuple(checks), genes, load)
+    return Checklist(tuple(checks), genes, load, preset.title, names)
 
 
 def _about_genes(title: str, demand: str, faults: list[tuple[str, str]]) -> Check:
@@ -103,11 +127,16 @@ def _about_genes(title: str, demand: str, faults: list[tuple[str, str]]) -> Chec
     return Check(title, "review", f"The rule: {demand[0].lower()}{demand[1:]}.", tuple(faults))
 
 
-def _rule_check(reference: Reference, rule: Rule, columns: np.ndarray) -> Check:
+def _rule_check(rule: Rule, columns: Mapping[str, int]) -> Check:
     if rule.obstacle:
         return Check(rule.title, "not checked", f"Not possible, as {rule.obstacle}.")
-    broken = columns[rule.broken[columns]]
-    faults = [(reference.genes.names[column], rule.evidence(column)) for column in broken]
+    faults = [(gene, rule.evidence(at)) for gene, at in columns.items() if rule.broken[at]]
+    unknown = [
+        gene for gene, at in columns.items() if rule.unknown is not None and rule.unknown[at]
+    ]
+    if unknown and not faults:
+        detail = f"Not known for {name_all(unknown)}; no other gene breaks the rule."
+        return Check(rule.title, "not checked", detail)
     return _about_genes(rule.title, rule.demand, faults)
 
 
@@ -116,47 +145,54 @@ def _crowding_check(reference: Reference, fish: FishSettings, load: PanelLoad) -
     if load.max_load is None:
         return Check("Crowding", "not checked", detail)
     blamed = [
-        (str(gene), f"{amount:,.0f} of the load of {load.totals[name]:,.0f} in {name}")
+        (str(gene), f"{amount:,.0f} of the panel's {load.totals[name]:,.0f} per 10,000 in {name}")
         for name in load.crowded
         for gene, amount in load.blamed(name).items()
     ]
     return Check("Crowding", "review" if blamed else "passed", detail, tuple(blamed))
 
 
-def _size_checks(panel: Panel, fish: FishSettings) -> Iterator[Check]:
-    if most := fish.most_genes(on_base=bool(panel.design.base)):
-        size = len(panel.genes)
-        detail = f"{counted(size, 'gene')} to order; the limit is {most:,.0f}."
-        status: Status = "review" if size > most else "passed"
-        yield Check("Panel size", status, f"{detail} {fish.source('max_genes')}")
+def _size_check(panel: Panel, fish: FishSettings) -> Check:
+    most, size = fish.most_genes(on_base=bool(panel.design.base)), len(panel.genes)
+    if not most:
+        return Check("Panel size", "not checked", "No limit on the number of genes is set.")
+    # Where each gene takes a colour, those that the lab already owns take theirs too.
+    size += len(panel.base) * bool(fish.preset.handful)
+    detail = f"{counted(size, 'gene')}; the limit is {most:,.0f}. {fish.source('max_genes')}"
+    return Check("Panel size", "review" if size > most else "passed", detail)
+
+
+def _symbol_check(reference: Reference, ordered: pd.DataFrame) -> Check:
+    if reference.genes.species is None:
+        return Check("Outdated symbols", "not checked", f"Not possible, as {UNKNOWN_GENES}.")
+    outdated = ordered["todays"][ordered["todays"] != ""]
+    if outdated.empty:
+        return Check("Outdated symbols", "passed", "No symbol is known to be outdated.")
+    faults = tuple((str(gene), f"now called {symbol}") for gene, symbol in outdated.items())
+    return Check("Outdated symbols", "review", outdated_note(ordered)[0], faults)
 
 
 def _absence_checks(reference: Reference, panel: Panel) -> Iterator[Check]:
-    base = match_genes(panel.design.base, reference.genes)
-    if unknown := [*panel.absent, *base.unmatched]:
-        demand = "Found in the reference, without which neither brightness nor load is known"
-        faults = [(gene, "no single gene of the reference matches") for gene in unknown]
-        yield _about_genes("In the reference", demand, faults)
+    base = not_in_reference(panel.design.base, reference.genes)
+    if unknown := [*panel.absent, *(symbol for symbol, _ in base)]:
+        detail = "The reference lacks these, so no rule was checked for them, nor their crowding."
+        faults = tuple((gene, "no single gene of the reference matches") for gene in unknown)
+        yield Check("In the reference", "review", detail, faults)
 
 
-def _id_checks(reference: Reference, panel: Panel, fish: FishSettings) -> Iterator[Check]:
-    genes, names = reference.genes, order_names(reference.genes, fish.designable)
+def _id_check(reference: Reference, ordered: pd.DataFrame, columns: Mapping[str, int]) -> Check:
     faults = []
-    for gene, column in zip(panel.genes, genes.names.get_indexer(panel.genes), strict=True):
-        if column < 0 or not names.ids[column]:
-            faults.append((gene, "no Ensembl id is known; fill it in"))
-        elif genes.ids[column] not in ("", names.ids[column]):
-            change = f"{genes.ids[column]} in the reference, but ordered as {names.ids[column]}"
-            faults.append((gene, change))
-    yield _about_genes("Ensembl ids", "Each gene has one id, which is still in use", faults)
-    if not fish.designable:
-        detail = "Load the vendor's list of designable genes: it also has the vendor's symbols."
-        yield Check("Designable genes", "not checked", detail)
+    for gene, used in ordered["id"].items():
+        if not used:
+            faults.append((str(gene), "no Ensembl id is known; fill it in"))
+        elif (own := reference.genes.ids[columns[str(gene)]]) not in ("", used):
+            faults.append((str(gene), f"{own} in the reference, but ordered as {used}"))
+    return _about_genes("Ensembl ids", "Each gene is ordered by its one id", faults)
 
 
 def _upload_checks(reference: Reference) -> Iterator[Check]:
     if not reference.has_counts:
-        detail = "The reference holds no counts, so the bundle has no reference for the vendor."
+        detail = "The reference holds no counts, so the order has no reference for the vendor."
         yield Check("Vendor's reference", "review", detail)
     elif is_partial(reference):
         detail = f"The vendor wants all genes; the reference holds only {len(reference.genes):,}."

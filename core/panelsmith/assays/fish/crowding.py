@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.assays.fish.platforms import FishSettings
-from panelsmith.assays.fish.rules import too_bright
-from panelsmith.errors import counted, name_some
+from panelsmith.assays.fish.rules import screen_genes, too_bright
+from panelsmith.assays.fish.vendor_names import order_names
+from panelsmith.errors import counted, name_all, name_some
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Budget
 from panelsmith.selection.panel import Panel
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # Whole-transcriptome references keep 12,000 genes or more even after the usual filters.
 WHOLE_TRANSCRIPTOME = 10_000
+SPARE = 0.1
+"""The share of the budget that other genes get in a type which the user's own genes fill."""
 
 
 def is_partial(reference: Reference) -> bool:
@@ -32,27 +35,48 @@ def budget_in_force(reference: Reference, fish: FishSettings) -> float | None:
     return None if fish.max_load == "auto" and is_partial(reference) else fish.limit("max_load")
 
 
-def crowding_budget(reference: Reference, fish: FishSettings) -> Budget | None:
-    """The constraint for the selection. A `max_load` that the user set counts every gene.
+@dataclass(frozen=True, eq=False)
+class YieldingBudget(Budget):
+    """Gives way in a type where the user's own genes alone have more load than `full`.
 
-    Our default does not count genes that are too bright on their own. Those are in a panel only at
-    the user's wish, and catalogue panels hold hormones that would use up any budget alone.
+    Catalogue panels hold hormones such as SST, which would otherwise allow no add-on at all. Genes
+    that are `rescued` from the rule against bright ones count among the user's own.
     """
+
+    full: float
+    rescued: np.ndarray
+
+    def given(self, demanded: np.ndarray) -> Budget:
+        own = np.union1d(demanded, self.rescued).astype(int)
+        load, taken = self.load, self.load[:, own].sum(axis=1)
+        if (filled := taken > self.full).any():
+            load = load.copy()
+            load[np.ix_(filled, own)] *= (1 - SPARE) * self.max_load / taken[filled, None]
+        return Budget(load, self.max_load)
+
+
+def crowding_budget(reference: Reference, fish: FishSettings) -> Budget | None:
+    """The constraint for the selection. One that is tighter than the preset never gives way."""
     max_load, load = budget_in_force(reference, fish), reference.summary.per_10k
     if max_load is None:
         return None
-    if fish.max_load == "auto" and (exempt := too_bright(reference, fish)).any():
-        load = load * ~exempt
-    return Budget(load, float(max_load))
+    if fish.max_load == "auto":
+        rescued = np.flatnonzero(
+            too_bright(reference, fish) & screen_genes(reference, fish).rescued
+        )
+        return YieldingBudget(load, max_load, (1 - SPARE) * max_load, rescued)
+    if max_load >= (fish.preset.limits["max_load"].value or np.inf) and not is_partial(reference):
+        return YieldingBudget(load, max_load, max_load, np.arange(0))
+    return Budget(load, max_load)
 
 
 def crowding_notes(reference: Reference, fish: FishSettings) -> list[str]:
     """Say when loads are inflated."""
-    if not is_partial(reference):
+    if not is_partial(reference) or fish.limit("max_load") is None:
         return []
     note = (
-        f"The reference holds only {counted(len(reference.genes), 'gene')}, so loads per 10,000 "
-        "are inflated."
+        f"The reference holds only {counted(len(reference.genes), 'gene')}, so transcripts per "
+        "10,000 are inflated."
     )
     if fish.max_load == "auto":
         note += " Our default crowding budget is therefore not applied; one that you set would be."
@@ -63,13 +87,12 @@ def crowding_notes(reference: Reference, fish: FishSettings) -> list[str]:
 class PanelLoad:
     """`by_gene` is counts per 10,000, types by genes, and includes the `base` panel.
 
-    `max_load` is the budget in force, if any, and `exempt` the genes that it does not count.
+    Genes go by the symbols of the order. `max_load` is the budget in force, if any.
     """
 
     by_gene: pd.DataFrame
     base: tuple[str, ...]
     max_load: float | None
-    exempt: tuple[str, ...] = ()
 
     @property
     def totals(self) -> pd.Series:
@@ -105,9 +128,8 @@ class PanelLoad:
     def verdict(self) -> str:
         """The most crowded type against the budget."""
         name, load = str(self.totals.index[0]), self.totals.iloc[0]
-        start = (
-            f"In the most crowded type, {name}, the panel lights up {load:,.0f} of 10,000 counts"
-        )
+        start = f"The most crowded type is {name}: the panel lights up {load:,.0f} in 10,000"
+        start += " of its transcripts"
         if self.max_load is None:
             return f"{start}; no budget applies."
         if not self.crowded:
@@ -118,25 +140,26 @@ class PanelLoad:
 
     @property
     def notes(self) -> list[str]:
-        if not self.exempt:
+        """A warning, if any type is over the budget."""
+        if not self.crowded:
             return []
+        types = name_all(f"{name} ({self.totals[name]:,.0f})" for name in self.crowded)
+        blamed = pd.Index([gene for name in self.crowded for gene in self.blamed(name).index])
         return [
-            f"Too bright, but in the panel at your wish: {name_some(self.exempt)}. Our default "
-            "budget does not count such genes when it chooses the others; one that you set does. "
-            "Ask the vendor about fewer probes for them."
+            f"The load is over the crowding budget of {self.max_load:,.0f} in {types}, because of "
+            f"{name_all(blamed.unique())}. Crowded spots cannot be told apart, so "
+            "every gene may be undercounted there. Ask the vendor about fewer probes for the "
+            "brightest genes."
         ]
 
 
 def panel_load(reference: Reference, panel: Panel, fish: FishSettings) -> PanelLoad:
     """The load of every gene that the experiment measures, in every type."""
-    columns = reference.genes.positions(panel.measured)
-    load = reference.summary.per_10k[:, columns]
-    by_gene = pd.DataFrame(load, index=list(reference.types), columns=panel.measured)
-    budget = crowding_budget(reference, fish)
-    if budget is None:
-        return PanelLoad(by_gene, tuple(panel.base), None)
-    exempt = by_gene.columns[(budget.load[:, columns] < load).any(axis=0)]
-    return PanelLoad(by_gene, tuple(panel.base), budget.max_load, tuple(exempt))
+    labels = order_names(reference.genes, fish.designable).labels(panel.measured)
+    load = reference.summary.per_10k[:, reference.genes.positions(panel.measured)]
+    by_gene = pd.DataFrame(load, index=list(reference.types), columns=list(labels.values()))
+    base = tuple(labels[gene] for gene in panel.base)
+    return PanelLoad(by_gene, base, budget_in_force(reference, fish))
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,18 +189,15 @@ class BudgetCost:
     @property
     def verdict(self) -> str:
         if self.within.panels == self.without.panels:
-            return (
-                "The budget costs nothing: every fold chooses the same genes without it "
-                f"(held-out F1 {self.within.macro_f1:.3f})."
-            )
+            return "The budget costs nothing: each test chooses the same genes without it."
         noise = max(self.within.spread, self.without.spread)
         judgement = (
-            f"The difference is within the spread between folds ({noise:.3f})"
+            f"The difference is within the spread between tests ({noise:.3f})"
             if abs(self.cost) <= noise
             else f"The budget {'costs' if self.cost > 0 else 'gains'} {abs(self.cost):.3f}"
         )
         return (
-            f"Held-out F1 is {self.within.macro_f1:.3f} at a load of {self.load_within:,.0f}, and "
-            f"{self.without.macro_f1:.3f} without the budget, at {self.load_without:,.0f}. "
-            f"{judgement}."
+            f"The types are identified with a score of {self.within.macro_f1:.3f} within the "
+            f"budget and {self.without.macro_f1:.3f} without it, while the most crowded type goes "
+            f"from {self.load_within:,.0f} to {self.load_without:,.0f} transcripts. {judgement}."
         )

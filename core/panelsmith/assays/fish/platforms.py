@@ -21,43 +21,17 @@ from panelsmith.files.write import to_csv, to_lines
 from panelsmith.options import CommandLine, Names, check_positive, option, options
 from panelsmith.selection.design import GENES
 
-Platform = Literal["xenium", "merscope", "cosmx", "other"]
+Platform = Literal["xenium", "merscope", "cosmx", "rnascope", "hcr", "other"]
 LimitName = Literal["min_counts", "max_counts", "min_length", "max_genes", "max_load"]
 
 _ADVICE = "Advice for Xenium, read second-hand; not a ban."
 _MFISHTOOLS = "The Allen Institute's mfishtools, not the vendor."
-
-
-@dataclass(frozen=True)
-class Family:
-    """Genes whose whole symbol matches `pattern`, in any letter case."""
-
-    title: str
-    members: str
-    pattern: str
-    source: str = _ADVICE
-
-
-# R turns the hyphen of a symbol into a dot, and Seurat swaps it with an underscore.
-FAMILIES = {
-    "mitochondrial": Family("Mitochondrial", "the MT- genes", r"MT[-._].+"),
-    "ribosomal": Family(
-        "Ribosomal protein",
-        "the RPL and RPS proteins",
-        r"(?:RP[LS]\d{1,2}(?:[AXY]?L?\d?|RT)|RPLP\d|RPSA|FAU|UBA52)(?:P\d+|[-._]PS\d*)?",
-    ),
-    "mhc": Family(
-        "HLA or H2",
-        "the HLA genes, or H2 in mouse",
-        r"HLA[-._](?:[A-Z]|D[A-Z]{2}\d?)|H2[-._](?:[KDLQTM][\d.]*|[AEO][AB]\d?|DM[AB]\d?)",
-    ),
-    "ubiquitous": Family(
-        "High everywhere",
-        "ACTB, B2M, EEF1A1, GAPDH, NEAT1 and MALAT1",
-        r"ACTB|B2M|EEF1A1|GAPDH|NEAT1|MALAT1",
-        f"{_ADVICE} We add MALAT1.",
-    ),
-    "linc": Family("LINC", "the non-coding LINC genes", r"LINC[-._\d].*", _MFISHTOOLS),
+FAMILY_SOURCES = {
+    "mitochondrial": _ADVICE,
+    "ribosomal": _ADVICE,
+    "mhc": _ADVICE,
+    "ubiquitous": f"{_ADVICE} We add genes of the same kind.",
+    "linc": _MFISHTOOLS,
 }
 
 
@@ -107,7 +81,8 @@ PLAIN_LIST = ListFormat(
 class Preset:
     """`max_add_on` takes the place of `max_genes` when there is a base panel.
 
-    A vendor that `takes_reference` designs probes against the labelled counts.
+    A vendor that `takes_reference` designs probes against the labelled counts. A platform with a
+    `handful` of genes, its usual number, is read by eye. A `full_probe` spans so many nucleotides.
     """
 
     title: str
@@ -116,11 +91,13 @@ class Preset:
     max_add_on: int | None = None
     gene_list: ListFormat = PLAIN_LIST
     takes_reference: bool = False
+    handful: int | None = None
+    full_probe: int | None = None
 
 
 _NOTE = "10x note CG000643, read second-hand"
 _BORROWED = "Borrowed from Xenium: none was found for this platform."
-_USUAL_FAMILIES = ("mitochondrial", "ribosomal", "mhc", "ubiquitous")
+_USUAL_FAMILY_SOURCES = ("mitochondrial", "ribosomal", "mhc", "ubiquitous")
 
 _XENIUM: dict[LimitName, Limit] = {
     "min_counts": Limit(0.1, f"{_NOTE}."),
@@ -138,17 +115,35 @@ _OTHER: dict[LimitName, Limit] = {
     "max_counts": Limit(100, _BORROWED),
     "max_genes": Limit(None, "Enter your platform's."),
 }
+_BY_EYE: dict[LimitName, Limit] = {
+    "min_counts": Limit(0.5, "Ours: a dimmer gene is missing from most cells, even of its type."),
+    "max_counts": Limit(None, "Bright markers are welcome when genes are read by eye."),
+    "min_length": Limit(300, "About the shortest target that vendors accept (unverified)."),
+    "max_genes": Limit(10, "One round takes up to 10 targets (unverified)."),
+    "max_load": Limit(None, "Each gene has a colour of its own, so crowding hardly matters."),
+}
+_BY_EYE_FAMILIES = ("mitochondrial", "ribosomal", "ubiquitous")
 _THOUSAND = Limit(1000, "The largest panels hold about 1,000 (unverified).")
 
 PRESETS: dict[Platform, Preset] = {
-    "xenium": Preset("Xenium", _XENIUM, _USUAL_FAMILIES, 100, XENIUM_LIST, takes_reference=True),
+    "xenium": Preset(
+        "Xenium", _XENIUM, _USUAL_FAMILY_SOURCES, 100, XENIUM_LIST, takes_reference=True
+    ),
     "merscope": Preset(
         "MERSCOPE",
         {**_OTHER, "min_length": Limit(960, _MFISHTOOLS), "max_genes": _THOUSAND},
-        (*_USUAL_FAMILIES, "linc"),
+        (*_USUAL_FAMILY_SOURCES, "linc"),
     ),
-    "cosmx": Preset("CosMx", {**_OTHER, "max_genes": _THOUSAND}, _USUAL_FAMILIES),
-    "other": Preset("Other", _OTHER, _USUAL_FAMILIES),
+    "cosmx": Preset("CosMx", {**_OTHER, "max_genes": _THOUSAND}, _USUAL_FAMILY_SOURCES),
+    "rnascope": Preset(
+        "RNAscope",
+        {**_BY_EYE, "max_genes": Limit(12, "Kits take 4 or 12 targets (unverified).")},
+        _BY_EYE_FAMILIES,
+        handful=4,
+        full_probe=1000,
+    ),
+    "hcr": Preset("HCR", _BY_EYE, _BY_EYE_FAMILIES, handful=4),
+    "other": Preset("Other", _OTHER, _USUAL_FAMILY_SOURCES),
 }
 LARGEST_ZIP = 2_000  # In megabytes; beyond it a zip needs extensions that not every reader has.
 
@@ -176,7 +171,9 @@ Setting = Annotated[float | Literal["auto"] | None, BeforeValidator(_limit)]
 class FishSettings:
     """A limit is a number, "auto" for the platform's preset, or None."""
 
-    max_load: Setting = option("auto", "The panel's most transcripts per 10,000 in any one type.")
+    max_load: Setting = option(
+        "auto", "The crowding budget: the panel's most transcripts per 10,000 in any one type."
+    )
     platform: Platform = option("xenium", "Sets the limits that are left at auto.")
     min_counts: Setting = option("auto", "A gene's brightest type needs this mean count.")
     max_counts: Setting = option("auto", "No type may pass this mean count of a gene.")
@@ -184,10 +181,12 @@ class FishSettings:
     max_genes: Setting = option("auto", "The largest panel that can be ordered.")
     families: Literal["auto"] | Names = option(
         "auto",
-        f"Gene families to avoid, among {', '.join(FAMILIES)}.",
+        f"Gene families to avoid, among {', '.join(FAMILY_SOURCES)}.",
         CommandLine(words="NAMES", parse=_families),
     )
-    rescue: Names = option((), "Genes that may be chosen whatever rule they break.", GENES)
+    rescue: Names = option(
+        (), "Genes that may be chosen whatever rule they break, or family they are in.", GENES
+    )
     designable: Mapping[str, str] = option(
         {},
         "The vendor's list of designable genes, from read_designable.",
@@ -203,9 +202,9 @@ class FishSettings:
     )
 
     def __post_init__(self) -> None:
-        if unknown := [name for name in self.avoided if name not in FAMILIES]:
+        if unknown := [name for name in self.avoided if name not in FAMILY_SOURCES]:
             raise PanelsmithError(
-                f"families must be among {', '.join(FAMILIES)}; got {name_some(unknown)}."
+                f"families must be among {', '.join(FAMILY_SOURCES)}; got {name_some(unknown)}."
             )
         low, high = self.limit("min_counts"), self.limit("max_counts")
         if low and high and low >= high:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.fish.platforms import FAMILIES, FishSettings
+from panelsmith.assays.fish.platforms import FAMILY_SOURCES, FishSettings
 from panelsmith.assays.fish.vendor_names import order_names
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.genes.families import FAMILIES, family_members
 from panelsmith.genes.identify import Genes, gene_facts
 from panelsmith.genes.match import match_genes
 from panelsmith.reference.reference import Reference
@@ -26,6 +26,7 @@ class Rule:
     """`broken` masks the genes that break it, and `evidence` says how for one column.
 
     A rule that the reference cannot answer has the reason in `obstacle`, and nothing breaks it.
+    `unknown` masks single genes for which it cannot be answered.
     """
 
     title: str
@@ -34,6 +35,7 @@ class Rule:
     broken: np.ndarray
     evidence: Callable[[int], str]
     obstacle: str = ""
+    unknown: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,13 @@ class Screen:
     @property
     def allowed(self) -> np.ndarray:
         return ~self.broken | self.rescued
+
+    def why_removed(self, column: int) -> str:
+        """The first rule that keeps a gene from being chosen, and its evidence; or ""."""
+        broken = [rule for rule in self.rules if rule.broken[column] and not self.rescued[column]]
+        return (
+            f"breaks the rule '{broken[0].title}' ({broken[0].evidence(column)})" if broken else ""
+        )
 
     @property
     def table(self) -> pd.DataFrame:
@@ -74,8 +83,8 @@ def screen_genes(reference: Reference, fish: FishSettings) -> Screen:
     """Apply every rule that is switched on, and say which of them this reference cannot answer."""
     if not reference.transform.is_rna:
         raise PanelsmithError(
-            f"FISH needs RNA, but the matrix {reference.reading.layer} holds "
-            f"{reference.transform.kind} values. Choose an RNA matrix, or another assay."
+            f"FISH needs RNA, but this table of values ({reference.reading.layer}) holds "
+            f"{reference.transform.kind} values. Choose one with RNA, or another assay."
         )
     genes = reference.genes
     rules = (
@@ -102,9 +111,10 @@ def removed_genes(reference: Reference, screen: Screen, rule: Rule) -> pd.DataFr
     columns = columns[np.argsort(-contrast, kind="stable")]
     return pd.DataFrame(
         {
-            "gene": reference.genes.names[columns],
+            "gene": reference.genes.symbols[columns],
             "finding": [rule.evidence(column) for column in columns.tolist()],
-        }
+        },
+        index=reference.genes.names[columns],
     )
 
 
@@ -160,15 +170,8 @@ def _family_rules(reference: Reference, fish: FishSettings) -> list[Rule]:
         obstacle = "" if known or broken.any() else UNKNOWN_GENES
         family = FAMILIES[name]
         demand = f"None of {family.members}"
-        rules.append(Rule(family.title, demand, family.source, broken, evidence, obstacle))
+        rules.append(Rule(family.title, demand, FAMILY_SOURCES[name], broken, evidence, obstacle))
     return rules
-
-
-@lru_cache(maxsize=4 * len(FAMILIES))
-def family_members(genes: Genes, family: str) -> np.ndarray:
-    """Mask of the genes whose symbol puts them in a family."""
-    symbols = pd.Series(genes.symbols, dtype=object)
-    return symbols.str.fullmatch(FAMILIES[family].pattern, case=False).to_numpy(dtype=bool)
 
 
 def _length_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
@@ -183,6 +186,7 @@ def _length_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
         (lengths > 0) & (lengths < shortest),
         lambda column: f"{lengths[column]:,.0f} nucleotides",
         "" if (lengths > 0).any() else UNKNOWN_GENES,
+        unknown=~(lengths > 0),
     )
     return [rule]
 
@@ -201,6 +205,6 @@ def _vendor_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
         "On the vendor's list of designable genes",
         "The list that you loaded.",
         ~names.listed,
-        lambda column: f"{names.ids[column] or 'its symbol'} is not on the list",
+        lambda column: "not on the vendor's list",
     )
     return [rule]
