@@ -65,8 +65,11 @@ def with_scanpy(path: Path, label: str) -> dict[str, float]:
     return {"load": loaded - start, "select": time.perf_counter() - loaded}
 
 
-def measure(step: str, path: Path, label: str, cache: str) -> str:
-    """Run one step in a process of its own, and describe it as a row of the table."""
+def measure(step: str, path: Path, label: str, cache: str) -> tuple[str, float]:
+    """Run one step in a process of its own, and describe it as a row of the table.
+
+    The seconds that it took to load come with the row.
+    """
     command = [sys.executable, __file__, str(path), "--label", label, "--step", step]
     environment = os.environ | {"PANELSMITH_CACHE": cache}
     start = time.perf_counter()
@@ -76,13 +79,13 @@ def measure(step: str, path: Path, label: str, cache: str) -> str:
         _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - start
     if status:
-        return f"| {STEPS[step]} | failed with status {status} | | | | |"
+        return f"| {STEPS[step]} | failed with status {status} | | | | |", float("nan")
     parts = json.loads(output.splitlines()[-1])
     select = f"{parts['select']:.1f}" if "select" in parts else ""
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
     cpu = usage.ru_utime + usage.ru_stime
     figures = f"{parts['load']:.1f} | {select} | {wall:.1f} | {cpu:.1f} | {peak:.2f}"
-    return f"| {STEPS[step]} | {figures} |"
+    return f"| {STEPS[step]} | {figures} |", parts["load"]
 
 
 def main() -> None:
@@ -100,10 +103,14 @@ def main() -> None:
     print("| Step | Load (s) | Select (s) | Whole process (s) | CPU (s) | Peak memory (GB) |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as cache:
-        measure("read", args.atlas, args.label, cache)  # So that no step alone waits for the disk.
+        # So that no step alone waits for the disk, or for the kernel to be compiled.
+        measure("first", args.atlas, args.label, "off")
+        loads = {}
         for step in STEPS:
             if step != "scanpy" or not args.no_scanpy:
-                print(measure(step, args.atlas, args.label, cache), flush=True)
+                row, loads[step] = measure(step, args.atlas, args.label, cache)
+                print(row, flush=True)
+    print(f"\nThe pass takes {loads['first'] / loads['read']:.1f} times as long as reading alone.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,8 @@ def each_file(parts: Sequence[Dataset], settings: ReferenceSettings) -> list[Fil
     """A name that is given for all files holds for those that have it. The others propose one."""
     first = FileSettings(**{name: getattr(settings, name) for name in declared(FileSettings)})
     files = [first, *settings.further, *[first] * len(parts)][: len(parts)]
-    for option, proposal in (("label", None), ("layer", None), ("donor", "auto")):
+    proposals: dict[str, Any] = {"label": None, "layer": None, "donor": "auto"}
+    for option, proposal in proposals.items():
         names = [getattr(file, option) for file in files]
         has = [
             name in (one.layers if option == "layer" else one.obs)

@@ -167,7 +167,7 @@ def _file_controls(form: _Form, number: int) -> None:
             title,
             [option for option in dict.fromkeys([*options, value]) if option is not None],
             index=None if value is None else 0,
-            **linked(form.work, key, value, lambda new: new and form.read(store(new))),
+            **linked(form.work, key, value, lambda new: form.read(store(new)) if new else None),
             **more,
         )
 
