@@ -1,30 +1,29 @@
-"""Give every cell of a second file a type and a verdict."""
+"""Name the cells of a run, judge its probes, and design version 2."""
 
 import streamlit as st
 
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views import run as annotation_view
-from panelsmith.app.views.evidence import SECOND_SOURCE, current_annotation, detection_options
+from panelsmith.app.views import run as view
+from panelsmith.app.views.evidence import RUN_SOURCE, current_run
 from panelsmith.app.views.file_picker import pick_source
 from panelsmith.app.widgets import lead, notes
 
-work = open_page("What types are the cells of another file?")
+work = open_page("Did my experiment work?")
 intro = st.container()
-source = work.scratch[SECOND_SOURCE] = pick_source(work, "second", "The file to annotate")
+source = work.scratch[RUN_SOURCE] = pick_source(work, "run", "Your run")
 if source is None:
     with intro:
-        lead(
-            "Open a second file, such as your finished FISH run, to give each of its cells a type."
-        )
+        lead("Open your finished run, to name its cells and to see which probes worked.")
         notes(
             [
-                "It needs no labels, and may hold only the panel's genes. Counts work best. Its "
-                f"cells are compared with the {len(work.reference.types)} types of "
-                f"{work.reference.source.name}."
+                "The output of Xenium, MERSCOPE or CosMx as a zip or a folder, or an .h5ad with "
+                f"counts. It needs no labels. Its cells are compared with the "
+                f"{len(work.reference.types)} types of {work.reference.source.name}."
             ]
         )
+    view.example(work)
 else:
-    annotation_view.controls(work)
-    if annotation := current_annotation(work, source):
-        annotation_view.result(work, annotation)
-    detection_options(work)
+    with st.container():
+        if run := current_run(work, source):
+            view.result(work, run)
+    view.controls(work)

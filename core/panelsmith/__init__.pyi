@@ -16,6 +16,7 @@ from .evaluation.stress import stress_panel as stress_panel
 from .evaluation.sweep import sweep_panels as sweep_panels
 from .evidence.model import annotate_file as annotate_file
 from .evidence.model import fit_detection as fit_detection
+from .evidence.next_panel import design_next as design_next
 from .evidence.qtable import plausible_totals as plausible_totals
 from .evidence.qtable import smallest_reversal as smallest_reversal
 from .evidence.qtable import tornado as tornado
@@ -31,6 +32,7 @@ from .project_file import read_project as read_project
 from .reference.load import load_reference as load_reference
 from .reference.reference import Reference as Reference
 from .report.report import panel_report as panel_report
+from .report.run_section import run_report as run_report
 from .report.sort_sheet import sort_sheet as sort_sheet
 from .selection.alternatives import best_additions as best_additions
 from .selection.alternatives import find_replacements as find_replacements

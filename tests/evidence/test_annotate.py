@@ -2,112 +2,263 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import multivariate_normal, nbinom
 
 import panelsmith as ps
-from panelsmith.genes.identify import gene_facts
+from panelsmith.evidence import caller, query
+from panelsmith.evidence.run_cell import counts_against_detection, why_different
+
+TYPES, MARKERS, GENES = 5, 6, 34
+NAMES = [f"g{n}" for n in range(GENES)]
 
 
-def with_values(data, values):
-    return ad.AnnData(np.asarray(values, dtype=np.float32), obs=data.obs[[]], var=data.var[[]])
+def means_of(types):
+    """Six markers a type, and four genes that all types share."""
+    means = np.where(np.arange(GENES) // MARKERS == np.asarray(types)[:, None], 3.0, 0.05)
+    means[:, TYPES * MARKERS :] = 2
+    return means
 
 
-def thinned(data, kept):
-    return with_values(data, np.random.default_rng(0).binomial(data.X.toarray().astype(int), kept))
+def cells_of(counts, types=None):
+    obs = pd.DataFrame(index=[f"c{n}" for n in range(len(counts))])
+    if types is not None:
+        obs["cell_type"] = pd.Categorical([f"type{k}" for k in types])
+    return ad.AnnData(np.asarray(counts, dtype=np.float32), obs, pd.DataFrame(index=NAMES))
 
 
-def accuracy(calls, data):
-    return (calls["cell_type"].to_numpy() == data.obs["cell_type"].to_numpy()).mean()
+def draw(types, seed, efficiency=1.0, background=0.0):
+    rng = np.random.default_rng(seed)
+    means = means_of(types) * rng.lognormal(0, 0.4, (len(types), 1)) * efficiency + background
+    return rng.poisson(means * rng.gamma(3, 1 / 3, means.shape))
 
 
-@pytest.mark.parametrize("kept", [1, 0.25])
-@pytest.mark.parametrize("genes", [40, 24])
-def test_probabilities_are_honest_on_new_cells(model, sparse_cells, kept, genes):
-    test = sparse_cells[1][:, :genes]
-    calls = model.annotate(thinned(test, kept))
-    assert list(calls.index) == list(test.obs_names)
-    assert calls["probability"].mean() == pytest.approx(accuracy(calls, test), abs=0.03)
-    assert accuracy(calls, test) > 0.65 and (calls["verdict"] == "neither").mean() < 0.05
-    assert any("times as deep" in text for text in calls.attrs["warnings"]) == (kept < 1)
+def fitted_to(types):
+    labels = np.repeat(types, 100)
+    return ps.fit_detection(cells_of(draw(labels, 0), labels), "cell_type", NAMES)
 
 
-def test_another_mix_of_types_is_no_cause_for_a_warning(model, sparse_cells):
-    assert model.annotate(sparse_cells[1][:330, :24].copy()).attrs["warnings"] == []
+@pytest.fixture(scope="module")
+def model():
+    return fitted_to(range(TYPES))
 
 
-def test_a_gene_that_was_not_measured_is_not_undetected(model, sparse_cells):
-    train, test = sparse_cells
-    calls = model.annotate(test[:, 3:24].copy())
-    never_asked = ps.fit_detection(train[:, 3:24].copy(), "cell_type", model.genes[3:])
-    pd.testing.assert_frame_equal(calls, never_asked.annotate(test[:, 3:24].copy()))
+TRUTH = np.repeat(range(TYPES), [400, 200, 100, 60, 40])
+EFFICIENCY = np.random.default_rng(3).lognormal(0, 0.8, GENES)
+BACKGROUND = np.where(np.arange(GENES) < MARKERS, 0.05, 0.3)
+RUN = draw(TRUTH, 1, EFFICIENCY, BACKGROUND)
+LABELS = np.array([f"type{k}" for k in TRUTH])
+
+
+@pytest.fixture(scope="module")
+def run(model):
+    return ps.annotate_file(model, cells_of(RUN, TRUTH))
+
+
+def firm(calls):
+    return (calls["cell_type"] != "undecided").to_numpy()
+
+
+def test_efficiency_and_background_are_learned(run):
+    learned = run.judge.caller
+    at = [NAMES.index(gene) for gene in run.genes]
+    marks = np.array(at) < TYPES * MARKERS
+    assert np.abs(np.log(learned.efficiency / EFFICIENCY[at]))[marks].mean() < 0.15
+    assert np.abs(learned.background - BACKGROUND[at])[marks].mean() < 0.05
+
+
+def test_firm_calls_are_right_and_the_others_are_not_passed_off(run):
+    calls, sure = run.table, firm(run.table)
+    assert sure.mean() > 0.7 and (calls["cell_type"] == LABELS)[sure].mean() > 0.99
+    assert (calls["best_type"] == LABELS).mean() > 0.97
+    assert (sure == (calls["verdict"].str.startswith("type") & ~calls["tentative"])).all()
+    assert run.against("cell_type").to_numpy().sum() == run.counts.to_numpy().sum() == len(RUN)
+
+
+def test_without_learning_one_gain_serves_all_probes(model):
+    plain = ps.annotate_file(model, cells_of(RUN), fit_efficiency=False)
+    assert np.ptp(plain.judge.caller.efficiency) == 0 and "as they are" in plain.notes[-1]
+
+
+def test_scores_against_scipy(run):
+    learned, counts = run.judge.caller, run.values[0]
+    sizes = np.exp(caller.LOG_SIZES)[:, None]
+    slow = []
+    for profile, centre, weights in zip(
+        learned.profiles, learned.centres, learned.weights, strict=True
+    ):
+        chance = caller.DISPERSION / (caller.DISPERSION + sizes * profile)
+        by_size = nbinom.logpmf(counts, caller.DISPERSION, chance).sum(axis=1)
+        by_size += multivariate_normal(0, caller.SIZE_SPREAD**2).logpdf(caller.LOG_SIZES)
+        pattern = (learned.scale(counts[None])[0] - centre / 2) @ weights
+        slow.append(caller.COUNT_WEIGHT * by_size.max() + caller.PATTERN_WEIGHT * pattern)
+    assert np.ptp(learned.scores(counts[None])[0] - slow - learned.log_shares) < 1e-8
+
+
+@pytest.mark.parametrize("learning_cells", [10_000, 300])
+def test_the_order_of_cells_and_genes_changes_nothing(model, monkeypatch, learning_cells):
+    monkeypatch.setattr(query, "LEARNING_CELLS", learning_cells)
+    rng = np.random.default_rng(0)
+    rows, columns = rng.permutation(len(RUN)), rng.permutation(GENES)
+    shuffled = cells_of(RUN[rows])[:, columns].copy()
+    backwards = ps.fit_detection(model.reference, None, NAMES[::-1])
+    pd.testing.assert_frame_equal(
+        backwards.annotate(shuffled).reset_index(drop=True),
+        model.annotate(cells_of(RUN)).iloc[rows].reset_index(drop=True),
+    )
+
+
+def test_a_gene_that_was_not_measured_is_not_undetected(model):
+    calls = model.annotate(cells_of(RUN)[:, 3:].copy())
+    never_asked = ps.fit_detection(model.reference, None, NAMES[3:])
+    pd.testing.assert_frame_equal(calls, never_asked.annotate(cells_of(RUN)))
     assert calls.attrs["missing"] == ["g0", "g1", "g2"]
 
 
-def test_genes_in_another_order_case_or_as_ids(pbmc):
-    genes = ["CD3D", "MS4A1", "LYZ", "NKG7", "PPBP", "FCGR3A", "IL7R"]
-    fitted, columns = ps.fit_detection(pbmc, None, genes), pbmc.genes.positions(genes)
-    counts = pbmc.sample.raw[:300, columns].toarray()
-    ids = gene_facts(pbmc.genes)["ensembl_id"][genes].tolist()
+def test_genes_in_another_case_or_as_ids(pbmc):
+    genes = ["CD3D", "MS4A1", "LYZ", "NKG7"]
+    ids = ["ENSG00000167286", "ENSG00000156738", "ENSG00000090382", "ENSG00000105374"]
+    fitted = ps.fit_detection(pbmc, None, genes)
+    counts = pbmc.sample.raw[:300, pbmc.genes.positions(genes)].toarray()
     plain, *others = (
-        fitted.annotate(ad.AnnData(counts[:, ::step], var=pd.DataFrame(index=names[::step])))
-        for names, step in ((genes, 1), ([gene.title() for gene in genes], -1), (ids, -1))
+        fitted.annotate(ad.AnnData(counts, var=pd.DataFrame(index=names)))
+        for names in (genes, [gene.title() for gene in genes], ids)
     )
     for calls in others:
         pd.testing.assert_frame_equal(calls, plain)
 
 
-def test_failed_probes_are_named_and_an_efficiency_corrects_for_them(model, sparse_cells):
-    test = sparse_cells[1][:, :24]
-    query = thinned(test, np.where(np.arange(24) < 4, 0.05, 1))
-    result = ps.annotate_file(model, query)
-    assert list(result.adapted.detection.query("differs")["gene"]) == ["g0", "g1", "g2", "g3"]
-    assert "Fit one efficiency" in " ".join(result.warnings)
-    assert accuracy(model.annotate(query, fit_efficiency=True), test) > accuracy(result.table, test)
+def test_a_type_that_the_reference_lacks_is_not_called_firmly():
+    sure = firm(fitted_to([0, 1, 3, 4]).annotate(cells_of(RUN)))
+    assert sure[TRUTH == 2].mean() < 0.05 < 0.6 < sure[TRUTH != 2].mean()
 
 
-def test_an_efficiency_is_the_same_in_every_type(model, sparse_cells):
-    query = with_values(sparse_cells[1], np.log1p(thinned(sparse_cells[1], 0.5).X))
-    plain, fitted = (
-        ps.annotate_file(model, query, fit_efficiency=fit).adapted.model.rates.intercept
-        for fit in (False, True)
-    )
-    assert np.ptp(fitted - plain, axis=0).max() < 1e-9 < np.abs(fitted - plain).max()
+def test_another_tissue_does_not_fit(model):
+    other = RUN[:, np.argsort(np.arange(GENES) % MARKERS, kind="stable")]
+    result = ps.annotate_file(model, cells_of(other))
+    assert not firm(result.table).any() and "does not fit" in result.headline
+    assert set(result.probes["verdict"]) == {"cannot tell"}
+    with pytest.raises(ps.PanelsmithError, match="does not fit"):
+        ps.design_next(result)
 
 
-def test_every_row_opens_with_the_verdict_of_the_table(model, sparse_cells):
-    result = ps.annotate_file(model, thinned(sparse_cells[1], 0.7))
-    rows = result.table.groupby("reason").head(15)
-    assert rows["reason"].nunique() >= 5
-    for cell, row in rows.iterrows():
-        inspection = result.inspect(cell)
-        assert inspection.log_lr == pytest.approx(row["log_lr"])
-        assert inspection.verdict.call == row["verdict"]
-        assert inspection.verdict.tentative == row["tentative"]
+@pytest.mark.parametrize("rows", [slice(400, 600), slice(400, 420), slice(0, 800, 40), slice(0, 1)])
+def test_one_sorted_type_and_few_cells(model, rows):
+    calls = model.annotate(cells_of(draw(TRUTH, 2)[rows]))
+    assert (calls["cell_type"] == LABELS[rows])[firm(calls)].all() and firm(calls).mean() > 0.6
 
 
-def test_a_type_that_the_reference_lacks_is_neither(sparse_cells, model):
-    train, test = sparse_cells
-    others = ps.fit_detection(train[300:].copy(), "cell_type", model.genes)
-    neither = others.annotate(test)["verdict"] == "neither"
-    assert neither[:300].mean() > 0.5 and neither[300:].mean() < 0.05
+def test_empty_cells_are_undecided(model):
+    for counts in (np.zeros((30, GENES)), np.r_[np.zeros((30, GENES)), RUN]):
+        result = ps.annotate_file(model, cells_of(counts))
+        empty = result.table[:30]
+        assert set(empty["reason"]) == {"no counts"} and set(empty["verdict"]) == {"undecided"}
+        assert list(empty["probability"]) == pytest.approx([1 / TYPES] * 30)
+        assert result.inspect("c0").verdict.call == "undecided" and len(result.probes) == GENES
 
 
-def test_one_cell_and_empty_cells(model, sparse_cells):
-    test = sparse_cells[1]
-    assert model.annotate(test[:1].copy())["cell_type"].item() == "type0"
-    empty = model.annotate(with_values(test[:30], np.zeros((30, 40))))
-    assert set(empty["verdict"]) == {"undecided"} and set(empty["probability"]) == {0.25}
+def test_two_cells_in_one_are_named_as_both(model):
+    calls = model.annotate(cells_of(np.r_[RUN[:30] + RUN[400:430], RUN]))[:30]
+    found = calls.query("reason == 'like a doublet'")
+    assert len(found) >= 10
+    assert {*found["best_type"], *found["doublet_with"]} == {"type0", "type1"}
 
 
-def test_files_that_cannot_be_annotated(model, sparse_cells):
-    test = sparse_cells[1][:50]
-    values = test.X.toarray()
+@pytest.fixture(scope="module")
+def damaged(model):
+    counts, rng = RUN.copy(), np.random.default_rng(0)
+    counts[:, 1], counts[:, 7] = 0, rng.permutation(counts[:, 7])
+    counts[:, 2] = rng.binomial(counts[:, 2], 0.05 / EFFICIENCY[2])
+    return ps.annotate_file(model, cells_of(counts))
+
+
+def test_probe_verdicts(damaged):
+    verdicts = damaged.probes["verdict"]
+    assert list(verdicts[["g1", "g7", "g2"]]) == ["failed", "unspecific", "weak"]
+    assert set(verdicts.drop(["g1", "g7"])[NAMES[3:7] + NAMES[8:30]]) <= {"worked", "weak"}
+    assert not verdicts[NAMES[30:]].isin(["failed", "unspecific"]).any()
+
+
+def test_a_probe_whose_type_is_absent_is_not_blamed(model):
+    verdicts = ps.annotate_file(model, cells_of(RUN[:760])).probes["verdict"]
+    assert set(verdicts[NAMES[24:30]]) == {"cannot tell"}
+
+
+@pytest.mark.slow
+def test_version_2_replaces_bad_probes_and_serves_the_confused_pair(pbmc):
+    genes = ["CD3D", "CD3E", "IL32", "MS4A1", "CD79A", "LYZ", "S100A8", "FCGR3A", "GNLY", "GZMB"]
+    counts = pbmc.sample.raw[:, pbmc.genes.positions(genes)].toarray()
+    counts[:, 3] = 0
+    cells = ad.AnnData(counts, var=pd.DataFrame(index=genes))
+    result = ps.annotate_file(ps.fit_detection(pbmc, None, genes), cells)
+    second = ps.design_next(result, ps.Design(require=["MS4A1", "LYZ"]), add=3)
+    assert set(genes) - set(second.panel.genes) == {"MS4A1"} and len(second.panel.genes) == 13
+    pair = second.pairs.set_index(["a", "b"]).loc["CD4 T", "CD8 T"]
+    assert pair["after"] < pair["before"] / 1.5
+    assert ps.design_next(result, second.panel.design, add=3).panel.design == second.panel.design
+
+
+def test_the_inspector_agrees_with_the_call_or_says_why(run):
+    agreed = []
+    for cell, row in pd.concat([run.table[::40], run.table.groupby("reason").head(3)]).iterrows():
+        inspection = run.inspect(cell)
+        assert inspection.table.names == (row["best_type"], row["runner_up"])
+        same = (inspection.verdict.call, inspection.verdict.tentative) == (
+            row["verdict"],
+            row["tentative"],
+        )
+        assert same == (why_different(inspection) == "")
+        assert inspection.verdict.tentative or not (inspection.verdict.decided and row["reason"])
+        parts = counts_against_detection(inspection)
+        assert parts["from_counts"].sum() == pytest.approx(row["calibrated_log_lr"], abs=1e-6)
+        agreed.append(same)
+    assert np.mean(agreed[:20]) > 0.7
+
+
+def test_q_is_the_runs_with_the_references_beside_it(run, model):
+    frame = run.inspect("c0", "type0", "type1").frame().set_index("gene")
+    seen = (RUN[TRUTH == 0] > frame["threshold"][NAMES].to_numpy()).mean(axis=0)
+    assert run.run_fit.q.loc["type0", NAMES].to_numpy() == pytest.approx(seen, abs=0.05)
+    assert frame["q_a_reference"][NAMES].to_numpy() == pytest.approx(model.q.loc["type0"], abs=0.05)
+    theirs = run.inspect("c0", "type0", "type1", q_from="reference").frame()
+    assert list(theirs["q_a"]) == pytest.approx(list(theirs["q_a_reference"]))
+
+
+@pytest.mark.parametrize(("section", "explained"), [("one", True), ("two", False)])
+def test_a_neighbour_in_the_same_section_explains_a_stray_marker(model, section, explained):
+    counts = draw(TRUTH, 2)
+    counts[0, :12], counts[400, 6] = [4] * 6 + [2] + [0] * 5, 15
+    cells = cells_of(counts)
+    cells.obsm["spatial"] = np.c_[np.arange(800.0), np.zeros(800)]
+    cells.obsm["spatial"][400] = 0, 1
+    cells.obs["section"] = ["one"] * 400 + [section] * 400
+    inspection = ps.annotate_file(model, cells).inspect("c0", "type0", "type1")
+    told = "g6 may have spilled over: the neighbour c400 (most like type1) has 15 counts"
+    assert (told in " ".join(inspection.sentences)) == explained
+
+
+def test_cells_that_share_an_id_are_inspected_by_row(model):
+    cells = cells_of(RUN)
+    with pytest.warns(UserWarning, match="not unique"):
+        cells = ad.concat([cells[:400], cells[400:].copy(), cells[:1]])
+    result = ps.annotate_file(model, cells)
+    assert result.subject(result.cell_id(800)).counts.sum() == RUN[0].sum()
+
+
+def test_the_download_keeps_the_runs_own_labels(run):
+    saved = run.to_anndata()
+    assert list(saved.obs["cell_type_in_file"]) == list(LABELS) and (saved.X == RUN).all()
+    assert list(saved.obs["cell_type"]) == list(run.groups["group"])
+
+
+def test_files_that_cannot_be_annotated(model):
+    values = RUN[:50].astype(float)
     gap = values.copy()
     gap[7, 2] = np.nan
-    for query, message in (
-        (test[:, 30:].copy(), "none of the markers"),
-        (test[:0].copy(), "no cells"),
-        (with_values(test, values - values.mean(axis=0)), "scaled"),
-        (with_values(test, gap), "g2 in cell cell15"),
+    for cells, message in (
+        (ad.AnnData(values[:, :2], var=pd.DataFrame(index=["x", "y"])), "none of the markers"),
+        (cells_of(values[:0]), "no cells"),
+        (cells_of(values - values.mean(axis=0)), "scaled"),
+        (cells_of(gap), "g2 in cell c7"),
     ):
         with pytest.raises(ps.PanelsmithError, match=message):
-            model.annotate(query)
+            model.annotate(cells)

@@ -1,11 +1,13 @@
 from io import StringIO
 
+import anndata as ad
 import pandas as pd
 import pytest
 
 import panelsmith as ps
 from panelsmith.cli import main
 from panelsmith.evidence.settings import Edits, InspectorSettings
+from panelsmith.install import sample_path
 from panelsmith.project_file import project_json
 
 
@@ -55,7 +57,8 @@ def test_annotate_uses_the_genes_of_a_targeted_run(run, files, model):
     row, _ = run(
         "inspect", files[0], "--genes", ",".join(model.genes), "--in", files[1], "--cell", "cell1"
     )
-    assert row["contribution"].sum() == pytest.approx(table["log_lr"][0], abs=1e-3)
+    expected = ps.annotate_file(model, files[1]).inspect("cell1")
+    assert row["contribution"].sum() == pytest.approx(expected.log_lr, abs=1e-3)
 
 
 def test_a_project_brings_its_genes_settings_and_edits(run, files, model):
@@ -69,3 +72,17 @@ def test_a_project_brings_its_genes_settings_and_edits(run, files, model):
     assert list(table.index) == genes and set(table["threshold"]) == {1}
     assert table.loc["g3", "q_b"] == 0.4
     assert "7 markers" in run("annotate", project, files[1])[1]
+
+
+@pytest.mark.slow
+def test_every_output_of_a_run(run, tmp_path):
+    start = ("annotate", sample_path("pbmc3k"), sample_path("simulated_run"))
+    page, project, cells = (tmp_path / name for name in ("run.html", "two.json", "calls.h5ad"))
+    table, said = run(*start, "--show", "version2", "--page", page, "--out-project", project)
+    assert set(table.query("change == 'dropped'")["gene"]) == {"CD8B", "BANK1"}
+    assert "1 failed (CD8B)" in said and "1 failed (CD8B)" in page.read_text(encoding="utf-8")
+    assert set(ps.read_project(project).genes) == set(table.query("change != 'dropped'")["gene"])
+    assert main([*map(str, start), "--fit-efficiency", "--out", str(cells)]) == 0
+    saved, groups = ad.read_h5ad(cells), run(*start, "--show", "groups")[0]
+    assert list(groups.columns) == ["cell_id", "group"] and "spatial" in saved.obsm
+    assert list(groups["group"]) == list(saved.obs["cell_type"])

@@ -19,10 +19,10 @@ def as_data(values, labels):
 
 
 def test_without_depth_q_is_the_smoothed_share(sparse_cells):
-    train = sparse_cells[0]
+    train = sparse_cells[0][sparse_cells[0].X.getnnz(axis=1) > 0].copy()
     fitted = ps.fit_detection(train, "cell_type", ["g0", "g7"], threshold=1, use_depth=False)
     seen = (train[:, ["g0", "g7"]].to_df() > 1).groupby(train.obs["cell_type"], observed=True)
-    expected = (seen.sum() + 0.25 + seen.mean().mean()) / (300 + 1.5)
+    expected = (seen.sum() + 0.25 + seen.mean().mean()) / (seen.count() + 1.5)
     assert fitted.q.to_numpy() == pytest.approx(expected.to_numpy())
 
 
@@ -112,8 +112,8 @@ def test_intensities_are_cut_between_their_populations():
     values[:30, 0], values[30:, 1] = rng.lognormal(8, 0.3, 30), rng.lognormal(8, 0.3, 970)
     data = as_data(values, labels)
     fitted = ps.fit_detection(data, "cell_type", ["g0", "g1"], values="intensity")
-    assert fitted.q.loc["rare", "g0"] > 0.95 and fitted.q.loc["common", "g0"] < 0.01
-    assert (fitted.annotate(data)["cell_type"] == labels).all()
+    assert fitted.q.loc["rare", "g0"] > 0.95 and fitted.q.loc["common", "g0"] < 0.02
+    assert (fitted.annotate(data)["best_type"] == labels).all()
     with pytest.raises(ps.PanelsmithError, match="same units"):
         fitted.annotate(as_data(np.arcsinh(values / 150), labels))
 
@@ -127,3 +127,12 @@ def test_bad_markers(counts, genes, message):
 def test_a_panel_gives_its_genes_and_its_base(counts):
     panel = ps.select_panel(counts, m=3, base=["g0"])
     assert ps.fit_detection(counts, None, panel).genes == ["g0", *panel.genes]
+
+
+def test_a_gene_that_one_file_lacks_is_not_undetected_there(sparse_cells, model):
+    train, test = sparse_cells
+    both = ps.load_reference([train, test[:, 1:].copy()], "cell_type")
+    joined = ps.fit_detection(both, None, model.genes)
+    assert joined.q["g0"].to_numpy() == pytest.approx(model.q["g0"].to_numpy(), abs=0.06)
+    last = joined.inspect(both.source.obs.index[-1]).frame().set_index("gene")
+    assert last["detected"].isna().tolist() == [True] + [False] * 23

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
+
+import pandas as pd
 
 from panelsmith.cli import options
 from panelsmith.cli.options import add_options, applied, given
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
 from panelsmith.errors import PanelsmithError
 from panelsmith.evidence.decision import Weighing
-from panelsmith.evidence.detection import open_query
 from panelsmith.evidence.fit import find_suspects, ranked
-from panelsmith.evidence.inspection import Inspection, inspect_named, reference_subject
+from panelsmith.evidence.inspection import Inspection, Subject, inspect_named, reference_subject
 from panelsmith.evidence.model import annotate_chosen, fit_model, markers
+from panelsmith.evidence.next_panel import design_next
 from panelsmith.evidence.qtable import tornado, without_each_gene
+from panelsmith.evidence.query import open_query
 from panelsmith.evidence.run import Annotation
+from panelsmith.evidence.run_cell import why_different
 from panelsmith.evidence.settings import MOST_MARKERS, InspectorSettings, RunSettings
 from panelsmith.evidence.typed import (
     EXAMPLES,
@@ -27,22 +32,34 @@ from panelsmith.evidence.typed import (
     weigh_table,
 )
 from panelsmith.evidence.what_if import alternative_tables, simpler_rules
+from panelsmith.files.write import replacing, save
 from panelsmith.genes.lists import GENES_HELP, genes_from
 from panelsmith.options import check_whole
+from panelsmith.project_file import project_json
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
 from panelsmith.study import Study
 
 VIEWS = ("genes", "tornado", "without", "tables", "rules")
+RUN_VIEWS = ("cells", "groups", "types", "probes", "confused", "version2")
 
 
-def _add_cells(parser: argparse.ArgumentParser) -> None:
+def _add_cells(parser: argparse.ArgumentParser, of_run: str) -> None:
     options.add_reference_options(parser)
     add_options(parser, Design, "panel", ["m"])
     group = add_options(parser, InspectorSettings, "markers", ["threshold", "use_depth"])
     group.add_argument("--genes", metavar="GENES", help=f"The markers: {GENES_HELP}.")
-    add = add_options(parser, RunSettings, "run").add_argument
+    add = add_options(
+        parser, RunSettings, "run", ["left_out", "fit_efficiency", of_run]
+    ).add_argument
+    add(
+        "--fit-efficiency",
+        dest="--no-fit-efficiency",
+        action="store_const",
+        const=True,
+        help="The default.",
+    )
     add("--second-layer", help="Its table of values; else the best.")
     add("--second-values", choices=get_args(Values), default="auto", help="What that holds.")
 
@@ -68,9 +85,10 @@ def _annotation(args: argparse.Namespace, reference: Reference, study: Study) ->
     settings, source = applied(args, study.inspector), options.open_input(args, args.query)
     query = open_query(source, reference, args.second_values, args.second_layer)
     targeted = len(query.genes) <= MOST_MARKERS
-    shared = settings.second_file.markers == "shared" if study.made_from else targeted
-    chosen = args.genes is not None or given(args, Design) or not shared
-    genes = _genes(args, reference, study) if chosen else None
+    which = settings.second_file.markers if study.made_from else ("panel", "shared")[targeted]
+    which = "panel" if args.genes is not None or given(args, Design) else which
+    settings = replace(settings, second_file=replace(settings.second_file, markers=which))
+    genes = [] if which == "shared" else _genes(args, reference, study)
     return annotate_chosen(reference, genes, query, settings, show_progress)
 
 
@@ -106,7 +124,7 @@ def weigh(args: argparse.Namespace) -> None:
 
 
 def configure_inspect(parser: argparse.ArgumentParser) -> None:
-    _add_cells(parser)
+    _add_cells(parser, "q_from")
     add = add_options(parser, InspectorSettings, "a list of cells", ["ranking"]).add_argument
     add("--top", type=int, default=20, help="How many. Default: %(default)s.")
     about = ["cell", "a", "b", "switched_off", "group_column"]
@@ -131,7 +149,8 @@ def inspect(args: argparse.Namespace) -> None:
     reference, study = options.open_study(args)
     settings = applied(args, study.inspector)
     if args.query:
-        subject = _annotation(args, reference, study).subject(typed["cell"])
+        run = _annotation(args, reference, study)
+        subject: Subject = run.subject(typed["cell"], settings.second_file.q_from)
     else:
         model = fit_model(reference, _genes(args, reference, study), settings, show_progress)
         if "cell" not in typed:
@@ -152,19 +171,57 @@ def inspect(args: argparse.Namespace) -> None:
         settings=study.inspector,
     )
     say(f"{inspection.description}. A is {inspection.table.a}, and B is {inspection.table.b}.")
+    say(*filter(None, [why_different(inspection)]))
     _report(inspection, settings, args)
 
 
 def configure_annotate(parser: argparse.ArgumentParser) -> None:
-    _add_cells(parser)
-    parser.add_argument("query", type=Path, metavar="RUN", help="The cells to name.")
-    add_out_option(parser)
+    _add_cells(parser, "add")
+    parser.add_argument("query", type=Path, metavar="RUN", help="The run: a folder or a file.")
+    add = parser.add_argument_group("output").add_argument
+    add("--show", choices=RUN_VIEWS, default="cells", help="The table to write. Default: cells.")
+    add("--against", metavar="COLUMN", help="Write our calls against these labels of the run.")
+    add("--out", type=Path, help="Write a .csv, .xlsx or, of the cells, an .h5ad file.")
+    add("--page", type=Path, metavar="HTML", help="Also write the report on the run.")
+    add("--out-project", type=Path, metavar="JSON", help="Also save version 2 as a project.")
 
 
 def annotate(args: argparse.Namespace) -> None:
-    annotation = _annotation(args, *options.open_study(args))
-    say(annotation.headline, *annotation.notes, *annotation.warnings)
-    write_table(annotation.table.reset_index(), args.out)
+    as_h5ad = args.out is not None and args.out.suffix.lower() == ".h5ad"
+    redesign = args.show == "version2" or args.out_project
+    if sum([args.show != "cells", bool(args.against), as_h5ad]) > 1:
+        raise PanelsmithError("--show, --against and an .h5ad each choose the output. Give one.")
+    if "add" in given(args, RunSettings) and not redesign:
+        raise PanelsmithError("--add goes with --show version2 or --out-project.")
+    reference, study = options.open_study(args)
+    run = _annotation(args, reference, study)
+    say(run.headline, run.probe_sentence, *run.notes, *run.warnings)
+    if redesign:
+        add = applied(args, study.inspector.second_file).add
+        new = design_next(run, study.design, add=add, progress=show_progress)
+        say(new.headline)
+    views: dict[str, Callable[[], pd.DataFrame]] = {
+        "cells": run.table.reset_index,
+        "groups": lambda: run.groups,
+        "types": run.shares.reset_index,
+        "probes": run.probes.reset_index,
+        "confused": lambda: run.confused,
+        "version2": lambda: new.changes,
+    }
+    if as_h5ad:
+        with replacing(args.out) as draft:
+            run.to_anndata().write_h5ad(draft)
+    elif args.against:
+        write_table(run.against(args.against).reset_index(allow_duplicates=True), args.out)
+    else:
+        write_table(views[args.show](), args.out)
+    if args.page:
+        from panelsmith.report.run_section import run_report  # Plotly is slow to import.
+
+        save(args.page, run_report(run))
+    if args.out_project:
+        second = study.changed("design", new.panel.design).recorded(reference, new.panel)
+        save(args.out_project, project_json(second))
 
 
 COMMANDS = {

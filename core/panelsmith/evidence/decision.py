@@ -22,8 +22,8 @@ SURE_ENOUGH = 0.9
 DECISIVE = float(logit(SURE_ENOUGH))
 FEW_CELLS = 10
 UNCALIBRATED = (
-    "A typed table has no calibration. The verdict rests on the plain sum, which is too sure of "
-    "itself when markers rise and fall together."
+    "A typed table has no calibration. The verdict takes all of it at face value, which is too "
+    "sure when markers rise and fall together."
 )
 
 
@@ -32,13 +32,17 @@ class Decision:
     """`call` is a candidate's name, "undecided" or "neither". `doubts` make a name tentative."""
 
     call: str
-    sentence: str
+    grounds: str
     decided: bool = False
     doubts: tuple[str, ...] = ()
 
     @property
     def tentative(self) -> bool:
         return bool(self.doubts)
+
+    @property
+    def sentence(self) -> str:
+        return f"It is {self.short}: {self.grounds}" if self.decided else self.grounds
 
     @property
     def short(self) -> str:
@@ -63,9 +67,8 @@ def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decis
     against = np.argsort(-np.abs(table.contributions), kind="stable")
     genes = [table.genes[gene] for gene in against[table.contradicts[against]]]
     despite = f", despite {name_some(genes, 3)}" if genes else ""
-    call = f"It is {winner}{' (tentative)' if doubts else ''}"
-    sentence = f"{call}: the markers favour that {times(strength)} to 1 over {loser}{despite}."
-    return Decision(winner, sentence, True, doubts)
+    grounds = f"the markers favour that {times(strength)} to 1 over {loser}{despite}."
+    return Decision(winner, grounds, True, doubts)
 
 
 def _weak_points(table: QTable, margin: float) -> list[str]:
@@ -144,12 +147,36 @@ class Weighing:
         )
 
     @property
+    def formula(self) -> list[str]:
+        """The sum written out, the weightiest gene first."""
+        table, adds, lines = self.table, self.table.contributions, []
+        width = max(map(len, table.genes))
+        for k in np.argsort(-np.abs(table.contributions), kind="stable"):
+            if table.counted[k]:
+                a, b = (f"{q:.6g}" if q > 0.99 else f"{q:.3g}" for q in table.q[:, k])
+                seen = table.detected[k] == 1
+                term = f"ln({a} / {b})" if seen else f"ln((1 − {a}) / (1 − {b}))"
+                outcome = "detected    " if seen else "not detected"
+                lines.append(f"{table.genes[k]:{width}}  {outcome}  {term:38} = {adds[k]:+.2f}")
+        trusted = (
+            f"Trusted: {self.factor or 1:.2f} × {self.log_lr:+.2f} = {self.calibrated_log_lr:+.2f}"
+        )
+        return [
+            f"ln LR = Σ seen ln(qA / qB) + Σ unseen ln((1 − qA) / (1 − qB)) = {self.log_lr:+.2f}",
+            f"A is {table.a}, and B is {table.b}.",
+            *([] if self.factor is None else [trusted]),
+            "",
+            *lines,
+        ]
+
+    @property
     def calibration_sentence(self) -> str:
         if self.factor is None:
-            return f"The plain sum is {self.log_lr:+.2f}. {UNCALIBRATED}"
+            return f"The evidence adds up to {self.log_lr:+.2f}. {UNCALIBRATED}"
         return (
-            f"The verdict rests on a calibrated sum of {self.calibrated_log_lr:+.2f}: left-out "
-            f"cells show that {self.factor:.0%} of the plain {self.log_lr:+.2f} can be trusted."
+            f"The evidence adds up to {self.log_lr:+.2f}. Tests on other cells show that "
+            f"{self.factor:.0%} of it can be trusted, so the verdict rests on "
+            f"{self.calibrated_log_lr:+.2f}."
         )
 
     @property

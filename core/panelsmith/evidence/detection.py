@@ -8,17 +8,14 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import entr
 
-from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evidence.settings import MOST_MARKERS, Threshold
-from panelsmith.genes.identify import Genes, read_genes
-from panelsmith.genes.match import shared_columns
-from panelsmith.io.dataset import Dataset
-from panelsmith.reference.load import Data, as_source
+from panelsmith.evidence.settings import Threshold
+from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.values import Values, choose_layer, judge
+from panelsmith.reference.values import row_sums
 
 MOSTLY_FILLED = 0.8
 COUNT_THRESHOLDS = (0, 1, 2, 4, 8, 16, 32, 64, 128, 256)
@@ -27,8 +24,6 @@ Depth = Literal["counts", "genes", "none"]
 
 DEPTH_STEP = 0.1  # Cells within about 10% of each other's depth share one table of q.
 FIXED, BACKGROUND, SPLIT = range(3)
-COUNTS = ("counts", "antibody")
-LOGS = ("log", "ambiguous", "scaled")
 
 
 def is_continuous(reference: Reference) -> bool:
@@ -108,22 +103,12 @@ class Observed:
     def take(self, which: np.ndarray | slice) -> Observed:
         return Observed(self.values[which], self.thresholds, self.totals[which])
 
-    def thinned(self, markers: np.ndarray, others: float, seed: int = 0) -> Observed:
-        """The same cells if only a share of each marker's molecules, and of the rest, were seen."""
-        rng = np.random.default_rng(seed)
-        counts = np.rint(self.values).astype(np.int64)
-        rest = np.maximum(np.rint(self.totals).astype(np.int64) - counts.sum(axis=1), 0)
-        kept = rng.binomial(counts, markers)
-        totals = kept.sum(axis=1) + rng.binomial(rest, others)
-        return Observed(kept.astype(np.float32), self.thresholds, totals)
-
 
 @dataclass(frozen=True, eq=False)
 class Detector:
     """Reads markers from rows of one matrix. A value above its threshold is a detection.
 
-    Depth is the sum of the counts, or the number of genes seen. Each column of the matrix enters it
-    with its weight in `depth_weights`: 0 for a gene that another file lacks.
+    Depth is the sum of the counts, or the number of genes seen.
     """
 
     columns: np.ndarray
@@ -131,26 +116,24 @@ class Detector:
     rules: np.ndarray
     """Where each threshold comes from: FIXED by the user, BACKGROUND (see `tuned`) or SPLIT."""
     depth: Depth
-    depth_weights: np.ndarray
 
     def observe(self, raw: sparse.csr_matrix) -> Observed:
         values = raw[:, self.columns].astype(np.float32).toarray()
         if self.depth == "none":
             return Observed(values, self.thresholds, np.ones(len(values)))
         amounts = raw if self.depth == "counts" else raw > 0
-        return Observed(values, self.thresholds, amounts @ self.depth_weights)
+        return Observed(values, self.thresholds, row_sums(amounts))
+
+    def of(self, columns: np.ndarray) -> Detector:
+        """For these of its markers, in this order."""
+        at = pd.Index(self.columns).get_indexer(columns)
+        return Detector(columns, self.thresholds[at], self.rules[at], self.depth)
 
     def tuned(self, cells: Observed, codes: np.ndarray) -> Detector:
         """With the thresholds that follow the background chosen on these labelled cells."""
         free, thresholds = self.rules == BACKGROUND, self.thresholds.copy()
         thresholds[free] = background_thresholds(cells.values[:, free], codes)
         return replace(self, thresholds=thresholds)
-
-    def scaled(self, gains: np.ndarray) -> Detector:
-        """For counts that are `gains` times as high. Zero, and the user's thresholds, stay."""
-        moves = (self.rules != FIXED) & (self.thresholds > 0)
-        scaled = np.floor((self.thresholds + 0.5) * gains)
-        return replace(self, thresholds=np.where(moves, scaled, self.thresholds))
 
 
 def make_detector(
@@ -168,114 +151,16 @@ def make_detector(
     own = names.isin(list(by_gene))
     thresholds[own] = [by_gene[gene] for gene in names[own]]
     depth: Depth = "counts" if reference.has_counts else "none" if continuous else "genes"
-    rules, weights = np.where(own, FIXED, rule), np.ones(len(reference.genes))
-    return Detector(columns, thresholds.astype(np.float32), rules, depth, weights)
+    return Detector(columns, thresholds.astype(np.float32), np.where(own, FIXED, rule), depth)
 
 
-@dataclass(frozen=True, eq=False)
-class Query:
-    """The matrix of a second file. `kind` says what it holds."""
-
-    source: Dataset
-    layer: str
-    kind: str
-    genes: Genes
-
-    def __len__(self) -> int:
-        return len(self.source.obs)
-
-    def observe(self, detector: Detector, rows: slice | np.ndarray) -> Observed:
-        """Read some rows."""
-        raw = self.source.layers[self.layer].matrix.rows(rows)
-        bad = ~np.isfinite(raw.data) | ((raw.data < 0) & (self.kind in COUNTS))
-        if bad.any():
-            place = int(bad.argmax())
-            cell = self.source.obs.index[rows][np.searchsorted(raw.indptr, place, "right") - 1]
-            raise PanelsmithError(
-                f"{self.source.name} has the value {raw.data[place]:g} for "
-                f"{self.genes.names[raw.indices[place]]} in cell {cell}. Remove that gene if it "
-                "was not measured, or that cell, and save the file again."
-            )
-        return detector.observe(raw)
-
-
-@dataclass(frozen=True, eq=False)
-class Pairing:
-    """A detector for each file, which read the same markers and take depth from the same genes."""
-
-    in_reference: Detector
-    in_query: Detector
-    missing: tuple[str, ...]
-    shared: int
-
-
-def open_query(
-    data: Data, reference: Reference, values: Values = "auto", layer: str | None = None
-) -> Query:
-    """Choose the matrix of a second file that suits the reference."""
-    source = as_source(data)
-    if not len(source.obs):
-        raise PanelsmithError(f"{source.name} holds no cells. Choose another file.")
-    modality = reference.reading.stored.modality
-    if reference.transform.kind == "antibody":
-        modality = "antibody"
-    best = choose_layer(source, values, modality)
-    layer = layer or best
-    stored = source.layer(layer)
-    kind: str = judge(stored).kind if values == "auto" else values
-    if kind == "empty":
-        kind = reference.transform.kind
-    if kind == "scaled" and not is_continuous(reference):
-        raise PanelsmithError(
-            f"The matrix {layer} of {source.name} holds scaled values, which no longer show "
-            "whether a gene was detected. Use the file with its counts."
-        )
-    return Query(source, layer, kind, read_genes(stored.features))
-
-
-def pair_up(reference: Reference, detector: Detector, query: Query) -> Pairing:
-    """Match the two files by gene. A marker that was not measured is left out on both sides."""
-    found = shared_columns(reference.genes, query.genes, detector.columns)
-    measured = found[detector.columns] >= 0
-    if not measured.any():
-        raise PanelsmithError(
-            f"{query.source.name} has none of the markers "
-            f"({name_some(reference.genes.names[detector.columns], 4)}). Its genes "
-            f"are {name_some(query.genes.names, 4)}. Choose another file or other markers."
-        )
-    rules, depth = detector.rules[measured], detector.depth
-    thresholds = np.where(rules == BACKGROUND, 0, detector.thresholds[measured])
-    if thresholds.any() and not _same_units(reference, query):
-        raise PanelsmithError(
-            f"The detection thresholds are in the reference's units ({reference.transform.kind}), "
-            f"but {query.source.name} seems to hold {query.kind} values. Give both files in the "
-            "same units."
-        )
-    if depth == "counts" and query.kind not in COUNTS:
-        depth, rules = "genes", np.full_like(rules, FIXED)
-    columns = detector.columns[measured]
-    in_reference = Detector(columns, thresholds, rules, depth, (found >= 0).astype(float))
-    weights = np.isin(np.arange(len(query.genes)), found).astype(float)
-    in_query = replace(in_reference, columns=found[columns], depth_weights=weights)
-    missing = tuple(reference.genes.names[detector.columns[~measured]])
-    return Pairing(in_reference, in_query, missing, int(weights.sum()))
-
-
-def shared_markers(reference: Reference, query: Query) -> list[str]:
-    """Every gene of the reference that a targeted run has measured."""
-    found = shared_columns(reference.genes, query.genes)
-    names = list(reference.genes.names[found >= 0])
-    if not 1 <= len(names) <= MOST_MARKERS:
-        raise PanelsmithError(
-            f"{query.source.name} shares {len(names):,} genes with the reference, and from 1 to "
-            f"{MOST_MARKERS:,} can be markers. "
-            + ("Use a panel instead." if names else "Choose a file of the same species.")
-        )
-    return names
-
-
-def _same_units(reference: Reference, query: Query) -> bool:
-    kind = reference.transform.kind
-    if kind == "intensity":  # Without a cytometer's mark, these are judged counts or linear.
-        return query.kind not in LOGS
-    return any({kind, query.kind} <= {*units} for units in (COUNTS, LOGS, ("linear", "ambiguous")))
+def marker_values(cells: Cells, columns: np.ndarray) -> np.ndarray:
+    """Stored values. Where a cell's file lacks a gene, it borrows from others of its type."""
+    values, measured = cells.raw[:, columns].astype(np.float32).toarray(), cells.measured(columns)
+    for gene in np.flatnonzero(~measured.all(axis=0) & measured.any(axis=0)):
+        rng, known = np.random.default_rng(columns[gene]), measured[:, gene]
+        for code in np.unique(cells.codes[~known]):
+            own = cells.codes == code
+            lenders = own & known if (own & known).any() else known
+            values[own & ~known, gene] = rng.choice(values[lenders, gene], (own & ~known).sum())
+    return values

@@ -12,7 +12,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.evidence.decision import SURE_ENOUGH
-from panelsmith.evidence.detection import Detector, Observed
+from panelsmith.evidence.detection import Detector, Observed, marker_values
 from panelsmith.evidence.rates import (
     Rates,
     Scored,
@@ -26,6 +26,7 @@ from panelsmith.evidence.rates import (
 from panelsmith.evidence.settings import MOST_MARKERS, Ranking
 from panelsmith.genes.lists import parse_gene_list
 from panelsmith.genes.match import match_genes, with_near_matches
+from panelsmith.io.dataset import Dataset
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.reference.reference import Reference
@@ -58,12 +59,16 @@ class Calibration:
 class Fit:
     """q for every type and marker, and how far a sum over the markers can be trusted.
 
-    `observed` are the cells of `reference.sample`, from which the `rates` were estimated.
+    The `rates` were estimated from the `observed` cells: these `rows` of the `source`, with types
+    numbered by `codes`.
     """
 
     reference: Reference
     detector: Detector
     observed: Observed
+    source: Dataset
+    rows: np.ndarray
+    codes: np.ndarray
     tally: Tally
     rates: Rates
     calibration: Calibration
@@ -83,34 +88,45 @@ class Fit:
         return pd.DataFrame(expit(self.rates.intercept), list(self.types), self.genes)
 
     def position_of(self, row: int) -> int | None:
-        """Where a row of the reference's file is in `observed`, if it is."""
-        found = np.flatnonzero(self.reference.sample.rows == row)
+        """Where a row of the source is in `observed`, if it is."""
+        found = np.flatnonzero(self.rows == row)
         return int(found[0]) if len(found) else None
 
     def rates_without(self, position: int) -> Rates:
         """The rates fitted anew without one of the `observed` cells."""
         cell = self.observed.take(np.array([position]))
-        tally = self.tally.without(cell, self.reference.sample.codes[position])
+        tally = self.tally.without(cell, self.codes[position])
         return fit_weighted(tally, self.calibration.depth_weight)
 
 
-def fit_observed(
+def fit_reference(
+    reference: Reference, detector: Detector, use_depth: bool, progress: Progress = silent
+) -> Fit:
+    """The fit to the reference's sample."""
+    sample = reference.sample
+    observed = replace(detector.observe(sample.raw), values=marker_values(sample, detector.columns))
+    detector = detector.tuned(observed, sample.codes)
+    observed = replace(observed, thresholds=detector.thresholds)
+    labelled = reference.source, sample.rows, sample.codes
+    use_depth = use_depth and detector.depth != "none"
+    return fit_labelled(reference, detector, observed, labelled, use_depth, progress=progress)
+
+
+def fit_labelled(
     reference: Reference,
     detector: Detector,
     observed: Observed,
+    labelled: tuple[Dataset, np.ndarray, np.ndarray],
     use_depth: bool,
+    expected: np.ndarray | None = None,
     progress: Progress = silent,
 ) -> Fit:
-    """The model of the reference's sample, as `observed`."""
-    sample = reference.sample
-    use_depth = use_depth and detector.depth != "none"
-    detector = detector.tuned(observed, sample.codes)
-    observed = replace(observed, thresholds=detector.thresholds)
-    tally = count_detections(observed, sample.codes, len(reference.types))
-    ids = reference.source.obs.index[sample.rows]
-    some = sample_per_type(sample.codes, ids, CALIBRATION_CELLS)
-    fitted = calibrate(tally, observed.take(some), sample.codes[some], use_depth, progress)
-    return Fit(reference, detector, observed, tally, *fitted, use_depth)
+    """The fit to cells whose file, rows and type codes are `labelled`."""
+    source, rows, codes = labelled
+    tally = replace(count_detections(observed, codes, len(reference.types)), expected=expected)
+    some = sample_per_type(codes, source.obs.index[rows], CALIBRATION_CELLS)
+    fitted = calibrate(tally, observed.take(some), codes[some], use_depth, progress)
+    return Fit(reference, detector, observed, *labelled, tally, *fitted, use_depth)
 
 
 def marker_columns(reference: Reference, genes: Sequence[str]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -35,7 +36,7 @@ MOST_CELLS = 2_000
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`position` is the cell's place among the model's own cells; `file` names a second file."""
+    """`position` is the cell's place among the model's own cells; `file` names its run."""
 
     model: Fit
     cell: str
@@ -44,8 +45,23 @@ class Subject:
     label: str | None = None
     position: int | None = None
     file: str | None = None
-    warnings: tuple[str, ...] = ()
-    """How the second file differs from the reference."""
+    unmeasured: tuple[str, ...] = ()
+    """Markers that the cell's own file, among several of the reference, does not hold."""
+    reference_q: np.ndarray | None = None
+    """For a cell of a run: the reference's q, by type and gene."""
+
+    @property
+    def first_choices(self) -> tuple[str | None, ...]:
+        """The candidates, unless the user names others."""
+        return (self.label,)
+
+    def qualified(self, verdict: Decision) -> Decision:
+        """The verdict, given what else is known of the cell."""
+        return verdict
+
+    def remarks(self, table: QTable) -> list[str]:
+        """What its surroundings explain."""
+        return []
 
     @property
     def depth(self) -> float:
@@ -60,19 +76,34 @@ def reference_subject(model: Fit, cell: str) -> Subject:
     """Any cell of the reference's file: sampled or not, labelled or not."""
     reference = model.reference
     row = find_row(reference.source, cell)
-    name, label = str(reference.source.obs.index[row]), reference.labels[row]
+    name, label = cell_name(reference.source, row), reference.labels[row]
     label, position = None if pd.isna(label) else str(label), model.position_of(row)
+    donors = reference.donors
+    has = donors.measured[donors.file[donors.codes[row]], model.detector.columns]
+    lacks = tuple(gene for gene, held in zip(model.genes, has, strict=True) if not held)
     if position is None:
         raw = reference.reading.stored.matrix.rows(np.array([row]))
-        return Subject(model, name, model.detector.observe(raw), model.rates, label)
+        return Subject(
+            model, name, model.detector.observe(raw), model.rates, label, unmeasured=lacks
+        )
     observed = model.observed.take(np.array([position]))
-    return Subject(model, name, observed, model.rates_without(position), label, position)
+    rates = model.rates_without(position)
+    return Subject(model, name, observed, rates, label, position, unmeasured=lacks)
+
+
+def cell_name(source: Dataset, row: int) -> str:
+    """A cell's id, or "row 12" if another cell has the same."""
+    ids = source.obs.index
+    return str(ids[row]) if (ids == ids[row]).sum() == 1 else f"row {row + 1}"
 
 
 def find_row(source: Dataset, cell: str) -> int:
     """The row of a cell id. Letter case, and a suffix such as -1, may be left off."""
     ids, wanted = source.obs.index.astype(str), str(cell)
     rows = np.flatnonzero(ids == wanted)
+    numbered = re.fullmatch(r"row ([1-9]\d*)", wanted.strip())
+    if not len(rows) and numbered and int(numbered[1]) <= len(ids):
+        return int(numbered[1]) - 1
     if not len(rows):
         wanted = wanted.strip().strip("\"'")
         near = np.flatnonzero(ids.str.contains(wanted, case=False, regex=False)) if wanted else rows
@@ -88,7 +119,7 @@ def find_row(source: Dataset, cell: str) -> int:
     if len(rows) > 1:
         raise PanelsmithError(
             f"{len(rows):,} cells of {source.name} go by '{wanted}' ({name_some(ids[rows], 3)}). "
-            "Give the whole id, or save the file with unique ids."
+            f"Give the whole id, or its place in the file, such as 'row {rows[0] + 1}'."
         )
     return int(rows[0])
 
@@ -116,13 +147,22 @@ class Inspection(Weighing):
         label = "has no label" if subject.label is None else f"is labelled {subject.label}"
         return f"Cell {self.cell} {label}"
 
+    @property
+    def sentences(self) -> list[str]:
+        verdict, *rest = super().sentences
+        return [verdict, *self.subject.remarks(self.table), *rest]
+
     def frame(self) -> pd.DataFrame:
         """The q-table, with the cells behind each q, the measured values, and what was edited."""
         subject, table, edits = self.subject, self.table, self.edits
         cells = [int(subject.rates.cells[subject.model.types.index(n)]) for n in table.names]
         changes = {"q_a": edits.q.get(table.a, {}), "q_b": edits.q.get(table.b, {})}
         marks = {**changes, "detected": edits.detected}
-        return table.frame().assign(
+        frame = table.frame()
+        if subject.reference_q is not None:
+            pair = [subject.model.types.index(name) for name in table.names]
+            frame[["q_a_reference", "q_b_reference"]] = subject.reference_q[pair].T
+        return frame.assign(
             cells_a=cells[0],
             cells_b=cells[1],
             value=subject.observed.values[0],
@@ -135,7 +175,7 @@ def inspect_subject(subject: Subject, settings: InspectorSettings) -> Inspection
     """Weigh a cell under the user's settings. Names that no longer exist are passed over."""
     model, genes = subject.model, subject.model.genes
     logits = subject.rates.logits(subject.depth)
-    used = ~np.isin(genes, settings.switched_off)
+    used = ~np.isin(genes, (*settings.switched_off, *subject.unmeasured))
     measured = np.where(used, subject.observed.detected[0], np.nan)
     scores = log_likelihood(measured[used], logits[:, used])
     pair = _candidates(subject, scores, settings)
@@ -156,7 +196,7 @@ def inspect_subject(subject: Subject, settings: InspectorSettings) -> Inspection
     groups = correlated_groups(subject, table, pair)
     return Inspection(
         table,
-        _verdict(subject, table, pair, detected, logits, scores),
+        subject.qualified(_verdict(subject, table, pair, detected, logits, scores)),
         model.calibration.factor,
         settings.prior,
         _notes(subject, table, edits, groups),
@@ -173,8 +213,10 @@ def _candidates(subject: Subject, scores: np.ndarray, settings: InspectorSetting
     types = subject.model.types
     ranked = [types[code] for code in np.argsort(-scores, kind="stable")]
     chosen_b = settings.b if settings.b != settings.a else None
-    a = next(n for n in (settings.a, subject.label, *ranked) if n in types and n != chosen_b)
-    b = next(n for n in (chosen_b, subject.label, *ranked) if n in types and n != a)
+    a = next(
+        n for n in (settings.a, *subject.first_choices, *ranked) if n in types and n != chosen_b
+    )
+    b = next(n for n in (chosen_b, *subject.first_choices, *ranked) if n in types and n != a)
     return np.array([types.index(a), types.index(b)])
 
 
@@ -235,24 +277,23 @@ def _verdict(
 def _notes(
     subject: Subject, table: QTable, edits: Edits, groups: tuple[tuple[str, ...], ...]
 ) -> tuple[str, ...]:
-    notes = list(subject.warnings)
+    notes = []
     if subject.model.calibration.depth_weight > 0:
         usual = np.expm1(subject.rates.centre[subject.model.types.index(table.a)])
         if usual > 0 and (ratio := subject.observed.totals[0] / usual) > 0:
             effect = "less" if ratio < 1 else "more"
             notes.append(
-                f"This cell is {ratio:.2g} times as deep as a usual {table.a} cell"
+                f"This cell has {ratio:.2g} times the counts of a usual {table.a} cell"
                 + (f", so a missed gene says {effect}." if not 0.8 < ratio < 1.25 else ".")
-                + " Each estimated q is for this depth."
+                + " Each estimated q allows for that."
             )
     elif subject.model.use_depth:
-        notes.append("Depth did not help to predict left-out cells, so q is not adjusted for it.")
+        notes.append("A cell's total counts did not help to predict its genes, so q ignores them.")
     if groups:
         named = "; ".join(name_some(group, 6) for group in groups[:5])
         more = f"; and {len(groups) - 5} more groups" if len(groups) > 5 else ""
         notes.append(
-            f"Detected together within a type, so the plain sum counts them over again: "
-            f"{named}{more}."
+            f"Detected together within a type, so the sum counts them over again: {named}{more}."
         )
     certain = [g for genes in edits.q.values() for g, q in genes.items() if q in (0, 1)]
     if certain := [gene for gene in table.genes if gene in certain]:
@@ -268,7 +309,7 @@ def correlated_groups(
     The group that adds most to the sum comes first.
     """
     model, markers = subject.model, np.flatnonzero(table.counted & table.marks)
-    codes = model.reference.sample.codes
+    codes = model.codes
     rows = np.flatnonzero(np.isin(codes, pair) & subject.other_cells())
     rows = rows[:: 1 + len(rows) // MOST_CELLS]
     cells = model.observed.take(rows)

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.evidence.detection import (
-    Query,
-    make_detector,
-    open_query,
-    shared_markers,
-)
+from panelsmith.evidence.detection import make_detector
 from panelsmith.evidence.fit import (
     Fit,
     find_suspects,
-    fit_observed,
+    fit_reference,
     marker_columns,
 )
 from panelsmith.evidence.inspection import (
@@ -26,10 +23,11 @@ from panelsmith.evidence.inspection import (
     inspect_subject,
     reference_subject,
 )
+from panelsmith.evidence.query import Query, open_query, shared_markers
 from panelsmith.evidence.run import Annotation, call_run
-from panelsmith.evidence.settings import InspectorSettings, Threshold
-from panelsmith.genes.match import match_genes
-from panelsmith.progress import Progress, part, silent
+from panelsmith.evidence.settings import InspectorSettings, RunSettings, Threshold
+from panelsmith.genes.match import shared_columns
+from panelsmith.progress import Progress, silent
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
@@ -37,16 +35,17 @@ from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import load_for
 
+SAME_PANEL = 0.8
+
 
 class DetectionModel(Fit):
     """The calibrated chance of each marker in each type, and what can be asked of it."""
 
     def annotate(self, query: Data, **options: Any) -> pd.DataFrame:
-        """One row for each cell of a second file, with `cell_type`, `probability` and `verdict`.
+        """One row for each cell of a run, with `best_type`, `probability` and `verdict`.
 
-        The file needs no labels, and may hold only some of the markers. `attrs["missing"]` names
-        the others, and `attrs["warnings"]` says where its detection differs from the reference's;
-        `fit_efficiency` then fits one efficiency for each gene. `annotate_file` returns more.
+        The run needs no labels, and may hold only some of the markers: `attrs["missing"]` names the
+        others. `annotate_file` has the `options`, and returns more.
         """
         return annotate_file(self, query, **options).table
 
@@ -108,8 +107,7 @@ def fit_model(
     """The model of exactly these genes, with the user's thresholds."""
     columns = marker_columns(reference, genes)
     detector = make_detector(reference, columns, settings.threshold, settings.thresholds)
-    observed = detector.observe(reference.sample.raw)
-    fit = fit_observed(reference, detector, observed, settings.use_depth, progress)
+    fit = fit_reference(reference, detector, settings.use_depth, progress)
     return DetectionModel(**vars(fit))
 
 
@@ -127,25 +125,37 @@ def annotate_file(
     *,
     values: Values = "auto",
     layer: str | None = None,
-    fit_efficiency: bool = False,
+    fit_efficiency: bool = True,
     progress: Progress = silent,
 ) -> Annotation:
-    """Annotate a second file, and compare its detection with the reference's."""
+    """Name the cells of a run and judge its probes, on those of the model's genes that it has.
+
+    Without `fit_efficiency`, the reference's rates are taken as they are.
+    """
     query = open_query(data, model.reference, values, layer)
-    return call_run(model, query, fit_efficiency, progress)
+    run = RunSettings(fit_efficiency=fit_efficiency)
+    settings = InspectorSettings(use_depth=model.use_depth, second_file=run)
+    return call_run(model.reference, model.detector, query, settings, progress)
 
 
 def annotate_chosen(
     reference: Reference,
-    genes: Sequence[str] | None,
+    genes: Sequence[str],
     query: Query,
     settings: InspectorSettings,
     progress: Progress = silent,
 ) -> Annotation:
-    """Annotate a run under a study's settings, by these `genes` or else all that are shared."""
-    left_out = match_genes(settings.second_file.left_out, reference.genes).genes
-    genes = shared_markers(reference, query) if genes is None else genes
-    if not (genes := [gene for gene in genes if gene not in left_out]):
+    """Annotate a run under a study's settings. `genes` are its panel."""
+    run = settings.second_file
+    if run.markers == "auto":
+        columns = marker_columns(reference, genes)
+        found = shared_columns(reference.genes, query.genes, columns)[columns] >= 0
+        run = replace(run, markers="panel" if found.mean() >= SAME_PANEL else "shared")
+    genes = genes if run.markers == "panel" else shared_markers(reference, query)
+    columns = marker_columns(reference, genes)
+    left_out = np.isin(columns, marker_columns(reference, run.left_out) if run.left_out else [])
+    if left_out.all():
         raise PanelsmithError("Every marker is left out. Take some off that list.")
-    model = fit_model(reference, genes, settings, part(progress, 0, 0.15))
-    return call_run(model, query, settings.second_file.fit_efficiency, part(progress, 0.15, 1))
+    detector = make_detector(reference, columns[~left_out], settings.threshold, settings.thresholds)
+    annotation = call_run(reference, detector, query, settings, progress)
+    return replace(annotation, left_out=tuple(reference.genes.names[columns[left_out]]))

@@ -18,7 +18,7 @@ from panelsmith.evidence.detection import Observed
 
 LIMIT = 9.0  # No q comes nearer to 0 or 1 than about 1 in 8,000.
 SLOPE_PRIOR, SLOPE_PRECISION = 1.0, 2.0  # Twice the depth doubles the odds of seeing a rare gene.
-EVEN_PSEUDO_CELLS, TYPICAL_PSEUDO_CELLS = 0.5, 1.0
+EVEN_PSEUDO_CELLS, TYPICAL_PSEUDO_CELLS, EXPECTED_PSEUDO_CELLS = 0.5, 1.0, 5.0
 MOST_STEPS, CONVERGED = 40, 1e-4
 
 
@@ -58,20 +58,20 @@ class Rates:
         stretch = hits * misses / (hits + misses) / self.information[types]
         return np.clip(logits + stretch * shift, -LIMIT, LIMIT)
 
-    def shifted(self, offsets: np.ndarray) -> Rates:
-        """With each gene's log odds moved by the same amount in every type."""
-        return replace(self, intercept=self.intercept + offsets)
-
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Cells and detections in groups of one type and one depth: all that a fit needs."""
+    """Cells and detections in groups of one type and one depth: all that a fit needs.
+
+    `expected` is q by type and gene, where it is known beforehand.
+    """
 
     types: np.ndarray
     depth: np.ndarray
     cells: np.ndarray
     hits: np.ndarray
     type_count: int
+    expected: np.ndarray | None = None
 
     def without(self, cell: Observed, code: int) -> Tally:
         """The tally less one of its cells."""
@@ -94,15 +94,18 @@ def fit_rates(tally: Tally, slope: np.ndarray | None = None) -> Rates:
     """Maximum likelihood by Newton's method, for all genes at once. A given `slope` is kept.
 
     For smoothing, each type gets imagined cells at its mean depth: half a cell in which every gene
-    is as often detected as not, and one cell with each gene's mean rate over the types.
+    is as often detected as not, and one cell with each gene's mean rate over the types, or
+    five with the rates that are expected.
     """
     count = tally.type_count
     members = _members(tally.types, count)
     sizes, found = members @ tally.cells, members @ tally.hits
     centre = members @ (tally.cells * tally.depth) / np.maximum(sizes, 1)
+    centre[sizes == 0] = np.average(tally.depth, weights=tally.cells)
     typical = (found[sizes > 0] / sizes[sizes > 0, None]).mean(axis=0)
-    pseudo_cells = EVEN_PSEUDO_CELLS + TYPICAL_PSEUDO_CELLS
-    pseudo_hits = EVEN_PSEUDO_CELLS / 2 + TYPICAL_PSEUDO_CELLS * typical
+    known = (TYPICAL_PSEUDO_CELLS, typical)
+    weight, q = known if tally.expected is None else (EXPECTED_PSEUDO_CELLS, tally.expected)
+    pseudo_cells, pseudo_hits = EVEN_PSEUDO_CELLS + weight, EVEN_PSEUDO_CELLS / 2 + weight * q
     hits = found + pseudo_hits
     misses = (sizes + pseudo_cells)[:, None] - hits
 

@@ -1,350 +1,343 @@
-"""Give every cell of a run a type and a verdict."""
+"""Name every cell of a run, and say whether the experiment worked."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
+from natsort import natsorted
 
 from panelsmith.errors import counted, name_some
-from panelsmith.evidence.decision import DECISIVE, FEW_CELLS, NEITHER, SURE_ENOUGH, UNDECIDED
-from panelsmith.evidence.detection import Detector, Observed, Pairing, Query, pair_up
-from panelsmith.evidence.fit import Fit, fit_observed
-from panelsmith.evidence.inspection import Inspection, Subject, find_row, inspect_named
-from panelsmith.evidence.qtable import INTERVAL_ERRORS
-from panelsmith.evidence.rates import Rates, Scored, fit_rates, log_miss, score
-from panelsmith.progress import Progress, part
-from panelsmith.reference.cells import sample_per_type
+from panelsmith.evidence.caller import KnownCells, chance_of_more
+from panelsmith.evidence.calls import SOME_LIKENESS, TOO_CLOSE, Judge, fit_judge
+from panelsmith.evidence.decision import NEITHER, UNDECIDED
+from panelsmith.evidence.detection import BACKGROUND, Detector, Observed, make_detector
+from panelsmith.evidence.fit import Fit, fit_labelled, fit_reference
+from panelsmith.evidence.inspection import Inspection, cell_name, find_row, inspect_named
+from panelsmith.evidence.probes import FAILED, FEWEST_CELLS, PROBE_WORDS, UNSPECIFIC, judge_probes
+from panelsmith.evidence.query import COUNTS, Query, find_markers, known_cells
+from panelsmith.evidence.run_cell import RunCell, nearest_cells
+from panelsmith.evidence.settings import InspectorSettings
+from panelsmith.progress import Progress, part, silent
+from panelsmith.reference.labels import read_labels
+from panelsmith.reference.reference import Reference
 
-CELLS_COMPARED, FEWEST_CELLS = 4_000, 20
-ROUNDS = 8
-DEPTH_TOLERANCE = 1.25
-ODDS_TOLERANCE, SHARE_TOLERANCE, STANDARD_ERRORS = 2.0, 0.15, 4.0
-CHUNK_CELLS = 4_000
-OUTCOMES = ("firm", "tentative", "undecided", "neither")
+OUTCOMES = ("firm", "tentative", UNDECIDED, NEITHER)
 MANY_MISFITS = 0.15
-
-
-@dataclass(frozen=True, eq=False)
-class Adapted:
-    """The `model` for a second file, and the `detector` that reads it.
-
-    `depth_ratio` is the file's depth over the reference's, type for type; 1 if they are alike.
-    `detection` has a row for each marker: the share of cells in which it was `observed`, the share
-    `expected` from the reference at that depth, the `efficiency` (the ratio of their odds), and
-    whether it `differs` by more than chance.
-    """
-
-    model: Fit
-    detector: Detector
-    depth_ratio: float
-    detection: pd.DataFrame
-
-
-@dataclass(frozen=True, eq=False)
-class Mixture:
-    """Each cell's chance of each type, and each gene's shift in log odds."""
-
-    chances: np.ndarray
-    offsets: np.ndarray
-
-
-def adapt(
-    model: Fit, query: Query, pairing: Pairing, fit_efficiency: bool, progress: Progress
-) -> Adapted:
-    """Fit the model anew on what the files share, under the second file's conditions.
-
-    Where that file is shallower, the reference's counts are thinned to match, so that q and the
-    calibration are learned at the depth at which they are used. Where it is deeper, q is raised.
-    """
-    observed = pairing.in_reference.observe(model.reference.sample.raw)
-    alike = fit_observed(
-        model.reference, pairing.in_reference, observed, model.use_depth, part(progress, 0, 0.3)
-    )
-    model, detector = alike, replace(pairing.in_query, thresholds=alike.detector.thresholds)
-    rows = sample_per_type(np.zeros(len(query), dtype=int), query.source.obs.index, CELLS_COMPARED)
-
-    def compared(done: float) -> tuple[Observed, Mixture]:
-        progress(done, "Comparing detection with the reference")
-        cells = query.observe(detector, rows)
-        cells = cells.take(cells.totals > 0)
-        return cells, fit_mixture(model.rates, model.calibration.factor, cells)
-
-    cells, mixture = compared(0.3)
-    enough, has_counts = len(cells) >= FEWEST_CELLS, detector.depth == "counts"
-    ratio = _depth_ratio(alike, cells, mixture.chances) if enough else 1.0
-    if has_counts and ratio != 1:
-        ratios = np.full(len(detector.columns), ratio)
-        model, detector = _rescaled(alike, pairing, ratios, ratio, part(progress, 0.4, 0.6))
-        cells, mixture = compared(0.6)
-    detection = _compare(model, cells, mixture)
-    if fit_efficiency and enough:
-        if has_counts:
-            ratios = _gene_ratios(alike, cells, mixture.chances, ratio)
-            model, detector = _rescaled(alike, pairing, ratios, ratio, part(progress, 0.7, 0.9))
-            cells, mixture = compared(0.9)
-        model = replace(model, rates=model.rates.shifted(mixture.offsets))
-    return Adapted(model, detector, ratio, detection)
-
-
-def _rescaled(
-    model: Fit, pairing: Pairing, markers: np.ndarray, others: float, progress: Progress
-) -> tuple[Fit, Detector]:
-    """The model and detector if the markers, and the other genes, yield so many times more."""
-    losses, gains = np.minimum(markers, 1), np.maximum(markers, 1)
-    if min(others, losses.min()) < 1:
-        thinned = model.observed.thinned(losses, min(others, 1))
-        detector = model.detector.scaled(losses)
-        model = fit_observed(model.reference, detector, thinned, model.use_depth, progress)
-    weights = pairing.in_query.depth_weights / max(others, 1)
-    weights[pairing.in_query.columns] = 1 / gains
-    thresholds = model.detector.scaled(gains).thresholds
-    # A gain that the threshold has not followed makes detection likelier.
-    unfollowed = thresholds == model.detector.thresholds
-    rates = model.rates.shifted(unfollowed * fit_rates(model.tally).slope * np.log(gains))
-    detector = replace(pairing.in_query, thresholds=thresholds, depth_weights=weights)
-    return replace(model, rates=rates), detector
-
-
-def fit_mixture(rates: Rates, factor: float, cells: Observed, *, shift: bool = True) -> Mixture:
-    """Fit the share of each type and a `shift` for each gene, by expectation and maximisation."""
-    types, genes = rates.intercept.shape
-    shares, offsets = np.full(types, 1 / types), np.zeros(genes)
-    for _ in range(ROUNDS):
-        shifted = rates.shifted(offsets)
-        chances = softmax(factor * score(shifted, cells).scores + np.log(shares), axis=1)
-        shares = (chances.sum(axis=0) + 1 / types) / (len(cells) + 1)
-        if shift:
-            expected, variance = _expected_hits(shifted, cells, chances)
-            # The offsets have a standard normal prior, so a gene that is seldom seen stays put.
-            step = (cells.detected.sum(axis=0) - expected - offsets) / (variance + 1)
-            offsets = offsets + np.clip(step, -1, 1)
-    return Mixture(chances, offsets)
-
-
-def _expected_hits(
-    rates: Rates, cells: Observed, chances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    mean, variance = np.zeros((2, rates.intercept.shape[1]))
-    for depth in np.unique(cells.depth):
-        q, members = expit(rates.logits(depth)), chances[cells.depth == depth].sum(axis=0)
-        mean, variance = mean + members @ q, variance + members @ (q * (1 - q))
-    return mean, variance
-
-
-def _type_means(model: Fit, values: np.ndarray) -> np.ndarray:
-    """Over the cells with any signal, like those that they are compared with."""
-    signal = model.observed.totals > 0
-    means = pd.DataFrame(values[signal]).groupby(model.reference.sample.codes[signal]).mean()
-    return means.reindex(range(len(model.types)), fill_value=0).to_numpy()
-
-
-def _depth_ratio(model: Fit, cells: Observed, chances: np.ndarray) -> float:
-    expected = np.maximum(chances @ _type_means(model, model.observed.totals).ravel(), 1e-9)
-    ratio = float(cells.totals.sum() / expected.sum())
-    error = np.std(cells.totals - ratio * expected) / np.sqrt(len(cells)) / cells.totals.mean()
-    return ratio if abs(np.log(ratio)) > max(np.log(DEPTH_TOLERANCE), 3 * error) else 1.0
-
-
-def _gene_ratios(model: Fit, cells: Observed, chances: np.ndarray, overall: float) -> np.ndarray:
-    """Molecules seen over molecules expected; near the `overall` ratio where there are few."""
-    expected = chances.sum(axis=0) @ _type_means(model, model.observed.values)
-    return (cells.values.sum(axis=0) + 5) / (expected + 5 / overall)
-
-
-def _compare(model: Fit, cells: Observed, mixture: Mixture) -> pd.DataFrame:
-    """A gene differs if its odds are off twofold, and no mix of types explains its count."""
-    rates, count = model.rates, max(len(cells), 1)
-    chances = fit_mixture(rates, model.calibration.factor, cells, shift=False).chances
-    expected, variance = _expected_hits(rates, cells, chances)
-    # The reference's own rates are uncertain too, by the cells of the types that are present.
-    variance += (chances.sum(axis=0) / rates.cells) ** 2 @ rates.information
-    observed = cells.detected.sum(axis=0)
-    slight = SHARE_TOLERANCE * np.minimum(expected, count - expected)
-    clear = np.abs(observed - expected) > np.maximum(
-        STANDARD_ERRORS * np.sqrt(variance + 1), slight
-    )
-    large = np.abs(mixture.offsets) > np.log(ODDS_TOLERANCE)
-    return pd.DataFrame(
-        {
-            "gene": model.genes,
-            "observed": observed / count,
-            "expected": expected / count,
-            "efficiency": np.exp(mixture.offsets),
-            "differs": clear & large & (count >= FEWEST_CELLS),
-        }
-    )
-
-
-def call_cells(model: Fit, cells: Observed) -> pd.DataFrame:
-    """Weigh each cell's best type against its runner-up. The cells must be new to the model."""
-    calibration, names = model.calibration, np.array(model.types, dtype=object)
-    scored, rows = score(model.rates, cells), np.arange(len(cells))
-    best = scored.scores.argmax(axis=1)
-    rival = scored.strongest_besides(best)
-    plain = scored.scores[rows, best] - scored.scores[rows, rival]
-    probability = calibration.probabilities(scored.scores)[rows, best]
-    oddity, empty = scored.oddity(), cells.totals == 0
-    doublet = (oddity.doublet_gain > calibration.doublet_limit) & ~empty
-    neither = doublet | ((oddity.misfit > calibration.misfit_limit) & ~empty)
-    margin = plain - DECISIVE / calibration.factor
-    decided = ~neither & ~empty & (margin >= 0)
-    one_gene, one_q = _largest_losses(scored, best, rival)
-    doubts = {
-        "hangs on one gene": one_gene > margin,
-        "thinly supported q": (one_q > margin) | (model.rates.cells[best] < FEW_CELLS),
-        "other types possible": probability < SURE_ENOUGH,
-    }
-    reason = np.select(
-        [empty, doublet, neither, ~decided, *doubts.values()],
-        ["no counts", "like a doublet", "fits no type", "too close to call", *doubts],
-        "",
-    )
-    return pd.DataFrame(
-        {
-            "cell_type": names[best],
-            "probability": np.where(empty, 1 / len(names), probability),
-            "verdict": np.where(decided, names[best], np.where(neither, NEITHER, UNDECIDED)),
-            "tentative": decided & (reason != ""),
-            "reason": reason.astype(object),
-            "runner_up": names[rival],
-            "log_lr": plain,
-            "calibrated_log_lr": calibration.factor * plain,
-            "doublet_with": np.where(doublet, names[oddity.partner], ""),
-            "markers_detected": cells.detected.sum(axis=1),
-        }
-    )
-
-
-def _largest_losses(
-    scored: Scored, best: np.ndarray, rival: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The most that the plain sum loses without one gene, and with one q at its interval's end."""
-    cells = scored.cells
-    against = np.where(cells.detected, -1.0, 1.0)  # Turns logit q into that of the other outcome.
-    chances, swings = [], []
-    for types, direction in ((best, 1), (rival, -1)):
-        logits = against * scored.logits(types)
-        reach = direction * INTERVAL_ERRORS * scored.rates.errors(cells.depth, types)
-        chances.append(log_miss(logits))
-        swings.append(np.abs(log_miss(logits + reach) - chances[-1]).max(axis=1))
-    return (chances[0] - chances[1]).max(axis=1), np.maximum(*swings)
+CONFUSED_SHARE, CONFUSED_CELLS = 0.1, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    """`table` has one row a cell. `missing` markers were not measured, and count for nothing."""
+    """`table` has one row a cell. `missing` markers were not measured, and count for nothing.
+
+    `detector` holds the measured markers' columns in the reference, and `columns` those in the run.
+    The `judge` learned from the cells at `rows`, which hold these `values`.
+    """
 
     table: pd.DataFrame
+    reference: Reference
     query: Query
-    adapted: Adapted
+    detector: Detector
+    columns: np.ndarray
     missing: tuple[str, ...]
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    counts: pd.DataFrame
-    """Cells by their best type and by outcome: firm, tentative, undecided or neither."""
+    use_depth: bool
+    known: KnownCells
+    judge: Judge
+    rows: np.ndarray
+    values: np.ndarray
+    controls: float | None
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def genes(self) -> list[str]:
+        return list(self.reference.genes.names[self.detector.columns])
+
+    @property
+    def fits(self) -> bool:
+        """Whether enough of the run's cells resemble the reference's types to call any."""
+        return self.judge.fits
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        """Each cell's place in OUTCOMES."""
+        table = self.table
+        cases = [table["reason"] == "", table["tentative"], table["verdict"] == NEITHER]
+        return np.select(cases, [0, 1, 3], 2)
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        """Cells by their best type and by outcome."""
+        types = pd.Index(self.reference.types, name="type")
+        cells = np.zeros((len(types), len(OUTCOMES)), dtype=int)
+        np.add.at(cells, (types.get_indexer(self.table["best_type"]), self.outcomes), 1)
+        return pd.DataFrame(cells, types, list(OUTCOMES))
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        """`counts`, with each type's share of the cells that got a type, and of the reference."""
+        named, sizes = self.counts[["firm", "tentative"]].sum(axis=1), self.reference.summary.sizes
+        in_run = named / max(named.sum(), 1)
+        return self.counts.assign(share=in_run, share_in_reference=sizes / sizes.sum())
+
+    @cached_property
+    def probes(self) -> pd.DataFrame:
+        """By gene: a `verdict` (worked, weak, failed, unspecific, cannot tell) and its numbers."""
+        counts = self.query.counts(self.values)
+        probes = judge_probes(self.known, self.judge, counts, self.controls)
+        probes["background"] = self.judge.caller.background if self.judge.has_learned else np.nan
+        return probes.set_axis(pd.Index(self.genes, name="gene"))
+
+    def by_type(self, gene: str) -> pd.DataFrame:
+        """A probe's mean count in each type here, and in the reference scaled to a usual probe."""
+        column, probes = self.genes.index(gene), self.probes
+        counts = pd.Series(self.query.counts(self.values[:, column]))
+        found = counts.groupby(self.judge.best).agg(run="mean", cells="size")
+        in_reference = found["cells"] @ self.known.profiles[found.index] / max(len(counts), 1)
+        usual = np.median(probes["mean_count"] / in_reference) if len(counts) else 1
+        found["expected"] = usual * self.known.profiles[found.index, column]
+        return found.set_axis(pd.Index(self.reference.types, name="type")[found.index])
+
+    @cached_property
+    def confused(self) -> pd.DataFrame:
+        """Pairs of types with many cells too close to call, and their share of the two's cells."""
+        table, sizes = self.table, self.counts.drop(columns=NEITHER).sum(axis=1)
+        close = table.loc[table["reason"] == TOO_CLOSE, ["best_type", "runner_up"]].to_numpy()
+        pairs = pd.DataFrame(np.sort(close, axis=1), columns=["a", "b"])
+        pairs = pairs.groupby(["a", "b"]).size().reset_index(name="cells")
+        pairs["share"] = pairs["cells"] / (
+            sizes[pairs["a"]].to_numpy() + sizes[pairs["b"]].to_numpy()
+        )
+        many = (pairs["share"] >= CONFUSED_SHARE) & (pairs["cells"] >= CONFUSED_CELLS)
+        return pairs[many].sort_values("share", ascending=False, kind="stable", ignore_index=True)
+
+    def against(self, column: str) -> pd.DataFrame:
+        """Cells by a column of the run's own labels (rows) and by our verdict (columns)."""
+        theirs = read_labels(self.query.source.obs, column)
+        crossed = pd.crosstab(theirs, self.table["verdict"].to_numpy())
+        order = [n for n in dict.fromkeys([*self.reference.types, *OUTCOMES[2:]]) if n in crossed]
+        return crossed[order].rename_axis(index=column, columns=None)
 
     @property
     def headline(self) -> str:
-        totals, cells = self.counts.sum(), len(self.table)
-        named = totals["firm"] + totals["tentative"]
+        totals, cells, name = self.counts.sum(), len(self.table), self.reference.source.name
+        if not len(self.rows):
+            return "No cell has any counts of the markers, so none is named."
+        if not self.fits:
+            few = ", or the cells are too few to show that it does" * (
+                len(self.rows) < FEWEST_CELLS
+            )
+            return (
+                f"The reference does not fit this run{few}: hardly any cells resemble the types "
+                f"of {name}, so none is named."
+            )
         return (
-            f"{named:,} of {counted(cells, 'cell')} ({named / cells:.0%}) get a type, "
-            f"{totals['tentative']:,} of them tentatively; {totals['undecided']:,} are undecided, "
-            f"and {totals['neither']:,} fit no single type."
+            f"{totals['firm']:,} of {counted(cells, 'cell')} ({totals['firm'] / cells:.0%}) get a "
+            f"firm type and {totals['tentative']:,} a tentative one; {totals[UNDECIDED]:,} are "
+            f"undecided, and {totals[NEITHER]:,} fit no single type."
+        )
+
+    @property
+    def probe_sentence(self) -> str:
+        verdicts = self.probes["verdict"]
+        told = [
+            f"{len(genes):,} {words}"
+            + (f" ({name_some(genes, 5)})" * (verdict in (FAILED, UNSPECIFIC)))
+            for verdict, words in PROBE_WORDS.items()
+            if len(genes := verdicts.index[verdicts == verdict])
+        ]
+        return f"Of {counted(len(verdicts), 'probe')}: {', '.join(told)}."
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = [f"{counted(len(self.columns), 'marker')} used.", *self.query.source.notes]
+        if self.judge.has_learned:
+            cells = counted(len(self.rows), "cell")
+            notes.append(f"Each probe's efficiency and background were learned from {cells}.")
+        else:
+            notes.append(
+                "The reference's rates are used as they are. Learning them needs a mix of types."
+            )
+        if self.controls is not None and len(self.rows):
+            usual = np.median(self.values.mean(axis=0))
+            notes.append(
+                f"A negative control counts {self.controls:.2g} a cell, a usual probe {usual:.2g}."
+            )
+        return tuple(notes)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        warnings, misfits = [], self.counts[NEITHER].sum() / len(self.table)
+        if len(self.rows) and not self.fits:
+            warnings.append(
+                "The reference does not fit. Load one of the same tissue and species. A run of "
+                "one sorted type from another platform looks like this too: name it together "
+                "with other cells of that platform."
+            )
+        elif misfits > MANY_MISFITS:
+            warnings.append(
+                f"{misfits:.0%} of the cells fit no single type. The tissue may hold types that "
+                "the reference lacks, or cells that were merged when they were outlined."
+            )
+        if self.missing:
+            warnings.append(
+                f"Not measured in this file, so left out rather than counted as undetected: "
+                f"{name_some(self.missing, 20)}."
+            )
+        return tuple(warnings)
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """The firm calls as `cell_id` and `group`, for Xenium Explorer."""
+        calls = self.table["cell_type"]
+        return pd.DataFrame({"cell_id": calls.index, "group": calls.to_numpy()})
+
+    def to_anndata(self) -> ad.AnnData:
+        """The run with its calls. A column of its own that has one of our names gets `_in_file`."""
+        source, ours = self.query.source, self.table.reset_index(drop=True)
+        theirs = source.obs.rename(columns=lambda name: f"{name}{'_in_file' * (name in ours)}")
+        obs = pd.concat([theirs.reset_index(drop=True), ours], axis=1)
+        for name in obs.select_dtypes(include=[object, "string"]):
+            obs[name] = pd.Categorical(obs[name].astype(object).map(str, na_action="ignore"))
+        obs.index, obs.attrs = pd.Index(source.obs.index.astype(str), dtype=object, name=None), {}
+        var = pd.DataFrame(index=pd.Index(self.query.genes.names, dtype=object))
+        run = ad.AnnData(source.layers[self.query.layer].matrix.rows(slice(None)), obs, var)
+        if source.xy is not None:
+            run.obsm["spatial"] = source.xy
+        return run
+
+    @cached_property
+    def sections(self) -> dict[str, np.ndarray]:
+        """The rows of each section's cells; nothing if the run has no positions."""
+        source = self.query.source
+        if source.xy is None:
+            return {}
+        placed = np.flatnonzero(np.isfinite(source.xy).all(axis=1))
+        labels = np.full(len(source.obs), "") if source.sections is None else source.sections
+        groups = pd.Series(placed).groupby(np.asarray(labels).astype(str)[placed]).indices
+        return {name: placed[groups[name]] for name in natsorted(groups)}
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The chance of each cell's best type, or 0 where that is no more than the nearest type."""
+        open_question = (self.outcomes < 2) | (self.table["reason"] == TOO_CLOSE)
+        return np.where(open_question, self.table["probability"], 0)
+
+    def cell_id(self, row: int) -> str:
+        """What the inspector calls a cell."""
+        return cell_name(self.query.source, row)
+
+    def detecting(self, settings: InspectorSettings) -> Annotation:
+        """The same calls, with other thresholds for the inspector."""
+        columns, use_depth = self.detector.columns, settings.use_depth and self.known.has_depth
+        detector = make_detector(self.reference, columns, settings.threshold, settings.thresholds)
+        return replace(self, detector=detector, use_depth=use_depth)
+
+    def gene_values(self, gene: str, progress: Progress = silent) -> np.ndarray:
+        """One marker in every cell, as stored."""
+        column = self.columns[[self.genes.index(gene)]]
+        return np.concatenate(list(self.query.chunks(column, progress, "Reading"))).ravel()
+
+    @cached_property
+    def reference_fit(self) -> Fit:
+        """The reference's q. Its depth is that of all genes, which a run cannot match."""
+        return fit_reference(self.reference, self.detector, use_depth=False)
+
+    @cached_property
+    def run_fit(self) -> Fit:
+        """q from the run's cells by their best type. Rare types lean on what the caller expects."""
+        if not (self.judge.has_learned and self.fits):
+            return self.reference_fit
+        alike = self.judge.likeness > SOME_LIKENESS
+        cells, codes = self._observed(self.values[alike], self.detector), self.judge.best[alike]
+        detector = self.detector.tuned(cells, codes)
+        cells = replace(cells, thresholds=detector.thresholds)
+        expected = chance_of_more(self.judge.caller.profiles, self.query.counts(cells.thresholds))
+        labelled = self.query.source, self.rows[alike], codes
+        fit = fit_labelled(self.reference, detector, cells, labelled, self.use_depth, expected)
+        # Held against its own calls, the run would trust the sum more than real labels allow.
+        factor = min(fit.calibration.factor, self.reference_fit.calibration.factor)
+        return replace(fit, calibration=replace(fit.calibration, factor=factor))
+
+    def _observed(self, values: np.ndarray, detector: Detector) -> Observed:
+        counted = self.query.kind in COUNTS
+        totals = (values if counted else values > 0).sum(axis=1)
+        thresholds = np.where(counted | (detector.rules != BACKGROUND), detector.thresholds, 0)
+        return Observed(values, thresholds, totals.astype(float))
+
+    def subject(self, cell: str, q_from: str = "run") -> RunCell:
+        """A cell for the inspector, with the q-values of the "run" or of the "reference"."""
+        source, fit = self.query.source, self.run_fit if q_from == "run" else self.reference_fit
+        row, near, distances = find_row(source, cell), np.empty(0, dtype=int), np.empty(0)
+        xy = np.full((row + 1, 2), np.nan) if source.xy is None else source.xy
+        for section in self.sections.values():
+            if row in section:
+                near, distances = nearest_cells(xy, section[section != row], row)
+        rows = np.union1d(near, [row])
+        values = self.query.values(self.columns, rows)
+        from_run = fit is not self.reference_fit
+        position = fit.position_of(row) if from_run else None
+        return RunCell(
+            fit,
+            self.cell_id(row),
+            self._observed(values[rows == row], fit.detector),
+            fit.rates if position is None else fit.rates_without(position),
+            position=position,
+            file=source.name,
+            call=self.table.iloc[row],
+            caller=self.judge.caller,
+            counts=self.query.counts(values[rows == row][0]),
+            reference_q=self.reference_fit.q.to_numpy(),
+            q_from_run=from_run,
+            neighbours=self.table.iloc[near].assign(
+                x=xy[near, 0], y=xy[near, 1], distance=distances
+            ),
+            xy=xy[row],
+            neighbour_counts=self.query.counts(values[rows != row]),
         )
 
     def inspect(
         self, cell: str, a: str | None = None, b: str | None = None, **options: Any
     ) -> Inspection:
-        """Weigh one row in full, with the `options` of `DetectionModel.inspect`."""
-        return inspect_named(self.subject(cell), a, b, **options)
-
-    def subject(self, cell: str) -> Subject:
-        """A cell of the second file, ready for the inspector."""
-        source, model = self.query.source, self.adapted.model
-        row = find_row(source, cell)
-        observed = self.query.observe(self.adapted.detector, np.array([row]))
-        name = str(source.obs.index[row])
-        return Subject(model, name, observed, model.rates, file=source.name, warnings=self.warnings)
+        """Weigh one row in full, with the `options` of `DetectionModel.inspect` and `q_from`."""
+        return inspect_named(self.subject(cell, options.pop("q_from", "run")), a, b, **options)
 
 
-def call_run(model: Fit, query: Query, fit_efficiency: bool, progress: Progress) -> Annotation:
-    """Name the cells of a run, and compare its detection with the reference's."""
+def call_run(
+    reference: Reference,
+    detector: Detector,
+    query: Query,
+    settings: InspectorSettings,
+    progress: Progress = silent,
+) -> Annotation:
+    """Name the cells of a run by those of the detector's markers that it measured."""
     progress(0, "Matching genes")
-    pairing = pair_up(model.reference, model.detector, query)
-    adapted = adapt(model, query, pairing, fit_efficiency, part(progress, 0, 0.4))
-    chunks = []
-    for start in range(0, len(query), CHUNK_CELLS):
-        progress(0.4 + 0.6 * start / len(query), "Weighing cells")
-        cells = query.observe(adapted.detector, slice(start, start + CHUNK_CELLS))
-        chunks.append(call_cells(adapted.model, cells))
-    table = pd.concat(chunks).set_axis(query.source.obs.index.rename("cell"))
-    counts = pd.crosstab(table["cell_type"].to_numpy(), outcomes(table))
-    counts = counts.reindex(index=list(model.types), columns=list(OUTCOMES), fill_value=0)
-    notes = _notes(query, pairing, fit_efficiency)
-    misfits = counts["neither"].sum() / len(table)
-    warnings = _warnings(query, pairing, adapted, fit_efficiency, misfits)
-    table.attrs = {"missing": list(pairing.missing), "notes": notes, "warnings": warnings}
-    return Annotation(table, query, adapted, pairing.missing, tuple(notes), tuple(warnings), counts)
-
-
-def outcomes(table: pd.DataFrame) -> np.ndarray:
-    """Each row's outcome, one of OUTCOMES."""
-    neither = table["reason"].isin(("like a doublet", "fits no type"))
-    cases = [table["reason"] == "", table["tentative"], neither]
-    return np.select(cases, ["firm", "tentative", "neither"], "undecided")
-
-
-def _notes(query: Query, pairing: Pairing, fit_efficiency: bool) -> list[str]:
-    detector = pairing.in_query
-    used = f"{counted(len(detector.columns), 'marker')} found in the matrix {query.layer}."
-    if detector.depth != "none":
-        measure = "the counts" if detector.depth == "counts" else "the number detected"
-        used += f" On both sides, depth is {measure} of the {pairing.shared:,} genes they share."
-    notes = [used, *query.source.notes]
-    if len(query) < FEWEST_CELLS:
-        notes.append(f"Under {FEWEST_CELLS} cells are too few to compare with the reference.")
-    elif fit_efficiency:
-        notes.append("One efficiency was fitted for each gene, the same in every type.")
-    return notes
-
-
-def _warnings(
-    query: Query, pairing: Pairing, adapted: Adapted, fit_efficiency: bool, misfits: float
-) -> list[str]:
-    warnings = []
-    if pairing.missing:
-        warnings.append(
-            f"Not measured in this file, so left out rather than counted as undetected: "
-            f"{name_some(pairing.missing, 20)}."
-        )
-    if (ratio := adapted.depth_ratio) != 1:
-        if adapted.detector.depth != "counts":
-            remedy = "Without counts on both sides, the probabilities may be too sure."
-        elif ratio < 1:
-            remedy = "The model was fitted and calibrated on reference cells thinned to match."
-        else:
-            remedy = "q was raised to match, but the reference cannot check it at this depth."
-        warnings.append(
-            f"Detection differs from the reference's: type for type, this file's cells are "
-            f"{ratio:.2g} times as deep. {remedy}"
-        )
-    differing = adapted.detection[adapted.detection["differs"]]
-    if len(differing) and not fit_efficiency:
-        worst = differing.iloc[np.argsort(-np.abs(np.log(differing["efficiency"].to_numpy())))]
-        told = [f"{r.gene} ({r.observed:.1%}, not {r.expected:.1%})" for r in worst.itertuples()]
-        warnings.append(
-            f"Detection differs from the reference's for {counted(len(told), 'gene')}: "
-            f"{name_some(told, 4)}. The probabilities may be too sure. Fit one efficiency per "
-            "gene to correct for it."
-        )
-    if misfits > MANY_MISFITS and len(query) >= FEWEST_CELLS:
-        warnings.append(
-            f"{misfits:.0%} of the cells fit no single type; in the reference about 2% do. The "
-            "file may hold other types, merged cells, or come from another tissue or assay."
-        )
-    return warnings
+    ours, theirs = find_markers(reference, query, detector.columns)
+    missing = tuple(reference.genes.names[detector.columns[~np.isin(detector.columns, ours)]])
+    rows, values = query.draw(theirs, part(progress, 0, 0.1))
+    known, controls = known_cells(reference, ours), query.control_level()
+    learn, steps = settings.second_file.fit_efficiency, part(progress, 0.1, 0.3)
+    judge = fit_judge(known, query.counts(values), learn, controls or 0.0, steps)
+    chunks = query.chunks(theirs, part(progress, 0.3, 1), "Naming cells")
+    table = pd.concat([judge.call(query.counts(chunk), reference.types) for chunk in chunks])
+    annotation = Annotation(
+        table.set_axis(query.source.obs.index.rename("cell")),
+        reference,
+        query,
+        detector.of(ours),
+        theirs,
+        missing,
+        settings.use_depth and known.has_depth,
+        known,
+        judge,
+        rows,
+        values,
+        controls,
+    )
+    told = {"missing": missing, "notes": annotation.notes, "warnings": annotation.warnings}
+    annotation.table.attrs = {name: list(lines) for name, lines in told.items()}
+    return annotation

@@ -106,11 +106,22 @@ class TypedTable:
 class RunSettings:
     """How the cells of a run are named."""
 
-    markers: Literal["panel", "shared"] = option(
-        "panel", "The panel's genes, or every gene that the run shares with the reference.", None
+    markers: Literal["auto", "panel", "shared"] = option(
+        "auto",
+        "The panel's genes, or all that the run shares with the reference. Automatic takes the "
+        "panel if the run measured it.",
+        None,
     )
-    left_out: Names = option((), "Genes that count as not measured, such as failed probes.", GENES)
-    fit_efficiency: bool = option(False, "Fit one detection efficiency for each gene.")
+    left_out: Names = option((), "Genes that count as not measured.", GENES)
+    fit_efficiency: bool = option(
+        True,
+        "Learn each probe's efficiency and background from the run. Otherwise the reference's "
+        "rates are taken as they are.",
+    )
+    q_from: Literal["run", "reference"] = option("run", "Whose q-values the inspector uses.")
+    add: int | None = option(
+        None, "Genes that version 2 adds; else two for each confused pair.", ge=0, le=MOST_MARKERS
+    )
 
 
 @options

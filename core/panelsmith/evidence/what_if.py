@@ -54,7 +54,7 @@ def alternative_tables(
         tables = {"Estimated": weighing.estimated}
         if len(weighing.edits):
             tables["Edited"] = weighing.table
-        if weighing.subject.model.calibration.depth_weight > 0 and not weighing.subject.file:
+        if weighing.subject.model.calibration.depth_weight > 0:
             rates, pair = weighing.subject.rates, _pair(weighing)
             q = rates.hits[pair] / (rates.hits + rates.misses)[pair]
             tables["Ignoring depth"] = replace(weighing.estimated, q=q)
@@ -79,10 +79,10 @@ def _pair(inspection: Inspection) -> np.ndarray:
 def _by_group(inspection: Inspection, column: str) -> tuple[dict[str, QTable], list[str]]:
     """The estimated table, moved by how far each group's cells differ from all of them."""
     subject, pair, estimated = inspection.subject, _pair(inspection), inspection.estimated
-    model, sample = subject.model, subject.model.reference.sample
-    rows = np.flatnonzero(np.isin(sample.codes, pair) & subject.other_cells())
-    groups = read_labels(model.reference.source.obs.iloc[sample.rows[rows]], column)
-    sides = (sample.codes[rows] == pair[1]).astype(int)
+    model = subject.model
+    rows = np.flatnonzero(np.isin(model.codes, pair) & subject.other_cells())
+    groups = read_labels(model.source.obs.iloc[model.rows[rows]], column)
+    sides = (model.codes[rows] == pair[1]).astype(int)
 
     def logits(which: np.ndarray) -> np.ndarray:
         tally = count_detections(model.observed.take(rows[which]), sides[which], 2)

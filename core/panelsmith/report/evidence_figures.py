@@ -1,4 +1,4 @@
-"""Figures for the sensitivity of a verdict, for finding a cell, and for an annotated file."""
+"""Figures for the sensitivity of a verdict, and for finding a cell."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import plotly.graph_objects as go
 
 from panelsmith.evidence.decision import Weighing
 from panelsmith.report.style import (
-    BLUE,
     GREY,
     VERMILION,
     escaped,
@@ -25,7 +24,6 @@ from panelsmith.report.waterfall import candidate_colours, undecided_band
 TORNADO_BARS = 12
 MOST_IN_LEGEND = 20
 LEGEND_ON_TOP = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"}
-OUTCOME_COLOURS = {"firm": BLUE, "tentative": "#8CC4E8", "undecided": GREY, "neither": VERMILION}
 
 
 def _sum_layout(weighing: Weighing, sums: np.ndarray) -> dict[str, object]:
@@ -50,7 +48,7 @@ def _sum_layout(weighing: Weighing, sums: np.ndarray) -> dict[str, object]:
         "y0": 0,
         "y1": 1,
     }
-    title = f"← {short(table.b, 20)}     plain sum     {short(table.a, 20)} →"
+    title = f"← {short(table.b, 20)}     evidence     {short(table.a, 20)} →"
     return {
         "xaxis": {"title": {"text": title}, **axis},
         "shapes": [undecided_band(weighing, "x"), {**now, "line": {"color": GREY, "dash": "dot"}}],
@@ -140,7 +138,7 @@ def ranking_figure(ranking: pd.DataFrame, types: Sequence[str], most: int = 12) 
     return new_figure(
         bars,
         height=rows_height(len(top), 90),
-        xaxis={"title": {"text": "Calibrated chance"}, "tickformat": ".0%", "range": [0, 1]},
+        xaxis={"title": {"text": "Chance of being right"}, "tickformat": ".0%", "range": [0, 1]},
         yaxis=name_axis(list(top["type"]), reverse=True),
     )
 
@@ -182,61 +180,4 @@ def cell_map_figure(cells: pd.DataFrame, types: Sequence[str], chosen: str) -> g
         legend={"orientation": "h", "itemsizing": "constant"},
         xaxis={"visible": False},
         yaxis={"visible": False},
-    )
-
-
-def outcomes_figure(counts: pd.DataFrame) -> go.Figure:
-    """Cells of a second file by their best type, stacked by outcome."""
-    counts = counts.iloc[np.argsort(-counts.sum(axis=1).to_numpy(), kind="stable")]
-    traces = [
-        go.Bar(
-            y=np.arange(len(counts)),
-            x=counts[outcome].to_numpy(),
-            orientation="h",
-            name=outcome,
-            marker={"color": colour},
-            hovertext=[f"{escaped(name)}: {n:,} {outcome}" for name, n in counts[outcome].items()],
-            hoverinfo="text",
-        )
-        for outcome, colour in OUTCOME_COLOURS.items()
-    ]
-    return new_figure(
-        *traces,
-        height=rows_height(len(counts), 100),
-        barmode="stack",
-        legend=LEGEND_ON_TOP,
-        xaxis={"title": {"text": "Cells"}},
-        yaxis=name_axis(list(counts.index), reverse=True),
-    )
-
-
-def detection_figure(detection: pd.DataFrame) -> go.Figure:
-    """Each marker's detection in a second file against what the reference leads one to expect."""
-    traces = []
-    for differs, name, marker in (
-        (False, "as expected", {"color": BLUE, "size": 7}),
-        (True, "differs", {"color": VERMILION, "size": 9, "symbol": "diamond"}),
-    ):
-        rows = detection[detection["differs"] == differs]
-        traces.append(
-            go.Scatter(
-                x=rows["expected"].to_numpy(),
-                y=rows["observed"].to_numpy(),
-                mode="markers+text" if differs and len(rows) <= 12 else "markers",
-                text=[short(gene, 14) for gene in rows["gene"]],
-                textposition="top center",
-                marker=marker,
-                name=name,
-                hovertemplate="%{text}: %{y:.1%}, expected %{x:.1%}<extra></extra>",
-            )
-        )
-    most = float(detection[["expected", "observed"]].to_numpy().max())
-    diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": most, "y1": most, "layer": "below"}
-    return new_figure(
-        *traces,
-        height=340,
-        legend=LEGEND_ON_TOP,
-        shapes=[{**diagonal, "line": {"color": GREY, "width": 1}}],
-        xaxis={"title": {"text": "Expected from the reference"}, "tickformat": ".0%"},
-        yaxis={"title": {"text": "Detected in this file"}, "tickformat": ".0%"},
     )

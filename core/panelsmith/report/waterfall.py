@@ -22,7 +22,7 @@ from panelsmith.report.style import (
     short,
 )
 
-MOST_BARS = 36
+MOST_BARS = 30
 MOST_LABELS = 70
 BAND = "rgba(138, 138, 138, 0.18)"
 
@@ -70,6 +70,8 @@ def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figu
     count, total = len(steps), table.log_lr
     ends = (steps["start"] + steps["contribution"]).to_numpy()
 
+    digits = 2 if count <= 16 else 1
+
     def bars(rows: pd.DataFrame, hovers: Sequence[str], **marker: object) -> go.Bar:
         fill = [colours[int(value < 0)] for value in rows["contribution"]]
         return go.Bar(
@@ -78,6 +80,11 @@ def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figu
             base=rows["start"].to_numpy(),
             width=0.8,  # Plotly would widen the bars of a trace to the gaps between them.
             marker={"color": fill, "line": {"color": fill, "width": 1}, **marker},
+            text=[f"{value:+.{digits}f}" for value in rows["contribution"]],
+            textposition="outside" if count <= MOST_LABELS else "none",
+            textfont={"size": 12 if count <= 16 else 9},
+            constraintext="none",
+            cliponaxis=False,
             hovertext=list(hovers),
             hoverinfo="text",
             showlegend=False,
@@ -113,11 +120,10 @@ def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figu
             [f"{r.gene} add {r.contribution:+.2f}" for r in pooled.itertuples()],
             opacity=0.4,
         ),
-        bars(last, [f"Plain sum {total:+.2f}"]).update(
+        bars(last, [f"Added up: {total:+.2f}"]).update(
             text=[f"<b>{total:+.2f}</b>"],
             textposition="outside",
-            constraintext="none",
-            cliponaxis=False,
+            textfont={"size": 12},
         ),
         *(
             go.Bar(x=[None], y=[None], name=name, marker=marker)
@@ -141,7 +147,7 @@ def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figu
         shapes=[{**undecided_band(weighing, "y"), "name": "undecided", "showlegend": True}],
         legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "itemclick": False},
         xaxis=_gene_axis(steps),
-        yaxis={"title": {"text": "Log likelihood ratio"}, "zerolinecolor": GREY},
+        yaxis={"title": {"text": "Evidence (log likelihood ratio)"}, "zerolinecolor": GREY},
     )
     return figure
 
@@ -157,7 +163,7 @@ def _gene_axis(steps: pd.DataFrame) -> dict[str, object]:
     ]
     return {
         "tickvals": [*labelled.index, len(steps)],
-        "ticktext": [*names, "<b>Plain sum</b>"],
+        "ticktext": [*names, "<b>Added up</b>"],
         "tickangle": -45 if len(steps) > 10 else 0,
         "range": [-0.6, 1.03 * len(steps) + 0.6],
         "automargin": True,

@@ -24,11 +24,11 @@ from panelsmith.app.widgets import (
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError
 from panelsmith.evidence.decision import Weighing, call_of
-from panelsmith.evidence.detection import open_query
 from panelsmith.evidence.fit import find_suspects, marker_columns
 from panelsmith.evidence.inspection import Inspection
 from panelsmith.evidence.model import DetectionModel, annotate_chosen, fit_model, markers
 from panelsmith.evidence.qtable import plausible_totals, tornado, without_each_gene
+from panelsmith.evidence.query import open_query
 from panelsmith.evidence.run import Annotation
 from panelsmith.evidence.settings import InspectorSettings
 from panelsmith.evidence.what_if import alternative_tables, simpler_rules
@@ -41,7 +41,7 @@ from panelsmith.report.waterfall import MOST_BARS, waterfall_figure
 
 SIGNED = st.column_config.NumberColumn(format="%+.2f")
 REFUSED = "refused entry"
-SECOND_SOURCE = "second source"
+RUN_SOURCE, RUN_PANEL, NAMING = "run source", "run panel", "Naming the cells"
 RULES = {"auto": "Automatic", "value": "Above one value", "split": "Split each gene in two"}
 
 
@@ -75,17 +75,26 @@ def tabs(names: Sequence[str], key: str) -> Iterator[int]:
         yield position
 
 
-def answer(weighing: Weighing) -> None:
+def answer(weighing: Weighing, remarks: Sequence[str] = ()) -> None:
     """The verdict, and the waterfall with what it means."""
     with st.container(gap="xxsmall"):
         lead(weighing.verdict.sentence)
         notes(weighing.verdict.doubts)
-    many = weighing.table.counted.sum() > MOST_BARS
-    every_gene = many and st.toggle(
-        "A bar for every gene", help="Otherwise the weakest genes share one bar for each side."
-    )
-    figure = waterfall_figure(weighing, every_gene=every_gene)
-    chart(figure, "waterfall", f"{weighing.meaning} {weighing.calibration_sentence}")
+        for remark in remarks:
+            st.info(plain(remark))
+    picture = st.container()
+    with st.container(horizontal=True):
+        formula = st.toggle("Show the formula", help="The sum, with this cell's own numbers.")
+        every_gene = weighing.table.counted.sum() > MOST_BARS and st.toggle(
+            "A bar for every gene", help="Otherwise the weakest genes share one bar for each side."
+        )
+    with picture:
+        figure = waterfall_figure(weighing, every_gene=every_gene)
+        chart(figure, "waterfall", f"{weighing.meaning} {weighing.calibration_sentence}")
+    with st.container():
+        if formula:
+            lines = weighing.formula
+            st.code("\n".join(lines), language=None, height=300 if len(lines) > 12 else "content")
 
 
 def details(work: Workspace, weighing: Weighing) -> None:
@@ -97,7 +106,7 @@ def details(work: Workspace, weighing: Weighing) -> None:
             st.markdown(f"**{plain(weighing.prior_sentence)}**")
     number_box(
         work,
-        "Prior for A, in %",
+        f"Expected share of {plain(weighing.table.a[:20])}, %",
         "inspector.prior",
         where=asked,
         scale=100,
@@ -106,8 +115,8 @@ def details(work: Workspace, weighing: Weighing) -> None:
         step=5.0,
         format="%g",
         placeholder="optional",
-        help="Among cells like this that are A or B, how many are A? It turns the ratio into a "
-        "probability, and does not change the verdict.",
+        help="The prior: of cells like this that are one of the two types, how many are the first? "
+        "It turns the evidence into a chance, and does not change the verdict.",
     )
 
 
@@ -131,23 +140,25 @@ def sensitivity_tab(work: Workspace, weighing: Weighing) -> None:
         chart(
             tornado_figure(weighing, tornado(q_table)),
             "tornado",
-            "The plain sum as one q moves through its interval or range, widest swings first. The "
+            "The evidence as one q moves through its interval or range, widest swings first. The "
             "dotted line is the sum now; the grey band is undecided.",
         )
     with right:
         chart(
             totals_figure(weighing, totals),
             "plausible totals",
-            "The plain sum when every q is drawn at random from its interval or range.",
+            "The evidence when every q is drawn at random from its interval or range.",
         )
     without = without_each_gene(q_table).drop(columns="flips")
     factor = weighing.factor or 1
     without["call"] = [call_of(factor * total, q_table.names) for total in without["total_without"]]
     table(
-        without.set_axis(["Gene", "Adds", "Sum without it", "Call without it"], axis="columns"),
+        without.set_axis(
+            ["Gene", "Adds", "Evidence without it", "Call without it"], axis="columns"
+        ),
         "sum without each gene",
         "What is left when one gene is ignored. The gene that the verdict needs most is first.",
-        column_config={"Adds": SIGNED, "Sum without it": SIGNED},
+        column_config={"Adds": SIGNED, "Evidence without it": SIGNED},
         height=250,
     )
 
@@ -158,7 +169,7 @@ def alternatives_tab(work: Workspace, weighing: Weighing) -> None:
     left, right = st.columns(2)
     label = "Lower detection: the share of molecules seen"
     slider(work, label, "inspector.efficiency", where=left, min_value=0.05, step=0.05)
-    if isinstance(weighing, Inspection) and (columns := _group_columns(work)):
+    if isinstance(weighing, Inspection) and (columns := _group_columns(work, weighing)):
         column = settings.group_column if settings.group_column in columns else None
         right.selectbox(
             "A table for each donor or condition in",
@@ -173,13 +184,13 @@ def alternatives_tab(work: Workspace, weighing: Weighing) -> None:
     left, right = st.columns([3, 2])
     with left:
         figure = sums_figure(weighing, list(totals["table"]), list(totals["log_lr"]))
-        chart(figure, "alternative sums", "The plain sum of this cell under each q-table.")
+        chart(figure, "alternative sums", "The evidence of this cell under each q-table.")
     with right:
         table(
-            totals.set_axis(["Table", "Plain sum", "Call"], axis="columns"),
+            totals.set_axis(["Table", "Evidence", "Call"], axis="columns"),
             "alternative calls",
             "The call is between the two candidates only.",
-            column_config={"Plain sum": SIGNED},
+            column_config={"Evidence": SIGNED},
         )
     notes(others.notes)
     beside = others.side_by_side()
@@ -203,11 +214,14 @@ def alternatives_tab(work: Workspace, weighing: Weighing) -> None:
     )
 
 
-def _group_columns(work: Workspace) -> list[str]:
+def _group_columns(work: Workspace, inspection: Inspection) -> list[str]:
     """The annotations that could name donors or conditions, the likeliest first."""
-    if "group columns" not in work.scratch:
-        work.scratch["group columns"] = label_columns(work.reference.source.obs)[::-1]
-    return [name for name in work.scratch["group columns"] if name != work.reference.reading.label]
+    source = inspection.subject.model.source
+    if work.scratch.get("group columns", (None,))[0] is not source:
+        work.scratch["group columns"] = source, label_columns(source.obs)[::-1]
+    return [
+        name for name in work.scratch["group columns"][1] if name != work.reference.reading.label
+    ]
 
 
 def _detection_key(settings: InspectorSettings) -> object:
@@ -233,20 +247,46 @@ def current_model(work: Workspace) -> tuple[DetectionModel, pd.DataFrame] | None
     return in_background(work, "Estimating q", (genes, _detection_key(settings)), fit)
 
 
-def current_annotation(work: Workspace, source: Dataset) -> Annotation | None:
-    """The annotation of the second file, or None while the page shows progress."""
+def run_key(work: Workspace, source: Dataset | None) -> tuple[object, object]:
+    """What a run's calls depend on, besides the reference and the panel."""
+    run = work.study.inspector.second_file
+    return source, (run.markers, run.left_out, run.fit_efficiency)
+
+
+def current_run(work: Workspace, source: Dataset) -> Annotation | None:
+    """The run with its calls and probes, or None while the page shows progress.
+
+    Once version 2 is the panel, the run is still read by the genes of version 1.
+    """
     reference, settings = work.reference, work.study.inspector
-    options = settings.second_file
-    panel = panel_markers(work) if options.markers == "panel" else []
+    of, panel = work.scratch.get(RUN_PANEL, (None, None))
+    if of is not source:
+        panel = [] if settings.second_file.markers == "shared" else panel_markers(work)
     if panel is None:
         return None
 
     def annotate(progress: Progress) -> Annotation:
-        genes = panel if options.markers == "panel" else None
-        return annotate_chosen(reference, genes, open_query(source, reference), settings, progress)
+        query = open_query(source, reference)
+        run = annotate_chosen(reference, panel, query, settings, part(progress, 0, 0.85))
+        progress(0.85, "Judging the probes")
+        _ = run.probes, run.sections
+        return run
 
-    key = (source, panel, options, _detection_key(settings))
-    return in_background(work, "Annotating cells", key, annotate)
+    return in_background(work, NAMING, (*run_key(work, source), panel), annotate)
+
+
+def inspected_run(work: Workspace, source: Dataset) -> Annotation | None:
+    """The run with the q-values for the inspector."""
+    run, settings = current_run(work, source), work.study.inspector
+    if run is None:
+        return None
+
+    def fit(_: Progress) -> Annotation:
+        detecting = run.detecting(settings)
+        detecting.subject(detecting.cell_id(0))  # It fits what later cells need.
+        return detecting
+
+    return in_background(work, "Learning q from the run", (run, _detection_key(settings)), fit)
 
 
 def genes_box(work: Workspace, label: str, path: str, *, placeholder: str, help: str) -> None:
@@ -268,14 +308,14 @@ def genes_box(work: Workspace, label: str, path: str, *, placeholder: str, help:
 def marker_controls(work: Workspace) -> None:
     """Genes beyond the panel, and the options for detection."""
     settings = work.study.inspector
-    if not (settings.file and settings.second_file.markers == "shared"):
+    if not settings.file:
         genes_box(
             work,
             "Add genes to the panel's",
             "inspector.added",
             placeholder="Symbols or Ensembl ids, separated by commas",
-            help="Any gene of the reference. They count here and on the Annotate page; the panel "
-            "itself does not change.",
+            help="Any gene of the reference. They count here and in a run of this panel; the "
+            "panel itself does not change.",
         )
     detection_options(work)
 
@@ -288,14 +328,15 @@ def detection_options(work: Workspace) -> None:
     def choose(chosen: str) -> None:
         work.set("inspector.threshold", 0.0 if chosen == "value" else chosen)
 
-    with st.expander("Detection threshold and depth"):
+    with st.expander("What counts as detected"):
         left, middle, right = st.columns(3, vertical_alignment="bottom")
         left.selectbox(
-            "What counts as detected",
+            "Rule",
             list(RULES),
             format_func=RULES.__getitem__,
             help="Automatic: any RNA above zero, but for a gene with a background in most cells, a "
-            "count above that; protein is split into a low and a high group. The column 'Above' of "
+            "count above that; protein is split into a low and a high group. The "
+            "column 'Detected above' of "
             "the inspector's q-table shows each gene's threshold, and can be edited.",
             **linked(work, "threshold rule", rule, choose),
         )
@@ -306,7 +347,7 @@ def detection_options(work: Workspace) -> None:
                 work, "Detected above", path, where=middle, step=1.0, format="%g", help=units
             )
         right.checkbox(
-            "Take depth into account",
-            help="A miss in a shallow cell says less. Left-out cells decide how much less.",
+            "Allow for a cell's total counts",
+            help="A missed gene says less in a cell with few counts.",
             **bound(work, "inspector.use_depth"),
         )

@@ -12,12 +12,12 @@ import streamlit as st
 
 from panelsmith.app.background import in_background
 from panelsmith.app.views.evidence import (
-    SECOND_SOURCE,
+    RUN_SOURCE,
     SIGNED,
     alternatives_tab,
     answer,
-    current_annotation,
     current_model,
+    inspected_run,
     marker_controls,
     sensitivity_tab,
     tabs,
@@ -25,20 +25,24 @@ from panelsmith.app.views.evidence import (
 from panelsmith.app.views.q_editor import q_table_tab
 from panelsmith.app.widgets import action, bound, chart, linked, notes, plain, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import PanelsmithError
+from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.fit import opening_cell, ranked
 from panelsmith.evidence.inspection import (
     Inspection,
     Subject,
+    cell_name,
     find_row,
     inspect_subject,
     reference_subject,
 )
+from panelsmith.evidence.run_cell import RunCell, counts_against_detection, why_different
 from panelsmith.evidence.settings import Ranking
 from panelsmith.io.dataset import Dataset
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.report.evidence_figures import cell_map_figure, ranking_figure
+from panelsmith.report.run_figures import neighbours_figure, paired_bars
+from panelsmith.report.style import short
 
 LISTED, MAPPED = 100, 1_500
 PICKS = "cell picks"
@@ -49,6 +53,7 @@ RANKINGS: dict[Ranking, tuple[str, str]] = {
 }
 PERCENT = st.column_config.NumberColumn(format="percent")
 SUBJECT = "inspected cell"
+RUN_TAB = "Its call and neighbours"
 TABS = ["q-table", "Find a cell", "All types", "Sensitivity", "Other tables and rules"]
 
 
@@ -65,7 +70,7 @@ def cell_controls(
     subject, pair = inspection.subject, inspection.table.names
 
     def find(text: str) -> None:
-        look_at(work, str(source.obs.index[find_row(source, text)]), subject.file)
+        look_at(work, cell_name(source, find_row(source, text)), subject.file)
 
     def choose(side: int, name: str) -> None:
         chosen = list(pair[::-1] if name == pair[1 - side] else pair)
@@ -82,14 +87,18 @@ def cell_controls(
     )
     for side, column in enumerate(candidates):
         column.selectbox(
-            f"Candidate {'AB'[side]}",
+            ("Is it this type", "or this one?")[side],
             subject.model.types,
             help=("The cell's label, or else its best fit,", "The strongest rival,")[side]
             + " unless you choose another.",
             **linked(work, f"candidate {side}", pair[side], partial(choose, side)),
         )
     if suspects is None:
-        last.button("Back to the reference", on_click=look_at, args=(work, None), width="stretch")
+        with last.container(gap="xxsmall"):
+            st.page_link("pages/annotate.py", label="Back to the run")
+            st.button(
+                "A cell of the reference", on_click=look_at, args=(work, None), type="tertiary"
+            )
         return
     ranking = work.study.inspector.ranking
     cells = list(ranked(suspects, ranking, LISTED)["cell"])
@@ -103,11 +112,8 @@ def cell_controls(
     )
 
 
-def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame | None) -> None:
+def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame) -> None:
     """The ranked lists, and the map."""
-    if suspects is None:
-        st.page_link("pages/annotate.py", label="Pick another cell of the run")
-        return
     picks = st.session_state.get(PICKS, 0)
     notes([f"{inspection.description}. {inspection.verdict.sentence}"])
     left, right = st.columns([3, 2])
@@ -165,12 +171,50 @@ def _cell_map(work: Workspace, inspection: Inspection, key: str) -> None:
         chart(
             cell_map_figure(cells, reference.types, inspection.cell),
             "cell map",
-            f"Click a cell to inspect it. A t-SNE map of {len(cells):,} of the "
+            f"Click a cell to inspect it. A map (t-SNE) of {len(cells):,} of the "
             f"{reference.summary.sizes.sum():,} cells, from the markers alone.{absent}",
             key=key,
             on_select=action(work, pick),
             selection_mode="points",
         )
+
+
+def run_tab(work: Workspace, inspection: Inspection) -> None:
+    """A run's cell: its counts against yes or no, and its neighbours."""
+    cell = inspection.subject
+    assert isinstance(cell, RunCell)
+    left, right = st.columns(2)
+    with left:
+        both = counts_against_detection(inspection).head(10)
+        names = [
+            g if np.isnan(n) else f"{g} ({n:.3g})"
+            for g, n in zip(both["gene"], both["count"], strict=True)
+        ]
+        bars = both[["from_counts", "from_detection"]].set_axis(names)
+        bars.columns = ["The call, from counts", "The q-table, yes or no"]
+        title = (
+            f"← {short(inspection.table.b, 20)}     evidence     {short(inspection.table.a, 20)} →"
+        )
+        chart(
+            paired_bars(bars, {"title": {"text": title}, "hoverformat": "+.2f"}),
+            "counts against yes or no",
+            f"The run calls it {cell.short_call}. These are the genes, with their counts, that the "
+            "call and the q-table weigh most differently.",
+        )
+    with right:
+        if not len(cell.neighbours):
+            notes(["The file gives this cell no position or no neighbours."])
+            return
+        figure = neighbours_figure(cell.neighbours, cell.xy, cell.model.types)
+        chart(figure, "neighbours", "The nearest cells of its section, with their calls.")
+
+
+def _surroundings(cell: Subject) -> list[str]:
+    if not isinstance(cell, RunCell):
+        return []
+    near = [f"{n} {name}" for name, n in cell.neighbours["verdict"].value_counts().items()]
+    beside = f" Its neighbours: {name_some(near)}." if near else ""
+    return [f"The run's call, from the counts: {cell.short_call}.{beside}"]
 
 
 def ranking_tab(work: Workspace, inspection: Inspection) -> None:
@@ -182,19 +226,19 @@ def ranking_tab(work: Workspace, inspection: Inspection) -> None:
         chart(figure, "type ranking", "If all types were equally common, and no other existed.")
     with right:
         table(
-            ranking.set_axis(["Type", "Plain sum against the best", "Chance"], axis="columns"),
+            ranking.set_axis(["Type", "Evidence against the best", "Chance"], axis="columns"),
             "all types",
             "Every type of the reference, with your edits.",
-            column_config={"Plain sum against the best": SIGNED, "Chance": PERCENT},
+            column_config={"Evidence against the best": SIGNED, "Chance": PERCENT},
         )
 
 
 def cell_page(work: Workspace) -> None:
     """The cell and its candidates, the verdict, and one tab of detail."""
-    source, suspects = work.scratch.get(SECOND_SOURCE), None
+    source, suspects = work.scratch.get(RUN_SOURCE), None
     with st.container():
         if source is not None and work.study.inspector.file == source.name:
-            subject = _from_second_file(work, source)
+            subject = _from_run(work, source)
         else:
             source = work.reference.source
             subject, suspects = _from_reference(work)
@@ -203,19 +247,24 @@ def cell_page(work: Workspace) -> None:
             return
         inspection = inspect_subject(subject, work.study.inspector)
         cell_controls(work, inspection, source, suspects)
-        answer(inspection)
+        notes(_surroundings(subject))
+        difference = filter(None, [why_different(inspection)])
+        answer(inspection, [*subject.remarks(inspection.table), *difference])
 
-    find = partial(find_tab, suspects=suspects)
-    with tabs(TABS, "tabs") as tab:
+    of_run = suspects is None
+    find = run_tab if of_run else partial(find_tab, suspects=suspects)
+    with tabs([TABS[0], RUN_TAB if of_run else TABS[1], *TABS[2:]], "tabs") as tab:
         (q_table_tab, find, ranking_tab, sensitivity_tab, alternatives_tab)[tab](work, inspection)
 
 
-def _from_second_file(work: Workspace, source: Dataset) -> Subject | None:
-    annotation = current_annotation(work, source)
+def _from_run(work: Workspace, source: Dataset) -> Subject | None:
+    annotation = inspected_run(work, source)
     if annotation is None:
         st.button("Back to the reference", on_click=look_at, args=(work, None))
         return None
-    return _subject(work, annotation, annotation.subject, str(source.obs.index[0]))
+    q_from = work.study.inspector.second_file.q_from
+    find = partial(annotation.subject, q_from=q_from)
+    return _subject(work, (annotation, q_from), find, annotation.cell_id(0))
 
 
 def _from_reference(work: Workspace) -> tuple[Subject | None, pd.DataFrame | None]:
@@ -235,7 +284,7 @@ def _subject(work: Workspace, fit: object, find: Callable[[str], Subject], first
     """The chosen cell under this `fit`, else the `first`. It is kept, so that edits are quick."""
     settings = work.study.inspector
     kept_fit, subject = work.scratch.get(SUBJECT, (None, None))
-    if kept_fit is fit and subject.cell == settings.cell:
+    if kept_fit == fit and subject.cell == settings.cell:
         return subject
     try:
         subject = find(first if settings.cell is None else settings.cell)

@@ -22,6 +22,7 @@ from panelsmith.app.views.evidence import (
 from panelsmith.app.widgets import (
     action,
     csv_button,
+    described,
     errors_shown,
     linked,
     notes,
@@ -33,6 +34,7 @@ from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evidence.decision import Weighing
 from panelsmith.evidence.inspection import Inspection
 from panelsmith.evidence.qtable import contributions
+from panelsmith.evidence.run_cell import RunCell
 from panelsmith.evidence.settings import InspectorSettings, TypedRow, TypedTable, with_entry
 from panelsmith.evidence.typed import (
     EXAMPLES,
@@ -47,7 +49,7 @@ from panelsmith.evidence.typed import (
 RESETS = "q editor resets"
 EDITABLE = ("use", "detected", "q_a", "q_b", "threshold")
 WIDTHS = {"use": 62, "gene": 96, "detected": 92, "q_a": 100, "q_a interval": 110, "q_b": 100}
-WIDTHS |= {"q_b interval": 110, "role": 100, "adds": 56, "flags": 40, "value": 56, "threshold": 76}
+WIDTHS |= {"q_b interval": 110, "role": 100, "adds": 56, "flags": 40, "value": 56, "threshold": 110}
 VERSION, REPLACED = "typed editor version", "replaced typed table"
 OUTCOMES = {"yes": True, "no": False, "not measured": None}
 SHARES = ("q_a", "q_b", "spread")
@@ -89,12 +91,24 @@ def q_table_tab(work: Workspace, inspection: Inspection) -> None:
     )
     notes(
         [
-            "Double-click a q to change it (0 to 1, or a percentage); empty it to get the estimate "
-            "back. Estimates leave this cell out. ⚠ contradicts, ✎ edited. "
-            f"Now: {inspection.verdict.short}, plain sum {inspection.log_lr:+.2f}."
+            "q is the chance that a gene is detected in a cell of a type. Double-click one to "
+            "change it (0 to 1, or a percentage); empty it to get the estimate back."
+            " Estimates leave this cell out. ⚠ contradicts, ✎ edited. "
+            f"Now: {inspection.verdict.short}, evidence {inspection.log_lr:+.2f}."
         ]
     )
     _buttons(work, inspection)
+    if isinstance(subject, RunCell):
+        learned = subject.q_from_run or work.study.inspector.second_file.q_from != "run"
+        st.radio(
+            "Take q from",
+            ["run", "reference"],
+            format_func=lambda whose: f"the {whose}",
+            horizontal=True,
+            disabled=not learned,
+            **described(work, "inspector.second_file.q_from"),
+        )
+        notes([] if learned else ["Nothing was learned from this run, so q is the reference's."])
     details(work, inspection)
     marker_controls(work)
 
@@ -119,6 +133,8 @@ def _shown(inspection: Inspection) -> pd.DataFrame:
             f"✎ was {_share(q)}" if gene in typed else f"{_share(low)}–{_share(high)}"
             for gene, q, low, high in rows
         ]
+        if isinstance(inspection.subject, RunCell) and inspection.subject.q_from_run:
+            shown[f"{column} reference"] = frame[f"{column}_reference"].map(_share)
     flags = zip(table.contradicts, frame["edited"], strict=True)
     return shown.assign(
         role=frame["role"],
@@ -143,23 +159,30 @@ def _columns(inspection: Inspection) -> dict[str, Any]:
         "use": config.CheckboxColumn("Use", help="Untick to switch a gene off."),
         "gene": config.TextColumn("Gene"),
         "detected": config.CheckboxColumn("Detected", help="Change it to ask 'what if?'."),
-        "role": config.TextColumn("Role for A", help="Positive: seen more often in A than in B."),
-        "adds": config.NumberColumn("Adds", format="%+.2f", help="Above zero favours A."),
+        "role": config.TextColumn("Marker", help="Positive: seen more often in the first type."),
+        "adds": config.NumberColumn(
+            "Adds", format="%+.2f", help="Above zero favours the first type."
+        ),
         "flags": config.TextColumn("", help="⚠ at least halves the odds; ✎ was edited."),
         "value": config.NumberColumn("Value", format="%.4g", help="This cell's, as in the file."),
         "threshold": config.NumberColumn(
-            "Above", format="%.4g", help="Detected means a value above this, in every cell."
+            "Detected above",
+            format="%.4g",
+            help="Detected means a value above this, in every cell.",
         ),
     }
     for side, name in zip("ab", inspection.table.names, strict=True):
         cells = counted(int(subject.rates.cells[subject.model.types.index(name)]), "cell")
         columns[f"q_{side}"] = share_column(
-            f"q under {side.upper()}", f"The chance of detection in {plain(name)}."
+            f"q in {name}", f"The chance of detection in {plain(name)}."
         )
         columns[f"q_{side} interval"] = config.TextColumn(
             f"from {cells}", help="The 95% interval of the estimate, or the range that you set."
         )
-    return {name: {**column, "width": WIDTHS[name]} for name, column in columns.items()}
+        columns[f"q_{side} reference"] = config.TextColumn(
+            "reference", help=f"The reference's q in a usual cell of {plain(name)}."
+        )
+    return {name: {**column, "width": WIDTHS.get(name, 78)} for name, column in columns.items()}
 
 
 def _changed(
@@ -261,7 +284,7 @@ def _starting_points(work: Workspace, typed: TypedTable) -> None:
                 work.set("inspector.typed", replace(typed, a=a, b=b))
 
             st.text_input(
-                f"Candidate {side.upper()}",
+                "First type" if side == "a" else "Second type",
                 help="The name of this cell type.",
                 **linked(work, f"typed {side}", getattr(typed, side), rename),
             )
@@ -297,12 +320,16 @@ def _editor(work: Workspace, typed: TypedTable, weighing: Weighing | None) -> No
         placeholder="",
         column_config={
             "gene": config.TextColumn("Gene"),
-            "q_a": share("q under A", "The chance of detection in a cell of type A."),
-            "q_b": share("q under B", "The chance of detection in a cell of type B."),
+            "q_a": share(f"q in {typed.a}", "The chance of detection in a cell of this type."),
+            "q_b": share(f"q in {typed.b}", "The chance of detection in a cell of this type."),
             "detected": config.SelectboxColumn("Detected", options=list(OUTCOMES)),
             "spread": share("Own range, ±", "Optional: how far this gene's q-values may be off."),
-            "role": config.TextColumn("Role for A", help="Positive: seen more often in A."),
-            "adds": config.NumberColumn("Adds", format="%+.2f", help="Above zero favours A."),
+            "role": config.TextColumn(
+                "Marker", help="Positive: seen more often in the first type."
+            ),
+            "adds": config.NumberColumn(
+                "Adds", format="%+.2f", help="Above zero favours the first type."
+            ),
         },
     )
     notes(

@@ -1,0 +1,127 @@
+"""Version 2 of a panel, from what its run showed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.evidence.probes import FAILED, UNSPECIFIC
+from panelsmith.evidence.run import Annotation
+from panelsmith.genes.match import match_genes
+from panelsmith.options import check_whole
+from panelsmith.progress import Progress, silent
+from panelsmith.reference.reference import Reference
+from panelsmith.selection.design import Design
+from panelsmith.selection.panel import Panel
+from panelsmith.selection.select import select
+
+GENES_PER_PAIR, MOST_PAIRS, PAIR_WEIGHT = 2, 5, 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class NextPanel:
+    """`changes` has a row for each gene, and `pairs` one for each pair that the run confused, with
+    the share of the reference's cells that are mixed up on the working genes `before`, and `after`.
+    """
+
+    panel: Panel
+    changes: pd.DataFrame
+    pairs: pd.DataFrame
+
+    @property
+    def headline(self) -> str:
+        kept, out, new = (
+            self.changes["gene"][self.changes["change"] == change]
+            for change in ("kept", "dropped", "new")
+        )
+        if not len(out) and not len(new):
+            return "Version 2 is the same panel: no probe needs replacing, and no gene is added."
+        drops = f", drops {name_some(out, 5)}" if len(out) else ""
+        adds = f" and adds {name_some(new, 5)}" if len(new) else ""
+        return f"Version 2 keeps {counted(len(kept), 'gene')}{drops}{adds}."
+
+
+def design_next(
+    annotation: Annotation,
+    design: Design | None = None,
+    *,
+    add: int | None = None,
+    progress: Progress = silent,
+) -> NextPanel:
+    """Keep the probes that worked, replace those that did not, and serve the confused pairs.
+
+    `design` brings the assay and the gene lists. `add` genes come on top of the replacements: by
+    default two for each confused pair, and ten at most.
+    """
+    if not annotation.fits:
+        raise PanelsmithError(
+            "The reference does not fit this run, so it cannot say which genes to change."
+        )
+    reference, design, verdicts = (
+        annotation.reference,
+        design or Design(),
+        annotation.probes["verdict"],
+    )
+    pairs = annotation.confused.head(MOST_PAIRS)
+    add = GENES_PER_PAIR * len(pairs) if add is None else add
+    check_whole("The number of genes to add", add, 0)
+    bad = [*verdicts.index[verdicts.isin((FAILED, UNSPECIFIC))], *annotation.left_out]
+
+    def matched(entries: tuple[str, ...] | list[str]) -> list[str]:
+        return match_genes(entries, reference.genes).genes
+
+    def sound(entries: tuple[str, ...]) -> list[str]:
+        return [entry for entry in entries if not set(matched([entry])) & set(bad)]
+
+    base, excluded = matched(list(design.base)), matched(list(design.exclude))
+    ordered = [gene for gene in (*verdicts.index, *annotation.left_out) if gene not in base]
+    keep = [gene for gene in ordered if gene not in (*bad, *excluded)]
+    require = sound(tuple(design.require))
+    unmeasured = sum(not set(matched([entry])) & {*keep, *base} for entry in require)
+    decided = {
+        frozenset(pair[:2]) for pair in (*design.priorities.pairs, *design.priorities.ignore)
+    }
+    weighted = [
+        (row.a, row.b, PAIR_WEIGHT)
+        for row in pairs.itertuples()
+        if frozenset((row.a, row.b)) not in decided
+    ]
+    next_design = replace(
+        design,
+        m=max(len(ordered) + len(set(bad) & set(base)) + unmeasured + add, 1),
+        keep=keep,
+        require=require,
+        base=sound(tuple(design.base)),
+        exclude=(*design.exclude, *bad),
+        priorities=replace(design.priorities, pairs=(*design.priorities.pairs, *weighted)),
+    )
+    panel = select(reference, next_design, progress)
+    working = [gene for gene in verdicts.index if gene not in bad]
+    ends = list(zip(pairs["a"], pairs["b"], strict=True))
+    pairs = pairs.assign(
+        before=[_mixed_up(reference, working, pair) for pair in ends],
+        after=[_mixed_up(reference, panel.measured, pair) for pair in ends],
+    )
+    dropped = [gene for gene in dict.fromkeys([*bad, *ordered]) if gene not in panel.genes]
+    rows = [(gene, "dropped", verdicts.get(gene, "left out")) for gene in dropped]
+    rows += [(gene, "new", "") for gene in panel.genes if gene not in ordered]
+    rows += [(gene, "kept", verdicts.get(gene, "")) for gene in panel.genes if gene in ordered]
+    return NextPanel(panel, pd.DataFrame(rows, columns=["gene", "change", "probe"]), pairs)
+
+
+def _mixed_up(reference: Reference, genes: list[str], pair: tuple[str, str]) -> float:
+    """The cross-validated error between two types, of a linear discriminant."""
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis  # Slow to import.
+    from sklearn.model_selection import cross_val_score
+
+    codes, sample = [reference.type_code(name) for name in pair], reference.sample
+    cells = sample.take(np.concatenate([np.flatnonzero(sample.codes == k)[:500] for k in codes]))
+    columns = reference.genes.positions([gene for gene in genes if gene in reference.genes.names])
+    if not len(columns) or np.bincount(cells.codes)[codes].min() < 6:
+        return np.nan
+    rule = LinearDiscriminantAnalysis("lsqr", shrinkage=0.3, priors=[0.5, 0.5])
+    values = cells.values(columns)
+    return 1 - cross_val_score(rule, values, cells.codes, cv=3, scoring="balanced_accuracy").mean()
