@@ -41,6 +41,8 @@ from .selection.design import Priorities as Priorities
 from .selection.explain import base_gain as base_gain
 from .selection.explain import explain_panel as explain_panel
 from .selection.explain import gene_pairs as gene_pairs
+from .selection.markers import markers_by_type as markers_by_type
+from .selection.markers import type_signatures as type_signatures
 from .selection.panel import Panel as Panel
 from .selection.select import replace_genes as replace_genes
 from .selection.select import select_panel as select_panel

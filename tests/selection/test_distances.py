@@ -107,16 +107,16 @@ def test_an_allowance_always_completes_the_panel_within_budget(seed):
     reserve = np.argsort(load.max(axis=0))[:7]
     room = load[:, reserve].sum(axis=1) + rng.exponential(2, size=5)
     allowance = Allowance(load, room, reserve, thrift=seed % 2)
-    core = np.array(list(grow(distances, LOSS, 4, allowance=allowance)))
+    core = np.array(list(grow(distances, LOSS, 4, limits=allowance)))
     core = polish(distances, LOSS, core, allowance)
-    panel = [*core, *grow(distances, LOSS, 3, taken=core, allowance=allowance)]
+    panel = [*core, *grow(distances, LOSS, 3, taken=core, limits=allowance)]
     assert len(set(panel)) == 7
     assert (load[:, panel].sum(axis=1) <= room + 1e-9).all()
 
 
 def test_gaps_discount_chance_and_keep_their_sign():
     mean, variance = np.array([[1.0, 1.0], [3.0, 1.1]]), np.array([[1.0, 1.0], [2.0, 1.0]])
-    moments = Moments(np.array([10, 20]), mean, variance, unit=0.5)
+    moments = Moments(mean, variance, variance / [[10], [20]], None, unit=0.5)
     gaps = moments.gaps(Pairs.of(1 - np.eye(2)), floor=0.2)
     assert gaps[0] == pytest.approx([-math.sqrt((4 - 0.1 - 0.1) / (1.5 + 0.1)), 0])
 
@@ -129,7 +129,7 @@ def test_correlations_are_pooled_within_types():
     spread = np.sqrt(pooled.diagonal() + 0.1 * signal.moments.unit)
     share = contrasts.CORRELATION_SHARE * 152 / (152 + contrasts.CORRELATION_CELLS)
     expected = np.where(np.eye(12), 1, share * pooled / np.outer(spread, spread))
-    assert signal.correlation(np.arange(12), 0.1) == pytest.approx(expected, abs=1e-5)
+    assert signal.correlation(np.arange(12)) == pytest.approx(expected, abs=1e-5)
 
 
 def test_screening_keeps_every_marker():
@@ -157,6 +157,6 @@ def test_thinned_moments_match_really_thinned_cells():
     cells = ps.load_reference(simulate_counts(types=2, cells=4000, genes=10), "cell_type").sample
     kept = np.random.default_rng(0).binomial(cells.raw.toarray().astype(int), 0.3)
     values = np.log1p(kept * cells.factors[:, None] / 0.3)[cells.codes == 1]
-    mean, variance, _ = thinned_moments(cells, 0.3)
+    mean, variance, _ = thinned_moments(cells, 2, 0.3)
     assert mean[1] == pytest.approx(values.mean(axis=0), abs=0.15)
     assert variance[1] == pytest.approx(values.var(axis=0), rel=0.15)

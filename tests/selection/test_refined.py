@@ -63,11 +63,9 @@ def test_a_copy_loses_to_a_weaker_independent_gene_and_ranks_last():
     assert ps.select_panel(reference, m=3, method="top-de").genes == ["strong", "weaker", "twin"]
 
 
-def test_small_c_serves_the_hard_pair_and_large_c_the_many():
+def test_a_gene_goes_to_the_pair_that_the_base_panel_misses():
     means = {"owned": [0, 0, 6, 12], "hard": [0, 1, 0.5, 0.5], "broad": [0, 0, 8, 16]}
-    reference = reference_of(*normal(means))
-    assert ps.select_panel(reference, m=1, c=0.4, base=["owned"]).genes == ["hard"]
-    assert ps.select_panel(reference, m=1, c=20, base=["owned"]).genes == ["broad"]
+    assert ps.select_panel(reference_of(*normal(means)), m=1, base=["owned"]).genes == ["hard"]
 
 
 @pytest.mark.parametrize("c", [1e-4, 0.05, 3, 1e3])

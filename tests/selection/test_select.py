@@ -137,7 +137,7 @@ def test_replacing_genes_keeps_the_rest(counts, method):
 @pytest.mark.parametrize("twins", [["TBCE.1", "TBCE"], ["TBCE", "TBCE"]])
 def test_a_gene_is_replaced_by_the_symbol_that_the_panel_shows(counts, twins):
     counts.var_names = [twins[0], *counts.var_names[1:-1], twins[1]]
-    reference = ps.load_reference(counts)
+    reference = ps.load_reference(counts, species="human")
     marker = reference.genes.names[0]
     panel = ps.select_panel(reference, m=4, require=[marker])
     assert panel.table.loc[marker, "symbol"] == "TBCE"

@@ -85,8 +85,9 @@ def family_members(genes: Genes, family: str) -> np.ndarray:
     return np.array([matches(symbol) is not None for symbol in genes.symbols], dtype=bool)
 
 
-def twin_groups(genes: Genes, columns: np.ndarray) -> np.ndarray:
-    """A number for each of these genes, which near-identical paralogues share."""
-    found = ((symbol, _TWIN_GROUPS.fullmatch(symbol)) for symbol in genes.symbols[columns])
+@lru_cache(maxsize=4)
+def twin_groups(genes: Genes) -> np.ndarray:
+    """A number for each gene, which near-identical paralogues and repeats of a symbol share."""
+    found = zip(genes.symbols, map(_TWIN_GROUPS.fullmatch, genes.symbols), strict=True)
     keys = [match.lastindex if match else symbol for symbol, match in found]
     return pd.factorize(np.array(keys, dtype=object))[0]

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln, xlog1py, xlogy
 
-from panelsmith.reference.cells import Cells
+from panelsmith.reference.cells import Cells, sample_per_type
 from panelsmith.reference.reference import Reference
+from panelsmith.selection.profiles import Levels, across_donors, profiles_of
 
 EXACT_UP_TO = 128
 """A larger count is thinned as this one, and shifted by the logarithm of their ratio."""
@@ -26,6 +27,12 @@ CORRELATION_CELLS = 30
 TYPICAL_MARKERS = 200
 SCREEN_FLOOR = 0.7
 SCREEN_BLOCK = 2_000_000
+REMEMBERED = 6
+MOST_CELLS = 6_000
+"""Correlations are shrunk, and gain nothing from more."""
+CORRELATION_FLOOR = 0.1
+LASTING_FLOOR = 1.0
+COUNTED, SPILL, BACKGROUND, DISPERSION = 0.7, 0.3, 0.05, 0.15
 
 
 def thinned_values(
@@ -53,22 +60,19 @@ def thinned_values(
     return means, variances
 
 
-def thinned_moments(cells: Cells, efficiency: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Types by genes: the mean, the variance, and the part of it that thinning adds."""
-
-    def by_type() -> Iterator[tuple[np.ndarray, ...]]:
-        for code in np.unique(cells.codes):
-            rows = np.flatnonzero(cells.codes == code)
-            values, noise = thinned_values(cells.raw[rows], cells.factors[rows], efficiency)
-            mean, squares, added = (
-                np.bincount(values.indices, x, minlength=values.shape[1]) / len(rows)
-                for x in (values.data, values.data**2, noise.data)
-            )
-            spread = np.maximum(squares - mean**2, 0) * len(rows) / (len(rows) - 1)
-            yield mean, spread + added, added
-
-    mean, variance, added = map(np.array, zip(*by_type(), strict=True))
-    return mean, variance, added
+def thinned_moments(cells: Cells, types: int, efficiency: float) -> np.ndarray:
+    """Three arrays of types by genes: the mean, the variance, and what thinning adds to it."""
+    moments = np.zeros((3, types, cells.raw.shape[1]))
+    for code in np.flatnonzero(np.bincount(cells.codes) >= 2):
+        rows = np.flatnonzero(cells.codes == code)
+        values, noise = thinned_values(cells.raw[rows], cells.factors[rows], efficiency)
+        mean, squares, added = (
+            np.bincount(values.indices, x, minlength=values.shape[1]) / len(rows)
+            for x in (values.data, values.data**2, noise.data)
+        )
+        spread = np.maximum(squares - mean**2, 0) * len(rows) / (len(rows) - 1)
+        moments[:, code] = mean, spread + added, added
+    return moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,23 +97,24 @@ class Pairs:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Means and steadied variances, types by genes.
+    """Means, steadied variances and squared standard errors, types by genes.
 
     `unit` is the variance of a typical marker within a type. Floors are given in that unit.
+    `imaged` is a type's level in a simulated imaging assay, in standard deviations, for RNA.
     """
 
-    sizes: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
+    error: np.ndarray
+    imaged: np.ndarray | None
     unit: float
 
     def take(self, columns: np.ndarray) -> Moments:
-        # Single precision is faster, and drops the rounding that the order of cells leaves behind.
-        mean, variance = (
-            np.ascontiguousarray(values[:, columns], dtype=np.float32)
-            for values in (self.mean, self.variance)
-        )
-        return Moments(self.sizes, mean, variance, self.unit)
+        def some(values: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(values[:, columns])
+
+        imaged = None if self.imaged is None else some(self.imaged)
+        return Moments(some(self.mean), some(self.variance), some(self.error), imaged, self.unit)
 
     def gaps(self, pairs: Pairs, floor: float) -> np.ndarray:
         """Differences of means in standard deviations, pairs by genes, less what chance explains.
@@ -117,48 +122,83 @@ class Moments:
         gap^2 = max(0, (mean_i - mean_j)^2 - se_i^2 - se_j^2) / ((var_i + var_j) / 2 + floor)
         """
         first, second = pairs.first, pairs.second
-        error = self.variance / self.sizes[:, None].astype(self.variance.dtype)
         spread = (self.variance + floor * self.unit) / 2
         difference = self.mean[first] - self.mean[second]
-        squared = np.maximum(difference**2 - error[first] - error[second], 0)
+        squared = np.maximum(difference**2 - self.error[first] - self.error[second], 0)
         return np.copysign(np.sqrt(squared / (spread[first] + spread[second])), difference)
 
+    def lasting_gaps(self, pairs: Pairs) -> np.ndarray:
+        """What is left of the gaps in another experiment, whose noise adds to the reference's.
 
-@dataclass(frozen=True, eq=False)
+        1 / lasting^2 = 1 / gap^2 + 1 / (imaged_i - imaged_j)^2
+        """
+        gaps = self.gaps(pairs, LASTING_FLOOR)
+        if self.imaged is None:
+            return gaps
+        imaged = (self.imaged[pairs.first] - self.imaged[pairs.second]) ** 2
+        return gaps * np.sqrt(imaged / (imaged + gaps**2 + 1e-9))
+
+
+def imaged_levels(amount: np.ndarray) -> np.ndarray:
+    """Counts per 10,000 as an assay would count them, on a scale where their noise is 1.
+
+    Part of a cell's counts come from its neighbours. The arcsinh steadies a negative binomial.
+    """
+    counts = COUNTED * ((1 - SPILL) * amount + SPILL * amount.mean(axis=0)) + BACKGROUND
+    return 2 * np.arcsinh(np.sqrt(counts * DISPERSION)) / np.sqrt(DISPERSION)
+
+
+@dataclass(eq=False)
 class Signal:
     """A reference as an assay with some detection `efficiency` sees it.
 
-    `noise` is the variance that thinning adds to each gene, pooled over the types.
+    `noise` is the variance that thinning adds to each gene, pooled over the types. `screened` and
+    `correlated` remember recent work, which a slider does not change.
     """
 
     cells: Cells
     moments: Moments
     efficiency: float
     noise: np.ndarray
+    screened: dict[bytes, np.ndarray] = field(default_factory=dict)
+    correlated: tuple[pd.Index, np.ndarray] | None = None
 
-    def correlation(self, columns: np.ndarray, floor: float) -> np.ndarray:
-        """Correlations within types, pooled over the types and shrunk towards zero."""
+    def correlation(self, columns: np.ndarray) -> np.ndarray:
+        """Correlations within types and donors, pooled over the types and shrunk towards zero."""
+        known = self.correlated
+        if known and (places := known[0].get_indexer(columns)).min(initial=0) >= 0:
+            return known[1][places].take(places, axis=1)
         cells = self.cells
         sizes = np.bincount(cells.codes)
         scales = np.sqrt(_type_shares(sizes) / (sizes - 1))
-        residuals = self._values(columns)
-        for code, scale in enumerate(scales):
-            rows = np.flatnonzero(cells.codes == code)
+        residuals, groups = (
+            self._values(columns),
+            cells.codes + len(sizes) * cells.block.astype(int),
+        )
+        for group in np.unique(groups):
+            rows = np.flatnonzero(groups == group)
             block = residuals[rows]
-            residuals[rows] = (block - block.mean(axis=0)) * scale
+            residuals[rows] = (block - block.mean(axis=0)) * scales[group % len(sizes)]
         pooled = residuals.T @ residuals
         share = CORRELATION_SHARE * len(cells) / (len(cells) + CORRELATION_CELLS)
-        variance = pooled.diagonal() + self.noise[columns] + floor * self.moments.unit
+        variance = pooled.diagonal() + self.noise[columns] + CORRELATION_FLOOR * self.moments.unit
         pooled *= np.sqrt(share / variance)
         pooled *= np.sqrt(share / variance)[:, None]
         np.fill_diagonal(pooled, 1)
-        return pooled.astype(np.float32)
+        pooled = pooled.astype(np.float32)
+        if pd.Index(columns).is_unique and (not known or len(columns) > 0.8 * len(known[0])):
+            self.correlated = pd.Index(columns), pooled.copy()
+        return pooled
 
     def _values(self, columns: np.ndarray) -> np.ndarray:
-        cells, raw = self.cells, self.cells.raw[:, columns]
+        cells = self.cells
         if self.efficiency < 1:
-            return thinned_values(raw, cells.factors, self.efficiency)[0].toarray()
-        return replace(cells, raw=raw).sparse_values().toarray()
+            return thinned_values(cells.raw[:, columns], cells.factors, self.efficiency)[
+                0
+            ].toarray()
+        if cells.transform.is_rna:
+            return replace(cells, raw=cells.raw[:, columns]).sparse_values().toarray()
+        return cells.values(columns)
 
 
 _SIGNALS: WeakKeyDictionary[Reference, dict[float, Signal]] = WeakKeyDictionary()
@@ -170,25 +210,51 @@ def signal_of(reference: Reference, efficiency: float = 1.0) -> Signal:
     known = _SIGNALS.get(reference, {})
     if efficiency in known:
         return known[efficiency]
-    cells, summary = reference.sample, reference.summary
+    cells, profiles = reference.sample, profiles_of(reference)
+    sizes, levels, noise = reference.summary.sizes, profiles.levels, np.zeros(len(reference.genes))
     if efficiency < 1:
         sizes = np.bincount(cells.codes)
-        mean, variance, added = thinned_moments(cells, efficiency)
-        noise = _type_shares(sizes) @ added
-    else:
-        sizes, mean, variance = summary.sizes, summary.mean, summary.variance
-        noise = np.zeros(len(reference.genes))
-    trend_share = TREND_SHARE if reference.transform.is_rna else 0
-    signal = Signal(cells, _steadied(sizes, mean, variance, trend_share), efficiency, noise)
+        levels, noise = _thinned_levels(reference, efficiency)
+    variance, unit = _steadied(sizes, levels, TREND_SHARE if reference.transform.is_rna else 0)
+    error = levels.doubt + variance / np.maximum(levels.cells, 1)
+    # Single precision is faster, and drops the rounding that the order of cells leaves behind.
+    mean, variance, error = (
+        x.astype(np.float32) for x in (levels.mean, variance + levels.between, error)
+    )
+    imaged = (
+        None
+        if profiles.amount is None
+        else imaged_levels((efficiency * profiles.amount).astype(np.float32))
+    )
+    if len(cells) > (most := max(MOST_CELLS, 40 * len(sizes))):
+        cells = cells.take(
+            sample_per_type(cells.codes, reference.source.obs.index[cells.rows], most)
+        )
+    signal = Signal(cells, Moments(mean, variance, error, imaged, unit), efficiency, noise)
     # Keep the plain signal and the latest thinned one.
     others = {key: other for key, other in known.items() if 1 in (key, efficiency)}
     _SIGNALS[reference] = {**others, efficiency: signal}
     return signal
 
 
-def _steadied(
-    sizes: np.ndarray, mean: np.ndarray, variance: np.ndarray, trend_share: float
-) -> Moments:
+def _thinned_levels(reference: Reference, efficiency: float) -> tuple[Levels, np.ndarray]:
+    """The levels of the sample after thinning, and each gene's pooled variance from it."""
+    cells, types = reference.sample, len(reference.types)
+    counts, moments = [], []
+    for block, file in enumerate(reference.donors.block_files):
+        some = cells.take(cells.block == block)
+        counts.append(
+            np.outer(np.bincount(some.codes, minlength=types), reference.donors.measured[file])
+        )
+        moments.append(thinned_moments(some, types, efficiency))
+    means, variances, added = zip(*moments, strict=True)
+    pooled = sum(map(np.multiply, counts, added)) / np.maximum(sum(counts), 1)
+    return across_donors(counts, means, variances), _type_shares(np.bincount(cells.codes)) @ pooled
+
+
+def _steadied(sizes: np.ndarray, levels: Levels, trend_share: float) -> tuple[np.ndarray, float]:
+    """Variances drawn towards those of genes of like mean, and that of a typical marker."""
+    mean, variance = levels.mean, levels.within
     own = (1 - trend_share) * (sizes[:, None] - 1) / (sizes[:, None] - 1 + TREND_CELLS)
     trend = np.array([variance_trend(*row) for row in zip(mean, variance, strict=True)])
     between = mean.var(axis=0).round(9)
@@ -196,7 +262,7 @@ def _steadied(
     within = _type_shares(sizes) @ variance[:, markers]
     # One log unit is the most: a few very noisy genes must not drown a precise one.
     unit = np.clip(np.median(within), 1e-6, 1) if markers.any() else 1
-    return Moments(sizes, mean, own * variance + (1 - own) * trend, float(np.float32(unit)))
+    return own * variance + (1 - own) * trend, float(np.float32(unit))
 
 
 def variance_trend(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -215,6 +281,14 @@ def screen(signal: Signal, pairs: Pairs, columns: np.ndarray, count: int) -> np.
     """
     if len(columns) <= count:
         return columns
+    key = b"".join(np.asarray(x).tobytes() for x in (*vars(pairs).values(), columns, count))
+    if (best := signal.screened.get(key)) is None:
+        best = _screened(signal, pairs, columns, count)
+        signal.screened = {**dict([*signal.screened.items()][-REMEMBERED:]), key: best}
+    return best
+
+
+def _screened(signal: Signal, pairs: Pairs, columns: np.ndarray, count: int) -> np.ndarray:
     moments = signal.moments.take(columns)
     depth = min(len(columns), max(40, 4 * count // len(np.union1d(pairs.first, pairs.second))))
     turn = np.full(len(columns), np.inf)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from panelsmith.selection.contrasts import Pairs, Signal
-from panelsmith.selection.fill import Allowance
 
 NOISE_FLOOR = 0.1
 """Added to every variance, so that a gene that is barely expressed cannot look precise."""
@@ -21,6 +21,8 @@ SHORTEST_LIST = 64
 LATE_STEP = 64
 """From here on one gene changes little, and short lists do."""
 SWAP_PASSES = 2
+LAST_RESORT = -1e30
+"""The worth of a gene that is taken only if no other can be."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Distances:
     def of(cls, signal: Signal, pairs: Pairs, columns: np.ndarray) -> Distances:
         """An empty panel, with these columns on offer."""
         gaps = signal.moments.take(columns).gaps(pairs, NOISE_FLOOR)
-        correlation = signal.correlation(columns, NOISE_FLOOR)
+        correlation = signal.correlation(columns)
         return cls(np.zeros(len(pairs), dtype=np.float32), gaps, correlation)
 
     def __len__(self) -> int:
@@ -66,7 +68,7 @@ class Distances:
 
     def with_each(self) -> np.ndarray:
         """Squared distances, pairs by genes, if that one gene were added."""
-        return _with_each(self.squared, self.gaps, self.covariance.diagonal())
+        return _with_each(self.squared[:, None], self.gaps, self.covariance.diagonal())
 
 
 class Exchanges:
@@ -90,18 +92,27 @@ class Exchanges:
         """Squared distances, pairs by members, if that one member left."""
         return np.maximum(self.squared[:, None] - self._own_gaps**2, 0)
 
-    def replacing(self, member: int, pairs: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def replacing(
+        self, member: int, pairs: np.ndarray | slice = slice(None), genes: slice = slice(None)
+    ) -> np.ndarray:
         """Squared distances, pairs by genes, if that gene took the place of the n-th member."""
-        loadings = self._own_loadings[member]
-        gaps = self._gaps[pairs] + self._own_gaps[pairs, member, None] * loadings
-        return _with_each(self.without_each[pairs, member], gaps, self._variances + loadings**2)
+        loadings = self._own_loadings[member, genes]
+        gaps = self._gaps[pairs, genes] + self._own_gaps[pairs, member, None] * loadings
+        variances = self._variances[genes] + loadings**2
+        return _with_each(self.without_each[pairs, member, None], gaps, variances)
+
+    def joining(self, gene: int) -> np.ndarray:
+        """Squared distances, pairs by members, if this gene took the place of that member."""
+        loadings = self._own_loadings[:, gene]
+        gaps = self._gaps[:, gene, None] + self._own_gaps * loadings
+        return _with_each(self.without_each, gaps, self._variances[gene] + loadings**2)
 
 
 def _with_each(squared: np.ndarray, gaps: np.ndarray, variances: np.ndarray) -> np.ndarray:
     # Shrinkage keeps every variance far above this bound, but for genes already in the panel.
     added = np.square(gaps)
     added /= np.maximum(variances, 1e-3)
-    added += squared[:, None]
+    added += squared
     return added
 
 
@@ -138,27 +149,36 @@ class Confusion:
         return self._shares @ np.log1p(self._by_type @ self.errors(squared), dtype=np.float64)
 
 
+class Limits(Protocol):
+    """Whatever restricts the search. Genes are positions among those on offer."""
+
+    def worth(self, genes: np.ndarray, gains: np.ndarray) -> np.ndarray: ...
+    def spend(self, gene: int) -> None: ...
+    def may_replace(self, leaving: int, genes: np.ndarray) -> np.ndarray: ...
+    def exchange(self, leaving: int, joining: int) -> None: ...
+
+
 def grow(
     distances: Distances,
     loss: Confusion,
     count: int,
     *,
     taken: np.ndarray | None = None,
-    allowance: Allowance | None = None,
+    limits: Limits | None = None,
 ) -> Iterator[int]:
-    """Yield `count` genes, each the one that lowers the loss most. Ties go to the earlier gene.
+    """Yield up to `count` genes, each the one that lowers the loss most, or else the earlier.
 
     `taken` genes are already in the panel. After the first steps, all genes are scored only now
     and then, and the steps between choose among those that were best.
     """
     everything = np.arange(len(distances))
     free = np.ones(len(distances), dtype=bool)
-    if taken is not None:
+    if taken is not None and len(taken):
         distances, free[taken] = distances.given(taken), False
 
     def worth(state: Distances, genes: np.ndarray) -> np.ndarray:
         gains = loss(state.squared) - loss(state.with_each())
-        gains = allowance.worth(genes, gains) if allowance else gains
+        gains = limits.worth(genes, gains) if limits else gains
         return np.where(free[genes], gains, -np.inf)
 
     done = 0
@@ -166,6 +186,8 @@ def grow(
         steps = min(1 + done // 4, SHORTEST_LIST // 4, count - done)
         size = min(_shortlist_size(distances), SHORTEST_LIST * (steps if done < LATE_STEP else 4))
         scores = worth(distances, everything)
+        if scores.max() == -np.inf:
+            return
         shortlist = np.sort(np.argsort(-scores, kind="stable")[:size])
         state, scores, batch = distances.take(shortlist), scores[shortlist], []
         while True:
@@ -173,21 +195,21 @@ def grow(
             gene = int(shortlist[best])
             free[gene] = False
             batch.append(gene)
-            if allowance:
-                allowance.spend(gene)
+            if limits:
+                limits.spend(gene)
             yield gene
             if len(batch) == steps:
                 break
             state = state.given(np.array([best]))
             scores = worth(state, shortlist)
-            if scores.max() == -np.inf:
+            if scores.max() <= LAST_RESORT:
                 break
         done += len(batch)
         distances = distances.given(np.array(batch))
 
 
 def polish(
-    distances: Distances, loss: Confusion, chosen: np.ndarray, allowance: Allowance | None = None
+    distances: Distances, loss: Confusion, chosen: np.ndarray, limits: Limits | None = None
 ) -> np.ndarray:
     """Swap each chosen gene in turn for the one that does best in its place."""
     losses = loss(distances.given(chosen).with_each())
@@ -200,13 +222,13 @@ def polish(
             losses = loss(exchanges.replacing(place))
             staying = losses[leaving]
             losses[members] = np.inf
-            if allowance:
-                losses[~allowance.may_replace(pool[leaving], pool)] = np.inf
+            if limits:
+                losses[~limits.may_replace(pool[leaving], pool)] = np.inf
             if losses.min() < staying * (1 - 1e-5):
                 members[place] = losses.argmin()
                 exchanges = Exchanges(distances, members)
-                if allowance:
-                    allowance.exchange(pool[leaving], pool[members[place]])
+                if limits:
+                    limits.exchange(pool[leaving], pool[members[place]])
         if (members == before).all():
             break
     return pool[members]

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import name_some
+from panelsmith.errors import name_all
 from panelsmith.genes.match import find_member
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.contrasts import Pairs, signal_of
 from panelsmith.selection.distances import Confusion, Distances, Exchanges
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.problem import pair_weights
 
 PAIRS_NAMED = 3
+OTHER_GOALS = ("states", "condition", "sets")
 NEGLIGIBLE_LOSS = 0.05
 OBSERVED_STEEPNESS = 0.65
 """Matches held-out errors on real data. Two normal clouds would give about 0.85."""
@@ -29,10 +29,11 @@ NOTICEABLE = 0.03
 
 
 def explain_panel(reference: Reference, panel: Panel) -> pd.DataFrame:
-    """One row for each of `panel.genes`: `gene`, `separates`, `loss`, `without_it` and `filler`.
+    """One row for each of `panel.genes`: `gene`, `separates`, `loss`, `without_it`, `filler`,
+    `goal` and `reason`.
 
     `loss` is the estimated rise in misassigned cells, in percentage points and averaged over the
-    types, if this gene alone were dropped. A `filler` loses next to nothing and serves no pair.
+    types, if this gene alone were dropped. A `filler` loses next to nothing and serves no goal.
     A gene that the reference lacks cannot be judged: its loss is 0, and it is no filler.
     """
     given = Contributions.of(reference, panel)
@@ -47,10 +48,13 @@ def explain_panel(reference: Reference, panel: Panel) -> pd.DataFrame:
         place = places[gene]
         served, loss = given.served(place), float(losses[place])
         filler = len(served) == 0 and loss < NEGLIGIBLE_LOSS
+        idle, filler = filler, filler and panel.table.at[gene, "goal"] not in OTHER_GOALS
         separates = _directions(reference, *given.direction(place, served[:PAIRS_NAMED]))
-        suffering = "nothing is lost" if filler else _worst_hit(reference, given, place, served)
+        suffering = "nothing is lost" if filler else "nothing is lost for the types"
+        suffering = suffering if idle else _worst_hit(reference, given, place, served)
         rows.append((gene, separates or "no pair by itself", loss, suffering, filler))
-    return pd.DataFrame(rows, columns=["gene", "separates", "loss", "without_it", "filler"])
+    table = pd.DataFrame(rows, columns=["gene", "separates", "loss", "without_it", "filler"])
+    return table.join(panel.table[["goal", "reason"]], on="gene")
 
 
 def gene_pairs(reference: Reference, panel: Panel, gene: str) -> pd.DataFrame:
@@ -83,7 +87,7 @@ def base_gain(reference: Reference, panel: Panel) -> pd.DataFrame:
     Columns: `first`, `second`, `distance_base`, `distance`, `confused_base`, `confused`, and the
     `gain` between those two in percentage points, largest first. Ignored pairs are left out.
     """
-    pairs = Pairs.of(pair_weights(reference, panel.design.priorities))
+    pairs = Pairs.of(panel.weights.to_numpy())
     columns = reference.genes.positions(panel.measured)
     distances = Distances.of(signal_of(reference), pairs, columns)
     both = np.array(
@@ -102,9 +106,9 @@ def _directions(reference: Reference, higher: np.ndarray, lower: np.ndarray) -> 
     """'higher in A than B and C; higher in D than E'."""
     names = np.array(reference.types, dtype=object)
     if len(set(lower)) == 1:
-        return f"higher in {name_some(names[higher])} than {names[lower[0]]}"
+        return f"higher in {name_all(names[higher])} than {names[lower[0]]}"
     return "; ".join(
-        f"higher in {names[code]} than {name_some(names[lower[higher == code]])}"
+        f"higher in {names[code]} than {name_all(names[lower[higher == code]])}"
         for code in dict.fromkeys(higher)
     )
 
@@ -137,7 +141,7 @@ class Contributions:
     def of(
         cls, reference: Reference, panel: Panel, outsiders: np.ndarray | None = None
     ) -> Contributions:
-        pairs = Pairs.of(pair_weights(reference, panel.design.priorities))
+        pairs = Pairs.of(panel.weights.to_numpy())
         genes = panel.measured
         columns = reference.genes.positions(genes)
         if outsiders is not None:

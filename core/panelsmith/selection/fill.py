@@ -22,27 +22,27 @@ class Allowance:
     def __init__(
         self, load: np.ndarray, room: np.ndarray, reserve: np.ndarray, thrift: float
     ) -> None:
-        self._load, self._reserve, self._thrift = load, list(reserve), thrift
+        self._load, self.reserve, self._thrift = load, list(reserve), thrift
         self._spare = room - load[:, reserve].sum(axis=1)
 
     def fits(self, genes: np.ndarray) -> np.ndarray:
         """Whether the panel could still be completed with each of these genes in it."""
-        return self.may_replace(self._reserve[-1], genes) | np.isin(genes, self._reserve)
+        return self.may_replace(self.reserve[-1], genes) | np.isin(genes, self.reserve)
 
     def worth(self, genes: np.ndarray, gains: np.ndarray) -> np.ndarray:
         """Gain for the slot and load spent, or minus infinity where a gene does not fit."""
-        load, room = self._load[:, genes], self._spare + self._load[:, self._reserve[-1]]
-        fair_shares = len(self._reserve) * (load / np.maximum(room, 1e-9)[:, None]).max(axis=0)
+        load, room = self._load[:, genes], self._spare + self._load[:, self.reserve[-1]]
+        fair_shares = len(self.reserve) * (load / np.maximum(room, 1e-9)[:, None]).max(axis=0)
         return np.where(self.fits(genes), gains / (1 + self._thrift * fair_shares), -np.inf)
 
     def spend(self, gene: int) -> None:
-        released = gene if gene in self._reserve else self._reserve[-1]
-        self._reserve.remove(released)
+        released = gene if gene in self.reserve else self.reserve[-1]
+        self.reserve.remove(released)
         self.exchange(released, gene)
 
     def may_replace(self, leaving: int, genes: np.ndarray) -> np.ndarray:
         room = self._spare + self._load[:, leaving]
-        return (self._load[:, genes] <= room[:, None]).all(axis=0) & ~np.isin(genes, self._reserve)
+        return (self._load[:, genes] <= room[:, None]).all(axis=0) & ~np.isin(genes, self.reserve)
 
     def exchange(self, leaving: int, joining: int) -> None:
         self._spare = self._spare + self._load[:, leaving] - self._load[:, joining]

@@ -12,8 +12,8 @@ from panelsmith.errors import counted, name_all
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design, Priorities
 
-LITTLE_OVERLAP = 1.0
-MARKER_FOLD = 6.0
+BRIGHT_STEP = math.log(6)
+GOALS = ("required", "kept", "types", "states", "condition", "sets")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +21,16 @@ class Panel:
     """The m chosen `genes`, most useful first. The `base` panel is not among them.
 
     `objective` is the method's own. `separation` is the c that each pair of types really reaches,
-    with the base panel. `table` has a row for each gene: its `symbol`, `ensembl_id`, the types that
-    it `marks`, and whether it was `required`. `absent` genes hold a slot but are not in the
-    reference. The integer program adds its relative `gap` and whether it `searched_all` genes.
+    with the base panel, and `trade` says what the design's c did. `table` has a row for each gene:
+    its `symbol`, `ensembl_id`, the types that it `marks`, whether it was `required`, its `goal` and
+    the `reason`. `absent` genes hold a slot but are not in the reference.
+
     `excluded` has the excluded genes by their names in the reference. `weights` are those that the
-    method gave each pair of types, 0 for a pair that need not be told apart.
+    method gave each pair of types, 0 for a pair that need not be told apart. `left_out` has a row
+    for each family of unspecific genes, `sets` for each gene set, and `passed_over` for each
+    preferred gene that was not taken.
+
+    The integer program adds its relative `gap` and whether it `searched_all` genes.
     A `saved` panel came from a project, and its design might choose other genes today.
     """
 
@@ -38,10 +43,26 @@ class Panel:
     design: Design
     excluded: list[str]
     weights: pd.DataFrame
+    left_out: pd.DataFrame
+    sets: pd.DataFrame
+    passed_over: pd.DataFrame
+    trade: str
     notes: tuple[str, ...] = ()
     gap: float | None = None
     searched_all: bool | None = None
     saved: bool = False
+
+    @property
+    def spent(self) -> pd.Series:
+        """The number of genes for each goal that has any."""
+        counts = self.table["goal"].value_counts()
+        return counts.reindex([goal for goal in GOALS if goal in counts]).rename("genes")
+
+    @property
+    def wanted(self) -> list[str]:
+        """The types that must stand out."""
+        types = self.weights.index[self.weights.any(axis=1)]
+        return [name for name in types if name in (self.design.targets or types)]
 
     @property
     def priorities(self) -> Priorities:
@@ -55,7 +76,7 @@ class Panel:
         return [*self.base, *(gene for gene in self.genes if gene not in self.absent)]
 
 
-def achieved_separation(reference: Reference, columns: np.ndarray) -> pd.DataFrame:
+def reached_separation(reference: Reference, columns: np.ndarray) -> np.ndarray:
     """The largest c for which each pair of types is c-separated on these genes.
 
     c_ij = |mean_i - mean_j| / sqrt(max(trace_i, trace_j)). The diagonal is 0.
@@ -64,8 +85,7 @@ def achieved_separation(reference: Reference, columns: np.ndarray) -> pd.DataFra
     trace = summary.variance[:, columns].sum(axis=1)
     # The floor keeps c finite for types without any spread.
     spread = np.maximum(np.maximum.outer(trace, trace), 1e-12)
-    reached = np.sqrt(squared_distances(mean) / spread)
-    return pd.DataFrame(reached, index=list(reference.types), columns=list(reference.types))
+    return np.sqrt(squared_distances(mean) / spread)
 
 
 def squared_distances(points: np.ndarray) -> np.ndarray:
@@ -89,17 +109,18 @@ def weakest_pairs(separation: pd.DataFrame, weights: pd.DataFrame | None = None)
 
 
 def separation_sentence(panel: Panel) -> str:
-    """How many pairs overlap little, and which are the weakest. It is no verdict on accuracy."""
+    """How many pairs reach c, and which are the weakest. It is no verdict on accuracy."""
     pairs = weakest_pairs(panel.separation, panel.weights)
     genes = counted(len(panel.genes), "gene")
     genes += f" and the {len(panel.base):,} of the base panel" if panel.base else ""
     weak = [f"{one} against {other} ({c:.2f})" for one, other, c in pairs.head(2).to_numpy()]
     if len(pairs) == 1:
         return f"With {genes}, the separation reached is: {weak[0]}."
+    c = panel.design.c if panel.design.method == "refined" else 1
     which = "of types" if len(pairs) == math.comb(len(panel.weights), 2) else "that matter"
     return (
-        f"With {genes}, {(pairs['c'] >= LITTLE_OVERLAP).sum():,} of {len(pairs):,} pairs {which} "
-        f"reach a separation of {LITTLE_OVERLAP:g}. The weakest are {' and '.join(weak)}."
+        f"With {genes}, {(pairs['c'] >= c).sum():,} of {len(pairs):,} pairs {which} "
+        f"reach a separation of {c:g}. The weakest are {' and '.join(weak)}."
     )
 
 
@@ -112,7 +133,7 @@ def marked_types(reference: Reference, column: int) -> list[str]:
         seen = summary.detection_rate[order, column]
         least, rest = np.minimum.accumulate(seen)[:-1], np.maximum.accumulate(seen[::-1])[-2::-1]
         # A very bright marker is detected in every type, through the RNA that its cells spill.
-        clear = ((least - rest >= 0.2) & (rest <= 0.4)) | (steps >= math.log(MARKER_FOLD))
+        clear = ((least - rest >= 0.2) & (rest <= 0.4)) | (steps >= BRIGHT_STEP)
         clear &= (np.arange(1, len(order)) <= max(3, len(order) / 2)) | (rest <= 0.1)
     else:
         variance = summary.variance[order, column]

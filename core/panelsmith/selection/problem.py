@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
 from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.genes.identify import Genes
 from panelsmith.genes.match import GeneMatch, match_genes, with_near_matches
 from panelsmith.options import check_positive
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.design import Budget, Design, Priorities
+from panelsmith.selection.design import AssayLimits, Budget, Design, Priorities
+from panelsmith.selection.profiles import TITLES, profiles_of
 
 ACROSS_LINEAGES = 10.0
+DETECTABLE = 0.05
+NEARLY_AS_WELL = 0.6
+"""A preferred gene is taken if it does this share of the work of another."""
+EVERY_FAMILY = "all"
 
 
-def pair_weights(reference: Reference, priorities: Priorities) -> np.ndarray:
-    """A symmetric matrix, types by types, with 0 on the diagonal and for ignored pairs."""
+def pair_weights(
+    reference: Reference, priorities: Priorities, targets: Sequence[str] = ()
+) -> np.ndarray:
+    """Types by types: 0 on the diagonal, for ignored pairs and for those without a target."""
     # Work over every label: a dropped type, or one that a resample lacks, is no mistake.
     names = list(reference.labels.categories)
 
@@ -52,10 +61,15 @@ def pair_weights(reference: Reference, priorities: Priorities) -> np.ndarray:
                 "apart. Remove it from one of the two."
             )
         weights[pair(first, second)] = 0
+    if targets:
+        others = np.setdiff1d(np.arange(len(names)), [place(name) for name in targets])
+        weights[np.ix_(others, others)] = 0
     np.fill_diagonal(weights, 0)
     kept = [names.index(name) for name in reference.types]
     weights = weights[np.ix_(kept, kept)]
     if not weights.any():
+        if targets and not set(targets) & set(reference.types):
+            reference.type_code(targets[0])
         raise PanelsmithError(
             "Every pair of types is marked as one that need not be told apart. Keep at least one."
         )
@@ -82,6 +96,8 @@ class Problem:
     """Choose `slots` genes among `allowed` to go with the `fixed` ones.
 
     Genes are column numbers of the reference. `allowed` is a mask without the fixed genes.
+    `left_out` has the genes of each unspecific family that could otherwise be chosen. Only the
+    default method goes without them; the goals beyond types always do, and use `sound`.
     `kept` names those of `required` that only stay from an earlier panel.
     `absent` names required genes that the reference lacks, which only take up room. `weights` is
     symmetric, types by types, and 0 for a pair that need not be told apart.
@@ -97,6 +113,10 @@ class Problem:
     excluded: tuple[str, ...]
     allowed: np.ndarray
     weights: np.ndarray
+    left_out: Mapping[str, np.ndarray]
+    preferred: np.ndarray
+    by_eye: bool = False
+    held: int = 0
     budget: Budget | None = None
     efficiency: float = 1.0
     notes: tuple[str, ...] = ()
@@ -106,6 +126,31 @@ class Problem:
     @property
     def fixed(self) -> np.ndarray:
         return np.concatenate([self.base, self.required])
+
+    @property
+    def type_genes(self) -> int:
+        """The places that serve the types: all but the `held` ones, which other goals have."""
+        return max(len(self.required) - self.held + self.slots, 1)
+
+    @property
+    def sound(self) -> np.ndarray:
+        sound = self.allowed.copy()
+        for columns in self.left_out.values():
+            sound[columns] = False
+        return sound
+
+    @property
+    def wanted(self) -> np.ndarray:
+        """The codes of the types that must stand out."""
+        targets = np.isin(self.reference.types, self.design.targets or self.reference.types)
+        return np.flatnonzero(targets & self.weights.any(axis=1))
+
+    def given(self, columns: Sequence[int], slots: int) -> Problem:
+        """What is left to choose once these genes are in the panel."""
+        allowed, more = self.allowed.copy(), np.array(columns, dtype=np.intp)
+        allowed[more] = False
+        required, held = np.append(self.required, more), self.held + len(more)
+        return replace(self, required=required, allowed=allowed, slots=slots, held=held)
 
     @property
     def room(self) -> np.ndarray:
@@ -121,7 +166,8 @@ class Problem:
 class Solution:
     """A method's answer: the `slots` columns that it chose, without the fixed ones.
 
-    Only the integer program has a `gap`, and says whether it `searched_all` candidates.
+    Only the integer program has a `gap`, and says whether it `searched_all` candidates. `goals`
+    and `trade` come once all goals are served.
     """
 
     chosen: np.ndarray
@@ -129,6 +175,8 @@ class Solution:
     notes: tuple[str, ...] = ()
     gap: float | None = None
     searched_all: bool | None = None
+    goals: Mapping[int, str] = field(default_factory=dict)
+    trade: str = ""
 
 
 def pose_problem(reference: Reference, design: Design, progress: Progress = silent) -> Problem:
@@ -143,12 +191,12 @@ def resolve(reference: Reference, design: Design) -> Problem:
     """Match the gene lists and apply the assay's limits. Conflicts are only listed."""
     genes = reference.genes
     require, exclude, base, choose_from = (
-        match_genes(entries, genes)
+        matched(entries, genes)
         for entries in (design.require, design.exclude, design.base, design.choose_from)
     )
     excluded = [*exclude.genes, *(gene for group in exclude.ambiguous.values() for gene in group)]
     conflicts = list(_conflicts(require, {*excluded, *exclude.not_found}, design))
-    keep = match_genes(design.keep, genes)
+    keep = matched(design.keep, genes)
     kept = [gene for gene in keep.genes if gene not in excluded]
     required = [gene for gene in dict.fromkeys([*require.genes, *kept]) if gene not in base.genes]
     staying = [gene for gene in keep.not_found if gene not in exclude.not_found]
@@ -194,6 +242,14 @@ def resolve(reference: Reference, design: Design) -> Problem:
             f"m is {design.m}, but only {counted(most, 'gene')} can be used "
             f"({'; '.join(counts)}). Lower m, or allow more genes."
         )
+    preferred = genes.positions(matched(design.prefer, genes).genes)
+    left_out = _left_out(reference, design, allowed, limits, notes)
+    if design.method == "refined":
+        left_out = _leaving_enough(reference, left_out, allowed.sum() - slots, notes)
+        for columns in left_out.values():
+            allowed[columns] = False
+    elif design.markers_per_type:
+        notes.append("Only the default method gives each type a set number of markers.")
     insisted = genes.positions([*base.genes, *require.genes])
     return Problem(
         reference=reference,
@@ -205,12 +261,77 @@ def resolve(reference: Reference, design: Design) -> Problem:
         absent=absent,
         excluded=tuple(dict.fromkeys(excluded)),
         allowed=allowed,
-        weights=pair_weights(reference, design.priorities),
+        weights=pair_weights(reference, design.priorities, design.targets),
+        left_out=left_out,
+        preferred=preferred[detectable(reference)[preferred]] if len(preferred) else preferred,
+        by_eye=bool(limits and limits.by_eye),
         budget=limits.budget.given(insisted) if limits and limits.budget else None,
         efficiency=limits.efficiency if limits else 1.0,
         notes=(*notes, *(limits.notes if limits else ())),
         conflicts=tuple(conflicts),
     )
+
+
+@lru_cache(maxsize=512)
+def matched(entries: Sequence[str], genes: Genes) -> GeneMatch:
+    """`match_genes`, remembered: a slider moves, and the lists stay."""
+    return match_genes(entries, genes)
+
+
+def _left_out(
+    reference: Reference,
+    design: Design,
+    allowed: np.ndarray,
+    limits: AssayLimits | None,
+    notes: list[str],
+) -> dict[str, np.ndarray]:
+    """The allowed columns of each unspecific family, less what the user has let in or prefers."""
+    keys = {name.lower(): key for key, title in TITLES.items() for name in (key, title)}
+    lifted = {keys.get(entry.lower(), entry.lower()) for entry in design.allow}
+    entries = tuple(e for e in design.allow if e.lower() not in (*keys, EVERY_FAMILY))
+    let_in = matched(entries, reference.genes)
+    if let_in.unmatched:
+        notes.append(
+            f"Nothing was let back in for {with_near_matches(let_in.unmatched)}. "
+            f"Name a gene, or one of the families {name_some(TITLES)}."
+        )
+    names = [*let_in.genes, *matched(design.prefer, reference.genes).genes]
+    allowed = allowed.copy()
+    allowed[reference.genes.positions(names)] = False
+    if limits and limits.let_in is not None:
+        allowed &= ~limits.let_in
+    left_out = {}
+    for key, members in profiles_of(reference).unspecific.items():
+        if not {key, EVERY_FAMILY} & lifted and len(columns := np.flatnonzero(members & allowed)):
+            left_out[key] = most_varying_first(reference, columns)
+            allowed[columns] = False
+    return left_out
+
+
+def _leaving_enough(
+    reference: Reference, left_out: dict[str, np.ndarray], spare: int, notes: list[str]
+) -> dict[str, np.ndarray]:
+    """Let the best unspecific genes back in, if the panel cannot be filled without them."""
+    columns = np.array([column for some in left_out.values() for column in some], dtype=np.intp)
+    if not 0 <= spare < len(columns):
+        return left_out
+    needed = most_varying_first(reference, columns)[: len(columns) - spare]
+    named = name_some(reference.genes.symbols[needed])
+    notes.append(f"Taken although unspecific, because no other gene is left: {named}.")
+    rest = {key: some[~np.isin(some, needed)] for key, some in left_out.items()}
+    return {key: some for key, some in rest.items() if len(some)}
+
+
+def most_varying_first(reference: Reference, columns: np.ndarray) -> np.ndarray:
+    columns = reference.genes.by_name(columns)
+    spread = reference.summary.mean[:, columns].std(axis=0).round(9)
+    return columns[np.argsort(-spread, kind="stable")]
+
+
+def detectable(reference: Reference) -> np.ndarray:
+    """Mask of the genes that some type shows in more than the odd cell."""
+    summary = reference.summary
+    return ((summary.detection_rate >= DETECTABLE) & (summary.detected >= 3)).any(axis=0)
 
 
 def usable_genes(reference: Reference) -> np.ndarray:

@@ -1,31 +1,37 @@
-"""The default method: a core of genes for the types that are confused, then robust support.
+"""The default method: clear markers, a core of genes against confusion, then robust support.
 
-The core minimises an estimate of confusion, with correlations taken into account. Past a few dozen
-genes that estimate is nearly flat, and following it further would pick genes by the luck of the
-sample. So the remaining slots go to genes with large differences, which back the core up.
+Every pair of types is judged twice: on the reference as it is, which finds the genes for the hard
+pairs, and on what would be left of its differences in another experiment, which finds bright
+on-off genes for all of them. Past a few dozen genes the first estimate is nearly flat, and
+following it would pick genes by the luck of the sample. So the other slots follow the second alone.
 """
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from panelsmith.selection.contrasts import Pairs, screen, signal_of
 from panelsmith.selection.distances import Confusion, Distances, grow, polish
 from panelsmith.selection.fill import Allowance, dimmest_genes
+from panelsmith.selection.markers import markers_of
 from panelsmith.selection.panel import squared_distances
 from panelsmith.selection.problem import Problem, Solution
+from panelsmith.selection.rules import Rules, markers_asked
 
-SMALLEST_CORE = 25
+SMALLEST_CORE = 22
 CORE_PER_TYPE = 1.5
-CORE_STEEPNESS = 1.36
+FLOOR = 0.3
+STEEPNESS, LASTING_STEEPNESS, SUPPORT_STEEPNESS = 4.6, 2.8, 2.3
+"""Each is divided by the root of the number of genes: a larger panel aims further."""
 STEEPEST_AT = 10
 """Smaller panels aim as far as one of this size, or they would stop at a poor separation."""
-SUPPORT_STEEPNESS = 0.7
-SUPPORT_FLOOR = 3.0
+LASTING_WEIGHT = 1.2
 LARGEST_POLISHED = 100
-MOST_PAIRS = 5_000
+MOST_PAIRS = 1_200
+SPARE_MARKERS = 3
 THRIFT = 0.1
 """Under a budget, a gene that takes ten even shares of the load left must be twice as good."""
 
@@ -53,7 +59,7 @@ def refined(problem: Problem) -> Solution:
 
 
 def followed_pairs(problem: Problem) -> Pairs:
-    """Every pair that matters, up to about 100 types.
+    """Every pair that matters, up to about 50 types.
 
     Past that, half are each type's nearest neighbours and half an even spread of the others.
     """
@@ -72,39 +78,70 @@ def followed_pairs(problem: Problem) -> Pairs:
 def candidates(problem: Problem, pairs: Pairs, allowed: np.ndarray) -> np.ndarray:
     """The genes among `allowed` that are worth a closer look."""
     count = max(600, 2 * problem.slots, 12 * min(len(problem.weights), 100))
-    return screen(signal_of(problem.reference, problem.efficiency), pairs, allowed, count)
+    best = screen(signal_of(problem.reference, problem.efficiency), pairs, allowed, count)
+    if len(best) == len(allowed):
+        return best
+    markers, spare = markers_of(problem, allowed), max(markers_asked(problem), 1) + SPARE_MARKERS
+    own = [
+        found[:spare] for mask in (markers.on_off, markers.clear) for found in markers.best(mask)
+    ]
+    return problem.by_name(np.union1d(best, allowed[np.concatenate(own)]))
 
 
 def core_size(problem: Problem) -> int:
-    """How many genes are chosen against confusion alone."""
-    m, types = problem.design.m, problem.weights.any(axis=1).sum()
-    return min(m, max(SMALLEST_CORE, int(CORE_PER_TYPE * types), m // 2))
+    """How many genes are chosen against confusion in the reference itself."""
+    genes, types = problem.type_genes, problem.weights.any(axis=1).sum()
+    return min(genes, max(SMALLEST_CORE, int(CORE_PER_TYPE * types), genes // 2))
 
 
-def core_loss(problem: Problem, pairs: Pairs) -> Confusion:
-    """A pair stops drawing genes once its distance is well past c * sqrt(genes)."""
-    genes = max(core_size(problem), STEEPEST_AT)
-    return Confusion(pairs, CORE_STEEPNESS / (problem.design.c * math.sqrt(genes)))
+def views(problem: Problem, pairs: Pairs, columns: np.ndarray) -> tuple[Distances, Confusion]:
+    """The core's distances and loss, with the fixed genes counted in and `columns` on offer.
+
+    Each pair has two rows. The second is its lasting gaps, as if between two further types.
+    """
+    signal, fixed = signal_of(problem.reference, problem.efficiency), problem.by_name(problem.fixed)
+    columns, types = np.concatenate([fixed, columns]), len(problem.weights)
+    moments = signal.moments.take(columns)
+    lasting = moments.lasting_gaps(pairs) * np.float32(LASTING_STEEPNESS / STEEPNESS)
+    gaps = np.vstack([moments.gaps(pairs, FLOOR), lasting])
+    both = Pairs(
+        np.append(pairs.first, pairs.first + types),
+        np.append(pairs.second, pairs.second + types),
+        np.append(pairs.weight, pairs.weight * LASTING_WEIGHT),
+    )
+    distances = Distances(np.zeros(len(both), dtype=np.float32), gaps, signal.correlation(columns))
+    steepness = STEEPNESS / math.sqrt(max(core_size(problem), STEEPEST_AT))
+    return distances.after(len(fixed)), Confusion(both, steepness)
 
 
 def _search(
     problem: Problem, pairs: Pairs, columns: np.ndarray, allowance: Allowance | None
 ) -> Solution:
     """Choose among the candidate `columns`, with the fixed genes counted in."""
-    design, slots, fixed = problem.design, problem.slots, problem.by_name(problem.fixed)
-    signal = signal_of(problem.reference, problem.efficiency)
-    core = Distances.of(signal, pairs, np.concatenate([fixed, columns])).after(len(fixed))
-    loss, size = core_loss(problem, pairs), min(slots, core_size(problem))
-    chosen = np.fromiter(grow(core, loss, size, allowance=allowance), np.intp)
-    if 1 < size <= LARGEST_POLISHED:
-        chosen = polish(core, loss, chosen, allowance)
+    slots, (core, loss) = problem.slots, views(problem, pairs, columns)
+    rules = Rules(problem, columns, allowance)
+
+    def more(distances: Distances, loss: Confusion, taken: np.ndarray, size: int) -> np.ndarray:
+        genes = grow(distances, loss, size - len(taken), taken=taken, limits=rules)
+        return np.array([*taken, *genes], dtype=np.intp)
+
+    rules.markers_only = True
+    chosen = more(core, loss, columns[:0], slots if rules.lacking.max(initial=0) > 0 else 0)
+    rules.markers_only = False
+    problem.progress(0.3, "Choosing genes")
+    chosen = more(core, loss, chosen, min(slots, core_size(problem)))
+    if 1 < len(chosen) <= LARGEST_POLISHED:
+        chosen = polish(core, loss, chosen, rules)
     problem.progress(0.6, "Choosing genes")
-    # Support genes may repeat one another, and their high floor favours large differences.
-    owned, offered = (signal.moments.take(x).gaps(pairs, SUPPORT_FLOOR) for x in (fixed, columns))
-    support = Distances((owned**2).sum(axis=1), offered, np.eye(len(columns), dtype=np.float32))
-    gentle = Confusion(pairs, SUPPORT_STEEPNESS / (design.c * math.sqrt(design.m)))
-    rest = grow(support, gentle, slots - size, taken=chosen, allowance=allowance)
-    chosen = np.array([*chosen, *rest], dtype=np.intp)
+    if len(chosen) < slots:
+        # Support genes may repeat one another: a probe can fail.
+        moments = signal_of(problem.reference, problem.efficiency).moments
+        owned, offered = (
+            moments.take(x).lasting_gaps(pairs) for x in (problem.by_name(problem.fixed), columns)
+        )
+        support = Distances((owned**2).sum(axis=1), offered, np.eye(len(columns), dtype=np.float32))
+        gentle = Confusion(pairs, SUPPORT_STEEPNESS / math.sqrt(problem.type_genes))
+        chosen = more(support, gentle, chosen, slots)
     return Solution(columns[chosen], float(loss(core.take(chosen).after(slots).squared)))
 
 
@@ -116,7 +153,6 @@ def rank_genes(problem: Problem, columns: np.ndarray) -> np.ndarray:
     """
     if len(columns) < 2:
         return columns
-    signal, pairs = signal_of(problem.reference, problem.efficiency), followed_pairs(problem)
-    base, columns = problem.by_name(problem.base), problem.by_name(columns)
-    distances = Distances.of(signal, pairs, np.concatenate([base, columns]))
-    return columns[list(grow(distances.after(len(base)), core_loss(problem, pairs), len(columns)))]
+    columns = problem.by_name(columns)
+    anew = replace(problem, required=columns[:0], slots=len(columns), held=0)
+    return columns[list(grow(*views(anew, followed_pairs(problem), columns), len(columns)))]

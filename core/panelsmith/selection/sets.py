@@ -1,0 +1,112 @@
+"""Quotas for gene sets, and what became of the genes that the user prefers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.errors import counted, name_all
+from panelsmith.genes.families import twin_groups
+from panelsmith.selection.contrasts import variance_trend
+from panelsmith.selection.problem import DETECTABLE, Problem, detectable, matched
+from panelsmith.selection.profiles import profiles_of
+from panelsmith.selection.states import Fits
+
+
+def members_of(problem: Problem) -> dict[str, np.ndarray]:
+    """The columns of each set."""
+    genes = problem.reference.genes
+    sets = problem.design.gene_sets.items()
+    return {name: genes.positions(matched(entries, genes).genes) for name, entries in sets}
+
+
+def set_genes(problem: Problem, fits: Fits) -> Iterator[int]:
+    """Yield a gene for each set in turn, until it has its quota. The most variable go first."""
+    sets, panel = members_of(problem), list(problem.fixed)
+    if not sets:
+        return
+    levels, usable = profiles_of(problem.reference).levels, _usable(problem)
+    twins = twin_groups(problem.reference.genes)
+    by_type = zip(levels.mean, levels.within, strict=True)
+    excess = np.array([within - variance_trend(mean, within) for mean, within in by_type])
+    votes = np.sqrt(problem.reference.summary.sizes)
+    centre = np.average(levels.mean, axis=0, weights=votes)
+    varies = np.average((levels.mean - centre) ** 2 + excess.clip(0), axis=0, weights=votes)
+    varies[problem.preferred] *= 2
+    offered = {name: problem.by_name(members[usable[members]]) for name, members in sets.items()}
+    for quota in range(1, problem.design.per_set + 1):
+        for name, members in sets.items():
+            if len(panel) == len(problem.fixed) + problem.slots:
+                return
+            if np.isin(members, panel).sum() >= quota:
+                continue
+            free = offered[name][~np.isin(offered[name], panel)]
+            if len(free := free[fits(free)]):
+                repeats = np.isin(twins[free], twins[panel])
+                panel.append(int(free[np.lexsort((-varies[free].round(6), repeats))[0]]))
+                yield panel[-1]
+
+
+def _usable(problem: Problem) -> np.ndarray:
+    return problem.sound & detectable(problem.reference)
+
+
+def set_table(problem: Problem, panel: np.ndarray) -> pd.DataFrame:
+    """For each `set`: the genes `wanted` and `found`, their names, and the `reason` for a lack."""
+    reference, wanted, rows = problem.reference, problem.design.per_set, []
+    for name, members in members_of(problem).items():
+        held, others = members[np.isin(members, panel)], members[~np.isin(members, panel)]
+        entries = problem.design.gene_sets[name]
+        faint, usable = ~detectable(reference)[others], _usable(problem)[others]
+        causes = {
+            "not in the reference": len(matched(entries, reference.genes).unmatched),
+            "hardly detected in this tissue": faint.sum(),
+            "excluded, unspecific or unfit for the assay": (~faint & ~usable).sum(),
+            "without room in the panel" + " or its budget" * bool(problem.budget): usable.sum(),
+        }
+        reason = ""
+        if len(held) < wanted:
+            told = name_all(f"{n:,} {cause}" for cause, n in causes.items() if n)
+            reason = f"It lists {counted(len(entries), 'gene')}{': ' * bool(told)}{told}."
+        rows.append((name, wanted, len(held), ", ".join(reference.genes.symbols[held]), reason))
+    return pd.DataFrame(rows, columns=["set", "wanted", "found", "genes", "reason"])
+
+
+def passed_over(problem: Problem, panel: np.ndarray) -> pd.DataFrame:
+    """Each preferred `gene` that the panel lacks, the `reason`, and its `stand_in` if it has one.
+
+    That is the gene of the panel whose levels over the types are most like its own.
+    """
+    reference, names = problem.reference, problem.reference.genes.names
+    match, mean = matched(problem.design.prefer, reference.genes), reference.summary.mean
+    rows = [
+        (entry, "No single gene of the reference has this name.", "") for entry in match.unmatched
+    ]
+    for column in reference.genes.positions(match.genes):
+        if column in panel:
+            continue
+        if not detectable(reference)[column]:
+            reason = f"This tissue hardly expresses it: under {DETECTABLE:.0%} of any type show it."
+            rows.append((names[column], reason, ""))
+            continue
+        centred = mean[:, [column, *panel]] - mean[:, [column, *panel]].mean(axis=0)
+        likeness = centred[:, 0] @ centred[:, 1:] / (np.linalg.norm(centred[:, 1:], axis=0) + 0.1)
+        stand_in = names[panel[likeness.argmax()]] if likeness.max(initial=0) > 0 else ""
+        if names[column] in problem.excluded:
+            reason = "You also excluded it."
+        elif not problem.allowed[column]:
+            reason = "The assay's rules or your list to choose from leave it out."
+        elif problem.budget and _overloads(problem, panel, column, stand_in):
+            reason = "It is too bright for what is left of the crowding budget."
+        else:
+            reason = "It would do clearly less for the panel than any gene that it could replace."
+        rows.append((names[column], reason, stand_in))
+    return pd.DataFrame(rows, columns=["gene", "reason", "stand_in"])
+
+
+def _overloads(problem: Problem, panel: np.ndarray, column: int, leaving: str) -> bool:
+    assert problem.budget is not None
+    staying = panel[problem.reference.genes.names[panel] != leaving]
+    return problem.budget.load[:, [*staying, column]].sum(axis=1).max() > problem.budget.max_load

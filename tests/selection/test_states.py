@@ -1,0 +1,124 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import panelsmith as ps
+from panelsmith.selection import condition, states
+
+NONE = np.zeros(0, dtype=int)
+
+
+def tissue(seed=0, cells=900):
+    """Two types. Genes by their first letter: type, state, donor, batch, response, one donor's."""
+    rng = np.random.default_rng(seed)
+    obs = pd.DataFrame(
+        {
+            "cell_type": rng.choice(["A", "B"], cells),
+            "donor": rng.choice(list("uvwxyz"), cells),
+            "batch": rng.choice(["1", "2"], cells),
+            "treatment": rng.choice(["none", "drug"], cells, p=[0.6, 0.4]),
+        },
+        index=[f"c{n}" for n in range(cells)],
+    )
+    treated = obs["treatment"] == "drug"
+    high = {
+        "t": obs["cell_type"] == "A",
+        "s": (obs["cell_type"] == "B") & (rng.random(cells) < 0.3),
+        "d": obs["donor"].isin(["u", "v", "w"]),
+        "b": obs["batch"] == "1",
+        "r": treated & (obs["cell_type"] == "A"),
+        "o": treated & (obs["donor"] == "z"),
+    }
+    rates = {f"{kind}{n}": 1 + 7 * on for kind, on in high.items() for n in range(6)}
+    rates |= {f"n{n}": np.full(cells, rng.uniform(0.3, 12)) for n in range(200)}
+    depth = rng.lognormal(0, 0.6, (cells, 1))
+    counts = rng.poisson(np.column_stack([*rates.values()]) * depth)
+    return ad.AnnData(counts.astype(np.float32), obs, pd.DataFrame(index=list(rates)))
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return ps.load_reference(tissue(), "cell_type")
+
+
+def chosen(reference, count):
+    everything = np.arange(len(reference.genes))
+    return list(reference.genes.names[list(states.state_genes(reference, everything, NONE, count))])
+
+
+def test_states_are_found_and_depth_donor_batch_and_type_are_none(reference):
+    kinds = {gene[0] for gene in chosen(reference, 6)}
+    assert {"s", "r"} <= kinds <= {"s", "r", "o"}
+
+
+def test_the_order_of_cells_and_genes_changes_nothing(reference):
+    data, rng = tissue(), np.random.default_rng(1)
+    shuffled = data[rng.permutation(data.n_obs)][:, rng.permutation(data.n_vars)].copy()
+    assert chosen(ps.load_reference(shuffled, "cell_type"), 8) == chosen(reference, 8)
+
+
+def test_each_step_is_the_best_ridge_regression(reference):
+    variation, offered, panel = states.variation_of(reference), np.arange(40), [0, 7]
+    values = states._within_types(reference, variation.cells, offered).astype(float)
+
+    def explained(genes):
+        x, shared = values[:, genes], values[:, genes].T @ variation.groups
+        ridge = states.NOISE_FLOOR * len(x) * np.eye(len(genes))
+        return (shared * np.linalg.solve(x.T @ x + ridge, shared)).sum()
+
+    for gene in states.state_genes(reference, offered, np.array(panel), 5):
+        assert gene == max(set(offered) - set(panel), key=lambda other: explained([*panel, other]))
+        panel.append(gene)
+    assert len(panel) == 7
+
+
+def test_it_stops_when_no_gene_fits(reference):
+    genes = states.state_genes(reference, np.arange(40), NONE, 5, lambda columns: columns < 2)
+    assert sorted(genes) == [0, 1]
+
+
+def test_unseen_variation_is_recovered_by_its_genes_and_not_by_others(reference):
+    unseen = np.arange(len(reference.sample)) % 3 == 0
+    training, cells = reference.without(unseen), reference.sample.take(unseen)
+
+    def share(*kinds):
+        columns = np.flatnonzero(reference.genes.names.str[0].isin(kinds))[:18]
+        whole, left = states.variation_recovered(training, cells, columns).sum(axis=1)
+        return 1 - left / whole
+
+    assert share("s", "r", "o") > 0.6
+    assert share("n") < 0.15
+
+
+def test_a_response_in_all_donors_beats_one_in_a_single_donor(reference):
+    responses = condition.responses_to(reference, "treatment")
+    genes = list(condition.condition_genes(responses, np.arange(len(reference.genes)), NONE, 20))
+    assert sorted(reference.genes.names[genes]) == [f"r{n}" for n in range(6)]
+    assert responses.across_donors
+    assert responses.sentence(genes[0]) == "higher in drug than in none, most clearly in A"
+
+
+def test_the_effect_is_the_bound_of_a_paired_t_test(reference):
+    cells, gene = reference.sample, reference.genes.names.get_loc("r0")
+    table = reference.source.obs.iloc[cells.rows].assign(value=cells.values([gene])[:, 0])
+    groups = table[table["cell_type"] == "A"].groupby(["treatment", "donor"], observed=True)[
+        "value"
+    ]
+    mean, size = groups.mean(), groups.size()
+    variance = (groups.var() * (size - 1)).groupby(level=0).sum() / (size - 1).groupby(
+        level=0
+    ).sum()
+    low = stats.ttest_rel(mean["drug"], mean["none"]).confidence_interval().low
+    by_cells = np.sqrt((variance / size.groupby(level=0).sum()).sum()) * 1.959964
+    low = min(low, (mean["drug"] - mean["none"]).mean() - by_cells)
+    expected = low / np.sqrt(variance.mean() + states.NOISE_FLOOR)
+    assert condition.responses_to(reference, "treatment").effects[0, gene] == pytest.approx(
+        expected, rel=1e-4
+    )
+
+
+def test_a_column_that_goes_with_the_type_is_no_condition(reference):
+    with pytest.raises(ps.PanelsmithError, match="No type has cells under two values"):
+        condition.responses_to(reference, "cell_type")
