@@ -2,11 +2,12 @@
 
 import streamlit as st
 
-from panelsmith.app.internals import forbid_address_lookup
+from panelsmith.app.internals import forbid_address_lookup, forget_old_callbacks
 from panelsmith.app.launch import announce
 from panelsmith.app.navigation import navigate
 from panelsmith.app.session import current_workspace, keep, remember_tab
 from panelsmith.app.widgets import errors_shown, plain
+from panelsmith.errors import counted
 
 forbid_address_lookup()
 announce()
@@ -19,11 +20,12 @@ with errors_shown():
     work = current_workspace()
     reference, design = work.reference, work.design
     status.markdown(f"**{plain(reference.source.name)}**")
+    assay = f", for {work.study.assay.upper()}" if design.assay else ""
     status.caption(
         f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types  \n"
-        f"m = {design.m}, c = {design.c:g}, {design.method}"
-        + (f", for {work.study.assay.upper()}" if design.assay else "")
+        f"m = {counted(design.m, 'gene')}, c = {design.c:g}{assay}"
     )
     keep(work)
     run_page()
     keep(work)
+forget_old_callbacks()

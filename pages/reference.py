@@ -45,4 +45,3 @@ if not waiting:
         chart(cells_per_type(reference), "cells per type", "The cells that genes are chosen on.")
     with controls:
         edit_types(work)
-    st.page_link("pages/design.py", label="Next: design the panel", icon=":material/arrow_forward:")

@@ -1,5 +1,6 @@
 """What we need of Streamlit beyond its public API. Run this before allowing a newer version."""
 
+import gc
 import re
 from pathlib import Path
 
@@ -49,6 +50,28 @@ def test_streamlit_keeps_no_copy_of_an_upload():
     app = AppTest.from_function(script).run()
     app.file_uploader[0].set_value(("a.txt", b"CD3E", "text/plain")).run()
     assert app.session_state["seen"] == (1, ("a.txt", b"CD3E"), 0)
+
+
+def test_a_widget_that_is_gone_holds_on_to_nothing():
+    def script():
+        import weakref
+
+        import streamlit as st
+
+        from panelsmith.app.internals import forget_old_callbacks
+
+        if "held" not in st.session_state:
+            st.session_state["held"] = weakref.ref(large := {1, 2})
+            st.button("Once", on_click=large.clear)
+            del large
+        forget_old_callbacks()
+
+    app = AppTest.from_function(script).run()
+    gc.collect()
+    assert app.session_state["held"]() is not None
+    app.run()
+    gc.collect()
+    assert app.session_state["held"]() is None
 
 
 def test_newer_input_does_not_end_a_callback():

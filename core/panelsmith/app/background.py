@@ -96,7 +96,7 @@ def panel_if_ready(work: Workspace) -> Panel | None:
     if (job := work.jobs.get(CHOOSING)) and job.failed and not job.cancelled:
         with st.container(horizontal=True):
             st.page_link("pages/design.py", label="Change m, c or the method")
-            st.page_link("pages/wishes.py", label="Change gene lists and priorities")
+            st.page_link("pages/wishes.py", label="Change genes and goals")
             st.page_link("pages/assay.py", label="Change the assay")
     return panel
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
@@ -13,6 +14,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 2.6rem 2.5rem 9rem; }
 [data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
+[data-testid="stSidebarNavLink"] { margin: 0; }
 [data-testid="stSidebarUserContent"] { padding-bottom: 0; }
 h1 { font-size: 1.75rem !important; padding-bottom: 0.7rem !important; }
 h5 { font-size: 1.15rem !important; padding-bottom: 0.7rem !important; }
@@ -63,6 +65,14 @@ def session_id() -> str:
 
 def is_connected(session: str) -> bool:
     return runtime.exists() and runtime.get_instance().is_active_session(session)
+
+
+def forget_old_callbacks() -> None:
+    """Streamlit keeps the callback of every widget that it ever drew, and all that it refers to."""
+    if context := get_script_run_ctx():
+        known = context.session_state._state._new_widget_state.widget_metadata
+        for name in known.keys() - context.shared.widget_ids_this_run.snapshot():
+            known[name] = replace(known[name], callback=None, callback_args=None)
 
 
 def take_upload(key: str) -> tuple[str, bytes] | None:

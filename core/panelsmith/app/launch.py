@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import secrets
+import sys
 import webbrowser
 from functools import cache
 from importlib import import_module
@@ -12,7 +14,7 @@ from pathlib import Path
 from threading import Thread
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.install import app_folder
+from panelsmith.install import SAMPLES, app_folder
 
 FILE_VARIABLE = "PANELSMITH_FILE"
 FOLDER_VARIABLE = "PANELSMITH_DATA_FOLDER"
@@ -55,6 +57,16 @@ def announce() -> str:
     return address
 
 
+def _warm_up() -> None:
+    """Load the libraries and the first sample while the browser starts."""
+    try:
+        import_module("panelsmith.app.session").sample_reference(next(iter(SAMPLES)))
+        import_module("panelsmith.app.views.panel")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def run(args: argparse.Namespace) -> None:
     """Serve until interrupted."""
     for path, variable in ((args.file, FILE_VARIABLE), (args.data_folder, FOLDER_VARIABLE)):
@@ -65,9 +77,9 @@ def run(args: argparse.Namespace) -> None:
         if path:
             os.environ[variable] = str(path.resolve())
     if args.file and args.file.suffix.lower() == ".json":
-        from panelsmith.project_file import find_reference, read_project
+        from panelsmith.project_file import find_references, read_project
 
-        find_reference(read_project(args.file), args.file.parent)
+        find_references(read_project(args.file), args.file.parent)
     if args.host in ("0.0.0.0", "::") and not args.name:
         raise PanelsmithError("Add --name with the host name that visitors will type.")
     names = [*args.name, args.host]
@@ -80,14 +92,16 @@ def run(args: argparse.Namespace) -> None:
 
     def listening() -> None:
         address = announce()
+        Thread(target=_warm_up, daemon=True).start()
         if not args.no_browser:
             _tickets.append(secrets.token_urlsafe(24))
             Thread(
                 target=webbrowser.open, args=[f"{address}?key={_tickets[0]}"], daemon=True
             ).start()
 
+    gc.disable()  # Imports make no garbage, and looking for it slows them.
     from panelsmith.app.internals import serve
 
-    # The libraries load while the browser starts, not after it has asked for the first page.
-    Thread(target=import_module, args=["panelsmith.selection.select"], daemon=True).start()
+    # anndata would import Dask wherever it is installed, which is slow. No page uses it.
+    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
     serve(app_folder() / "app.py", options, listening)

@@ -19,25 +19,37 @@ from panelsmith.study import Study
 
 JOB = "Reading the reference"
 PAGES = {
-    "Build a panel": (
-        ("reference", "Reference", "database"),
+    "1. Reference": (("reference", "Reference", "database"),),
+    "2. Design": (
         ("design", "Design", "tune"),
-        ("wishes", "Genes and priorities", "checklist"),
+        ("wishes", "Genes and goals", "checklist"),
         ("assay", "Assay", "science"),
     ),
-    "Check it": (
-        ("separation", "Separation", "scatter_plot"),
-        ("stability", "Stability", "balance"),
-        ("tuning", "Choose m and c", "show_chart"),
+    "3. Check": (
+        ("separation", "Types told apart", "scatter_plot"),
+        ("stability", "Robustness", "balance"),
+        ("tuning", "How many genes", "show_chart"),
         ("compare", "Compare panels", "compare_arrows"),
     ),
-    "Use it": (
-        ("export", "Export", "download"),
-        ("sort", "Sort plan", "filter_alt"),
-        ("inspector", "Cell inspector", "search"),
-        ("annotate", "Annotate cells", "label"),
-        ("project", "Save and share", "save"),
-    ),
+    "4. Order or sort": (("export", "Order", "download"), ("sort", "Sort plan", "filter_alt")),
+    "5. The run": (("annotate", "Your run", "map"), ("inspector", "Cell inspector", "search")),
+    "Keep it": (("project", "Save and share", "save"),),
+}
+TITLES = {name: title for pages in PAGES.values() for name, title, _ in pages}
+NEXT = {
+    "reference": "design",
+    "design": "wishes",
+    "wishes": "assay",
+    "assay": "separation",
+    "separation": "export",
+    "stability": "export",
+    "tuning": "export",
+    "compare": "export",
+    "export": "project",
+    "sort": "project",
+    "annotate": "inspector",
+    "inspector": "project",
+    "project": "annotate",
 }
 FIRST_PAGE = "design"
 
@@ -103,9 +115,10 @@ def navigate() -> Callable[[], None]:
     }
     # The default page answers only at the bare address; this lets its own link work too.
     alias = st.Page(_to_first_page, title="Design", url_path=FIRST_PAGE, visibility="hidden")
-    menu["Use it"].append(alias)
-    st.session_state["navigated"] = True
-    return st.navigation(menu, expanded=True).run
+    menu["Keep it"].append(alias)
+    page = st.navigation(menu, expanded=True)
+    st.session_state["navigated"] = page.url_path or FIRST_PAGE
+    return page.run
 
 
 def _to_first_page() -> None:
@@ -119,8 +132,17 @@ def open_page(question: str, *, loads_files: bool = False) -> Workspace:
         navigate()
         st.rerun()
     st.html(STYLE)
-    st.title(question, anchor=False)
+    heading = st.container(horizontal=True, vertical_alignment="center")
+    heading.title(question, anchor=False)
     work = current_workspace()
+    step = NEXT[st.session_state["navigated"]]
+    step = "sort" if (step, work.study.assay) == ("export", "facs") else step
+    heading.page_link(
+        f"pages/{step}.py",
+        label=f"Next: {TITLES[step]}",
+        icon=":material/arrow_forward:",
+        icon_position="right",
+    )
     _show_messages(work)
     finish_loading(work, answers_here=loads_files)
     return work
@@ -164,7 +186,9 @@ def _card(text: str) -> Any:
 def _show_change(work: Workspace, change: Change) -> None:
     words = [change.what]
     if change.genes and (panel := panel_soon(work)):
-        symbol = dict(zip(work.reference.genes.names, work.reference.genes.symbols, strict=True))
+        known = work.reference.genes
+        symbol = dict(zip(known.names.tolist(), known.symbols.tolist(), strict=True))
+        symbol |= panel.table["symbol"].to_dict()
         out = [symbol.get(gene, gene) for gene in change.genes if gene not in panel.genes]
         new = [symbol.get(gene, gene) for gene in panel.genes if gene not in change.genes]
         for way, genes in (("Out", out), ("In", new)):

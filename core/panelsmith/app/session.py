@@ -5,10 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from threading import Lock
 from weakref import WeakValueDictionary
@@ -24,17 +27,18 @@ from panelsmith.app.widgets import action
 from panelsmith.app.workspace import FIRST_SAMPLE, Workspace, is_large
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.write import save
-from panelsmith.install import sample_path
+from panelsmith.install import SAMPLES, sample_path
+from panelsmith.io.dataset import Dataset
 from panelsmith.io.open import open_source
 from panelsmith.project_file import (
-    find_reference,
+    find_references,
     is_project,
     parse_project,
     project_json,
     read_project,
-    sample_of,
 )
-from panelsmith.reference.load import load_reference
+from panelsmith.reference.join import join, parts_of
+from panelsmith.reference.load import as_source, load_reference
 from panelsmith.reference.reference import Reference
 from panelsmith.study import Study
 
@@ -67,19 +71,20 @@ _recent: TTLCache[str, Workspace] = TTLCache(
     KEPT_HOURS * 3600,
     getsizeof=lambda work: LARGE_COUNTS_AS if is_large(work.reference) else 1,
 )
-_lock = Lock()
+_samples: dict[str, Reference] = {}
+_lock, _sample_lock = Lock(), Lock()
 _writer = ThreadPoolExecutor(1)  # One thread keeps the order, and finishes before Python exits.
 
 
 @dataclass(frozen=True)
 class EarlierWork:
-    """A project `file` of one `tab`. `source` is the path of its reference; None for an upload."""
+    """A project `file` of one `tab`. `sources` has its reference's paths; None for an upload."""
 
     file: Path
     tab: str
     when: datetime
     study: Study
-    source: str | None
+    sources: Sequence[str | None]
 
     @property
     def title(self) -> str:
@@ -87,10 +92,12 @@ class EarlierWork:
         return f"{self.study.made_from.name}, {self.study.design.m} genes, {self.when:%d %b %H:%M}"
 
 
-@st.cache_resource(show_spinner="Opening the sample…")
 def sample_reference(name: str) -> Reference:
     """A sample, read once for all tabs. A Reference never changes, so sharing it is safe."""
-    return load_reference(sample_path(name))
+    with _sample_lock:
+        if name not in _samples:
+            _samples[name] = load_reference(sample_path(name))
+    return _samples[name]
 
 
 def current_workspace() -> Workspace:
@@ -107,12 +114,9 @@ def current_workspace() -> Workspace:
     if work.first_state is None and (file := access.launch_file()) and work.is_untouched:
         work.first_state = work.reference.token, work.study
         project = read_project(file) if is_project(file) else None
-        work.draft = _draft_of(find_reference(project, file.parent) if project else file, project)
+        files = find_references(project, file.parent) if project else [file]
+        work.draft = Draft(PickedFile(files[0].name, lambda: as_source(files)), project=project)
     return work
-
-
-def _draft_of(file: Path, project: Study | None) -> Draft:
-    return Draft(PickedFile(file.name, lambda: open_source(file)), project=project)
 
 
 def remember_tab() -> None:
@@ -189,16 +193,14 @@ def work_folder() -> Path | None:
 def _write(work: Workspace) -> Future[None]:
     """Write in the background. Another reference, label column or project starts another file."""
     tab, reference, study, panel = work.token, work.reference, work.study, work.panel
-    path, reading = (
-        reference.source.path,
-        (reference.source.name, reference.reading.label, work.swaps),
-    )
+    paths = [part.path and str(part.path.absolute()) for part in parts_of(reference.source)]
+    reading = paths, reference.source.name, reference.reading.label, work.swaps
 
     def write() -> None:
         if folder := work_folder():
             content = json.loads(project_json(study.recorded(reference, panel)))
-            content["source"] = str(path.absolute()) if path else None
-            name = hashlib.sha256(ascii((content["source"], reading)).encode()).hexdigest()[:12]
+            content["sources"] = paths
+            name = hashlib.sha256(ascii(reading).encode()).hexdigest()[:12]
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             save(file := folder / f"{tab}.{name}{ENDING}", json.dumps(content))
             file.chmod(0o600)
@@ -216,7 +218,9 @@ def offers() -> list[EarlierWork]:
             content, when = file.read_bytes(), datetime.fromtimestamp(file.stat().st_mtime)
             study, tab = parse_project(content, file.name), file.name.partition(".")[0]
             if all(study != later.study for later in found):
-                found.append(EarlierWork(file, tab, when, study, json.loads(content).get("source")))
+                found.append(
+                    EarlierWork(file, tab, when, study, json.loads(content).get("sources", ()))
+                )
     return found
 
 
@@ -232,28 +236,41 @@ def resume(work: Workspace, earlier: EarlierWork) -> None:
     held, study = _alive.get(earlier.tab), earlier.study
     same = held and held.design == study.design and is_for(study, held.reference)
     if not (same and work.is_untouched and _adopt(earlier.tab)):
-        open_project(work, study, earlier.source)
+        open_project(work, study, earlier.sources)
 
 
 def is_for(study: Study | None, reference: Reference) -> bool:
     """Whether a saved study names this file."""
     saved, source = study and study.made_from, reference.source
     same = saved and (saved.name, saved.cells) == (source.name, len(source.obs))
-    return bool(study and same and study.reference.label in source.obs)
+    return bool(
+        study and same and (study.reference.clustering or study.reference.label in source.obs)
+    )
 
 
-def open_project(work: Workspace, project: Study, path: str | None = None) -> None:
-    """On the loaded reference, its own `path` or a sample; else it waits for its reference."""
-    saved, source, sample = project.made_from, work.reference.source, sample_of(project)
+def open_project(work: Workspace, project: Study, paths: Sequence[str | None] = ()) -> None:
+    """On the loaded reference, its own `paths` or samples; else it waits for its reference."""
+    saved, source = project.made_from, work.reference.source
     assert saved
-    if sample and not is_for(project, work.reference):
-        known = sample_reference(sample.stem).source
-        source = known if len(known.obs) == saved.cells else source
-    if len(source.obs) == saved.cells and (path is None or source.name == saved.name):
-        work.draft = Draft(PickedFile(source.name, source), project=project)
-        return
-    work.awaited = project
-    if path and (file := Path(path)).exists():
-        given = file == access.launch_file()
-        picked = _draft_of(file, None).file if given else PickedFile(*access.opener(path))
+    names = saved.files or (saved.name,)
+    openers = [_opener(name, path) for name, path in zip_longest(names, paths[: len(names)])]
+    found = [opener for opener in openers if opener]
+    # A renamed copy has as many cells; reading it as the project's reference settles the rest.
+    if is_for(project, work.reference) or (not paths and len(source.obs) == saved.cells):
+        work.draft = Draft(PickedFile(source.name, source), project=project, earlier=work.reference)
+    elif len(found) == len(names):
+        picked = PickedFile(saved.name, lambda: join([opener() for opener in found]))
         work.draft = Draft(picked, project=project)
+    else:
+        work.awaited = project
+
+
+def _opener(name: str, path: str | None) -> Callable[[], Dataset] | None:
+    sample = name.removesuffix(".h5ad")
+    if sample in SAMPLES and path in (None, str(sample_path(sample))):
+        return lambda: sample_reference(sample).source
+    if not path or not Path(path).exists():
+        return None
+    return (
+        partial(open_source, path) if Path(path) == access.launch_file() else access.opener(path)[1]
+    )

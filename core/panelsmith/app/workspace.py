@@ -16,6 +16,7 @@ from panelsmith.app.draft import Draft
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.install import SAMPLES, sample_path
 from panelsmith.progress import Cancelled, Progress
+from panelsmith.reference.join import parts_of
 from panelsmith.reference.load import build_reference
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design, Priorities
@@ -160,10 +161,12 @@ class Workspace:
     def use(self, reference: Reference) -> None:
         """Switch to a reference. Gene lists and named panels are kept."""
         old, new = self.reference.reading, reference.reading
-        if new.source is not old.source or new.label != old.label:
+        other_file = not _same_files(reference, self.reference)
+        other_clusters = reference.decided.clustering != self.reference.decided.clustering
+        if other_file or new.label != old.label or other_clusters:
             kept = self.study.for_other_cells()
             # Picking the label column of a file just opened must not block the way back.
-            if new.source is not old.source or kept != self.study or not self.previous:
+            if other_file or kept != self.study or not self.previous:
                 self._leave(reference)
             if lost := _left_behind(self.study, kept):
                 self.notices.append(
@@ -182,7 +185,7 @@ class Workspace:
         """Keep the way back. A large file is let go, and its choices wait for it to come again."""
         old = self.reference
         self.previous = old, self.study
-        if successor.source is not old.source and is_large(old):
+        if not _same_files(successor, old) and is_large(old):
             self.previous = None
             if self.study.for_other_cells() != self.study:
                 self.left = self.study.recorded(old)
@@ -200,25 +203,26 @@ class Workspace:
             self.set("design.m", most)
 
     def _fit_priorities(self, reference: Reference) -> None:
-        """Set aside the priorities of types that are merged away, until they are split again."""
-        wanted = self.design.priorities
-        if (earlier := self.scratch.get(SET_ASIDE)) and earlier[0] == wanted:
-            wanted = earlier[1]
+        """Set aside the wishes for types that are merged away, until they are split again."""
+        priorities, targets = now = self.design.priorities, self.design.targets
+        if (earlier := self.scratch.get(SET_ASIDE)) and earlier[0] == now:
+            priorities, targets = earlier[1]
         labels = reference.labels.categories
-        kept = wanted.among(labels)
-        if gone := [name for name in _named(self.design.priorities) if name not in labels]:
+        kept = priorities.among(labels), tuple(name for name in targets if name in reference.types)
+        gone = [name for name in _named(now[0]) if name not in labels]
+        if gone := list(dict.fromkeys([*gone, *(name for name in now[1] if name not in kept[1])])):
             self.notices.append(
-                f"The priorities that name {name_some(gone)} were set aside, as there is no such "
-                "type now. Set new ones under Genes and priorities."
+                f"The wishes that name {name_some(gone)} were set aside, as there is no such "
+                "type now. Set new ones under Genes and goals."
             )
-        self.scratch[SET_ASIDE] = kept, wanted
-        self.set("design.priorities", kept)
+        self.scratch[SET_ASIDE] = kept, (priorities, targets)
+        self.set("design", replace(self.design, priorities=kept[0], targets=kept[1]))
 
     def restore(self, reference: Reference, study: Study) -> None:
         """Replace everything, and stop the work on what was there."""
         for job in self.jobs.values():
             job.cancel()
-        if reference.source is not self.reference.source:
+        if not _same_files(reference, self.reference):
             self.scratch = {}
             release_memory()
         self.reference, self.study, self.jobs, self.draft = reference, study, {}, None
@@ -256,6 +260,10 @@ class Workspace:
         return replace(self, scratch=dict(self.scratch), jobs=finished, messages=[], notices=[])
 
 
+def _same_files(one: Reference, other: Reference) -> bool:
+    return parts_of(one.source) == parts_of(other.source)
+
+
 def is_large(reference: Reference) -> bool:
     """Whether it holds enough values to matter in memory: about 100 MB."""
     return bool(reference.reading.scan.summary.detected.sum() > LARGE)
@@ -279,6 +287,8 @@ def _left_behind(study: Study, kept: Study) -> list[str]:
         "genes": "the saved panel",
         "design.keep": "the genes kept from an earlier panel",
         "design.priorities": "your priorities",
+        "design.targets": "the types that must stand out",
+        "design.condition": "the condition",
         "facs.antibodies": "your antibodies",
     }
     return [name for path, name in names.items() if study.get(path) != kept.get(path)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,110 @@ import plotly.graph_objects as go
 
 from panelsmith.reference.reference import SMALL_TYPE, Reference
 from panelsmith.report.style import (
+    BLUE,
+    GREEN,
+    GREY,
     LONGEST_LABEL,
+    ORANGE,
+    PALETTE,
     escaped,
     name_axis,
     new_figure,
     rows_height,
+    short,
     type_colours,
 )
+from panelsmith.selection.panel import Panel, weakest_pairs
 
 WELL_APART = 2.0
 FAINTEST_DOT = 0.02
 LABEL_ANGLE = 60
 MOST_SLANTED = 60
+PAIRS_DRAWN = 8
+GOAL_LOOKS = {
+    "required": ("Required", GREY),
+    "kept": ("Kept", PALETTE[4]),
+    "types": ("Telling types apart", BLUE),
+    "states": ("Variation within types", GREEN),
+    "condition": ("The condition", PALETTE[3]),
+    "sets": ("Gene sets", ORANGE),
+}
 
 
-def dot_plot(reference: Reference, genes: Sequence[str], *, room: int = 780) -> go.Figure:
+def panel_symbols(reference: Reference, panel: Panel) -> dict[str, str]:
+    """What to call each gene, base panel included. An assay may have its own symbol for it."""
+    base = reference.genes.symbols[reference.genes.positions(panel.base)]
+    return {**dict(zip(panel.base, base, strict=True)), **panel.table["symbol"]}
+
+
+def spending_bar(panel: Panel) -> go.Figure:
+    """One bar of all the panel's places, parted by the goal that each serves."""
+    bars = [
+        go.Bar(
+            x=[genes],
+            y=[0],
+            orientation="h",
+            name=f"{GOAL_LOOKS[str(goal)][0]}: {genes}",
+            marker_color=GOAL_LOOKS[str(goal)][1],
+            hovertext=", ".join(
+                map(escaped, panel.table["symbol"][panel.table["goal"] == goal][:12])
+            )
+            + "…" * (genes > 12),
+            hoverinfo="text",
+        )
+        for goal, genes in panel.spent.items()
+    ]
+    return new_figure(
+        *bars,
+        height=70,
+        barmode="stack",
+        showlegend=True,
+        legend={"orientation": "h", "traceorder": "normal", "x": 0, "y": 0, "itemclick": False},
+        xaxis={"visible": False, "range": [0, len(panel.genes)], "fixedrange": True},
+        yaxis={"visible": False, "fixedrange": True},
+        margin={"l": 0, "r": 0, "t": 0, "b": 36, "autoexpand": False},
+    )
+
+
+def closest_pairs(panel: Panel) -> go.Figure:
+    """The least separated of the pairs that matter, against a line at the design's c."""
+    pairs = weakest_pairs(panel.separation, panel.weights).head(PAIRS_DRAWN)
+    c = panel.design.c if panel.design.method == "refined" else 0
+    names = [(first, second) for first, second, _ in pairs.to_numpy()]
+    bars = go.Bar(
+        x=pairs["c"].to_numpy(),
+        y=list(range(len(pairs))),
+        orientation="h",
+        marker_color=[ORANGE if reached < c else BLUE for reached in pairs["c"]],
+        texttemplate="%{x:.2f}",
+        textposition="inside",
+        hovertext=[escaped(f"{first} against {second}") for first, second in names],
+        hovertemplate="%{hovertext}: %{x:.2f}<extra></extra>",
+    )
+    labels = [f"{short(first, 20)}<br>{short(second, 20)}" for first, second in names]
+    line = {"type": "line", "x0": c, "x1": c, "y0": 0, "y1": 1, "yref": "paper"}
+    label = {"text": f"c = {c:g}", "x": c, "y": 1, "yref": "paper", "yanchor": "bottom"}
+    return new_figure(
+        bars,
+        height=max(150, 80 + 36 * len(pairs)),
+        xaxis={"title": "Separation reached", "range": [0, 1.1 * max(WELL_APART, c, *pairs["c"])]},
+        yaxis={**name_axis(labels, reverse=True), "ticktext": labels, "automargin": False},
+        shapes=[{**line, "line": {"color": GREY, "dash": "dash"}}] if c else [],
+        annotations=[{**label, "showarrow": False}] if c else [],
+        margin={"l": 135, "r": 10, "t": 30, "b": 50, "autoexpand": False},
+    )
+
+
+def dot_plot(
+    reference: Reference,
+    genes: Sequence[str],
+    *,
+    room: int = 780,
+    names: Mapping[str, str] | None = None,
+) -> go.Figure:
     """Size is the share of cells that show a gene; colour is its mean, relative to its top type.
 
-    `room` is the width in pixels that the dots will have.
+    `room` is the width in pixels that the dots will have. `names` replace the genes' symbols.
     """
     columns = reference.genes.positions(genes)
     columns = columns[np.argsort(reference.summary.mean[:, columns].argmax(axis=0), kind="stable")]
@@ -36,7 +122,8 @@ def dot_plot(reference: Reference, genes: Sequence[str], *, room: int = 780) -> 
     floor = np.minimum(mean.min(axis=0), 0)
     relative = (mean - floor) / np.maximum(mean.max(axis=0) - floor, 1e-12)
     y, x = np.nonzero(rate >= FAINTEST_DOT)
-    symbols = list(reference.genes.symbols[columns])
+    own = zip(reference.genes.names[columns], reference.genes.symbols[columns], strict=True)
+    symbols = [(names or {}).get(gene, symbol) for gene, symbol in own]
     row = rows_height(len(reference.types), margin=0) / len(reference.types)
     widest = min(20, row, room / len(columns))
     dots = go.Scatter(
@@ -73,11 +160,11 @@ def separation_heatmap(separation: pd.DataFrame) -> go.Figure:
         colorscale=["#8C2D04", "#F0913A", "#FDD9A8", "#EEF3F7"],
         texttemplate="%{z:.2f}" if len(types) <= 10 else None,
         hovertext=[[escaped(f"{first} and {second}") for second in types] for first in types],
-        hovertemplate="%{hovertext}: c = %{z:.2f}<extra></extra>",
+        hovertemplate="%{hovertext}: %{z:.2f}<extra></extra>",
         hoverongaps=False,
         xgap=1,
         ygap=1,
-        colorbar={"title": "c reached", "thickness": 12},
+        colorbar={"title": "Separation", "thickness": 12},
     )
     return new_figure(cells, **_grid(types, types))
 
