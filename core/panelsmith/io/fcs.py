@@ -1,19 +1,23 @@
-"""Flow and mass cytometry's FCS files."""
+"""Flow and mass cytometry's FCS files, versions 2.0 to 3.2.
+
+FlowIO reads the keywords, and undoes logarithmic amplifiers and gains. The events are unpacked
+here, since it knows neither 24-bit integers nor the mixed number types of FCS 3.2.
+"""
 
 from __future__ import annotations
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.files.archives import File, as_stream
-from panelsmith.io import dataset as limits
-from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.files.archives import File
+from panelsmith.io.dataset import Dataset, Layer, load_bytes
 from panelsmith.io.matrix import MemoryMatrix
 
 NOT_A_MARKER = re.compile(
@@ -22,35 +26,153 @@ NOT_A_MARKER = re.compile(
     re.IGNORECASE,
 )
 COMPENSATED = re.compile(r"(?:FJ)?Comp-(.+)|<(.+)>")
+EXPORT = "Export it as FCS 3.1 from your cytometry software."
+CHECKSUM_BYTES = 8
+USUAL_RANGE = 2**18
+# A range is taken to be this many times the typical negative value, as on a well set instrument.
+RANGE_PER_NOISE = 5000
 
 
 def read_fcs(file: File, name: str) -> Dataset:
     """Compensated intensities, one column a marker. An event has no id but its number."""
-    import flowio
-
-    limits.check_file(file, name)
-    with as_stream(file) as stream, warnings.catch_warnings(action="ignore"):
-        # Many cytometers state the end of the data one byte too far.
-        data = flowio.FlowData(stream, ignore_offset_error=True, nextdata_offset=0)
-    events = data.as_array()
-    if len(events) != data.event_count:
-        raise PanelsmithError(f"{name} is cut short: events are missing. Copy or export it again.")
-    if not len(events):
-        raise PanelsmithError(f"{name} holds no events. Export a gate that has some.")
+    content = load_bytes(file, name)
+    data = _read_keywords(content, name)
+    keywords = data.text
+    data.events = _unpack(content, keywords, name)
     channels = [channel.strip() for channel in data.pnn_labels]
-    markers = [marker.strip() for marker in data.pns_labels]
-    events, note = _compensate(events, channels, data.text, name)
+    markers = [keywords.get(f"p{n + 1}s", "") for n in range(len(channels))]
+    events, note = _compensate(data.as_array(), channels, markers, keywords, name)
     notes = [note]
-    if int(data.text.get("nextdata", 0)):
+    if keywords.get("nextdata", "").strip("0"):
         notes.append("The file holds several data sets. The first was read.")
     superseded = {found[1] or found[2] for c in channels if (found := COMPENSATED.fullmatch(c))}
     if clocks := [channel for channel in channels if NOT_A_MARKER.fullmatch(channel)]:
         notes.append(f"Left out for being no marker: {name_some(clocks)}.")
     kept = [k for k, channel in enumerate(channels) if channel not in {*clocks, *superseded}]
+    values = events[:, kept].astype(np.float32)
     features = _features([channels[k] for k in kept], [markers[k] for k in kept])
-    layer = Layer(MemoryMatrix(events[:, kept].astype(np.float32)), features, "intensity")
+    features["range"] = _ranges([data.channels[k + 1] for k in kept], values)
+    stated = [keywords.get(f"p{k + 1}type", "").lower() in ("time", "index") for k in kept]
+    features["is_clock"] = stated | _only_rises(values)
+    layer = Layer(MemoryMatrix(values), features, "intensity")
     obs = pd.DataFrame(index=pd.RangeIndex(len(events)).astype(str))
     return Dataset(name, obs, {"X": layer}, tuple(notes), has_cell_ids=False)
+
+
+def _read_keywords(content: bytes, name: str) -> Any:
+    """FlowIO's view of the file, without its events."""
+    import flowio
+
+    first, last = int(content[10:18]), int(content[18:26])
+    if last > len(content):
+        raise PanelsmithError(f"{name} is cut short, within its keywords. Copy or export it again.")
+    delimiter = content[first : first + 1].decode("latin-1")
+
+    class Mended(flowio.FlowData):  # type: ignore[misc]
+        def __setattr__(self, attribute: str, value: Any) -> None:
+            if attribute == "text":
+                value = _completed(_parted(value, delimiter), name)
+                # Supplemental keywords are written like the analysis, which we do not need.
+                start, stop = (int(value.get(key, 0)) for key in ("beginstext", "endstext"))
+                present = 0 < start < stop <= len(content) and content[start] == content[first]
+                value["beginanalysis"], value["endanalysis"] = (start, stop) if present else (0, 0)
+            super().__setattr__(attribute, value)
+
+    stream = BytesIO(b"".join([content[:26], b"0".rjust(8) * 4, memoryview(content)[58:]]))
+    data = Mended(stream, use_header_offsets=True, only_text=True, nextdata_offset=0)
+    data.text.update(_parted(data.analysis, delimiter) | data.text)
+    return data
+
+
+def _parted(keywords: Mapping[str, str], delimiter: str) -> dict[str, str]:
+    """Without empty values. One looks like an escaped delimiter, and joins two keywords' names."""
+    pairs = ((key.split(delimiter)[-1].strip(), value.strip()) for key, value in keywords.items())
+    return {key: value for key, value in pairs if value}
+
+
+def _completed(keywords: dict[str, str], name: str) -> dict[str, Any]:
+    """With what a version may leave out, and without scaling that the standard says to ignore."""
+    if keywords.get("mode", "L").upper() != "L":
+        raise PanelsmithError(f"{name} holds histograms, not single events. Export list-mode data.")
+    numbers = range(1, int(keywords.get("par", 1)) + 1)
+    for key in ("par", "datatype", "byteord"):
+        if key not in keywords:
+            raise PanelsmithError(f"{name} lacks the keyword ${key.upper()}. {EXPORT}")
+    for n in numbers:
+        if f"p{n}b" not in keywords:
+            raise PanelsmithError(f"{name} lacks the keyword $P{n}B. {EXPORT}")
+        kind = keywords.setdefault(f"p{n}datatype", keywords["datatype"]).upper()
+        bits = keywords[f"p{n}b"]
+        if kind not in ("I", "F", "D") or not bits.isdigit() or int(bits) not in range(8, 65, 8):
+            form = "text" if kind == "A" else f"numbers of type {kind} with {bits} bits"
+            raise PanelsmithError(f"{name} stores its events as {form}, which is rare. {EXPORT}")
+        keywords.setdefault(f"p{n}n", keywords.get(f"p{n}s", f"P{n}"))
+        keywords.setdefault(f"p{n}r", str(2 ** int(bits) if kind == "I" else USUAL_RANGE))
+        if kind != "I":
+            keywords[f"p{n}e"] = "0,0"
+        if float(keywords.get(f"p{n}e", "0").split(",")[0]):
+            keywords[f"p{n}g"] = "1"
+    return {"tot": -1, **keywords, "timestep": 1}
+
+
+def _unpack(content: bytes, keywords: Mapping[str, str], name: str) -> np.ndarray:
+    """The stored numbers, events by channels."""
+    numbers = range(1, int(keywords["par"]) + 1)
+    kinds = [keywords[f"p{n}datatype"].upper() for n in numbers]
+    widths = [
+        {"F": 4, "D": 8}.get(kind) or int(keywords[f"p{n}b"]) // 8
+        for n, kind in zip(numbers, kinds, strict=True)
+    ]
+    order = [int(place) for place in keywords["byteord"].split(",")]
+    if sorted(order) not in (order, order[::-1]):
+        raise PanelsmithError(
+            f"{name} has the rare byte order {keywords['byteord']}, which cannot be read. {EXPORT}"
+        )
+    rows = _data_segment(content, keywords, sum(widths), name)
+    events = np.empty((len(rows), len(widths)))
+    for n, kind, width, end in zip(numbers, kinds, widths, np.cumsum(widths), strict=True):
+        little = np.zeros((len(rows), 8 if kind == "I" else width), np.uint8)
+        little[:, :width] = rows[:, end - width : end][:, :: 1 if order[0] == 1 else -1]
+        values = little.view("<u8" if kind == "I" else f"<f{width}").ravel()
+        if kind == "I":  # Bits above the range are flags of the instrument.
+            bits = min((int(float(keywords[f"p{n}r"])) - 1).bit_length(), 64)
+            values = values & np.uint64(2**bits - 1)
+        events[:, n - 1] = values
+    return events
+
+
+def _data_segment(content: bytes, keywords: Mapping[str, str], width: int, name: str) -> np.ndarray:
+    """Events by bytes. Header and keywords both say where they lie, and either can be wrong."""
+    stated = [
+        (int(content[26:34].strip() or 0), int(content[34:42].strip() or 0)),
+        (int(keywords.get("begindata", 0)), int(keywords.get("enddata", 0))),
+    ]
+    stated = [(first, last) for first, last in stated if 0 < first <= last]
+    count = int(keywords["tot"])
+    if count < 0 and stated:
+        count = (stated[0][1] - stated[0][0] + 2) // width
+    if count == 0:
+        raise PanelsmithError(f"{name} holds no events. Export a gate that has some.")
+    size = count * width
+    # Many cytometers state the last byte one off, and some pad the events with blanks.
+    fitting = {
+        first
+        for first, last in stated
+        if last - first + 2 >= size and not content[first + size + 2 : last + 1].strip(b"\0 ")
+    }
+    if not fitting:
+        raise PanelsmithError(
+            f"{name} states {max(count, 0):,} events, which do not fit the place that it gives for "
+            f"them. {EXPORT}"
+        )
+    starts = {first for first in fitting if first + size <= len(content)}
+    if not starts:
+        raise PanelsmithError(f"{name} is cut short: events are missing. Copy or export it again.")
+    if len(starts) > 1:
+        starts = {first for first in starts if len(content) - first - size in (0, CHECKSUM_BYTES)}
+    if len(starts) != 1:
+        raise PanelsmithError(f"{name} gives two different places for its events. {EXPORT}")
+    return np.frombuffer(content, np.uint8, size, starts.pop()).reshape(count, width)
 
 
 def _features(channels: list[str], markers: list[str]) -> pd.DataFrame:
@@ -63,30 +185,68 @@ def _features(channels: list[str], markers: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"channel": channels}, index=names)
 
 
+def _ranges(channels: list[dict[str, Any]], values: np.ndarray) -> np.ndarray:
+    """The top of each channel's linear scale: as stated, unless the values contradict that."""
+    stated = np.array([channel["pnr"] for channel in channels])
+    decades, lowest = np.array([channel["pne"] for channel in channels]).reshape(-1, 2).T
+    gains = np.array([channel["png"] or 1 for channel in channels])
+    tops = np.where(decades > 0, lowest * 10**decades, stated / gains)
+    finite = np.where(np.isfinite(values), values, 0)
+    highest, negative = finite.max(axis=0), finite[finite < 0]
+    noise = -float(np.median(negative)) if len(negative) else 0.0
+    seen = max(float(highest.max(initial=1)), min(RANGE_PER_NOISE * noise, USUAL_RANGE))
+    # Programs that rewrite a file often state each channel's largest value as its range.
+    rewritten = np.abs(stated - highest) <= 1
+    rewritten &= len(set(stated[rewritten])) > max(2, len(stated) / 2)
+    wrong = (decades == 0) & (rewritten | (highest > 4 * tops) | (seen < tops / 16))
+    return np.where(wrong, seen, tops)
+
+
+def _only_rises(values: np.ndarray) -> np.ndarray:
+    """Which channels count time or events, under whatever name. A clock may start again."""
+    rises, falls = ((sign * np.diff(values, axis=0) > 0).sum(axis=0) for sign in (1, -1))
+    return rises > 20 * (falls + 1)
+
+
 def _compensate(
-    events: np.ndarray, channels: list[str], keywords: Mapping[str, str], name: str
+    events: np.ndarray,
+    channels: list[str],
+    markers: list[str],
+    keywords: Mapping[str, str],
+    name: str,
 ) -> tuple[np.ndarray, str]:
     """Measured = true @ spillover, so the true signal is the solution of that system."""
     as_is = "so its values are taken as they are."
-    stated = next(
-        (keywords[key] for key in ("spillover", "spill") if keywords.get(key, "").strip()), ""
-    )
+    stated = [keywords[key] for key in ("spillover", "spill") if keywords.get(key, "0") != "0"]
     if any(map(COMPENSATED.fullmatch, channels)):
         return events, f"The file's channels are marked as compensated already, {as_is}"
-    if stated.strip() in ("", "0"):
+    if not stated and any(re.fullmatch(r"comp|dfc\d+to\d+", key) for key in keywords):
+        return events, (
+            f"The file has a compensation matrix (${'COMP' if 'comp' in keywords else 'DFC'}) "
+            f"that, by the standard, the instrument has already applied, {as_is} If it has not, "
+            "export compensated values."
+        )
+    if not stated:
         return events, f"The file has no spillover matrix, {as_is}"
+    places = {str(k + 1): k for k in range(len(channels))}
+    places |= {text: k for names in (markers, channels) for k, text in enumerate(names) if text}
+    instead = "Export the compensated values from your cytometry software instead."
     try:
-        count, *fields = (field.strip() for field in stated.split(","))
+        count, *fields = (field.strip() for field in stated[0].rstrip(",").split(","))
         size = int(count)
-        columns = [channels.index(c) if c in channels else int(c) - 1 for c in fields[:size]]
         spillover = np.array(fields[size:], dtype=float).reshape(size, size)
         if np.allclose(spillover, np.eye(size)):
             return events, f"The file's spillover matrix changes nothing, {as_is}"
-        compensated = events.copy()
-        compensated[:, columns] = np.linalg.solve(spillover.T, events[:, columns].T).T
-    except (ValueError, IndexError) as error:
+        inverse = np.linalg.inv(np.asarray_chkfinite(spillover))
+    except ValueError as error:
         raise PanelsmithError(
-            f"The spillover matrix of {name} does not fit its channels, or cannot be inverted. "
-            "Export the compensated values from your cytometry software instead."
+            f"The spillover matrix of {name} is incomplete, or cannot be inverted. {instead}"
         ) from error
-    return compensated, f"The file's spillover matrix was applied once, to {size} channels."
+    if absent := [field for field in fields[:size] if field not in places]:
+        raise PanelsmithError(
+            f"The spillover matrix of {name} needs {name_some(absent)}, which the file lacks. "
+            f"{instead}"
+        )
+    columns = [places[field] for field in fields[:size]]
+    events[:, columns] = events[:, columns] @ inverse
+    return events, f"The file's spillover matrix was applied once, to {size} channels."
