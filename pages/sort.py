@@ -5,10 +5,11 @@ import streamlit as st
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.sort import (
     choose_target,
-    gate_plots,
+    downloads,
+    gating_tree,
     marker_options,
+    own_strategy,
     plan_if_ready,
-    plan_overview,
     sort_controls,
     target_figures,
 )
@@ -16,16 +17,16 @@ from panelsmith.app.widgets import lead, notes, plain
 
 work = open_page("How do you sort these cells?")
 sort_controls(work)
-with st.container():
-    if plan := plan_if_ready(work):
-        lead(plan.headline)
-        if plan.measured.layer != work.reference.reading.layer:
-            notes(["Planned from this file's antibody counts, rather than the RNA that is loaded."])
-        target = choose_target(work, plan)
-        if warnings := plan.warnings_for(target):
-            st.warning("  \n".join(map(plain, warnings)), icon=":material/science:")
-        gate_plots(work, plan, target)
-        target_figures(work, plan, target)
-        plan_overview(plan)
-        notes(plan.notes)
 marker_options(work)
+if plan := plan_if_ready(work):
+    lead(plan.headline)
+    if plan.reference.reading.layer != work.reference.reading.layer:
+        notes(["Planned from this file's antibody counts, rather than the RNA that is loaded."])
+    if plan.warnings:
+        st.warning("  \n".join(map(plain, plan.warnings)), icon=":material/science:")
+    gating_tree(work, plan)
+    target = choose_target(work, plan)
+    target_figures(work, plan, target)
+    own_strategy(work, plan, target)
+    downloads(plan)
+    notes(plan.notes)

@@ -34,6 +34,7 @@ from .reference.reference import Reference as Reference
 from .report.report import panel_report as panel_report
 from .report.run_section import run_report as run_report
 from .report.sort_sheet import sort_sheet as sort_sheet
+from .report.sort_sheet import sort_workbook as sort_workbook
 from .selection.alternatives import best_additions as best_additions
 from .selection.alternatives import find_replacements as find_replacements
 from .selection.design import Design as Design

@@ -10,8 +10,10 @@ def test_six_colour_sort_of_nk_and_b_cells_from_antibody_counts(browser, tmp_pat
     simulate_stains(noise=0.7).write_h5ad(file := tmp_path / "blood.h5ad")
     with serve(file) as url:
         tab = Tab(browser, url).open("sort").shows("CD19+")
-        tab.choose("Populations to sort", "NK", "B").fill("Colours", 6).fill("Reserved", 2)
-        tab.shows("markers sort NK").shows("and B (")
+        tab.choose("Populations to sort", "NK", "B").fill("Colours", 6).fill(
+            "Kept for viability", 2
+        )
+        tab.shows("colours sort NK").shows("and B (")
         assert "hypothesis" not in tab.text()
         gates = pd.read_csv(BytesIO(tab.download("Table of gates")))
         assert gates["marker"].nunique() <= 4

@@ -12,10 +12,18 @@ from panelsmith.cli.options import add_options, add_reference_options, applied, 
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.write import save
-from panelsmith.report.sort_sheet import sort_sheet
+from panelsmith.report.sort_sheet import sort_sheet, sort_workbook
 
 # The reference is already read from its antibody counts, unless --layer says otherwise.
 NEW_SORT = SortSettings(colours=4, reserved=0, prefer_antibodies=False)
+TABLES = {
+    "gates": lambda plan: plan.table,
+    "stains": lambda plan: plan.stains,
+    "tubes": lambda plan: plan.summary,
+    "donors": lambda plan: plan.by_donor.reset_index(),
+    "antibodies": lambda plan: plan.antibodies,
+}
+EDITS = {"frequencies", "thresholds", "strategies"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser, SortSettings, "sort (without --target, a project's own)", defaults=NEW_SORT)
     add_options(parser, Facs, "antibodies")
     add_out_option(parser)
+    purpose = "The table to write. Default: gates, or in an .xlsx file all of them."
+    parser.add_argument("--show", choices=list(TABLES), help=purpose)
     parser.add_argument("--page", type=Path, metavar="HTML", help="Also write a printable page.")
 
 
@@ -35,10 +45,13 @@ def run(args: argparse.Namespace) -> None:
     for target in typed.get("targets", ()):
         reference.type_code(target)
     plan = design_sort(reference, study.facs, settings, show_progress)
-    edits = {name: getattr(settings, name) for name in typed.keys() & {"frequencies", "thresholds"}}
+    edits = {name: getattr(settings, name) for name in typed.keys() & EDITS}
     plan = plan.adjusted(**edits)
     say(*plan.notes, *plan.sentences)
-    write_table(plan.table, args.out)
+    if args.out and args.out.suffix.lower() == ".xlsx" and not args.show:
+        save(args.out, sort_workbook(plan))
+    else:
+        write_table(TABLES[args.show or "gates"](plan), args.out)
     if args.page:
         save(args.page, sort_sheet(plan))
 

@@ -1,4 +1,4 @@
-"""A sort plan's gates as dot plots, and as one printable page to take to the sorter."""
+"""A sort plan as plots and a tree, and as a page and a workbook to take to the sorter."""
 
 from __future__ import annotations
 
@@ -6,20 +6,36 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 
-from panelsmith.assays.facs.gates import Axis, GateView
-from panelsmith.assays.facs.plan import SortPlan, describe, percent
-from panelsmith.report.html_page import fill_template
+from panelsmith.assays.facs.gate_tree import Axis, GateView
+from panelsmith.assays.facs.plan import SortPlan
+from panelsmith.assays.facs.verdict import percent
+from panelsmith.errors import name_all
+from panelsmith.files.write import to_workbook
+from panelsmith.report.html_page import Section, fill_template
 from panelsmith.report.style import GREY, VERMILION, escaped, new_figure, short, type_colours
 
 PLOT_SIZE = 240
+KEY = {
+    "purity": "The target's share of the collected cells.",
+    "recovery": "The share of the target that is collected.",
+    "frequency": "The target's share of the sample before sorting.",
+    "passed": "The share of the cells reaching a gate that it keeps.",
+    "threshold": "In the reference's unit, not the sorter's. Place each gate by your controls.",
+    "marker": "On the Gates sheet, the marker's name in the reference file.",
+    "f1": "Purity and recovery in one number, 0 to 1 (their harmonic mean).",
+    "works": "Whether purity is at least 70%, other cells are halved, and 10% is recovered.",
+    "cells_to_stain": "Live cells for the number wanted, before any loss in washing or sorting.",
+    "colour": "Markers with the same number share one fluorophore, as a dump channel.",
+}
 
 
 def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
     """The cells that reach a gate, with the gate as a box. `types` are all of the reference's."""
     colours = type_colours(types)
-    target = view.groups[-1][0]
+    targets = view.node.targets
     dots = [
         go.Scatter(
             x=view.x.places[mask].round(3),
@@ -29,9 +45,9 @@ def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
             marker={
                 "color": GREY if name is None else colours.get(name, VERMILION),
                 "size": 3.5 if name is None else 4.5,
-                "opacity": 0.4 if name is None else 0.9 if name == target else 0.6,
+                "opacity": 0.4 if name is None else 0.8 if name in targets else 0.6,
                 # With many types colours repeat, so the shape tells the two named ones apart too.
-                "symbol": "circle" if name in (None, target) else "diamond",
+                "symbol": "circle" if name in (None, *targets) else "diamond",
             },
             hoverinfo="name",
         )
@@ -41,7 +57,7 @@ def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
     figure = new_figure(
         *dots,
         height=340,
-        title={"text": escaped(view.title), "font": {"size": 14}},
+        title={"text": escaped(view.node.title), "font": {"size": 14}},
         xaxis=_axis(view.x),
         yaxis=_axis(view.y),
         showlegend=True,
@@ -71,18 +87,54 @@ def _axis(axis: Axis) -> dict[str, Any]:
     }
 
 
+def tree_diagram(plan: SortPlan) -> str:
+    """The gating tree as a piece of HTML that takes its colour from the text around it."""
+    return fill_template("gating_tree.html", {"percent": percent}, plan=plan, tree=plan.tree)
+
+
 def sort_sheet(plan: SortPlan) -> str:
-    """Self-contained HTML without scripts: the stains, then each target's plots and gates."""
-    filters = {"percent": percent, "across": _across, "dots": _dots}
-    targets = [
-        {
-            "outcome": outcome,
-            "details": describe(outcome),
-            "views": plan.views(target),
-        }
-        for target, outcome in plan.outcomes.items()
-    ]
-    return fill_template("sort_sheet.html", filters, plan=plan, targets=targets, size=PLOT_SIZE)
+    """Self-contained HTML without scripts: the stains, the tree and its plots, and each target."""
+    return fill_template(
+        "sort_sheet.html",
+        {"percent": percent, "across": _across, "dots": _dots},
+        plan=plan,
+        diagram=tree_diagram(plan),
+        views=[plan.view(node) for node in plan.tree],
+        colours=type_colours(plan.reference.types),
+        size=PLOT_SIZE,
+    )
+
+
+def sort_sections(plan: SortPlan) -> list[Section]:
+    """The plan as a part of the panel's report."""
+    figures = []
+    for view in map(plan.view, plan.tree):
+        cells = f"gate {view.node.parent}" if view.node.parent else "all test cells"
+        ends = f" It collects {name_all(view.node.ends)}." if view.node.ends else ""
+        caption = f"The box keeps {percent(view.passed)} of {cells}.{ends}"
+        figures.append((gate_figure(view, plan.reference.types), caption))
+    tables = [plan.stains.drop(columns="in_file"), plan.table.drop(columns="marker")]
+    tables += [plan.by_donor.reset_index(names=plan.donor_kind)] if plan.donor_kind else []
+    headline, *details = plan.sentences
+    return [Section("Sort plan", headline, details, figures=figures, tables=tables)]
+
+
+def sort_workbook(plan: SortPlan) -> bytes:
+    """An Excel file of the gates, stains, tubes and donors, with the verdict and a key."""
+    sheets = {
+        "Gates (hypothesis)" if plan.is_hypothesis else "Gates": plan.table,
+        "Stains": plan.stains,
+        "Tubes": plan.summary,
+    }
+    if plan.donor_kind:
+        sheets["By donor"] = plan.by_donor.reset_index()
+    if plan.is_placed:
+        sheets["Thresholds by donor"] = plan.thresholds_by_donor.reset_index()
+    if len(plan.antibodies):
+        sheets["Your antibodies"] = plan.antibodies
+    sheets["Verdict"] = pd.DataFrame({"verdict": [*plan.sentences, *plan.notes]})
+    sheets["Key"] = pd.DataFrame(KEY.items(), columns=["column", "meaning"])
+    return to_workbook(sheets)
 
 
 def _across(place: float, axis: Axis) -> float:

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.assays.facs.assay import antigen_key, is_stain
+from panelsmith.assays.facs.markers import antigen_key, is_stain
 from simulate import simulate_counts
 
 
@@ -94,9 +94,9 @@ def test_the_labs_list_is_accounted_for(pbmc):
     assert stock.markers["name"]["NCAM1"] == "CD56 (NCAM1)"
     assert [note.split(": ")[1] for note in stock.notes] == [
         "4 of 6.",
-        "CD999.",
-        "CD45RA.",
         "GNLY.",
+        "CD45RA.",
+        "CD999.",
     ]
 
 

@@ -149,11 +149,11 @@ def test_stained_cells_are_not_called_negative():
     data = simulate_stains({"dim": ["CD56"], "bright": ["CD56"], "T": ["CD3"]}, noise=0.1)
     data.X[data.obs["cell_type"] == "bright", data.var_names.get_loc("CD56")] *= 10
     plan = ps.plan_sort(data, "cell_type", ["dim", "bright"], 1)
-    assert labels(plan, "dim") == {"CD56+", "CD56 not bright"}
-    assert labels(plan, "bright") == {"CD56 bright"}
+    assert labels(plan, "dim") == {"CD56+", "CD56 low"}
+    assert labels(plan, "bright") == {"CD56 high"}
     data.X[data.obs["cell_type"] == "bright", data.var_names.get_loc("CD56")] *= 10
     plan = ps.plan_sort(data, "cell_type", "dim", 1)
-    assert labels(plan, "dim") == {"CD56 not low", "CD56 not bright"}
+    assert labels(plan, "dim") == {"CD56+", "CD56 low"}
 
 
 def test_antibody_counts_are_preferred_to_rna():
@@ -221,10 +221,11 @@ def test_mistakes_are_named(blood, options, message):
 
 def test_the_box_of_each_plot_holds_the_cells_that_pass(plan, pbmc):
     for made, target in ((plan, "NK"), (ps.plan_sort(pbmc, None, "CD4 T"), "CD4 T")):
-        for view in made.views(target):
+        for view in map(made.view, made.tree):
             x, y = ((a.places > a.kept[0]) & (a.places <= a.kept[1]) for a in (view.x, view.y))
             recovered = (x & y & view.groups[-1][1]).sum() / made.outcomes[target].tested
-            assert recovered == pytest.approx(view.steps[-1].recovery)
+            step = made.outcomes[target].steps[len(view.node.above + view.node.gates) - 1]
+            assert recovered == pytest.approx(step.recovery)
 
 
 def test_names_stay_text_in_the_sheet_and_figures():
@@ -233,8 +234,8 @@ def test_names_stay_text_in_the_sheet_and_figures():
     plan = ps.plan_sort(data, "cell_type", name)
     sheet = ps.sort_sheet(plan)
     assert "&lt;img src=x onerror=alert(1)&gt; 细胞" in sheet
-    [view] = plan.views(name)
-    figure = gate_figure(view, plan.types)
+    [view] = map(plan.view, plan.tree)
+    figure = gate_figure(view, plan.reference.types)
     for text in (sheet, str(figure.to_dict())):
         assert "<img" not in text
         assert "<b>" not in text

@@ -3,12 +3,25 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from panelsmith.assays.facs.gate_search import MOST_GATES, GateProblem, search_gates
+from panelsmith.assays.facs.channels import BINS
+from panelsmith.assays.facs.gate_score import MOST_GATES, GateProblem
+from panelsmith.assays.facs.gate_search import GateSearch
+
+
+def search_gates(posed):
+    search = GateSearch(posed)
+    return search.as_tree(search.run())
 
 
 def problem(bins, wanted, max_markers, **options):
     bins = np.asarray(bins, dtype=np.uint8)
+    targets, sides = len(np.atleast_2d(wanted)), (len(bins), 2, BINS - 1)
     defaults = {
+        "donors": np.zeros(bins.shape[1], dtype=int),
+        "allowed": np.ones(sides, dtype=bool),
+        "shaded": np.zeros(sides, dtype=bool),
+        "defining": np.zeros((targets, len(bins), BINS - 1), dtype=bool),
+        "required": np.zeros((targets, len(bins)), dtype=bool),
         "weights": np.ones(bins.shape[1]),
         "antigens": np.arange(len(bins)),
         "costs": np.zeros(len(bins)),

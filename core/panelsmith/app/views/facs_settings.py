@@ -5,17 +5,12 @@ from __future__ import annotations
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.widgets import action, lead, linked, notes, plain, table, upload_once
+from panelsmith.app.widgets import action, lead, notes, plain, steady, table, upload_once
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.facs.assay import (
-    HYPOTHESIS,
-    Stock,
-    antibody_layer,
-    measures_protein,
-    with_antibodies,
-)
+from panelsmith.assays.facs.assay import HYPOTHESIS, Stock
+from panelsmith.assays.facs.markers import antibody_layer, measures_protein, with_antibodies
+from panelsmith.assays.facs.reagents import parse_antibodies, read_antibodies
 from panelsmith.errors import counted
-from panelsmith.genes.lists import parse_gene_list, read_gene_list
 from panelsmith.reference.reference import Reference
 
 
@@ -42,8 +37,8 @@ def facs_settings(work: Workspace) -> None:
             on_click=action(work, lambda: work.use(with_antibodies(reference))),
             help="They measure what a sorter sees. The Reference page can switch back to RNA.",
         )
-    antibody_list(work)
-    notes(stock.notes)
+    antibody_list(work, reference)
+    notes(stock.notes[:1])
     if available < len(stock.markers):
         notes(["Chains and clones of one antigen need one antibody, so they count as one marker."])
     with st.expander(f"Show the {counted(available, 'marker')}"):
@@ -55,8 +50,8 @@ def facs_settings(work: Workspace) -> None:
     st.page_link("pages/sort.py", label="Plan the gates of a sort", icon=":material/filter_alt:")
 
 
-def antibody_list(work: Workspace) -> None:
-    """The lab's antibodies, pasted or uploaded."""
+def antibody_list(work: Workspace, reference: Reference) -> None:
+    """The lab's antibodies, pasted or uploaded, and what became of each."""
     entries = work.study.facs.antibodies
 
     def store(names: list[str]) -> None:
@@ -65,20 +60,27 @@ def antibody_list(work: Workspace) -> None:
     typed, uploaded = st.columns([3, 2])
     typed.text_area(
         "Your lab's antibodies",
-        placeholder="CD3, CD19, CD56, HLA-DR… Leave empty to use any surface marker",
-        help="Only these may be chosen. Give CD names, gene symbols or the names in your file.",
+        placeholder="CD3 FITC, CD8 APC, HLA-DR-PE… Leave empty to use any surface marker",
+        help="Only these may be chosen. Paste them as you keep them, fluorophores and all.",
         height=110,
-        **linked(work, "antibodies", ", ".join(entries), lambda text: store(parse_gene_list(text))),
+        **steady(
+            work, "antibodies", "\n".join(entries), lambda text: store(parse_antibodies(text))
+        ),
     )
     with uploaded:
         upload_once(
             work,
             "Add antibodies from a file",
-            lambda name, content: store([*entries, *read_gene_list(content, name)]),
+            lambda name, content: store([*entries, *read_antibodies(content, name)]),
             key="antibodies file",
-            help="Text, CSV or Excel. In a table, head the column Antibody, Antigen or Marker.",
+            help="Text, CSV or Excel. In a table, head the column Antibody, Antigen or Marker. "
+            "A column headed Fluorophore is read too.",
             max_upload_size=50,
         )
+    if entries:
+        account = work.study.facs.stock(reference).account
+        account.columns = pd.Index(["Your antibody", "Fluorophore", "Read as", "What became of it"])
+        table(account, "your antibodies", "Every entry of your list.", height=250)
 
 
 def _marker_table(reference: Reference, stock: Stock) -> pd.DataFrame:
@@ -86,7 +88,4 @@ def _marker_table(reference: Reference, stock: Stock) -> pd.DataFrame:
     means = reference.summary.mean[:, reference.genes.positions(list(markers.index))]
     frame = pd.DataFrame({"Marker": markers["name"], "In the file": markers.index})
     frame["Highest in"] = [reference.types[code] for code in means.argmax(axis=0)]
-    if stock.matches:
-        entries = {name: entry for entry, found in stock.matches.items() for name in found}
-        frame.insert(0, "Your antibody", markers.index.map(entries))
     return frame

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import streamlit as st
@@ -17,22 +16,32 @@ from panelsmith.app.widgets import (
     bound,
     chart,
     csv_button,
+    errors_shown,
     linked,
+    number_box,
     percent_column,
     plain,
+    slider,
+    steady,
     table,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.facs.assay import antibody_layer
-from panelsmith.assays.facs.gates import Gate
-from panelsmith.assays.facs.plan import SortPlan, describe, percent
-from panelsmith.assays.facs.settings import MOST_COLOURS
+from panelsmith.assays.facs.gate_tree import GateNode
+from panelsmith.assays.facs.gates import Gate, strategy
+from panelsmith.assays.facs.markers import antibody_layer
+from panelsmith.assays.facs.own_strategy import EXAMPLE
+from panelsmith.assays.facs.plan import SortPlan
+from panelsmith.assays.facs.reagents import parse_antibodies
+from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sorting import current_targets, design_sort
-from panelsmith.genes.lists import parse_gene_list
-from panelsmith.report.sort_sheet import gate_figure, sort_sheet
+from panelsmith.assays.facs.verdict import comparison, percent
+from panelsmith.options import declared
+from panelsmith.reference.donors import donor_columns
+from panelsmith.report.sort_sheet import gate_figure, sort_sheet, sort_workbook, tree_diagram
 
 SEARCH, NEEDED = "Finding gates", "marker options needed"
 LEAST_PERCENT = 0.0001
+MOST_PLOTS = 9
 
 
 def sort_controls(work: Workspace) -> None:
@@ -45,7 +54,7 @@ def sort_controls(work: Workspace) -> None:
 
     targets = current_targets(work.reference, settings)
     chosen = [name for name in settings.targets if name in targets]
-    who, colours, reserved, trade = st.columns([4, 1.7, 1.7, 3])
+    who, colours, reserved, trade = st.columns([4, 1.6, 2, 3])
     who.multiselect(
         "Populations to sort",
         work.reference.types,
@@ -53,53 +62,70 @@ def sort_controls(work: Workspace) -> None:
         help="Each gets its own gates and its own tube. They share the colours.",
         **linked(work, "sort targets", chosen, store_targets),
     )
-    colours.number_input(
-        "Colours",
-        1,
-        MOST_COLOURS,
-        help="The fluorescence channels that you can use. Scatter needs none.",
-        **bound(work, "sort.colours"),
-    )
-    reserved.number_input(
-        "Reserved",
-        0,
-        MOST_COLOURS,
-        help="Colours kept for a viability dye, a dump channel or a reporter.",
-        **bound(work, "sort.reserved"),
-    )
-    trade.slider(
+    number_box(work, "Colours", "sort.colours", where=colours)
+    number_box(work, "Kept for viability", "sort.reserved", where=reserved)
+    slider(
+        work,
         "Favour recovery (left) or purity (right)",
-        0.05,
-        0.95,
+        "sort.purity_weight",
+        where=trade,
+        min_value=0.05,
+        max_value=0.95,
         step=0.05,
         help="Looser gates lose fewer of your cells. Tighter gates let fewer others through.",
-        **bound(work, "sort.purity_weight"),
     )
+    boxes = (
+        ("Markers that must be used", "require", "For example CD45, CD3"),
+        ("Dump channel", "dump", "For example CD14, CD19; or auto"),
+        ("Markers to avoid", "exclude", "For example CD16"),
+    )
+    for column, (label, name, example) in zip(st.columns(3), boxes, strict=True):
+        store = partial(_store_markers, work, f"sort.{name}")
+        column.text_input(
+            label,
+            placeholder=example,
+            help=declared(SortSettings)[name].description,
+            **steady(work, f"sort {name}", ", ".join(getattr(settings, name)), store),
+        )
+
+
+def _store_markers(work: Workspace, path: str, text: str) -> None:
+    work.set(path, tuple(parse_antibodies(text)))
 
 
 def marker_options(work: Workspace) -> None:
-    """The rarer choices: which markers may be used, and from which matrix."""
-
-    def store_excluded(text: str) -> None:
-        work.set("sort.exclude", tuple(parse_gene_list(text)))
-
+    """The rarer choices: the lab's antibodies, the matrix and the samples."""
+    reference = work.reference
     # A search that failed is mended here, and the box stays open while that is done.
-    if (search := work.jobs.get(SEARCH)) and search.failed and not search.cancelled:
+    search = work.jobs.get(SEARCH)
+    if search and search.failed and not search.cancelled and work.study.facs.antibodies:
         st.session_state[NEEDED] = True
-    needed = st.session_state.get(NEEDED, False)
-    with st.expander("Your antibodies, and markers to avoid", expanded=needed):
-        antibody_list(work)
-        st.text_input(
-            "Markers to avoid",
-            placeholder="CD3, CD16",
-            help="Those that you cannot buy, that activate the cells, or that digestion cuts.",
-            **linked(work, "sort exclude", ", ".join(work.study.sort.exclude), store_excluded),
-        )
-        if antibody_layer(work.reference.reading):
+    with st.expander("Your lab's antibodies, and more", st.session_state.get(NEEDED, False)):
+        plan = work.scratch.get("sort plan", (None,))[0]
+        same = plan is not None and plan.reference.source is reference.source
+        antibody_list(work, plan.reference if same else reference)
+        if antibody_layer(reference.reading):
             st.checkbox(
                 "Use the file's antibody counts",
                 help="Untick to plan from RNA, which covers more markers but is only a hypothesis.",
                 **bound(work, "sort.prefer_antibodies"),
+            )
+        columns = donor_columns(reference.source.obs, reference.reading.label)
+        columns = [*columns, *filter(None, [reference.donors.column, work.study.sort.donor])]
+        if len(choices := [*dict.fromkeys(["auto", *columns]), None]) > 2:
+            words = {"auto": "Let Panelsmith choose", None: "Treat each file as one sample"}
+            chosen, keys = work.study.sort.donor, [words.get(c, c) for c in choices]
+            st.selectbox(
+                "Set the gates anew for each",
+                keys,
+                help="A sorter sets gates for each sample. Purity and recovery are given for each.",
+                width=400,
+                **linked(
+                    work,
+                    "sort donor",
+                    words.get(chosen, chosen),
+                    lambda key: work.set("sort.donor", choices[keys.index(key)]),
+                ),
             )
 
 
@@ -107,22 +133,32 @@ def plan_if_ready(work: Workspace) -> SortPlan | None:
     """The plan for the current choices. Editing a threshold or a frequency starts no new search."""
     reference, facs, settings = work.reference, work.study.facs, work.study.sort
     asked = settings.for_search()
-    plan = in_background(
+    found = in_background(
         work,
         SEARCH,
         (facs, asked),
         lambda progress: design_sort(reference, facs, asked, progress),
     )
-    return plan and replace(plan, settings=settings)
+    if found is None:
+        return None
+    searched, plan = work.scratch.get("sort plan", (None, None))
+    if searched is not found or plan.settings != settings:
+        plan = replace(found, settings=settings)
+        work.scratch["sort plan"] = found, plan
+    return cast(SortPlan, plan)
+
+
+def _shown_target(work: Workspace, plan: SortPlan) -> str:
+    shown = work.scratch.get("sort shown")
+    return str(shown) if shown in plan.targets else plan.targets[0]
 
 
 def choose_target(work: Workspace, plan: SortPlan) -> str:
-    """Of several targets, the one whose gates are shown."""
-    shown = work.scratch.get("sort shown")
-    shown = shown if shown in plan.targets else plan.targets[0]
+    """Of several targets, the one whose figures are shown."""
+    shown = _shown_target(work, plan)
     if len(plan.targets) > 1:
         st.radio(
-            "Show the gates of",
+            "Show the figures of",
             plan.targets,
             format_func=plain,
             horizontal=True,
@@ -132,41 +168,58 @@ def choose_target(work: Workspace, plan: SortPlan) -> str:
     return shown
 
 
-def gate_plots(work: Workspace, plan: SortPlan, target: str) -> None:
-    """Each pair of markers, with its thresholds beneath."""
-    views = plan.views(target)
-    across = 3 if len(views) == 3 else 2
-    for start in range(0, len(views), across):
-        for number, column in zip(range(start, len(views)), st.columns(across), strict=False):
-            view, last = views[number], views[number].steps[-1]
-            cells = f"the cells kept by plot {number}" if number else "all held-out cells"
+def gating_tree(work: Workspace, plan: SortPlan) -> None:
+    """The stains, the tree, and a plot for each of its steps."""
+    if not plan.markers:
+        return
+    stains = [
+        " + ".join(f"{row.marker} {row.fluorophore}".strip() for row in same.itertuples())
+        + " (one dump colour)" * bool(same["dump"].any())
+        for _, same in plan.stains.groupby("colour")
+    ]
+    spare = plan.settings.max_markers - len(plan.colours)
+    unused = f" Colours left free, as more markers would add little: {spare}." if spare else ""
+    st.markdown(f"**Stain with** {plain(', '.join(stains) + '.' + unused)}")
+    st.html(tree_diagram(plan))
+    nodes = plan.tree
+    if len(nodes) > MOST_PLOTS:
+        target = _shown_target(work, plan)
+        nodes = [node for node in nodes if target in node.targets]
+        st.caption(plain(f"The plots are those of {target}. Choose another below them."))
+    across = 2 if len(nodes) in (1, 2, 4) else 3
+    for start in range(0, len(nodes), across):
+        for node, column in zip(nodes[start:], st.columns(across), strict=False):
+            view, cells = (
+                plan.view(node),
+                f"gate {node.parent}" if node.parent else "all test cells",
+            )
             with column:
-                chart(
-                    gate_figure(view, plan.types),
-                    f"gate {number + 1}",
-                    f"The box keeps {percent(view.passed)} of {cells}: purity "
-                    f"{percent(last.purity)}, recovery {percent(last.recovery)}.",
-                )
-                _thresholds(work, plan, target, [step.gate for step in view.steps])
-    if any(gate.edited for gate in plan.gates[target]):
-        others = {name: edits for name, edits in plan.settings.thresholds.items() if name != target}
-        reset = action(work, work.set, "sort.thresholds", others)
+                caption = f"The box keeps {percent(view.passed)} of {cells}."
+                chart(gate_figure(view, plan.reference.types), f"gate {node.number}", caption)
+                _thresholds(work, plan, node)
+    if plan.settings.thresholds:
+        reset = action(work, work.set, "sort.thresholds", {})
         st.button("Reset the thresholds", on_click=reset, help="Back to the proposed ones.")
 
 
-def _thresholds(work: Workspace, plan: SortPlan, target: str, gates: Sequence[Gate]) -> None:
+def _thresholds(work: Workspace, plan: SortPlan, node: GateNode) -> None:
     def store(gate: Gate, value: float) -> None:
-        edits = work.study.sort.thresholds
-        work.set("sort.thresholds", {**edits, target: {**edits.get(target, {}), gate.key: value}})
+        edits = dict(work.study.sort.thresholds)
+        for target in node.targets:
+            edits[target] = {**edits.get(target, {}), gate.key: value}
+        work.set("sort.thresholds", edits)
 
-    unit = plan.measured.scale.unit
-    for gate, column in zip(gates, st.columns(max(len(gates), 2)), strict=False):
+    for gate, column in zip(node.gates, st.columns(max(len(node.gates), 2)), strict=False):
+        placed = f", for a typical {plan.donor_kind}" * bool(plan.channels[gate.marker].placement)
+        key = f"threshold {node.targets[0]} {gate.key}"
         column.number_input(
             plain(f"{gate.name} {gate.side}"),
-            step={"intensity": 100.0, "log value": 0.1}.get(unit, 1.0),
+            step={"intensity": 100.0, "log value": 0.1}.get(plan.unit, 1.0),
             format="%g",
-            help=f"In the reference's unit ({unit}). On the sorter, go by your controls.",
-            **linked(work, f"threshold {target} {gate.key}", gate.threshold, partial(store, gate)),
+            help=plain(
+                f"In the reference's unit ({plan.unit}){placed}. On a sorter, go by your controls."
+            ),
+            **linked(work, key, gate.threshold, partial(store, gate)),
         )
 
 
@@ -174,8 +227,9 @@ def target_figures(work: Workspace, plan: SortPlan, target: str) -> None:
     """Purity and recovery gate by gate, the target's real frequency, and the contaminants."""
     outcome = plan.outcomes[target]
     words, frequency = st.columns([3, 1.3], vertical_alignment="center")
-    words.markdown(plain(describe(outcome)))
+    words.markdown("\n\n".join(map(plain, plan.details(target))))
     with frequency:
+        number_box(work, "Cells you need", "sort.cells_wanted", step=10_000)
         _frequency(work, plan, target)
     steps, contaminants = st.columns([3, 2])
     with steps:
@@ -196,6 +250,48 @@ def target_figures(work: Workspace, plan: SortPlan, target: str) -> None:
                 column_config=_columns(frame),
                 height=240,
             )
+    if plan.donor_kind:
+        frame = plan.by_donor[plan.by_donor["target"] == target].drop(columns="target")
+        frame = frame.iloc[frame[["purity", "recovery"]].min(axis=1).argsort()]
+        frame = frame.reset_index(names="sample")
+        table(
+            frame,
+            "purity and recovery by sample",
+            f"{target} in each {plan.donor_kind}, the worst first.",
+            column_config=_columns(frame) | {"cells": "Cells of the target"},
+            height=300,
+        )
+
+
+def own_strategy(work: Workspace, plan: SortPlan, target: str) -> None:
+    """The user's gates beside the plan's."""
+
+    def store(text: str) -> None:
+        others = {k: gates for k, gates in work.study.sort.strategies.items() if k != target}
+        work.set("sort.strategies", others | ({target: text.strip()} if text.strip() else {}))
+
+    text = plan.settings.strategies.get(target, "")
+    st.text_input(
+        plain(f"Score my own strategy for {target}"),
+        placeholder=EXAMPLE,
+        help=plain("Markers, each with +, −, high, low or dim. Each gets its best threshold."),
+        **steady(work, f"strategy {target}", text, store),
+    )
+    if not text:
+        return
+    with errors_shown():
+        own, ours = plan.score(text, target), plan.outcomes[target]
+        st.markdown(plain(comparison(own, ours)))
+        rows = {"Yours": own.outcome, "Yours, with the change": own.changed, "The plan": ours}
+        frame = pd.DataFrame(
+            [
+                (name, strategy([step.gate for step in one.steps]), one.purity, one.recovery)
+                for name, one in rows.items()
+                if one
+            ],
+            columns=["strategy", "gates", "purity", "recovery"],
+        )
+        table(frame, "strategies", "All on the same test cells.", column_config=_columns(frame))
 
 
 def _frequency(work: Workspace, plan: SortPlan, target: str) -> None:
@@ -223,16 +319,7 @@ def _frequency(work: Workspace, plan: SortPlan, target: str) -> None:
         )
 
 
-def plan_overview(plan: SortPlan) -> None:
-    """The stain that all targets share, and the downloads."""
-    if len(plan.targets) > 1:
-        frame = plan.summary[["target", "gates", "purity", "recovery", "main_contaminant"]]
-        table(frame, "sorted tubes", "The tube of every target.", column_config=_columns(frame))
-    if plan.markers:
-        stains = ", ".join(plan.names[marker] for marker in plan.markers)
-        spare = plan.settings.max_markers - len(plan.markers)
-        unused = f" Colours left free, as more markers would add little: {spare}." if spare else ""
-        st.markdown(f"**Stain with** {plain(stains + '.' + unused)}")
+def downloads(plan: SortPlan) -> None:
     with st.container(horizontal=True):
         st.download_button(
             "Printable page",
@@ -243,6 +330,14 @@ def plan_overview(plan: SortPlan) -> None:
             type="primary",
             icon=":material/print:",
             help="The stains, plots and gates of every target, for the sorting facility.",
+        )
+        st.download_button(
+            "Workbook",
+            lambda: sort_workbook(plan),
+            "sort plan.xlsx",
+            on_click="ignore",
+            icon=":material/download:",
+            help="The gates, stains and figures for each sample, as an Excel file.",
         )
         csv_button(plan.table, "sort plan", "Table of gates", help="Every target's gates, as CSV.")
 

@@ -1,23 +1,23 @@
-"""Gates, what they collect, and their two-marker plots."""
+"""Gates, and what they collect."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.facs.sort_cells import Scale, SortCells
-
-Shade = Literal["bright", "not bright", "not low"]
+from panelsmith.assays.facs.channels import Sign, Word
+from panelsmith.assays.facs.sort_cells import SortCells
 
 Z_95 = 1.96
-# Cells count as stained at three times background, and halfway to the brightest type.
-STAINED_FOLD, STAINED_SHARE = 3.0, 0.5
 USABLE, LEAST_RECOVERY = 0.7, 0.1
-MOST_DOTS, JITTER, MOST_TICKS = 2500, 0.45, 7
+
+
+def purity_needed(frequency: float) -> float:
+    """For a usable tube, which also has at most half the sample's share of other cells."""
+    return max(USABLE, (1 + frequency) / 2)
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,20 @@ class Gate:
     """A "+" gate keeps the cells above `threshold`, and a "-" gate those at or below it.
 
     `marker` is the feature's name in the file, and `name` the one that cytometrists use.
-    `shade` replaces the sign in print if the gate does not part stained cells from unstained.
+    `word` says where the threshold lies between the populations.
     """
 
     marker: str
     name: str
-    sign: Literal["+", "-"]
+    sign: Sign
     threshold: float
-    shade: Shade | None = None
+    word: Word = field(compare=False)
     edited: bool = False
 
     @property
     def label(self) -> str:
-        """Such as 'CD56+' or 'CD2 not bright'."""
-        if self.shade:
-            return f"{self.name} {self.shade}"
-        return self.name + ("+" if self.sign == "+" else "−")
+        """Such as 'CD56+' or 'CD127 low'."""
+        return f"{self.name}{' ' * (len(self.word) > 1)}{self.word}"
 
     @property
     def key(self) -> str:
@@ -91,38 +89,12 @@ class Outcome:
 
     @property
     def works(self) -> bool:
-        """Whether the gates give a usable tube, and at least halve the share of other cells."""
-        enough = max(USABLE, (1 + self.frequency) / 2)
-        return self.purity >= enough and not self.loses_target
+        """Whether the gates give a usable tube."""
+        return self.purity >= purity_needed(self.frequency) and not self.loses_target
 
     @property
     def loses_target(self) -> bool:
         return self.recovery < LEAST_RECOVERY
-
-
-def with_shades(tube: SortCells, target: str, gates: Sequence[Gate]) -> tuple[Gate, ...]:
-    """Reword the gates that would be set wrongly on a sorter if they went by their sign alone.
-
-    Background is the median of the dimmest population. On RNA a positive gate keeps its sign, as
-    counts cannot promise how bright a stain will be.
-    """
-
-    def shade(gate: Gate) -> Shade | None:
-        medians = pd.Series(tube.column(gate.marker)).groupby(tube.codes).median()
-        places = pd.Series(tube.scale.to_axis(medians.to_numpy()), medians.index).clip(lower=0)
-        rise = max(np.log(STAINED_FOLD), STAINED_SHARE * (places.max() - places.min()))
-        stained = places > places.min() + rise
-        target_stained = stained[tube.populations.index(target)]
-        if gate.sign == "-":
-            both_sides = sum(other.marker == gate.marker for other in gates) == 2
-            return "not bright" if both_sides or target_stained else None
-        if tube.scale.per_total or not stained.any():
-            return None
-        if not target_stained:
-            return "not low"
-        return "bright" if (stained & (medians <= gate.threshold)).any() else None
-
-    return tuple(replace(gate, shade=shade(gate)) for gate in gates)
 
 
 def run_gates(tube: SortCells, target: str, gates: Sequence[Gate]) -> Outcome:
@@ -201,116 +173,44 @@ def _obstacle(
     return tube.populations[int(nearest.argmax())] if nearest.any() else None
 
 
+def windowed(gates: Sequence[Gate]) -> tuple[Gate, ...]:
+    """A marker that is also cut from above is not "high", wherever its lower threshold lies."""
+    capped = {gate.marker for gate in gates if gate.sign == "-"}
+    return tuple(
+        replace(gate, word="+") if gate.word == "high" and gate.marker in capped else gate
+        for gate in gates
+    )
+
+
 def strategy(gates: Sequence[Gate]) -> str:
     """The gates on one line."""
     return ", ".join(gate.label for gate in gates) or "no gate"
 
 
-@dataclass(frozen=True, eq=False)
-class Axis:
-    """In drawing units: where the cells are, the axis's `span`, and the part that is `kept`."""
-
-    title: str
-    places: np.ndarray
-    span: tuple[float, float]
-    kept: tuple[float, float]
-    ticks: Sequence[tuple[float, str]]
+def passing(cells: SortCells, gates: Sequence[Gate]) -> np.ndarray:
+    """Mask of the cells that pass all of these gates."""
+    masks = [gate.passes(cells.column(gate.marker)) for gate in gates]
+    return np.asarray(np.all([np.ones(len(cells.codes), dtype=bool), *masks], axis=0))
 
 
-@dataclass(frozen=True, eq=False)
-class GateView:
-    """One plot, of the held-out cells that passed the plots before it.
+def in_each_donor(
+    cells: SortCells, target: str, gates: Sequence[Gate], frequency: float | None
+) -> pd.DataFrame:
+    """A row for each donor that has the target. A `frequency` stands in for each donor's own."""
+    wanted, kept = cells.is_a(target), passing(cells, gates)
+    present = np.unique(cells.donors[wanted])
 
-    `groups` give each legend entry its dots, in drawing order: other cells, the population most in
-    the way, the target. `passed` is the share of the cells here that the gates of `steps` keep.
-    """
+    def total(mask: np.ndarray) -> np.ndarray:
+        return np.bincount(cells.donors, cells.weights * mask)[present]
 
-    title: str
-    steps: Sequence[Step]
-    passed: float
-    x: Axis
-    y: Axis
-    groups: Sequence[tuple[str | None, np.ndarray]]
-
-
-def gate_views(tube: SortCells, names: Mapping[str, str], outcome: Outcome) -> list[GateView]:
-    """Two markers a plot. A last, odd marker is drawn against one that is stained anyway."""
-    target = outcome.target
-    markers = list(dict.fromkeys(step.gate.marker for step in outcome.steps))
-    rng = np.random.default_rng(0)
-    reached = np.ones(len(tube.codes), dtype=bool)
-    views: list[GateView] = []
-    for start in range(0, len(markers), 2):
-        pair = markers[start : start + 2]
-        steps = [step for step in outcome.steps if step.gate.marker in pair]
-        gates = [step.gate for step in steps]
-        spare = [marker for marker in (*markers, *tube.markers) if marker not in pair]
-        rows = _some(np.flatnonzero(reached), tube.is_a(target), rng)
-        x, y = (_axis(tube, names, m, gates, rows, rng) for m in [*pair, *spare, None][:2])
-        named = [name for name in (outcome.obstacle, target) if name is not None]
-        masks = [tube.is_a(name)[rows] for name in named]
-        groups = [(None, ~np.any(masks, axis=0)), *zip(named, masks, strict=True)]
-        title = f"{len(views) + 1}. {strategy(gates)}"
-        passed = float(np.prod([step.passed for step in steps]))
-        views.append(GateView(title, steps, passed, x, y, groups))
-        for gate in gates:
-            reached &= gate.passes(tube.column(gate.marker))
-    return views
-
-
-def _some(rows: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """At most MOST_DOTS of the rows, thinned evenly, but with a rare target still visible."""
-    own, others = rng.permutation(rows[wanted[rows]]), rng.permutation(rows[~wanted[rows]])
-    own = own[: max(MOST_DOTS * len(own) // max(len(rows), 1), MOST_DOTS // 10)]
-    return np.concatenate([others[: MOST_DOTS - len(own)], own])
-
-
-def _axis(
-    tube: SortCells,
-    names: Mapping[str, str],
-    marker: str | None,
-    gates: Sequence[Gate],
-    rows: np.ndarray,
-    rng: np.random.Generator,
-) -> Axis:
-    if marker is None:
-        return Axis("no second marker", rng.uniform(0.1, 0.9, len(rows)), (0, 1), (0, 1), ())
-    scale, values = tube.scale, tube.column(marker)
-    cuts = {gate.sign: gate.threshold for gate in gates if gate.marker == marker}
-    # Equal values would hide each other. They are spread out, but never across a threshold.
-    if not scale.per_total and (values == np.round(values)).all():
-        drawn = values + rng.uniform(-JITTER, JITTER, len(values))
-        cuts = {sign: np.floor(value) + 0.5 for sign, value in cuts.items()}
-    elif values.min() >= 0:
-        drawn = np.where(values == 0, rng.uniform(-JITTER, -0.05, len(values)), values)
-        cuts = {sign: value if value >= 0 else min(value, -0.5) for sign, value in cuts.items()}
-    else:
-        drawn = values
-    places = scale.to_axis(drawn)
-    lowest = -np.inf if values.min() < 0 else -0.5
-    edges = {sign: float(scale.to_axis(np.maximum(cut, lowest))) for sign, cut in cuts.items()}
-    low, high = min([places.min(), *edges.values()]), max([places.max(), *edges.values()])
-    margin = 0.04 * (high - low) or 1.0
-    span = (float(low - margin), float(high + margin))
-    bottom = edges.get("+", span[0])
-    kept = (bottom, max(edges.get("-", span[1]), bottom))
-    return Axis(names[marker], places[rows], span, kept, _ticks(scale, span))
-
-
-def _ticks(scale: Scale, span: tuple[float, float]) -> list[tuple[float, str]]:
-    """Powers of ten in the measured unit, or whole numbers if the values are logs already."""
-    if scale.transform.kind == "log":
-        step = np.ceil((span[1] - span[0]) / MOST_TICKS)
-        values = np.arange(np.ceil(span[0] / step), span[1] / step) * step + 0.0
-    elif scale.transform.kind == "intensity":
-        decades = 10.0 ** np.arange(np.ceil(np.log10(scale.transform.cofactor)), 9)
-        values = np.concatenate([-decades[::-1], [0], decades])
-    else:
-        values = np.append(0, 10.0 ** np.arange(9))
-    ticks = zip(scale.to_axis(values).tolist(), values.tolist(), strict=True)
-    return [(place, _short(value)) for place, value in ticks if span[0] <= place <= span[1]]
-
-
-def _short(value: float) -> str:
-    text = f"{value / 1000:g}k" if abs(value) >= 1000 else f"{value:g}"
-    return text.replace("-", "−")
+    own, others = total(wanted), total(~wanted)
+    recovery, leak = total(wanted & kept) / own, total(~wanted & kept) / np.maximum(others, 1e-12)
+    share = own / (own + others) if frequency is None else frequency
+    figures = {
+        "target": target,
+        "cells": np.bincount(cells.donors[wanted])[present],
+        "frequency": share,
+        "purity": share * recovery / np.maximum(share * recovery + (1 - share) * leak, 1e-300),
+        "recovery": recovery,
+    }
+    return pd.DataFrame(figures, pd.Index([cells.donor_names[k] for k in present], name="donor"))

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from panelsmith.assays.facs.assay import ANTIBODIES, Entries
 from panelsmith.errors import PanelsmithError
 from panelsmith.options import CommandLine, Names, check_inner_share, option, options
-from panelsmith.selection.design import GENES
 
 MOST_COLOURS = 50
 COLOURS = CommandLine("--colours --colors")
@@ -34,7 +34,9 @@ class SortSettings:
     targets: Names = option(
         (), "Each gets its own tube. They share the colours.", CommandLine("--target", "TYPE")
     )
-    colours: int = option(6, "Your fluorescence channels.", COLOURS, ge=1, le=MOST_COLOURS)
+    colours: int = option(
+        6, "Your fluorescence channels. Scatter needs none.", COLOURS, ge=1, le=MOST_COLOURS
+    )
     reserved: int = option(1, "Colours kept for a viability dye or a reporter.", ge=0)
     purity_weight: float = option(0.5, "Near 0 favours recovery, and near 1 purity.")
     frequencies: Mapping[str, Annotated[float, BeforeValidator(_share)]] = option(
@@ -48,7 +50,24 @@ class SortSettings:
         "Move a gate, named by its marker in the file and its sign, such as CD56+.",
         CommandLine("--threshold", ("TYPE", "GATE", "VALUE")),
     )
-    exclude: Names = option((), "Markers not to use.", GENES)
+    require: Entries = option((), "Markers that must be gated on. Each takes a colour.", ANTIBODIES)
+    exclude: Entries = option(
+        (),
+        "Markers that you cannot buy, that activate the cells, or that digestion cuts.",
+        ANTIBODIES,
+    )
+    dump: Entries = option(
+        (), "Markers that the targets lack, to share one colour; 'auto' proposes them.", ANTIBODIES
+    )
+    strategies: Mapping[str, str] = option(
+        {},
+        "Your own gates for a target, such as 'CD3+ CD4+ CD25 high CD127 low', to be scored too.",
+        CommandLine("--strategy", ("TYPE", "GATES")),
+    )
+    donor: str | None = option(
+        "auto", "The samples in each of which thresholds are set anew.", CommandLine(words="COLUMN")
+    )
+    cells_wanted: int = option(100_000, "How many cells of each target you need.", ge=1, le=10**12)
     prefer_antibodies: bool = option(True, "Use the file's antibody counts, not its RNA.", None)
     seed: int = option(0, "Picks the cells on which the gates are tested.", ge=0, le=2**32)
 
@@ -68,10 +87,19 @@ class SortSettings:
     def max_markers(self) -> int:
         return self.colours - self.reserved
 
+    @property
+    def proposes_dump(self) -> bool:
+        return [entry.lower() for entry in self.dump] == ["auto"]
+
+    @property
+    def dumped(self) -> Sequence[str]:
+        """The markers that the user has put in the dump channel."""
+        return () if self.proposes_dump else self.dump
+
     def for_search(self) -> SortSettings:
         """Without what changes the figures but not the choice of gates."""
         frequencies = self.frequencies if self.tune_to_frequencies else {}
-        return replace(self, frequencies=frequencies, thresholds={})
+        return replace(self, frequencies=frequencies, thresholds={}, strategies={}, cells_wanted=1)
 
     def frequencies_of(self, targets: Sequence[str]) -> dict[str, float]:
         """Those entered for these targets. Any others belong to types since merged or dropped."""

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from panelsmith.assays.facs.assay import MOST_ANTIBODIES, measures_protein
+from panelsmith.assays.facs.markers import measures_protein
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.genes.identify import Genes, read_genes
-from panelsmith.genes.match import shared_columns
-from panelsmith.io.dataset import Dataset, Layer
-from panelsmith.io.matrix import row_chunks
+from panelsmith.io.dataset import Dataset
 from panelsmith.reference.cells import cells_per_type
+from panelsmith.reference.donors import NOT_STATED, donor_columns
+from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.values import Transform, judge
+from panelsmith.reference.values import LARGEST_LOG
 
 HELD_OUT = 0.25
 MOST_SEARCHED = 25_000
 UNLABELLED = "unlabelled cells"
-TRANSFORMED = ("log", "scaled")
-FEWEST_GENES = 0.1
+PER_TOTAL = ("counts", "linear")
+AMPLE_CELLS = 300
 UNITS = {"antibody": "antibody counts", "intensity": "intensity", "log": "log value"}
 
 
@@ -36,51 +35,65 @@ class Scale:
     per cell, since its depth is an accident of sequencing.
     """
 
-    transform: Transform
+    kind: str
+    cofactor: float = 1.0
 
     @property
     def unit(self) -> str:
-        return UNITS.get(self.transform.kind, "RNA per 10,000")
-
-    @property
-    def per_total(self) -> bool:
-        return self.transform.kind in ("counts", "linear")
-
-    def values(self, raw: sparse.csr_matrix, columns: np.ndarray) -> sparse.csr_matrix:
-        """Some columns of stored rows that hold all of their features."""
-        chosen = raw[:, columns].astype(np.float64)
-        if self.per_total:
-            chosen.data *= np.repeat(self.transform.factors(raw), np.diff(chosen.indptr))
-        return chosen
+        return UNITS.get(self.kind, "RNA per 10,000")
 
     def to_axis(self, values: np.ndarray) -> np.ndarray:
-        if self.transform.kind == "intensity":
-            return np.arcsinh(values / self.transform.cofactor)
-        return values if self.transform.kind == "log" else np.log1p(values)
+        if self.kind == "intensity":
+            return np.arcsinh(values / self.cofactor)
+        return values if self.kind == "log" else np.sign(values) * np.log1p(np.abs(values))
 
     def from_axis(self, places: np.ndarray) -> np.ndarray:
-        if self.transform.kind == "intensity":
-            return np.sinh(places) * self.transform.cofactor
-        return places if self.transform.kind == "log" else np.expm1(places)
+        if self.kind == "log":
+            return places
+        places = np.clip(places, -LARGEST_LOG, LARGEST_LOG)
+        if self.kind == "intensity":
+            return np.sinh(places) * self.cofactor
+        return np.sign(places) * np.expm1(np.abs(places))
+
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """What one detector sees of several stains, given as columns. Of logs, the brightest."""
+        return np.asarray(values.max(axis=1) if self.kind == "log" else values.sum(axis=1))
+
+
+def gated_values(
+    raw: sparse.csr_matrix, columns: np.ndarray, factors: np.ndarray
+) -> sparse.csr_matrix:
+    """Some columns of stored rows, each row times its factor."""
+    chosen = raw[:, columns].astype(np.float64)
+    chosen.data *= np.repeat(factors, np.diff(chosen.indptr))
+    return chosen
 
 
 @dataclass(frozen=True, eq=False)
 class SortCells:
     """Cells by markers. `codes` number `populations`: the reference's types, then the other cells.
 
-    `weights` say how many cells of the file each one stands for, and `rows` where it is.
+    `weights` say how many cells of the file each one stands for, and `rows` where it is. `donors`
+    number `donor_names`, which come from `donor_column`.
     """
 
     markers: pd.Index
     values: sparse.csc_matrix
+    scales: Mapping[str, Scale]
+    is_protein: bool
     populations: tuple[str, ...]
     codes: np.ndarray
     weights: np.ndarray
     rows: np.ndarray
-    scale: Scale
+    donors: np.ndarray
+    donor_names: tuple[str, ...]
+    donor_column: str | None
+
+    def columns(self, markers: Sequence[str]) -> np.ndarray:
+        return self.values[:, [self.markers.get_loc(marker) for marker in markers]].toarray()
 
     def column(self, marker: str) -> np.ndarray:
-        return self.values[:, [self.markers.get_loc(marker)]].toarray().ravel()
+        return self.columns([marker]).ravel()
 
     def is_a(self, population: str) -> np.ndarray:
         return self.codes == self.populations.index(population)
@@ -89,17 +102,12 @@ class SortCells:
         """The summed weights of each population, among some of the cells."""
         return np.bincount(self.codes[which], self.weights[which], len(self.populations))
 
-    def with_markers(self, markers: list[str]) -> SortCells:
-        columns = self.markers.get_indexer(markers)
-        return replace(self, markers=self.markers[columns], values=self.values[:, columns])
-
     def part(self, mask: np.ndarray) -> SortCells:
         """Some of the cells, weighted so that each population is as common as before."""
         codes = self.codes[mask]
         weights = self.weights[mask] * self.sizes()[codes] / self.sizes(mask)[codes]
-        return replace(
-            self, values=self.values[mask], codes=codes, weights=weights, rows=self.rows[mask]
-        )
+        per_cell = {name: getattr(self, name)[mask] for name in ("values", "rows", "donors")}
+        return replace(self, codes=codes, weights=weights, **per_cell)
 
     def at_frequencies(self, frequencies: Mapping[str, float]) -> SortCells:
         """With these populations at these shares. The others fill the rest, in proportion."""
@@ -110,7 +118,7 @@ class SortCells:
         return replace(self, weights=self.weights * shares[self.codes] / sizes[self.codes])
 
 
-def sort_cells(reference: Reference, columns: np.ndarray) -> SortCells:
+def sort_cells(reference: Reference, markers: Sequence[str], donor: str | None) -> SortCells:
     """The cells in memory, unlabelled and dropped ones included, weighted to their true numbers."""
     scan, settings = reference.reading.scan, reference.settings
     names = []
@@ -121,15 +129,77 @@ def sort_cells(reference: Reference, columns: np.ndarray) -> SortCells:
     names.append(f"other {UNLABELLED}" if UNLABELLED in reference.types else UNLABELLED)
     groups = scan.sample.codes
     populations = tuple(dict.fromkeys([*reference.types, *(names[g] for g in np.unique(groups))]))
+    columns, transform, sample = (
+        reference.genes.positions(markers),
+        reference.transform,
+        scan.sample,
+    )
+    scales = [Scale(transform.kind, float(c)) for c in transform.cofactor_of(columns)]
+    factors = sample.factors if transform.kind in PER_TOTAL else np.ones(len(sample))
+    column, donor_names, donors = _samples(reference, donor)
+    present, donors = np.unique(donors[sample.rows], return_inverse=True)
     return SortCells(
-        markers=reference.genes.names[columns],
-        values=Scale(reference.transform).values(scan.sample.raw, columns).tocsc(),
+        markers=pd.Index(markers),
+        values=gated_values(sample.raw, columns, factors).tocsc(),
+        scales=dict(zip(markers, scales, strict=True)),
+        is_protein=measures_protein(reference.reading),
         populations=populations,
         codes=pd.Index(populations).get_indexer(names)[groups],
         weights=scan.summary.sizes[groups] / np.bincount(groups)[groups],
-        rows=scan.sample.rows,
-        scale=Scale(reference.transform),
+        rows=sample.rows,
+        donors=donors,
+        donor_names=tuple(donor_names[k] for k in present),
+        donor_column=column,
     )
+
+
+def _samples(reference: Reference, column: str | None) -> tuple[str | None, list[str], np.ndarray]:
+    """The groups of a column, within each file. "auto" means the reference's donors or, if those
+    have too few cells to show their peaks, a column that groups them, such as their study."""
+    donors, obs = reference.donors, reference.source.obs
+    if column == "auto" and not _ample(donors.codes):
+        for coarser in donor_columns(obs, reference.reading.label):
+            _, names, codes = _samples(reference, coarser)
+            if _ample(codes) and pd.Series(codes).groupby(donors.codes).nunique().max() == 1:
+                return coarser, names, codes
+    if column is not None and column in ("auto", donors.column):
+        return donors.column, list(donors.names), donors.codes
+    if column is not None and column not in obs.columns:
+        raise PanelsmithError(
+            f"The cells have no column '{column}'. Choose among {name_some(obs.columns, 20)}."
+        )
+    names, codes = groups_of(obs, column)
+    pairs, codes = np.unique(donors.file[donors.codes] * len(names) + codes, return_inverse=True)
+    files, own = (
+        [donors.files[k] for k in pairs // len(names)],
+        [names[k] for k in pairs % len(names)],
+    )
+    if len(donors.files) > 1 and column:
+        own = [f"{file}: {name}" for file, name in zip(files, own, strict=True)]
+    return column, own if column else files, codes
+
+
+def samples_of(other: Reference | Dataset, column: str | None) -> np.ndarray:
+    """Each of some other cells' sample: by a plan's own column, else by any with ample groups."""
+    if isinstance(other, Reference):
+        return _samples(other, column if column in other.source.obs.columns else "auto")[2]
+    for name in [column] if column in other.obs.columns else donor_columns(other.obs):
+        if _ample(codes := groups_of(other.obs, name)[1]) or name == column:
+            return codes
+    return np.zeros(len(other.obs), dtype=np.intp)
+
+
+def _ample(codes: np.ndarray) -> bool:
+    return bool(len(codes) and np.median(np.bincount(codes)) >= AMPLE_CELLS)
+
+
+def groups_of(obs: pd.DataFrame, column: str | None) -> tuple[list[str], np.ndarray]:
+    """The groups of a column, and each cell's. Without such a column all cells form one."""
+    if column not in obs.columns:
+        return [NOT_STATED], np.zeros(len(obs), dtype=np.intp)
+    groups = read_labels(obs, str(column))
+    names = [*groups.categories, *[NOT_STATED] * bool(groups.isna().any())]
+    return names, groups.codes.astype(np.intp) % len(names)
 
 
 def hold_out(tube: SortCells, ids: pd.Index, seed: int) -> np.ndarray:
@@ -142,71 +212,3 @@ def hold_out(tube: SortCells, ids: pd.Index, seed: int) -> np.ndarray:
     places = draws.groupby(tube.codes).rank(method="first").to_numpy()
     searched = np.floor((1 - HELD_OUT) * np.bincount(tube.codes)).astype(int)
     return places > np.minimum(searched, cells_per_type(searched, MOST_SEARCHED))[tube.codes]
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """The matrix that a plan was made from. `judged` is what its values looked like."""
-
-    file: str
-    layer: str
-    scale: Scale
-    is_protein: bool
-    judged: str
-    genes: Genes
-
-    @classmethod
-    def of(cls, reference: Reference) -> Measurement:
-        source, layer = reference.source, reference.reading.layer
-        return cls(
-            file=source.name,
-            layer=layer,
-            scale=Scale(reference.transform),
-            is_protein=measures_protein(reference.reading),
-            judged=judge(source.layers[layer]).kind,
-            genes=reference.genes,
-        )
-
-
-def read_markers(
-    source: Dataset, markers: list[str], measured: Measurement, needs_totals: bool
-) -> pd.DataFrame:
-    """Other cells' values for these markers, from the matrix most like the plan's."""
-    if not markers or not len(source.obs):
-        return pd.DataFrame(0.0, pd.RangeIndex(len(source.obs)), markers)
-    judged = {name: judge(layer).kind for name, layer in source.layers.items()}
-    problems, ours = [], measured.genes.positions(markers)
-    for name in sorted(judged, key=lambda n: (judged[n] != measured.judged, n != measured.layer)):
-        layer = source.layers[name]
-        columns = shared_columns(measured.genes, read_genes(layer.features), ours)[ours]
-        if missing := [markers[k] for k in np.flatnonzero(columns < 0)]:
-            problems.append(f"{name} lacks {name_some(missing)}")
-        elif misfit := _misfit(layer, judged[name], measured, needs_totals):
-            problems.append(f"{name} {misfit}")
-        else:
-            chunks = (
-                measured.scale.values(layer.matrix.rows(rows), columns)
-                for rows in row_chunks(layer.matrix)
-            )
-            return pd.DataFrame(np.vstack([chunk.toarray() for chunk in chunks]), columns=markers)
-    raise PanelsmithError(
-        f"The plan does not fit {source.name}: {'; '.join(problems) or 'it holds no matrix'}. Use "
-        "cells that were measured and saved in the same way as the reference."
-    )
-
-
-def _misfit(layer: Layer, judged: str, measured: Measurement, needs_totals: bool) -> str | None:
-    """Why the thresholds would mean something else on this matrix."""
-    features = layer.matrix.shape[1]
-    if judged in TRANSFORMED and measured.judged not in (*TRANSFORMED, "ambiguous"):
-        return f"holds {judged} values, and the plan needs them untransformed"
-    if measured.judged in TRANSFORMED and judged in ("counts", "antibody", "intensity"):
-        return "holds untransformed values, and the plan was made on log values"
-    like_rna = layer.modality == "rna" and features > max(MOST_ANTIBODIES, 2 * len(measured.genes))
-    if measured.is_protein and like_rna:
-        return "holds RNA, and the plan was made on protein"
-    if not measured.is_protein and layer.modality != "rna":
-        return "holds protein, and the plan was made on RNA"
-    if needs_totals and features < FEWEST_GENES * len(measured.genes):
-        return f"has only {features:,} genes, too few to give each cell's total"
-    return None

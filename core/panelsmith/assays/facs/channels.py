@@ -1,0 +1,191 @@
+"""A colour as it is gated: its values, its possible thresholds, and what each would be called."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from panelsmith.assays.facs.placement import Placement, placements
+from panelsmith.assays.facs.sort_cells import Scale, SortCells
+
+Sign = Literal["+", "-"]
+Word = Literal["−", "low", "not high", "not low", "+", "high"]
+
+BINS = 128
+DUMP = "dump"
+FEWEST_CELLS = 10
+# A population is stained at three times the background, and clearly so halfway to the brightest.
+STAINED_FOLD = 3.0
+STRAY_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Shades:
+    """Where the words for a gate change, as thresholds.
+
+    A gate that keeps the cells below is "-" up to `negative`, and "low" up to `brightest`. One that
+    keeps those above is "+" from `dimmest`, and "high" from `bright`.
+    """
+
+    dimmest: float
+    negative: float
+    bright: float
+    brightest: float
+
+    def word(self, sign: Sign, threshold: float) -> Word:
+        if sign == "-":
+            dim = threshold <= self.brightest
+            return "−" if threshold <= self.negative else "low" if dim else "not high"
+        return (
+            "high" if threshold > self.bright else "+" if threshold >= self.dimmest else "not low"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """One marker, or the sum of a dump channel's `features`.
+
+    With a `placement`, values and thresholds are those of the typical sample, and `landmarks` are
+    each donor's. `levels` are the thresholds on offer, `bins` say how many of them each searched
+    cell lies above, and `passing` is the share of each population that lies above each.
+    """
+
+    marker: str
+    features: tuple[str, ...]
+    scale: Scale
+    placement: Placement | None
+    landmarks: np.ndarray
+    levels: np.ndarray
+    bins: np.ndarray
+    passing: np.ndarray
+    shades: Shades
+
+    def values(self, cells: SortCells) -> np.ndarray:
+        """For cells of the reference."""
+        measured = self.scale.summed(cells.columns(self.features))
+        return _aligned(measured, self.scale, self.placement, self.landmarks[:, cells.donors])
+
+    def placed_anew(self, features: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """For other cells, given as cells by `features`, by the landmarks of their own samples."""
+        measured = self.scale.summed(features)
+        if self.placement is None or not len(measured):
+            return measured
+        places = self.scale.to_axis(measured)
+        landmarks = self.placement.landmarks(places, samples, np.ones(len(places)))
+        return _aligned(measured, self.scale, self.placement, landmarks[:, samples])
+
+    def by_donor(self, threshold: float) -> np.ndarray:
+        """A threshold as it stands in each donor's own values."""
+        if self.placement is None:
+            return np.full(self.landmarks.shape[1], threshold)
+        place = float(self.scale.to_axis(np.array(threshold)))
+        return self.scale.from_axis(self.placement.in_samples(place, self.landmarks))
+
+    def named(self, *words: Word) -> np.ndarray:
+        """Sides (below, above) by levels: the gates that go by one of these words."""
+        shades, levels = self.shades, self.levels
+        masks = {
+            "−": (0, levels <= shades.negative),
+            "low": (0, (levels > shades.negative) & (levels <= shades.brightest)),
+            "+": (1, (levels >= shades.dimmest) & (levels <= shades.bright)),
+            "high": (1, levels > shades.bright),
+        }
+        named = np.zeros((2, len(levels)), dtype=bool)
+        for word in words:
+            named[masks[word][0]] |= masks[word][1]
+        return named
+
+
+def _aligned(
+    values: np.ndarray, scale: Scale, placement: Placement | None, landmarks: np.ndarray
+) -> np.ndarray:
+    if placement is None:
+        return values
+    return scale.from_axis(placement.aligned(scale.to_axis(values), landmarks))
+
+
+def as_gated(cells: SortCells, channels: Sequence[Channel]) -> SortCells:
+    """The same cells with a column for each of these channels."""
+    values = np.array([channel.values(cells) for channel in channels]).reshape(-1, len(cells.codes))
+    scales = {channel.marker: channel.scale for channel in channels}
+    return replace(
+        cells, markers=pd.Index(list(scales)), values=sparse.csc_matrix(values.T), scales=scales
+    )
+
+
+def channels_of(
+    marker: str, features: tuple[str, ...], cells: SortCells, searched: np.ndarray
+) -> list[Channel]:
+    """A marker with one threshold for all and, for protein in several donors, with each rule."""
+    scale = cells.scales[features[0]]
+    measured = scale.summed(cells.columns(features))
+    ways: list[tuple[Placement | None, np.ndarray]] = [(None, np.ones((2, len(cells.donor_names))))]
+    if cells.is_protein and len(cells.donor_names) > 1:
+        ways += placements(scale.to_axis(measured), cells.donors, cells.weights)
+    codes, donors, found = cells.codes[searched], cells.donors[searched], []
+    for placement, landmarks in ways:
+        values = _aligned(measured[searched], scale, placement, landmarks[:, donors])
+        levels = _levels(values, scale, trimmed=placement is not None)
+        bins = np.searchsorted(levels, values).astype(np.uint8)
+        counts = np.bincount(codes * BINS + bins, minlength=len(cells.populations) * BINS)
+        below = counts.reshape(-1, BINS).cumsum(axis=1)
+        sizes = below[:, -1]
+        passing = 1 - below[:, :-1] / np.maximum(sizes, 1)[:, None]
+        telling = passing[sizes >= min(FEWEST_CELLS, sizes.max())]
+        shades = _shades(levels, telling, scale) if cells.is_protein else _detected(levels, telling)
+        found.append(
+            Channel(marker, features, scale, placement, landmarks, levels, bins, passing, shades)
+        )
+    return found
+
+
+def _levels(values: np.ndarray, scale: Scale, trimmed: bool) -> np.ndarray:
+    """Evenly spaced on the axis, and rounded first, so the printed thresholds are those used."""
+    ends = (
+        np.quantile(values, [0.001, 0.999]) if trimmed else np.array([values.min(), values.max()])
+    )
+    low, high = scale.to_axis(ends)
+    spaced = scale.from_axis(np.linspace(low, high, BINS - 1, endpoint=False))
+    digits = 10.0 ** (2 - np.floor(np.log10(np.maximum(np.abs(spaced), 1e-6))))
+    spaced = np.round(np.round(spaced * digits) / digits, 8)
+    if (values == np.round(values)).all():
+        return np.floor(spaced)
+    if ends[0] == 0 < ends[1]:  # Any threshold down there means "detected".
+        spaced[spaced < values[values > 0].min()] = 0
+    return np.asarray(spaced)
+
+
+def _quantile(levels: np.ndarray, passing: np.ndarray, share: float) -> np.ndarray:
+    """For each population, the first level with at least this share at or below it."""
+    return np.asarray(levels[np.minimum((passing > 1 - share).sum(axis=-1), len(levels) - 1)])
+
+
+def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale) -> Shades:
+    """From the populations' medians. The dimmest one is the background."""
+    medians = _quantile(levels, passing, 0.5)
+    places = scale.to_axis(medians)
+    floor = places.min() if scale.kind == "log" else min(max(places.min(), 0), places.max())
+    half = (places.max() - floor) / 2
+    stained = places >= floor + min(np.log(STAINED_FOLD), half)
+    clearly = places >= floor + half
+    # Where populations overlap, the valley between them is still the end of the negative one.
+    valleys = scale.from_axis((places + floor) / 2)
+    ends = np.maximum(_quantile(levels, passing, STRAY_SHARE), valleys)
+    below = np.append(levels[0], levels)[np.searchsorted(levels, medians.max())]
+    negative = max(min(ends[stained].min(), below), levels[0])
+    return Shades(medians.min(), negative, medians[clearly].min(), max(below, negative))
+
+
+def _detected(levels: np.ndarray, passing: np.ndarray) -> Shades:
+    """On RNA a gene is detected or not; "low" and "high" cut into the cells that show it most."""
+    most = passing[passing[:, 0].argmax()]
+    among = most / (most[0] or 1)
+    few, half = (
+        float(levels[among >= share].max(initial=levels[0])) for share in (1 - STRAY_SHARE, 0.5)
+    )
+    return Shades(levels[0], few, half, half)

@@ -1,0 +1,287 @@
+"""The features of a reference as a cytometrist sees and names them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.assays.facs.reagents import read_reagent
+from panelsmith.genes.identify import gene_facts, table_for
+from panelsmith.genes.match import match_genes
+from panelsmith.genes.names import ANTIBODY_TAG
+from panelsmith.reference.load import build_reference
+from panelsmith.reference.reference import Reading, Reference
+from panelsmith.reference.values import choose_layer, judge
+
+# Antigens of everyday immunophenotyping and tissue sorting, in human and mouse: the usual name,
+# then the genes and other names. The list is model-labelled. Isoforms have no gene of their own.
+_ROUTINE = """
+CD1a; CD1c; CD1d CD1D1; CD2; CD3 CD3D CD3E CD3G; CD4; CD5; CD7; CD8 CD8A CD8B CD8B1; CD9; CD10 MME;
+CD11b ITGAM; CD11c ITGAX; CD13 ANPEP; CD14; CD15; CD16 FCGR3A FCGR3B FCGR3; CD19; CD20 MS4A1;
+CD21 CR2; CD22; CD23 FCER2 FCER2A; CD24 CD24A; CD25 IL2RA IL-2Ra; CD26 DPP4; CD27; CD28; CD29 ITGB1;
+CD31 PECAM1; CD33; CD34; CD36; CD38; CD39 ENTPD1; CD40; CD41 ITGA2B; CD42b GP1BA; CD43 SPN; CD44;
+CD45 PTPRC; CD45RA; CD45RO; CD45RB; B220 CD45R; CD48; CD49a ITGA1; CD49b ITGA2; CD49d ITGA4;
+CD49f ITGA6; CD56 NCAM1; CD57; CD61 ITGB3; CD62L SELL; CD64 FCGR1A FCGR1; CD66b CEACAM8; CD69;
+CD71 TFRC; CD73 NT5E; CD80; CD86; CD90 THY1; CD94 KLRD1; CD95 FAS; CD103 ITGAE; CD105 ENG;
+CD115 CSF1R; CD117 KIT c-Kit; CD122 IL2RB; CD123 IL3RA; CD127 IL7R IL-7Ra; CD133 PROM1; CD135 FLT3;
+CD138 SDC1; CD140a PDGFRA; CD140b PDGFRB; CD141 THBD; CD144 CDH5; CD146 MCAM; CD150 SLAMF1;
+CD161 KLRB1; CD163; CD172a SIRPA; CD183 CXCR3; CD184 CXCR4; CD185 CXCR5; CD192 CCR2; CD194 CCR4;
+CD196 CCR6; CD197 CCR7; CD206 MRC1; CD235a GYPA; CD271 NGFR; CD278 ICOS; CD279 PDCD1 PD-1;
+CD303 CLEC4C; CD304 NRP1; CD314 KLRK1 NKG2D; CD324 CDH1; CD326 EPCAM; CD335 NCR1 NKp46; CX3CR1;
+HLA-DR HLA-DRA HLA-DRB1 HLA-DRB5; MHC-II H2-Aa H2-Ab1 H2-Eb1 I-A/I-E MHC-class-II; IgD IGHD;
+IgM IGHM; TCRab TRAC TRBC1 TRBC2 TCRb abTCR; TCRgd TRDC TCRyd gdTCR; FceRI FCER1A FceRIa; KLRG1;
+XCR1; Podoplanin PDPN; NK1.1 KLRB1C; F4/80 ADGRE1 EMR1; Ly-6C LY6C1 LY6C2; Ly-6G; Sca-1 LY6A;
+Siglec-F; Siglec-H; Ter-119
+"""
+ISOFORMS = ("CD45RA", "CD45RO", "CD45RB", "B220")
+# Class I MHC is on every nucleated cell, so whatever its RNA shows, no cell stains negative for it.
+ON_EVERY_CELL = re.compile(r"B2M|HLA-[ABCE]|H2-[KD]1", re.IGNORECASE)
+
+_GREEK = {"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon"}
+# CD45.1 and CD90.2 are mouse alleles with antibodies of their own; any other ".1" numbers a clone.
+_CD_NAME = re.compile(
+    r"(?<![a-z0-9])(?:CD(?:45|90)\.[12]|CD45[- ]R[ABO]\b|CD[- ]?\d+(?:[a-z]+\d*)?)", re.IGNORECASE
+)
+# Channels that report on the run or on the state of a cell, under their makers' names.
+_NEVER_A_GATE = re.compile(
+    r"(?<![a-z])(?:time(?:stamp| ?[lm]sw)?|t[lm]sw|clock|ticks?|dna ?\d?|l[/ -]?d|live|dead|pi"
+    r"|fv[sd]|7.?aad|aqua|beads?|bc ?\d+|eq ?\d*|nuclei)(?![a-z])|^(?:hdr.?t|event)"
+    r"|viab|vital|live.?/?.?dead|zombie|ghost|dapi|hoechst|draq|sytox|syto ?\d|to.?pro.?\d|yo.?pro"
+    r"|propidium|fx.?cycle|dye.?cycle|vybrant|helix.?np|calcein|amine|viakrome|viobility|fixable"
+    r"|cis.?(?:platin|pt)|intercalator|iridium|rhodium|barcode"
+    r"|(?<!\d)(?:ir.?19[13]|19[13].?ir|rh.?103|103.?rh)(?!\d)"
+    r"|^(?:cent(?:er|re)|offset|residual|width|cell.?length)$",
+    re.IGNORECASE,
+)
+_NO_ANTIBODY = re.compile(
+    r"^(?:[vb]?[fsb]sc|[fs]s[ -](?:lin|log|int|peak|tof|[ahw]\b)|[fs]s$)|scatter"
+    r"|isotype|control|ctrl|(?:mouse|rat|hamster|rabbit).?igg|^igg\d\w?(?:.?k(?:appa)?)?$"
+    r"|hashtag|^(?:hto|cmo)[- ]?\w*$|^dump\b|^(?:19[4-8]pt|pt19[4-8]|140ce|ce140)(?:di)?$",
+    re.IGNORECASE,
+)
+ROUTINE, CD_ANTIGEN, OTHER = range(3)
+MOST_ANTIBODIES = 500
+NEVER_A_GATE = "Viability, DNA or time, which is never a gate of the plan"
+AN_ISOFORM = "Not used, as gene counts cannot tell isoforms apart"
+
+
+def _spelt(name: str) -> str:
+    """Greek letters, written out or not, as their first Latin one."""
+    name = name.translate(str.maketrans(_GREEK))
+    return re.sub(f"(?i)[- ]?({'|'.join(_GREEK.values())})", lambda found: found[1][0], name)
+
+
+def _squashed(name: str) -> str:
+    return re.sub(r"[\W_]", "", _spelt(name)).upper()
+
+
+_USUAL_NAMES = {
+    _squashed(name): entry.split()[0] for entry in _ROUTINE.split(";") for name in entry.split()
+}
+
+
+def routine_name(name: str) -> str | None:
+    """The usual name of a routine antigen, from that name, a synonym or a gene symbol."""
+    return _USUAL_NAMES.get(_squashed(name))
+
+
+def _bare(name: str) -> str:
+    """Without a fluorophore or the tags of antibody sequencing."""
+    untagged = ANTIBODY_TAG.sub("", name.strip())
+    return read_reagent(untagged).antigen or untagged
+
+
+def _readings(name: str) -> Iterator[str]:
+    """What a reagent may bind, the likeliest first: without its clone, or named in brackets."""
+    yield (bare := _bare(name))
+    if cd_name := _CD_NAME.search(_spelt(bare)):
+        yield re.sub("[- ]", "", cd_name[0])
+    outside = re.sub(r"\(.*?\)|\[.*?]", " ", bare).strip()
+    yield outside
+    while (shorter := re.sub(r"[ _|]+[^ _|]*(?:\d[^ _|]+|[^ _|]\d)$", "", outside)) != outside:
+        yield (outside := shorter)
+    yield from re.findall(r"\((.*?)\)", bare)
+
+
+def antigen_key(name: str) -> str:
+    """What an antibody binds, the same for 'CD8a', 'anti-human CD8 FITC' and 'CD8_TotalSeqB'."""
+    readings = list(_readings(name))
+    has_number = _CD_NAME.search(_spelt(readings[0]))
+    usual = next(filter(None, map(routine_name, readings[1:2] if has_number else readings)), None)
+    return _squashed(usual or readings[1]) or name
+
+
+def is_never_a_gate(channel: str) -> bool:
+    """Whether it is time, DNA or viability, whatever else its name holds."""
+    return bool(_NEVER_A_GATE.search(channel.replace("_", " ").strip()))
+
+
+def is_stain(channel: str) -> bool:
+    """False also for scatter, isotype controls and sample tags."""
+    spellings = (channel, ANTIBODY_TAG.sub("", channel), _bare(channel))
+    return not is_never_a_gate(channel) and not any(
+        _NO_ANTIBODY.search(name.replace("_", " ").strip()) for name in spellings
+    )
+
+
+def measures_protein(reading: Reading) -> bool:
+    """Whether the matrix holds antibody counts or cytometry channels, rather than RNA."""
+    kind, names = reading.scan.sample.transform.kind, reading.genes.names
+    if kind in ("antibody", "intensity") or reading.stored.modality != "rna":
+        return True
+    # Already transformed, and in a format that does not say what was measured.
+    few = kind == "log" and len(names) <= MOST_ANTIBODIES
+    return few and bool(
+        names.str.contains(r"(?:^|[-_ ])CD\d", case=False).mean() > 0.5
+        or names.str.match("[FS]SC-[AHW]").any()
+    )
+
+
+def antibody_layer(reading: Reading) -> str | None:
+    """The file's best matrix of antibody counts, if it has one and RNA is what was read."""
+    modalities = {layer.modality for layer in reading.source.layers.values()}
+    if "antibody" not in modalities or measures_protein(reading):
+        return None
+    name = choose_layer(reading.source, prefer="antibody")
+    return name if judge(reading.source.layers[name]).kind in ("antibody", "log") else None
+
+
+def with_antibodies(reference: Reference) -> Reference:
+    """The same cells and types, read from the file's antibody counts if it has any."""
+    if (layer := antibody_layer(reference.reading)) is None:
+        return reference
+    settings = replace(reference.settings, label=reference.reading.label, layer=layer)
+    return build_reference(reference.source, replace(settings, values="auto"))
+
+
+def describe_markers(reading: Reading) -> pd.DataFrame:
+    """For each feature, its usual `name`, its `antigen`, its `standing`, the `fluorophore` that the
+    file gives it, whether it is `stainable`, and whether it is `barred` even from a lab's list.
+
+    Features with the same `antigen`, such as CD3D and CD3E or two clones of CD4, need one antibody.
+    """
+    return _describe_channels(reading) if measures_protein(reading) else _describe_genes(reading)
+
+
+def _describe_channels(reading: Reading) -> pd.DataFrame:
+    names, features = reading.genes.names, reading.stored.features
+    detectors = features["channel"].astype(str).tolist() if "channel" in features else names
+    pairs = list(zip(names, detectors, strict=True))
+    antigens = [antigen_key(name) for name in names]
+    routine = np.array([bool(routine_name(antigen)) for antigen in antigens])
+    # A detector may be named after a dye, such as DAPI, and still hold an antibody.
+    barred = np.array([is_never_a_gate(name) for name in names])
+    barred &= ~routine | np.array([is_never_a_gate(n.removesuffix(f"({d})")) for n, d in pairs])
+    barred |= np.array([bool(re.match(r"(?i)time|ir19[13]|rh103", name)) for name in detectors]) & (
+        np.array([is_never_a_gate(name) for name in detectors])
+    )
+    if "is_clock" in features:
+        barred |= features["is_clock"].to_numpy(dtype=bool)
+    stainable = ~barred & (routine | np.array([is_stain(name) for name in names]))
+    # Where most detectors were given a marker's name, one without it held no antibody.
+    named = np.array([name != d and bool(read_reagent(name).antigen) for name, d in pairs])
+    if named[stainable].sum() > stainable.sum() / 2:
+        stainable &= named
+    shown = pd.Series([_usual_name(name) for name in names], names)
+    twins = shown.groupby(shown).transform(lambda same: len(set(map(antigen_key, same.index))) > 1)
+    return pd.DataFrame(
+        {
+            "name": shown.where(~twins.astype(bool), names),
+            "antigen": antigens,
+            "standing": np.where(routine, ROUTINE, CD_ANTIGEN),
+            "fluorophore": [
+                read_reagent(name).fluorophore or read_reagent(detector).fluorophore
+                for name, detector in pairs
+            ],
+            "stainable": stainable,
+            "barred": barred,
+        },
+        names,
+    )
+
+
+def _usual_name(feature: str) -> str:
+    """'CD56' for CD56(NCAM)_TotalSeqB, and 'CD197 (CCR7)' for CCR7."""
+    bare = _bare(feature)
+    if not read_reagent(feature).antigen:
+        return feature
+    if cd_name := _CD_NAME.match(bare):
+        return bare if bare[cd_name.end() :].startswith(("/", "+")) else f"CD{cd_name[0][2:]}"
+    usual = routine_name(bare) or ""
+    return f"{usual} ({bare})" if usual.startswith("CD") else bare
+
+
+def _describe_genes(reading: Reading) -> pd.DataFrame:
+    facts = gene_facts(reading.genes)
+    symbols = pd.Series(reading.genes.symbols, facts.index, dtype=object)
+    routine = symbols.map(routine_name)
+    numbered = (facts["cd_name"] != "") & facts["cd_name"].map(routine_name).isna()
+    usual = routine.where(routine.notna(), facts["cd_name"].where(numbered, symbols))
+    surface = facts["surface"] | routine.notna()
+    if reading.genes.species is None:  # In another species, a matching alias is chance.
+        named = table_for(reading.genes).named
+        surface &= routine.notna() | np.array([bool(named(symbol)) for symbol in symbols])
+    same = usual.str.upper() == symbols.str.upper()
+    return pd.DataFrame(
+        {
+            "name": usual.where(same, usual + " (" + symbols + ")"),
+            "antigen": [re.sub(r"[\W_]", "", name).upper() or name for name in usual],
+            "standing": np.select([routine.notna(), numbered], [ROUTINE, CD_ANTIGEN], OTHER),
+            "stainable": surface & ~symbols.str.fullmatch(ON_EVERY_CELL),
+            "fluorophore": "",
+            "barred": False,
+        }
+    )
+
+
+def match_antibodies(
+    entries: Sequence[str], reading: Reading, markers: pd.DataFrame
+) -> Mapping[str, list[str]]:
+    """The features that each antibody stains: none, one, or the chains or clones of an antigen."""
+    antigens, protein = markers["antigen"].to_numpy(), measures_protein(reading)
+
+    def stained(entry: str) -> list[str]:
+        antigen = read_reagent(entry).antigen
+        if entry in markers.index and (antigen or protein):  # APC is a gene too.
+            return [entry]
+        if not antigen or (is_never_a_gate(entry) and antigen not in markers.index):
+            return []
+        key = antigen_key(entry)
+        key = "HLADR" if key == "MHCII" and key not in antigens else key
+        if same := markers.index[antigens == key].tolist():
+            return same
+        if key in ISOFORMS:
+            return []
+        spellings = [name for text in _readings(entry) for name in (text, _squashed(text)) if name]
+        genes = match_genes(spellings, reading.genes).matched
+        return [genes[name] for name in spellings if name in genes][:1]
+
+    return {entry: stained(entry) for entry in entries}
+
+
+def why_unusable(entry: str, found: list[str], markers: pd.DataFrame, reading: Reading) -> str:
+    """Why an antibody that stains the features in `found` can be no gate; empty if it can."""
+    if found and not markers["barred"][found].all():
+        return ""
+    if found or is_never_a_gate(entry):
+        return NEVER_A_GATE
+    if not read_reagent(entry).antigen:
+        return "A fluorophore with no antigen beside it"
+    if antigen_key(entry) in ISOFORMS and not measures_protein(reading):
+        return AN_ISOFORM
+    return "Not found in the reference"
+
+
+def parting_markers(reference: Reference, markers: pd.DataFrame, one: str, other: str) -> list[str]:
+    """The names of up to two of these markers in which two types clearly differ."""
+    summary, columns = reference.summary, reference.genes.positions(list(markers.index))
+    pair = np.ix_(np.array([reference.type_code(one), reference.type_code(other)]), columns)
+    gaps = np.ptp(summary.mean[pair], axis=0) / np.sqrt(summary.variance[pair].mean(axis=0) + 1e-9)
+    ranked = (
+        markers.assign(gap=gaps).sort_index().sort_values("gap", ascending=False, kind="stable")
+    )
+    return ranked[ranked["gap"] >= 1].drop_duplicates("antigen")["name"].tolist()[:2]

@@ -1,0 +1,209 @@
+"""Antibodies as labs write them: an antigen and a fluorophore, in any order, with any separator."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from panelsmith.errors import PanelsmithError
+from panelsmith.files.archives import File
+from panelsmith.files.tables import MOST_TITLE_ROWS, Rows, read_rows, split_rows
+from panelsmith.genes.lists import LIST_SUFFIXES
+from panelsmith.genes.table import is_known_gene
+
+_GAP = r"[-_ /.]*"
+# Each family of dyes: its short name, and how it is spelt before the wavelength.
+_FAMILIES = {
+    "BUV": r"BUV|Brilliant Ultra Violet",
+    "BV": r"BV|Brilliant Violet",
+    "BB": r"BB|Brilliant Blue",
+    "AF": r"AF|Alexa Fluor|Alexa|Ax|A(?=(?:488|594|647|700)\b)",
+    "EF": r"eFluor|eF|e(?=(?:450|506|610|660|710|780)\b)",
+    "SB": r"SB|Super Bright",
+    "R": r"R(?=7[01][08])",
+    "V": r"V(?=450|500)",
+    "RB": r"RB|Real Blue",
+    "RY": r"RY|Real Yellow",
+}
+_OTHER_FAMILIES = (
+    r"CF|Fire|Dazzle|Vio|Qdot|QD|Q(?=[5-8]\d[05])|DyLight|ATTO|iFluor|SB[VBYR]|SBUV"
+    r"|Star Bright [a-z]+|Spark [a-z]+|Nova Fluor [a-z]+|cFluor [a-z]{1,3}|Vio Bright [a-z]?"
+    r"|KIRAVIA Blue|(?:violet|red|m)Fluor|Coralite|Janelia Fluor"
+)
+_NUMBERED = "|".join([*_FAMILIES.values(), _OTHER_FAMILIES]).replace(" ", _GAP)
+_SINGLE = (
+    r"FITC|Per CP|R?PE|APC|Cy(?:anine)? [2357](?:[.,_-]?5)?|Pac(?:ific)? (?:Blue|Orange|Green)"
+    r"|(?:Texas|Tx) Red|Am Cyan|Vio (?:Blue|Green|Bright)|Krome Orange|KrO|ECD|PC[57](?:\.5)?"
+    r"|TRITC|Phycoerythrin|Allophycocyanin|Fluorescein|PB|Biotin(?:ylated)?"
+).replace(" ", _GAP)
+_DYE = rf"(?:(?:{_NUMBERED}){_GAP}[3-8]\d\d|{_SINGLE})"
+_METALS = "Y|Cd|In|La|Pr|Nd|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Pt|Bi"
+_METAL = rf"(?-i:(?:89|1\d\d|209)(?:{_METALS})|(?!Cd)(?:{_METALS})(?:89|1\d\d|209))(?:Di)?"
+# A dye may follow a CD number without a gap, as in CD4PE. "-A" is the detector's pulse area.
+FLUOROPHORE = re.compile(
+    r"(?:(?<![^\W_])|(?<=CD\d)|(?<=CD\d\d)|(?<=CD\d\d\d))"
+    rf"({_DYE}(?:{_GAP}(?:{_DYE}|H7|Dazzle|Fire|TR))?|{_METAL})(?:-[AH])?(?![^\W_])",
+    re.IGNORECASE,
+)
+_FILLER = re.compile(
+    r"(?<![^\W_])(?:anti(?:body|bodies)?|mAb|human|mouse|rat|hu|ms|monoclonal|purified|conjugated?"
+    r"|BioLegend|BD|Horizon|Pharmingen|OptiBuild|eBioscience|Invitrogen|Miltenyi|REAfinity"
+    r"|clone:? *[\w./-]+|1:\d+|[\d.]+ ?[uμ][lg])(?![^\W_])|^[aα][- ]?(?=CD\d)",
+    re.IGNORECASE,
+)
+_ANTIGEN_HEADING = re.compile(
+    r"(antigen|marker|target|specificity|antibody|antibodie|reagent|gene|symbol|name)s?(name)?"
+)
+_DYE_HEADING = re.compile(r"(fluor(o(ph|chr)[a-z]+)?|conjugat[a-z]+|dye|colou?r|format|label)s?")
+_LIKE_ANTIGEN = re.compile(r"(?i:CD\d|HLA-|TCR|MHC|Ly-?6|Granzyme|Siglec)|[A-Z][A-Za-z]+-L?\d\d?$")
+_BEST_HEADING = (
+    "antigen",
+    "marker",
+    "target",
+    "specif",
+    "antibod",
+    "reagent",
+    "gene",
+    "sym",
+    "name",
+)
+
+
+@dataclass(frozen=True)
+class Reagent:
+    """Either part may be empty."""
+
+    antigen: str
+    fluorophore: str
+
+
+def read_reagent(entry: str) -> Reagent:
+    """('HLA-DR', 'APC') from 'HLA-DR-APC', 'APC anti-human HLA-DR' or 'HLA-DR (APC)'.
+
+    A fluorophore that is not known here stands last, in square brackets.
+    """
+    text = _tidy(entry)
+    dyes = list(FLUOROPHORE.finditer(text)) or list(re.finditer(r" \[([^]]+)]$", text))
+    if dyes:
+        text = f"{text[: dyes[-1].start()]} {text[dyes[-1].end() :]}"
+    text = re.sub(r"[(\[][\W_]*[)\]]", " ", _FILLER.sub(" ", text))
+    return Reagent(" ".join(text.split()).strip(" -_/:|,.;@"), dyes[-1][1] if dyes else "")
+
+
+def colour_key(fluorophore: str) -> str:
+    """The same for 'PE-Cy7', 'PE/Cyanine7' and 'PC7', or for 'AF647' and 'Alexa Fluor 647'."""
+    key = re.sub(r"[\W_]", "", fluorophore).upper()
+    for short, spelt in _FAMILIES.items():
+        family = rf"(?i)^(PE|APC|PERCP|)(?:{spelt.replace(' ', '')})(?=\d{{3}}$)"
+        key = re.sub(family, rf"\1{short}", key)
+    for spelt, short in (
+        ("CYANINE", "CY"),
+        (r"^PC(?=\d)", "PECY"),
+        ("^(RPE|PHYCOERYTHRIN)", "PE"),
+        ("ALLOPHYCOCYANIN", "APC"),
+        ("FLUORESCEIN", "FITC"),
+        ("^PAC(IFIC)?BLUE", "PB"),
+        ("^PE(TEXASRED|TXRED|TR)", "ECD"),
+    ):
+        key = re.sub(spelt, short, key)
+    return key
+
+
+def _tidy(text: str) -> str:
+    text = unicodedata.normalize("NFKC", re.sub("[™®]", "", text))
+    return re.sub("[‐-―−]", "-", text).strip()
+
+
+def parse_antibodies(text: str) -> list[str]:
+    """The entries of a pasted list or table, each once and with its fluorophore."""
+    return _entries(split_rows(text.strip(), "The list"))
+
+
+def read_antibodies(file: File, name: str) -> list[str]:
+    """The same, from a text, CSV or Excel file."""
+    if not (entries := _entries(read_rows(file, name))):
+        raise PanelsmithError(f"{name} lists no antibodies. Put one in each row.")
+    return entries
+
+
+def antibodies_from(text: str) -> list[str]:
+    """A list that is given in place, or as a file."""
+    if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on a long list of names)
+        return read_antibodies(Path(text), Path(text).name)
+    if text.lower().endswith(LIST_SUFFIXES):
+        raise PanelsmithError(f"There is no list of antibodies at {text}. Check the path.")
+    return parse_antibodies(text)
+
+
+def _entries(rows: Rows) -> list[str]:
+    rows = [row for row in rows if any(row) and not row[0].startswith("#")]
+    cells = _under_headings(rows)
+    if cells is None:
+        dyes = [[cell for cell in row if _is_dye(cell)] for row in rows]
+        if len(rows) > 1 and all(len(some) == 1 for some in dyes):  # A table without headings.
+            pairs = zip(rows, dyes, strict=True)
+            rows = [[cell for cell in row if cell and cell not in d][:1] + d for row, d in pairs]
+        cells = [cell for row in rows for cell in _paired(row)]
+    entries = (re.sub(r"^(?:[-*•]|\d+[.)])\s+", "", cell).strip("'\" ") for cell in cells)
+    return list(dict.fromkeys(part for entry in entries if entry for part in _apart(entry)))
+
+
+def _under_headings(rows: Rows) -> list[str] | None:
+    """Each row's antigen with its fluorophore; None if no heading names a column of antigens."""
+    for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
+        named = [k for k, heading in enumerate(headings) if _ANTIGEN_HEADING.fullmatch(heading)]
+        if not named:
+            continue
+        body = [cells for cells in rows[number + 1 :] if cells != row]
+        if sum(map(bool, row)) == 1 and not named[0]:
+            return _entries(body)
+        antigen = next(k for word in _BEST_HEADING for k in named if headings[k].startswith(word))
+        dyes = [k for k, heading in enumerate(headings) if _DYE_HEADING.fullmatch(heading)]
+        entries = []
+        for cells in body:
+            name, dye = (cells[k] if k < len(cells) else "" for k in (antigen, [*dyes, 999][0]))
+            if name and name.lower() != "total":
+                known = not dye or read_reagent(dye).fluorophore
+                dye = dye if known else f"[{dye}]"
+                entries.append(name if read_reagent(name).fluorophore else f"{name} {dye}".strip())
+        return entries
+    return None
+
+
+def _paired(row: list[str]) -> list[str]:
+    """The entries of one row. A cell with a fluorophore alone belongs to the antigen beside it."""
+    parts = [part.strip() for cell in row for part in re.split(r"[,;\t\n，、](?![^(]*\))", cell)]
+    return _joined([part for part in parts if part])
+
+
+def _is_dye(text: str) -> bool:
+    return bool(FLUOROPHORE.fullmatch(_tidy(text)))
+
+
+def _joined(parts: list[str]) -> list[str]:
+    lone = [_is_dye(part) for part in parts]
+    step = -1 if lone[:1] == [True] else 1  # The fluorophore comes first.
+    entries: list[list[str]] = []
+    for part, is_dye in list(zip(parts, lone, strict=True))[::step]:
+        if is_dye and entries and not read_reagent(" ".join(entries[-1])).fluorophore:
+            entries[-1].append(part)
+        else:
+            entries.append([part])
+    return [" ".join(entry[::step]) for entry in entries[::step]]
+
+
+def _apart(entry: str) -> list[str]:
+    """'CD3 FITC CD4 PE' and 'CD3 CD4 CD8' are lists; 'Granzyme B' and 'CD197 CCR7 PE' are not."""
+    glued = FLUOROPHORE.sub(lambda dye: dye[0].replace(" ", "\0"), _tidy(entry))
+    glued = re.sub(r" (?=(?:[A-Z]|II|alpha|beta|[α-ω/]+)(?: |$))", "\0", glued)
+    parts = _joined([word.replace("\0", " ") for word in glued.split()])
+    antigens = [read_reagent(part).antigen for part in parts]
+    known = [name for name in antigens if _LIKE_ANTIGEN.match(name) or is_known_gene(name)]
+    dyes = len(FLUOROPHORE.findall(entry))
+    several = dyes > 1 or len(known) > 2 or (len(known) == len(parts) and not dyes)
+    numbers = sum(bool(re.match(r"CD\d", name, re.I)) for name in known)
+    return parts if len(known) > 1 and (several or numbers > 1) else [entry]

@@ -1,0 +1,205 @@
+"""What a sort plan means, in sentences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import pandas as pd
+
+from panelsmith.assays.facs.gates import LEAST_RECOVERY, USABLE, Outcome, strategy
+from panelsmith.assays.facs.own_strategy import OwnStrategy
+from panelsmith.assays.facs.reagents import colour_key
+from panelsmith.errors import counted, name_all, name_some
+
+FEW_TESTED, FEW_IN_DONOR = 20, 10
+CLEAN, LOW_RECOVERY = 0.9, 0.5
+
+
+def percent(share: float) -> str:
+    """With enough digits that a rare type is not 0%, nor an impure tube 100%."""
+    if 0 < share < 0.095:
+        return f"{100 * share:.2g}%" if share >= 1e-6 else "under 0.0001%"
+    return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def headline(outcomes: Sequence[Outcome], colours: int, *, best_effort: bool) -> str:
+    """The answer for all targets. Only the search's `best_effort` can show that no gate works."""
+    failure = "No gate works" if best_effort else "These gates fall short"
+    if len(outcomes) == 1:
+        return _verdict(outcomes[0], failure)
+    good = [outcome for outcome in outcomes if outcome.works]
+    failed = [outcome for outcome in outcomes if not outcome.works]
+    sentences = []
+    if good:
+        tubes = [
+            f"{one.target} ({percent(one.purity)} pure, {percent(one.recovery)} recovered)"
+            for one in good
+        ]
+        verb = "sorts" if colours == 1 else "sort"
+        sentences.append(f"{counted(colours, 'colour')} {verb} {name_some(tubes, 3)}.")
+    if failed:
+        blocked = [f"{outcome.target} (in the way: {outcome.obstacle})" for outcome in failed]
+        sentences.append(f"{failure} for {name_some(blocked, 3)}.")
+    return " ".join(sentences)
+
+
+def _figures(outcome: Outcome) -> str:
+    return f"{percent(outcome.purity)} purity and {percent(outcome.recovery)} recovery"
+
+
+def _verdict(outcome: Outcome, failure: str) -> str:
+    gates = strategy([step.gate for step in outcome.steps])
+    if outcome.works:
+        verb = "sorts" if outcome.purity >= CLEAN else "enriches"
+        return f"{gates} {verb} {outcome.target} to {_figures(outcome)}."
+    tried = f"{gates} gives {_figures(outcome)}" if outcome.steps else "no marker sets it apart"
+    return f"{failure} for {outcome.target}: {tried}. In the way: {outcome.obstacle}."
+
+
+def telling(by_donor: pd.DataFrame) -> pd.DataFrame:
+    """The donors with enough of the target to be judged, if there are any."""
+    enough = by_donor[by_donor["cells"] >= FEW_IN_DONOR]
+    return enough if len(enough) else by_donor
+
+
+def worst_donors(by_donor: pd.DataFrame, kind: str) -> str:
+    """Where recovery and purity are lowest. `kind` is what a donor is called, such as study."""
+    rows, several = telling(by_donor), by_donor["target"].nunique() > 1
+    worst = {}
+    for figure in ("recovery", "purity"):
+        row = rows.iloc[int(rows[figure].argmin())]
+        worst[figure] = percent(row[figure]), f"{row.name}{f' ({row.target})' * several}"
+    (recovery, first), (purity, second) = worst.values()
+    if first == second:
+        where = f"the worst {kind} is {first}, with {purity} purity and {recovery} recovery"
+    else:
+        where = f"purity is worst in {kind} {second} ({purity}), recovery in {first} ({recovery})"
+    return f"Counting all cells, {where}."
+
+
+def describe(outcome: Outcome) -> str:
+    """One target's figures with their uncertainty, and what else is in its tube."""
+    purity, recovery = (
+        f"{percent(share)} (likely {percent(low)} to {percent(high)})"
+        for share, (low, high) in (
+            (outcome.purity, outcome.purity_range),
+            (outcome.recovery, outcome.recovery_range),
+        )
+    )
+    others = [f"{name} ({percent(share)})" for name, share in outcome.contaminants.items()]
+    rest = f"Also collected: {name_some(others, 3)}." if others else "No other cell got through."
+    return (
+        f"{outcome.target}: from {percent(outcome.frequency)} of the sample to a purity of "
+        f"{purity}, with a recovery of {recovery}. {rest}"
+    )
+
+
+def cells_to_stain(wanted: int, frequency: float, recovery: float) -> float:
+    """Live single cells, if the sorter lost none. NaN if the gates keep none of the target."""
+    return math.ceil(wanted / (frequency * recovery)) if frequency * recovery else math.nan
+
+
+def staining(outcome: Outcome, wanted: int, is_hypothesis: bool) -> str:
+    """How many cells to stain, rounded up to two digits."""
+    cells = cells_to_stain(wanted, outcome.frequency, outcome.recovery)
+    if math.isnan(cells):
+        return f"The gates keep no cell of {outcome.target}, however many are stained."
+    step = 10 ** max(len(str(cells)) - 2, 0)
+    rounded = math.ceil(cells / step) * step
+    amount = f"{rounded / 1e6:,g} million" if rounded >= 1e6 else f"{rounded:,}"
+    guess = " Recovery is judged by RNA, and a stain often does better." * is_hypothesis
+    return (
+        f"For {counted(wanted, 'cell')} of {outcome.target}, stain at least {amount} live cells, "
+        f"and more for what washing and the sorter lose.{guess}"
+    )
+
+
+def caveats(outcome: Outcome, by_donor: pd.DataFrame) -> list[str]:
+    """What weakens one target's result."""
+    lines = []
+    if outcome.tested < FEW_TESTED:
+        lines.append(
+            f"The figures for {outcome.target} rest on {counted(outcome.tested, 'test cell')} "
+            "of that type, too few to rely on."
+        )
+    if edited := [step.gate.label for step in outcome.steps if step.gate.edited]:
+        lines.append(f"For {outcome.target}, your own threshold is used at {name_some(edited)}.")
+    if not outcome.works:
+        return lines
+    if outcome.recovery < LOW_RECOVERY:
+        lines.append(
+            f"The gates lose most of {outcome.target}, and the cells kept may not be typical of it."
+        )
+    if not any(step.gate.sign == "+" for step in outcome.steps):
+        lines.append(
+            f"No positive marker on offer gives a good tube of {outcome.target}. Its gates only "
+            "remove other cells, so debris and types that the reference lacks will pass too."
+        )
+    rows = telling(by_donor)
+    poor = rows.index[(rows["purity"] < USABLE) | (rows["recovery"] < LEAST_RECOVERY)]
+    if len(by_donor) > 1 and len(poor):
+        lines.append(
+            f"For {outcome.target}, purity is under {USABLE:.0%} or recovery under "
+            f"{LEAST_RECOVERY:.0%} in {name_some(poor)}."
+        )
+    return lines
+
+
+def next_steps(outcome: Outcome, *, out_of_colours: bool, helpers: Sequence[str]) -> str:
+    """For gates that do not work. `helpers` are markers not on offer that part the obstacle."""
+    steps = []
+    if any(step.gate.edited for step in outcome.steps):
+        steps.append("reset your thresholds")
+    if helpers:
+        steps.append(f"allow {' or '.join(helpers)}, in which it differs from {outcome.obstacle}")
+    if out_of_colours:
+        steps.append("add a colour, or put negative markers in a dump channel")
+    if outcome.steps:
+        steps.append(f"favour {'recovery' if outcome.loses_target else 'purity'}")
+    steps.append(f"sort it together with {outcome.obstacle} and part them afterwards")
+    return (
+        f"For {outcome.target}, try next: {'; '.join(steps)}; or use a reporter, or a reference "
+        "with other antibodies."
+    )
+
+
+def comparison(own: OwnStrategy, ours: Outcome) -> str:
+    """The user's strategy beside the plan, and the change that would help it most."""
+    gates = strategy([step.gate for step in own.outcome.steps])
+    advice = "No single change would clearly improve it."
+    if own.changed:
+        advice = f"The one change that would help most: {own.change}, for {_figures(own.changed)}."
+    return (
+        f"Your strategy for {ours.target}, {gates}, gives {_figures(own.outcome)}; the plan gives "
+        f"{_figures(ours)}. {advice}"
+    )
+
+
+def assign_fluorophores(options: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Of a marker that the lab has in several colours, one that no other marker needs."""
+    several = [marker for marker, dyes in options.items() if len(dyes) > 1][:6]
+    chosen = {marker: next(iter(dyes), "") for marker, dyes in options.items()}
+    trials = (
+        chosen | dict(zip(several, dyes, strict=True))
+        for dyes in product(*(options[marker][:4] for marker in several))
+    )
+    return max(trials, key=lambda trial: len(set(map(colour_key, trial.values()))))
+
+
+def colour_clashes(stains: pd.DataFrame) -> list[str]:
+    """Markers in different colours of the plan with one fluorophore, and a dump with several."""
+    known = stains[stains["fluorophore"] != ""]
+    keys, lines = known["fluorophore"].map(colour_key), []
+    for _, same in known.groupby(keys, sort=False):
+        if same["colour"].nunique() > 1:
+            lines.append(
+                f"{name_all(same['marker'])} share the fluorophore {same['fluorophore'].iloc[0]}, "
+                "so the sorter cannot tell them apart. Get one of them in another colour."
+            )
+    for _, dumped in known.groupby("colour"):
+        if keys[dumped.index].nunique() > 1:
+            pairs = dumped["marker"] + " (" + dumped["fluorophore"] + ")"
+            lines.append(f"A dump channel needs one fluorophore, but you have {name_all(pairs)}.")
+    return lines
