@@ -55,6 +55,7 @@ def main() -> None:
     parser.add_argument("files", nargs=3)
     parser.add_argument("--label", default="cell_type")
     parser.add_argument("--name", action="append", default=[], metavar="PREFIX=TYPE")
+    parser.add_argument("--shared-genes", action="store_true", help="only genes of all three")
     args = parser.parse_args()
     names = [entry.rsplit("=", 1) for entry in args.name]
     studies = [read(spec, args.label, names) for spec in args.files]
@@ -65,10 +66,12 @@ def main() -> None:
     print("| Experiment | First alone | Second alone | Both |\n|---|---|---|---|")
     for experiment in studies:
         first, second = (study for study in studies if study is not experiment)
-        scores = []
+        scores, allowed = [], set(experiment.var_names)
+        if args.shared_genes:
+            allowed = allowed.intersection(first.var_names, second.var_names)
         for files in ([first], [second], [first, second]):
             reference = ps.load_reference(files, args.label)
-            measured = [gene for gene in reference.genes.names if gene in experiment.var_names]
+            measured = [gene for gene in reference.genes.names if gene in allowed]
             panels = [ps.select_panel(reference, m=m, choose_from=measured).genes for m in SIZES]
             scores.append(np.mean([score(experiment, args.label, genes) for genes in panels]))
         print(f"| {experiment.uns['name']} | {' | '.join(f'{one:.3f}' for one in scores)} |")

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
-
-import anndata as ad
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.genes.identify import read_genes
@@ -28,8 +26,11 @@ from panelsmith.reference.reference import (
 )
 from panelsmith.reference.values import Values
 
-File: TypeAlias = ad.AnnData | str | os.PathLike[str] | Dataset | Reference
-Data: TypeAlias = File | Sequence[File]
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+File: TypeAlias = "AnnData | str | os.PathLike[str] | Dataset | Reference"
+Data: TypeAlias = "File | Sequence[File]"
 Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
 
@@ -40,12 +41,14 @@ def as_source(data: Data) -> Dataset:
         return data.source
     if isinstance(data, Dataset):
         return data
-    if isinstance(data, ad.AnnData):
-        return from_anndata(data)
     if isinstance(data, str | os.PathLike):
         return open_source(data)
     if isinstance(data, list | tuple):
         return join([as_source(one) for one in data])
+    from anndata import AnnData  # Slow to import, and not needed for a sample.
+
+    if isinstance(data, AnnData):
+        return from_anndata(data)
     raise PanelsmithError(
         "data must be an AnnData, a path, a loaded reference or a list of those; got a "
         f"{type(data).__name__}."
