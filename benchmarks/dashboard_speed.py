@@ -2,57 +2,67 @@
 
     python benchmarks/dashboard_speed.py
 
-Needs the test extra and Chromium. A redraw runs from the key press on a slider until the page has
-stopped working and shows no progress bar.
+Needs the test extra and Chromium. The browser is open before the command is given, and has nothing
+cached. A redraw runs from the key press on a slider until the page has stopped working and shows no
+progress bar. The reference of 150 types is simulated.
 """
 
 from __future__ import annotations
 
+import compileall
 import sys
 import time
 from importlib import import_module
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import panelsmith
 from panelsmith.install import SAMPLES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-dashboard = import_module("dashboard")
+dashboard, simulate = import_module("dashboard"), import_module("simulate")
 
 AT_REST = """(sidebar) => document.querySelector('[data-testid="stSidebar"]').textContent != sidebar
     && document.querySelector('[data-test-script-state="notRunning"]')
     && !document.querySelector('[data-testid="stProgress"], [data-stale="true"]')"""
 
 
-def redraw(tab: Any, slider: int) -> float:
+def redraw(tab: Any, slider: str) -> float:
     before = tab.page.get_by_test_id("stSidebar").text_content()
+    tab.page.get_by_role("slider", name=slider).focus()
     start = time.perf_counter()
-    tab.page.get_by_role("slider").nth(slider).press("ArrowRight")
+    tab.page.keyboard.press("ArrowRight")
     tab.page.wait_for_function(AT_REST, arg=before)
     elapsed = time.perf_counter() - start
     tab.settle()
     return elapsed
 
 
+def redraws(tab: Any, name: str, m: int) -> None:
+    tab.go("design").fill("Type a number", m)
+    for slider in ("Number of genes m", "Separation c"):
+        times = [redraw(tab, slider) for _ in range(5)]
+        print(f"{name}, {m} genes, {slider}: median {median(times):.2f} s, most {max(times):.2f} s")
+
+
 def main() -> None:
-    with dashboard.chromium() as browser:
+    compileall.compile_dir(Path(panelsmith.__file__).parent, quiet=1)  # As installing does.
+    with dashboard.chromium() as browser, TemporaryDirectory() as folder:
+        tab = dashboard.Tab(browser, "")
         start = time.perf_counter()
-        with dashboard.serve() as url:
-            tab = dashboard.Tab(browser, url)
-            tab.page.goto(url)
-            tab.main.locator("h5").wait_for()
-            print(f"From the command to the answer: {time.perf_counter() - start:.1f} s")
-            tab.main.locator(".js-plotly-plot").nth(1).wait_for()
-            print(f"From the command to the figures: {time.perf_counter() - start:.1f} s")
+        with dashboard.serve(work=Path(folder) / "work") as url:
+            tab.page.goto(f"{url}/{tab.query}", wait_until="commit")
+            for what, selector in (("answer", "h5"), ("figures", ".js-plotly-plot .point")):
+                tab.page.wait_for_function(f"document.querySelector('{selector}')")
+                print(f"From the command to the {what}: {time.perf_counter() - start:.1f} s")
+            tab.settle()
             for name, title in SAMPLES.items():
-                tab.go("reference").choose("Choose a sample", title).go("design")
-                tab.fill("Exact m", 45)
-                for slider, control in enumerate("mc"):
-                    times = [redraw(tab, slider) for _ in range(5)]
-                    print(
-                        f"{name}, {control}: median {median(times):.2f} s, most {max(times):.2f} s"
-                    )
+                redraws(tab.go("reference").choose("Choose a sample", title), name, 45)
+            many = Path(folder) / "many.h5ad"
+            simulate.simulate_counts(150, cells=60, genes=3000).write_h5ad(many)
+            redraws(tab.go("reference").fill("Or give its path", many), "150 types", 94)
 
 
 if __name__ == "__main__":

@@ -1,33 +1,32 @@
 """Every page and tab, without a browser, at both ends of the number of types."""
 
 import pytest
-from streamlit.testing.v1 import AppTest
 
 import panelsmith as ps
-from panelsmith.app import background
-from panelsmith.app.navigation import PAGES
+from panelsmith.app.navigation import TITLES
 from panelsmith.app.workspace import Workspace
-from panelsmith.install import app_folder
+from screens import show
 from simulate import simulate_counts
 
-NAMES = [name for pages in PAGES.values() for name, *_ in pages]
 
-
-@pytest.fixture(scope="module", params=[2, 100])
+@pytest.fixture(scope="module", params=[2, pytest.param(100, marks=pytest.mark.slow)])
 def work(request):
     data = simulate_counts(request.param, cells=12, genes=300)
     return Workspace(ps.load_reference(data))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_page_answers(work, name, monkeypatch):
-    monkeypatch.setattr(background, "PATIENCE", 120)
-    app = AppTest.from_file(app_folder() / "app.py", default_timeout=300)
-    app.session_state["workspace"] = work
-    app.run().switch_page(f"pages/{name}.py").run()
-    assert not app.exception
+@pytest.mark.parametrize("name", TITLES)
+def test_a_page_answers(work, name):
+    app = show(work, name)
     assert len(app.title) == 1
     # The simulated genes are no surface markers, which is all that a sort may object to.
     errors = [error.value for error in app.error]
     assert [text for text in errors if name != "sort" or "antibodies" not in text] == []
     assert errors or any(text.value.startswith("##### ") for text in app.markdown)
+
+
+@pytest.mark.parametrize("view", ["All genes, and why", "Dot plot", "All pairs of types"])
+def test_each_view_of_the_panel_draws(work, view):
+    tab = next(tab for tab in show(work, "design", {"panel view": view}).tabs if tab.label == view)
+    assert not tab.error
+    assert tab.dataframe or tab.get("plotly_chart")

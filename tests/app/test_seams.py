@@ -4,46 +4,28 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from streamlit.testing.v1 import AppTest
 
 import panelsmith as ps
 from panelsmith.app import background
 from panelsmith.app.draft import Draft, PickedFile
 from panelsmith.app.workspace import Workspace
-from panelsmith.install import app_folder
 from panelsmith.reference.load import as_source
 from panelsmith.reference.reference import ReferenceSettings
 from panelsmith.selection.select import select
+from screens import press, show, words
 from simulate import simulate_counts
 
 
 @pytest.fixture
-def work(counts, monkeypatch):
-    monkeypatch.setattr(background, "PATIENCE", 120)
+def work(counts):
     return Workspace(ps.load_reference(counts))
-
-
-def page(work, name):
-    app = AppTest.from_file(app_folder() / "app.py", default_timeout=300)
-    app.session_state["workspace"] = work
-    app.switch_page(f"pages/{name}.py").run()
-    assert not app.exception
-    return app
-
-
-def words(elements):
-    return " ".join(element.value for element in elements).replace("\\", "")
-
-
-def press(app, label):
-    return next(button for button in app.button if button.label == label).click().run()
 
 
 def test_a_merge_says_which_priorities_it_sets_aside_and_a_split_brings_them_back(work):
     priorities = ps.Priorities({"type0": 3, "type2": 3}, [("type1", "type3", 10)])
     work.set("design.priorities", priorities)
     work.merge_types(["type0", "type1"], "both")
-    assert "name type0 and type1 were set aside" in words(page(work, "reference").info)
+    assert "name type0 and type1 were set aside" in words(show(work, "reference").info)
     work.regroup({}, ())
     assert work.design.priorities == priorities
 
@@ -58,7 +40,7 @@ def test_a_split_does_not_undo_later_changes_to_the_priorities(work):
 
 def test_a_lowered_m_is_announced_until_the_next_step(work):
     work.use(ps.load_reference(simulate_counts(2, cells=30, genes=20)))
-    app = page(work, "reference")
+    app = show(work, "reference")
     assert "m went from 25 to 20" in words(app.info)
     app.session_state[background.JOB_ENDED] = True
     assert len(app.run().info) == 1
@@ -79,7 +61,7 @@ def test_choosing_a_new_files_label_column_keeps_the_way_back(work):
 def test_a_file_without_labels_is_not_described_by_the_last_ones_figures(work):
     source = work.reference.source
     work.draft = Draft(PickedFile(source.name, source), ReferenceSettings(label="absent"))
-    text = words(page(work, "reference").markdown)
+    text = words(show(work, "reference").markdown)
     assert "is not in use yet" in text
     assert "labelled cells" not in text
 
@@ -87,7 +69,7 @@ def test_a_file_without_labels_is_not_described_by_the_last_ones_figures(work):
 def test_choosing_again_frees_the_kept_genes_and_not_the_required_ones(work):
     own = work.reference.genes.names[-1]
     work.set("design.require", (own,))
-    app = page(work, "design")
+    app = show(work, "design")
     for _ in range(2):
         before = work.panel.genes
         rejected = next(gene for gene in before if gene != own)
@@ -105,7 +87,7 @@ def test_choosing_again_frees_the_kept_genes_and_not_the_required_ones(work):
 def test_saved_genes_stay_until_the_design_changes_and_can_be_had_back(work):
     saved = tuple(work.reference.genes.names[-25:])
     work.study = replace(work.study, genes=saved)
-    app = page(work, "design")
+    app = show(work, "design")
     assert tuple(work.panel.genes) == saved
     for m in (24, 23):
         app.slider("design.m").set_value(m).run()
@@ -116,7 +98,7 @@ def test_saved_genes_stay_until_the_design_changes_and_can_be_had_back(work):
 
 
 def test_an_emptied_number_box_changes_nothing_and_says_so(work):
-    app = page(work, "design").number_input("exact m").set_value(None).run()
+    app = show(work, "design").number_input("exact m").set_value(None).run()
     assert "stays at 25" in words(app.error)
     assert work.design.m == app.number_input("exact m").value == 25
 
@@ -124,12 +106,12 @@ def test_an_emptied_number_box_changes_nothing_and_says_so(work):
 def test_the_verdict_counts_the_base_panel_apart(work):
     work.set("design", ps.Design(m=11, base=[*work.reference.genes.names[:2], "no such gene"]))
     assert "11 genes and the 2 of the base panel identify" in words(
-        page(work, "separation").markdown
+        show(work, "separation").markdown
     )
 
 
 def test_a_sort_without_known_markers_opens_the_list_of_antibodies(work):
-    app = page(work, "sort")
+    app = show(work, "sort")
     assert "List the antibodies" in words(app.error)
     assert app.expander[0].proto.expanded
 
@@ -138,7 +120,7 @@ def test_the_export_says_how_many_genes_have_an_id(work):
     data = simulate_counts(2, cells=30, genes=20)
     data.var_names = ["CCL5_ENSG00000161570", *data.var_names[1:]]
     work.use(ps.load_reference(data))
-    assert "with Ensembl ids for 1 of them" in words(page(work, "export").markdown)
+    assert "with Ensembl ids for 1 of them" in words(show(work, "export").markdown)
 
 
 def test_confirming_the_order_joins_the_label_file_that_was_refused(work):
@@ -147,14 +129,14 @@ def test_confirming_the_order_joins_the_label_file_that_was_refused(work):
     source = replace(as_source(data), obs=pd.DataFrame(index=data.obs.index), has_cell_ids=False)
     settings = ReferenceSettings(label="cell_type")
     work.draft = Draft(PickedFile(source.name, source), settings, label_file=("labels.csv", labels))
-    app = page(work, "reference")
+    app = show(work, "reference")
     assert "is not in use yet" in words(app.markdown)
     assert "has 60 labelled cells in 2 types" in words(app.checkbox[0].check().run().markdown)
 
 
 def test_a_line_of_genes_with_one_misspelt_stays_to_be_corrected(work):
     line = f"{work.reference.genes.names[0]}, misspelt"
-    app = page(work, "inspector").text_input("inspector.added").set_value(line).run()
+    app = show(work, "inspector").text_input("inspector.added").set_value(line).run()
     assert "misspelt" in words(app.error)
     assert app.text_input("inspector.added").value == line
     assert work.study.inspector.added == ()

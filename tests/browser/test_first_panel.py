@@ -19,9 +19,9 @@ def test_from_a_sample_and_an_upload_to_the_gene_list(tab, tmp_path):
     tab.go("reference").upload("Or upload your own", tmp_path / "mine.h5ad")
     tab.shows("mine.h5ad has 180 labelled cells in 3 types").shows("whole numbers")
 
-    tab.go("design").fill("Exact m", 7)
-    for slider in (0, 1):
-        tab.page.get_by_role("slider").nth(slider).press("ArrowRight")
+    tab.go("design").fill("Type a number", 7)
+    for slider in ("Number of genes m", "Separation c"):
+        tab.page.get_by_role("slider", name=slider).press("ArrowRight")
         tab.settle()
     tab.shows("With 8 genes").shows("of 3 pairs of types")
     expected = ps.select_panel(data, m=8, c=0.425).genes
@@ -39,12 +39,3 @@ def test_a_bad_file_leaves_the_reference_loaded(tab, tmp_path):
     tab.open("reference").upload("Or upload your own", tmp_path / "cut.h5ad")
     assert tab.main.get_by_test_id("stAlert").count() == 1
     tab.shows("cut.h5ad").shows("pbmc3k.h5ad has 2,700 labelled cells")
-
-
-def test_a_file_without_labels_gets_them_from_a_second_file(tab, tmp_path):
-    data = simulate_counts()
-    data.obs.pop("cell_type").rename_axis("Barcode").to_csv(tmp_path / "labels.csv")
-    data.write_h5ad(tmp_path / "bare.h5ad")
-    tab.open("reference").fill("Or give its path", tmp_path / "bare.h5ad").shows("no labels yet")
-    tab.upload("Label file", tmp_path / "labels.csv")
-    tab.shows("bare.h5ad has 240 labelled cells in 4 types")

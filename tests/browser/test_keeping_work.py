@@ -21,7 +21,7 @@ def test_save_restart_and_reopen(browser, tmp_path):
         tab = Tab(browser, url).open("reference").choose("Choose a sample", "Human pancreas")
         tab.choose("Merge", "activated_stellate", "quiescent_stellate").click("Merge these types")
         tab.go("wishes").fill("Required genes", "sox9")
-        tab.go("design").fill("Exact m", 18)
+        tab.go("design").fill("Type a number", 18)
         before = panel_and_report(tab)
         project.write_bytes(tab.download("Save project"))
         tab.page.close()
@@ -43,15 +43,15 @@ def test_save_restart_and_reopen(browser, tmp_path):
 
 def test_a_damaged_project_leaves_the_work_alone(tab, tmp_path):
     (tmp_path / "cut.json").write_text('{"format": "panelsmith-pro')
-    tab.open().fill("Exact m", 11).go("project")
+    tab.open().fill("Type a number", 11).go("project")
     tab.upload("Open a project", tmp_path / "cut.json").shows("cut.json is damaged")
     assert "m = 11" in sidebar(tab)
 
 
 def test_a_reload_keeps_each_tabs_own_work(tab, browser, server):
     other = Tab(browser, server).open("reference").choose("Choose a sample", "Human pancreas")
-    tab.open().fill("Exact m", 12)
-    other.go("design").fill("Exact m", 31)
+    tab.open().fill("Type a number", 12)
+    other.go("design").fill("Type a number", 31)
     for each in (tab, other):
         each.page.reload()
     tab.shows("With 12 genes").shows("of 28 pairs")
@@ -73,7 +73,7 @@ Storage.prototype.getItem = function (key) {
 
 
 def test_a_second_reload_before_the_work_is_back_loses_nothing(tab):
-    tab.open().fill("Exact m", 12)
+    tab.open().fill("Type a number", 12)
     tab.page.add_init_script(RELOAD_BEFORE_THE_SERVER_HEARS)
     tab.page.reload()
     tab.shows("With 12 genes")
@@ -100,7 +100,7 @@ def test_the_owner_alone_continues_after_a_closed_tab_and_a_restart(browser, tmp
     with serve(work=(folder := tmp_path / "work")) as url, browser.new_context() as profile:
         tab = Tab(browser, url, context=profile).open("reference").fill("Or give its path", file)
         assert KEY not in tab.page.url
-        genes = tab.go("design").fill("Exact m", 9).download("CSV")
+        genes = tab.go("design").fill("Type a number", 9).download("CSV")
         tab.page.close()
         tab = Tab(browser, url, context=profile, owner=False).open()
         tab.shows("You last worked on mine.h5ad, 9 genes").click("Continue").shows("With 9 genes")
@@ -118,11 +118,11 @@ def test_the_owner_alone_continues_after_a_closed_tab_and_a_restart(browser, tmp
 
 
 def test_quick_input_is_all_taken(tab):
-    tab.open().page.get_by_role("slider", name="Panel size m").focus()
+    tab.open().page.get_by_role("slider", name="Number of genes m").focus()
     for pause in (30, 120, 250, 400) * 4:
         tab.page.keyboard.press("ArrowRight")
         tab.page.wait_for_timeout(pause)
-    tab.settle().shows("With 41 genes").fill("Exact m", "").shows("stays at 41").go("wishes")
+    tab.settle().shows("With 41 genes").fill("Type a number", "").shows("stays at 41").go("wishes")
 
     first, second = (tab.main.locator("textarea").nth(number) for number in (0, 1))
     first.fill("CD3E, nonsense")

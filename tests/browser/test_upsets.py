@@ -6,10 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard import Tab, serve
-from panelsmith.app.navigation import PAGES
+from panelsmith.app.navigation import TITLES
 from simulate import simulate_counts
 
-TITLES = {name: title for pages in PAGES.values() for name, title, _ in pages}
 AWKWARD = [
     "![x](/bait.png) **bold** :red[x] :smile:",
     '<img src="/bait.png"><a href="/bait">T</a>',
@@ -34,6 +33,8 @@ def test_each_page_opens_first_by_its_link(tab, name):
     assert tab.page.get_by_role("dialog").count() == 0
     assert TITLES[name] in tab.page.locator('[aria-current="page"]').first.inner_text()
     assert tab.main.locator("h5").count() > 0
+    assert tab.main.get_by_test_id("stAlertContentError").all_inner_texts() == []
+    assert tab.main.get_by_role("link", name="Next: ").count() == 1
 
 
 def test_a_merge_during_a_sweep_leaves_no_stale_result(tab):

@@ -16,6 +16,7 @@ STYLE = """<style>
 [data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
 [data-testid="stSidebarNavLink"] { margin: 0; }
 [data-testid="stSidebarUserContent"] { padding-bottom: 0; }
+[data-testid="stElementContainer"]:has([data-testid="stMarkdown"] style) { display: none; }
 h1 { font-size: 1.75rem !important; padding-bottom: 0.7rem !important; }
 h5 { font-size: 1.15rem !important; padding-bottom: 0.7rem !important; }
 h3 { font-size: 1.25rem !important; padding-bottom: 0.6rem !important; }

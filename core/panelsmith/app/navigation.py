@@ -131,7 +131,7 @@ def open_page(question: str, *, loads_files: bool = False) -> Workspace:
         # On a fresh server a direct link runs the page without app.py, until a menu is declared.
         navigate()
         st.rerun()
-    st.html(STYLE)
+    st.markdown(STYLE, unsafe_allow_html=True)  # st.html would wait for a script of its own.
     heading = st.container(horizontal=True, vertical_alignment="center")
     heading.title(question, anchor=False)
     work = current_workspace()

@@ -2,103 +2,217 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background
 from panelsmith.app.widgets import action, chart, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
+from panelsmith.genes.lists import parse_gene_list
 from panelsmith.report.gene_list import panel_table
-from panelsmith.report.panel_figures import dot_plot, separation_heatmap
+from panelsmith.report.panel_figures import (
+    closest_pairs,
+    dot_plot,
+    panel_symbols,
+    separation_heatmap,
+    spending_bar,
+)
 from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.explain import base_gain, explain_panel, gene_pairs
+from panelsmith.selection.markers import markers_by_type, type_signatures
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import replacing
 
 GENES_PER_PLOT = 60
-LONGEST_BESIDE = 20
+MOST_TYPES_BESIDE = 20
+MOST_GENES_BESIDE = 50
+MOST_SIGNATURES = 4
 
 
 def pictures(work: Workspace, panel: Panel) -> None:
-    """The heat map and the dot plot, side by side while they are small."""
-    genes = [gene for gene in panel.genes if gene not in panel.absent]
-    types = work.reference.types
-    small = len(types) <= 9 and len(genes) <= 30 and max(map(len, types)) <= LONGEST_BESIDE
-    left, right = st.columns([4, 5]) if small else (st.container(), st.container())
+    """The closest pairs against c, beside the dot plot while that is small."""
+    left, right = st.columns([2, 3]) if _is_small(work, panel) else (st.container(), None)
     with left:
         chart(
-            separation_heatmap(panel.separation),
-            "separation reached",
-            "The c that each pair really reaches: at 1 two types overlap a little, at 2 they are "
-            "apart. Genes for other pairs dilute it, so it can fall while accuracy rises.",
+            closest_pairs(panel),
+            "closest pairs",
+            "The pairs of types that are hardest to tell apart. At 1 two types overlap a little, "
+            "and at 2 they are apart.",
         )
-    with right:
-        start = 0
-        if len(genes) > GENES_PER_PLOT:
-            start = st.selectbox(
-                "Genes in the dot plot",
-                range(0, len(genes), GENES_PER_PLOT),
-                format_func=lambda at: f"Ranks {at + 1} to {min(at + GENES_PER_PLOT, len(genes))}",
-                help="A large panel is drawn in parts.",
-            )
-        if genes:
-            chart(
-                dot_plot(
-                    work.reference,
-                    genes[start : start + GENES_PER_PLOT],
-                    room=360 if small else 780,
-                ),
-                "dot plot",
-                "A larger dot: more of the type's cells show the gene. A darker dot: a higher "
-                "mean, relative to the gene's top type.",
-            )
+    if right:
+        with right:
+            _dots(work, panel, room=420)
+    if len(panel.spent) > 1:
+        chart(spending_bar(panel), "how the panel is spent", "How the panel's places are spent.")
 
 
-def current_reasons(work: Workspace, panel: Panel) -> pd.DataFrame | None:
-    reference = work.reference
-    return in_background(
-        work, "Weighing each gene", panel, lambda _: explain_panel(reference, panel)
-    )
+def _is_small(work: Workspace, panel: Panel) -> bool:
+    return len(work.reference.types) <= MOST_TYPES_BESIDE and len(panel.genes) <= MOST_GENES_BESIDE
 
 
-def gene_reasons(work: Workspace, panel: Panel) -> None:
-    """The panel as a table."""
-    reasons = current_reasons(work, panel)
-    if reasons is not None and (
-        filler := list(panel.table["symbol"][reasons["filler"].to_numpy()])
+def _dots(work: Workspace, panel: Panel, room: int = 780) -> None:
+    genes, start = [gene for gene in panel.genes if gene not in panel.absent], 0
+    if len(genes) > GENES_PER_PLOT:
+        start = st.selectbox(
+            "Genes in the dot plot",
+            range(0, len(genes), GENES_PER_PLOT),
+            format_func=lambda at: f"Genes {at + 1} to {min(at + GENES_PER_PLOT, len(genes))}",
+            help="A large panel is drawn in parts, the most useful genes first.",
+        )
+    if genes := genes[start : start + GENES_PER_PLOT]:
+        chart(
+            dot_plot(work.reference, genes, room=room, names=panel_symbols(work.reference, panel)),
+            "dot plot",
+            "A larger dot: more of the type's cells show the gene. A darker dot: a higher mean, "
+            "relative to the gene's top type.",
+        )
+
+
+def details(work: Workspace, panel: Panel) -> None:
+    """The tables. Only the open tab is worked out, which keeps the sliders quick."""
+    views: dict[str, Callable[[Workspace, Panel], None]] = {
+        "By type": _by_type,
+        "All genes, and why": _gene_reasons,
+        "Dot plot": _dots,
+        "All pairs of types": _all_pairs,
+        "Left out": _left_out,
+    }
+    if panel.base:
+        views["Gain over the base panel"] = _additions_gain
+    for tab, view in zip(
+        st.tabs(list(views), key="panel view", on_change="rerun"), views.values(), strict=True
     ):
-        notes([f"Filler, which adds nothing that the other genes do not: {name_some(filler)}."])
-    column = st.column_config
+        if tab.open:
+            with tab:
+                view(work, panel)
+
+
+def _by_type(work: Workspace, panel: Panel) -> None:
+    reference = work.reference
+    signatures, markers = type_signatures(reference, panel), markers_by_type(reference, panel)
+    unclear = signatures[~signatures["clear"]]
+    if len(unclear) > MOST_SIGNATURES:
+        notes(
+            [
+                f"{len(unclear)} of {len(signatures)} types have no clear marker in this panel: "
+                f"{name_some(unclear['cell_type'])}. Look for the combination in the table."
+            ]
+        )
+    else:
+        notes(unclear["sentence"] if len(unclear) else ["Each of these types has a clear marker."])
+    markers["gene"] = markers["gene"].map(panel_symbols(reference, panel))
+    markers.insert(
+        1, "look_for", markers["cell_type"].map(signatures.set_index("cell_type")["signature"])
+    )
+    share = partial(st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent")
     table(
-        panel_table(panel, reasons),
-        "panel",
-        "Most useful first. Each gene is judged beside all the others, so two genes that back each "
-        "other up both show a small loss.",
-        row_height=62,
-        height=480,
-        column_order=["rank", "gene", "marks", "separates", "without_it", "loss", "filler"]
-        + (["required"] if panel.table["required"].any() else []),
+        markers.round(2),
+        "markers by type",
+        "A clear marker is on in this type and off, or far weaker, in every other. A positive one "
+        "is shared with other types; a negative one is absent here and on in a similar type.",
+        height=560,
+        column_order=[
+            name for name in markers if name != "look_for" or len(unclear) > MOST_SIGNATURES
+        ],
         column_config={
-            "rank": column.NumberColumn("#", width=40),
-            "gene": column.TextColumn("Gene", width=110),
-            "marks": column.TextColumn("Marks", width=170, help="The types in which it is high."),
-            "loss": column.NumberColumn(
-                "Loss",
-                format="%.2f",
-                help="The estimated rise in misassigned cells without it, in percentage points.",
+            "cell_type": "Type",
+            "look_for": "Look for",
+            "gene": "Gene",
+            "role": "It is",
+            "detected": share("Seen in", color="blue", help="The share of this type's cells."),
+            "nearest": st.column_config.TextColumn(
+                "Nearest other type", help="It shows the gene most."
             ),
-            "without_it": column.TextColumn("Without it", width=240),
-            "separates": column.TextColumn("Separates", width=260),
-            "filler": "Filler",
-            "required": "Required",
+            "detected_nearest": share(
+                "Seen there in", color="gray", help="The share of its cells."
+            ),
         },
     )
 
 
-def one_gene(work: Workspace, panel: Panel) -> None:
+def _all_pairs(work: Workspace, panel: Panel) -> None:
+    help = "The separation that each pair reaches, darkest where it is weakest."
+    chart(separation_heatmap(panel.separation), "separation reached", help)
+
+
+def _left_out(work: Workspace, panel: Panel) -> None:
+    """The unspecific families, and letting a family or a gene back in."""
+    allowed = work.design.allow
+
+    def allow(what: str, entries: Sequence[str]) -> None:
+        work.change(what, replace(work.design, allow=entries))
+
+    def allow_typed() -> None:
+        if genes := parse_gene_list(st.session_state["let in"]):
+            allow(f"{name_some(genes)} may be chosen now.", [*allowed, *genes])
+        st.session_state["let in"] = ""
+
+    st.caption(
+        "These genes can part types in one data set, but mostly reflect how cells were handled, "
+        "or are on everywhere. They are never chosen, unless you require them or let them in."
+        if len(panel.left_out)
+        else "No family of genes is left out under these settings."
+    )
+    for family, title, genes, examples in panel.left_out.to_numpy():
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{plain(title)}**, {counted(genes, 'gene')}", width=290)
+            st.caption(plain(examples))
+            let_in = action(work, allow, f"{title} genes may be chosen now.", [*allowed, family])
+            st.button("Let them in", key=f"let in {family}", on_click=let_in)
+    st.text_input(
+        "Let single genes in",
+        key="let in",
+        placeholder="FOS, JUN",
+        help="They may then be chosen. To make sure of one, require it under Genes and goals.",
+        on_change=action(work, allow_typed),
+    )
+    with st.container(horizontal=True):
+        for entry in allowed:
+            rest = [other for other in allowed if other != entry]
+            st.button(
+                plain(f"Leave out again: {entry}"),
+                key=f"leave out {entry}",
+                type="tertiary",
+                icon=":material/undo:",
+                on_click=action(work, allow, f"Left out again: {entry}.", rest),
+            )
+
+
+def _gene_reasons(work: Workspace, panel: Panel) -> None:
+    reference = work.reference
+    reasons = in_background(
+        work, "Weighing each gene", panel, lambda _: explain_panel(reference, panel)
+    )
+    if reasons is None:
+        return
+    if idle := list(panel.table["symbol"][reasons["filler"].to_numpy()]):
+        notes([f"These add nothing that the other genes do not: {name_some(idle)}."])
+    column = st.column_config
+    table(
+        panel_table(panel, reasons),
+        "panel",
+        "Most useful first. Each gene is judged beside all the others, so little is lost without "
+        "one of two genes that back each other up.",
+        row_height=62,
+        height=480,
+        column_order=["rank", "gene", "reason", "separates", "without_it"],
+        column_config={
+            "rank": column.NumberColumn("#", width=40),
+            "gene": column.TextColumn("Gene", width=100),
+            "reason": column.TextColumn("Why it is here", width=290),
+            "separates": column.TextColumn("Tells apart", width=280),
+            "without_it": column.TextColumn("What is lost without it", width=260),
+        },
+    )
+    _one_gene(work, panel)
+
+
+def _one_gene(work: Workspace, panel: Panel) -> None:
     """The pairs that one gene separates, and what could stand in for it."""
     reference = work.reference
     genes = [gene for gene in panel.genes if gene not in panel.absent]
@@ -139,11 +253,13 @@ def one_gene(work: Workspace, panel: Panel) -> None:
         table(
             found[1].drop(columns="gene"),
             "replacements",
-            "Each was tried in the gene's place, and makes up this share of the loss.",
+            "Each was tried in the gene's place, and makes up for this share of the loss.",
             column_config={
                 "rank": "#",
                 "replacement": "Replacement",
-                "recovered": st.column_config.ProgressColumn("Recovered", min_value=0, max_value=1),
+                "recovered": st.column_config.ProgressColumn(
+                    "Makes up for it", min_value=0, max_value=1
+                ),
             },
         )
 
@@ -170,10 +286,9 @@ def replace_form(work: Workspace, panel: Panel) -> None:
         )
 
 
-def additions_gain(work: Workspace, panel: Panel) -> None:
+def _additions_gain(work: Workspace, panel: Panel) -> None:
     """What the new genes add to the base panel."""
     reference = work.reference
-    st.subheader("What the new genes add to the base panel", anchor=False)
     gain = in_background(work, "Comparing", panel, lambda _: base_gain(reference, panel))
     if gain is None:
         return

@@ -1,0 +1,80 @@
+"""The goals of a design, set on the pages and checked against the Python API."""
+
+import pytest
+
+import panelsmith as ps
+from panelsmith.app.workspace import Workspace
+from panelsmith.report.panel_figures import closest_pairs, spending_bar
+from panelsmith.report.style import ORANGE
+from screens import press, show, words
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_goals_page_gives_the_panel_of_the_same_options(pbmc):
+    work = Workspace(pbmc)
+    app = show(work, "wishes")
+    app.multiselect("design.targets").set_value(["B", "NK"])
+    app.number_input("design.markers_per_type").set_value(2)
+    app.number_input("design.states").set_value(20.0)
+    app.number_input("design.per_set").set_value(2)
+    app.text_area("prefer").set_value("CD79B ALB")
+    app.text_area("pasted sets").set_value("interferon: ISG15, IFI6, MX1").run()
+    expected = ps.select_panel(
+        pbmc,
+        targets=["B", "NK"],
+        markers_per_type=2,
+        states=0.2,
+        per_set=2,
+        prefer=["CD79B", "ALB"],
+        gene_sets={"interferon": ["ISG15", "IFI6", "MX1"]},
+    )
+    assert work.panel.genes == expected.genes
+    bars = {bar.name.partition(":")[0]: bar.x[0] for bar in spending_bar(work.panel).data}
+    assert (sum(bars.values()), bars["Variation within types"]) == (25, 5)
+
+    app.number_input("design.states").set_value(None)
+    app.text_area("pasted sets").set_value("").run()
+    assert (work.design.states, work.design.gene_sets) == (None, {})
+
+
+def test_of_many_loaded_sets_only_the_chosen_ones_count(counts):
+    work = Workspace(ps.load_reference(counts))
+    app = show(work, "wishes")
+    gmt = "".join(f"set{n}\tabout\tg{n}\tg{n + 20}\tg{n + 40}\n" for n in range(12)).encode()
+    next(box for box in app.file_uploader if box.label == "Or load them").set_value(
+        ("sets.gmt", gmt, "text/plain")
+    ).run()
+    assert work.design.gene_sets == {}
+    app.multiselect("sets in use").set_value(["set3"]).run()
+    assert work.design.gene_sets == {"set3": ("g3", "g23", "g43")}
+
+
+def test_a_family_is_let_in_and_left_out_again(pbmc):
+    work = Workspace(pbmc)
+    app = show(work, "design", {"panel view": "Left out"})
+    app.button("let in ribosomal").click()
+    app.session_state["panel view"] = "Left out"
+    assert "Ribosomal genes may be chosen now" in words(app.run().markdown)
+    assert "ribosomal" not in set(work.panel.left_out["family"])
+    press(app, "Undo")
+    assert work.design == ps.Design()
+
+
+def test_a_merged_target_is_set_aside_until_it_is_split(counts):
+    work = Workspace(ps.load_reference(counts))
+    work.set("design.targets", ["type0", "type2"])
+    work.merge_types(["type0", "type1"])
+    assert work.design.targets == ("type2",)
+    work.regroup({}, ())
+    assert work.design.targets == ("type0", "type2")
+
+
+@pytest.mark.parametrize("c", [0.4, 1.6])
+def test_the_picture_marks_the_pairs_that_fall_short_of_c(pbmc, c):
+    figure = closest_pairs(ps.select_panel(pbmc, c=c))
+    bars = figure.data[0]
+    assert figure.layout.shapes[0].x0 == c
+    short = [colour == ORANGE for colour in bars.marker.color]
+    assert short == [reached < c for reached in bars.x]
+    assert any(short) == (c > 1)
