@@ -27,6 +27,8 @@ LONG = (
         "hypoxia;interferon response\nCA9;ISG15\nVEGFA;MX1\nSLC2A1;",
         GMT.format("https://example.org/set"),
         GMT.format(""),
+        GMT.format("http://x").replace("\t", ","),
+        "sep=;\nSource: a paper\nhypoxia;interferon response\nCA9;ISG15\nVEGFA;MX1\nSLC2A1;",
         LONG,
         "Exported: today\n\nPathway,Gene\n" + LONG,
         "\n".join(",".join(line.split(",")[::-1]) for line in LONG.splitlines()),

@@ -105,7 +105,7 @@ def decode(content: bytes) -> tuple[str, str]:
     """The text and its encoding: Unicode, or what Excel on Windows saves as plain CSV."""
     from bs4 import UnicodeDammit
 
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252"])
     return text.unicode_markup or "", text.original_encoding or "utf-8"
 
 

@@ -17,6 +17,7 @@ from panelsmith.files.tables import (
     Rows,
     count_title_rows,
     decode,
+    is_markup,
     is_workbook,
     read_content,
     read_sheets,
@@ -45,7 +46,10 @@ SETS_HELP = "'name: A, B; other: C, D', or a GMT file or a table"
 
 def parse_gene_sets(text: str) -> GeneSets:
     """Pasted sets by name: lines such as 'hypoxia: CA9, VEGFA', a GMT file's lines, or a table."""
-    text = tidy(text).strip("\r\n ")
+    lines = tidy(text).splitlines()
+    text = "\n".join(one for one in lines if not (is_markup(one) or one.startswith("# "))).strip(
+        "\n "
+    )
     if not text.strip():
         return {}
     with suppress(ValueError, AttributeError, TypeError, RecursionError):
@@ -80,7 +84,9 @@ def _gathered(pairs: Iterable[tuple[str, Iterable[str] | str]]) -> GeneSets:
     cells: GeneSets = {}
     for name, genes in pairs:
         cells.setdefault(name, []).extend([genes] if isinstance(genes, str) else genes)
-    sets = {name: all_entries([genes]) for name, genes in cells.items()}
+    sets = {
+        name: all_entries([[g for g in genes if "://" not in g]]) for name, genes in cells.items()
+    }
     if sets.get(""):
         raise PanelsmithError(f"No set is named for {sets[''][0]}. {EXAMPLE}")
     return {name: genes for name, genes in sets.items() if genes}
@@ -90,16 +96,17 @@ def _from_lines(text: str) -> GeneSets:
     """A set runs on until the next name."""
     lines = re.split(r"[\r\n]+|;(?=[^,;\n]+[:=])", text)
     found = [NAMED_LINE.fullmatch(line) for line in lines]
+    is_foreign = found[0] and not share_of_genes(lines[1:])
     if not any(
-        one and (not one[2].strip() or share_of_genes([one[2]]) or one is found[0]) for one in found
+        one and (not one[2].strip() or share_of_genes([one[2]]) or is_foreign) for one in found
     ):
         return {}
-    if sum(map(bool, found)) < len(lines) / 2 and _columns(split_rows(text, "The list")):
+    if sum(map(bool, found)) <= len(lines) / 2 and _columns(split_rows(text, "The list")):
         return {}  # A table under a line such as "Exported: today".
     name, pairs = "", []
     for line, one in zip(lines, found, strict=True):
         name, genes = (one[1].strip("'\"*"), one[2]) if one else (name, line)
-        if not line.startswith("#") and (name or share_of_genes([genes])):
+        if name or share_of_genes([genes]):
             pairs.append((name, re.sub(r"^\s*c?[(\[]|[)\]],?\s*$", "", genes)))
     return _gathered(pairs)
 
@@ -125,7 +132,9 @@ def _from_table(rows: Rows) -> GeneSets:
     if all(not any(row[1:]) for row in rows):  # Blocks, each under its name.
         blocks = re.split(r"\n{2,}", "\n".join(column_of(rows, 0)).strip())
         return _from_lines("\n".join(blocks)) or _by_rows([block.split("\n") for block in blocks])
-    rows = [row for row in rows if any(row)]
+    rows = [
+        row for row in rows if any(row) and not (row[0].endswith(":") and not share_of_genes(row))
+    ]
     while rows[1:] and sum(map(bool, rows[0])) == 1 and not share_of_genes(rows[0]):
         rows = rows[1:]
     first, down, across = column_of(rows, 0), column_of(rows[1:], 0), rows[0][1:]

@@ -44,6 +44,24 @@ DERIVED_ASSAY = re.compile(
     r"|aucell|crispr|guides?|gdo|hto|ercc|airr|vdj|prediction\.score\..*",
     re.IGNORECASE,
 )
+# Numbers about a cell or a gene that are not measurements.
+ANNOTATION = re.compile(
+    r"(?!.*[ACGT]{8})[a-z_. ]*(cluster|label|cell.?type|annotation|barcode)s?([_. ]\D*)?"
+    r"|(leiden|louvain|.*_res\.)[_.\d]*"
+    r"|(class|type|batch|donor|sample|patient|plate|population|index|id|time|fov|area|volume)(.?id)?"
+    r"|n_?(count|feature|gene|umi)s?(_.*)?|(percent|pct)[._].*|(grand.)?totals?(.counts)?|sum"
+    r"|(umap|t.?sne)[._ ]?\d|.*centroid.*|cent(er|re)_[xy]"
+    r"|(gene.?|transcript.?)?length|start|end|chr|chromosome|entrez.*|gene.?id"
+    r"|(base)?means?|n.cells.*|dispersions.*|variance|gc.content|strand|p.?val(ue)?|unnamed: \d+",
+    re.IGNORECASE,
+)
+# Words that no gene's name holds. Cells are named with them too, so they count only among genes.
+ABOUT_CELLS = re.compile(
+    r"(?:^|[_. ]|(?<=[a-z])(?=[A-Z]))(?i:ids?|index|idx|ident|number|scores?|counts?|clusters?"
+    r"|labels?|types?|batch|donor|sample|patient|age|sex|day|stage|condition|group|replicate|lane"
+    r"|well|tag|phase|doublets?|size|factor|depth|reads|umis?|mito|ratio|fraction|total|pseudotime"
+    r"|time(point)?|section|slice|row|col|area|volume|(pca?|umap|t.?sne|harmony)_?\d+)(?![a-z-])"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +174,36 @@ def sort_features(source: Dataset) -> Dataset:
 
 def _has_fractions(layer: Layer) -> bool:
     return bool((layer.matrix.rows(spread_rows(layer.matrix.shape[0])).data % 1).any())
+
+
+def without_annotations(source: Dataset) -> Dataset:
+    """Move the numbers of a table that describe its cells from the matrix to the cell table.
+
+    They are no known gene, and have a telling name, or values unlike the counts around them.
+    """
+    layer = source.layers["X"]
+    names = layer.features.index.astype(str)
+    worded = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
+    odd = worded if worded.mean() <= 0.5 or share_known(names[~worded]) > 0.5 else worded & False
+    odd |= names.isin(["x", "X"]) | (names.isin([*"yzYZ"]) & names.isin(["x", "X"]).any())
+    some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).tocsc()
+    columns = np.split(some.data, some.indptr[1:-1])
+    fractional = np.array([bool(((one % 1 != 0) | (one < 0)).any()) for one in columns])
+    distinct = np.array([len(np.unique(one)) >= max(50, some.shape[0] - 1) for one in columns])
+    if layer.modality == "rna" and share_known(names) > 0.5:
+        odd |= fractional & (fractional.mean() < 0.1)
+        odd |= distinct & (distinct[~odd].sum() < 0.02 * len(names))
+    odd[odd] = [
+        not (share_known([name]) or cd_name(name)) or name in "xyzXYZ" for name in names[odd]
+    ]
+    if not odd.any() or odd.all():
+        return source
+    values = layer.matrix.rows(slice(None))
+    moved = pd.DataFrame(values[:, odd].toarray(), source.obs.index, names[odd])
+    layer = Layer(MemoryMatrix(values[:, ~odd]), layer.features[~odd], layer.modality)
+    obs = source.obs.assign(**{key: column.to_numpy() for key, column in moved.items()})
+    note = f"Taken as facts about the cells, and not as genes: {name_some(moved)}."
+    return replace(source, obs=obs, layers={"X": layer}, notes=(*source.notes, note))
 
 
 def is_control(name: str) -> bool:

@@ -59,7 +59,9 @@ def _plain(heading: object) -> str:
 
 def _numbers(column: pd.Series) -> np.ndarray:
     if not pd.api.types.is_numeric_dtype(column):
-        column = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
+        column = pd.to_numeric(
+            column.astype(str).str.normalize("NFKC").str.replace(",", "."), errors="coerce"
+        )
     return column.to_numpy(dtype=float, na_value=np.nan)
 
 

@@ -18,9 +18,9 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer, Modality
-from panelsmith.io.features import ANTIBODY_ASSAY, KINDS, Part, assemble
+from panelsmith.io.features import ANTIBODY_ASSAY, KINDS, Part, assemble, without_annotations
 from panelsmith.io.matrix import MemoryMatrix, check_indices
-from panelsmith.io.text_matrix import cells_are_rows, without_annotations
+from panelsmith.io.text_matrix import cells_are_rows
 
 # Values, and the positions of their cells and features within the assay.
 Piece = tuple[Any, np.ndarray, np.ndarray]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted
 from panelsmith.files.archives import File, Members
-from panelsmith.files.tables import read_content, read_table, with_header
+from panelsmith.files.tables import read_content, read_table, tidy, with_header
 from panelsmith.io.dataset import Dataset, check_loaded_size
 from panelsmith.io.label_file import field_ids
 from panelsmith.io.positions import position_columns
@@ -53,14 +53,19 @@ def with_cell_table(source: Dataset, members: Members, platform: str, stem: str)
     ids, own = field_ids(table), field_ids(source.obs)
     if ids is None or own is None:
         column = next(filter(ID_HEADING.fullmatch, table), table.columns[0])
-        ids, own = pd.Index(table.pop(column).astype(str)), source.obs.index
+        ids, own = (
+            pd.Index([tidy(str(cell)).strip() for cell in table.pop(column)]),
+            source.obs.index,
+        )
     table = table.set_axis(ids)
     if ids.has_duplicates:  # The same row twice does no harm.
         table = table[~table.reset_index(names="").duplicated().to_numpy()]
     missing = int((~own.isin(ids)).sum())
     if table.index.has_duplicates or missing > len(own) / 2:
-        fault = "lacks most of the cells" if table.index.is_unique else "lists a cell twice"
-        raise PanelsmithError(f"{path} {fault} of {source.name}. Take both from the same run.")
+        raise PanelsmithError(
+            f"{path} does not list each cell of {source.name} once, by its id (such as {own[0]}). "
+            "Take the counts and the table of cells from the same run."
+        )
     table = table.reindex(own).set_axis(source.obs.index)
     obs = pd.concat([source.obs, table.loc[:, ~table.columns.isin(source.obs.columns)]], axis=1)
     note = f"{path} gives no position for {counted(missing, 'cell')}."

@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from io import StringIO, TextIOWrapper
 from itertools import chain, islice
 
@@ -18,12 +18,12 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files import tables
 from panelsmith.files.archives import File, first_bytes, unpacked
 from panelsmith.files.tables import Rows
-from panelsmith.genes.names import antibody_target, cd_name, ensembl_id
-from panelsmith.genes.table import is_known_gene, share_known
+from panelsmith.genes.names import antibody_target, ensembl_id
+from panelsmith.genes.table import is_known_gene
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
-from panelsmith.io.features import is_control
-from panelsmith.io.matrix import MemoryMatrix, RowBuffer, from_dense, spread_rows
+from panelsmith.io.features import ANNOTATION, is_control, without_annotations
+from panelsmith.io.matrix import MemoryMatrix, RowBuffer, from_dense
 
 MISSING = frozenset({"", "na", "nan", "n/a", "null", "inf", "-inf", "infinity"})
 GENE_HEADING = re.compile(
@@ -34,24 +34,6 @@ CELL_HEADING = re.compile(
 )
 CELL_NAME = re.compile(r"[ACGT]{8}|^cell|^GSM\d|^[SE]RR\d", re.IGNORECASE)
 SCATTER = re.compile(r"[FS]SC[-_. ]?[AHW]?", re.IGNORECASE)
-# Numbers about a cell or a gene that are not measurements.
-ANNOTATION = re.compile(
-    r"(?!.*[ACGT]{8})[a-z_. ]*(cluster|label|cell.?type|annotation|barcode)s?([_. ]\D*)?"
-    r"|(leiden|louvain|.*_res\.)[_.\d]*"
-    r"|(class|type|batch|donor|sample|patient|plate|population|index|id|time|fov|area|volume)(.?id)?"
-    r"|n_?(count|feature|gene|umi)s?(_.*)?|(percent|pct)[._].*|(grand.)?totals?(.counts)?|sum"
-    r"|(umap|t.?sne)[._ ]?\d|.*centroid.*|cent(er|re)_[xy]"
-    r"|(gene.?|transcript.?)?length|start|end|chr|chromosome|entrez.*|gene.?id"
-    r"|(base)?means?|n.cells.*|dispersions.*|variance|gc.content|strand|p.?val(ue)?|unnamed: \d+",
-    re.IGNORECASE,
-)
-# Words that no gene's name holds. Cells are named with them too, so they count only among genes.
-ABOUT_CELLS = re.compile(
-    r"(?:^|[_. ]|(?<=[a-z])(?=[A-Z]))(?i:ids?|index|idx|ident|number|scores?|counts?|clusters?"
-    r"|labels?|types?|batch|donor|sample|patient|age|sex|day|stage|condition|group|replicate|lane"
-    r"|well|tag|phase|doublets?|size|factor|depth|reads|umis?|mito|ratio|fraction|total|pseudotime"
-    r"|time(point)?|section|slice|row|col|area|volume|(pca?|umap|t.?sne|harmony)_?\d+)(?![a-z-])"
-)
 Line = tuple[int, str]
 
 DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d,.])|(?<![\d.,])0,\d")
@@ -331,36 +313,6 @@ def _orient(body: Body) -> Dataset:
     layer = Layer(matrix, features, "intensity" if is_flow else "rna")
     obs = obs.apply(_numeric_if_possible).rename_axis(corner if by_rows and corner else None)
     return without_annotations(Dataset(name, obs, {"X": layer}, tuple(notes), not only_numbered))
-
-
-def without_annotations(source: Dataset) -> Dataset:
-    """Move the numbers of a table that describe its cells from the matrix to the cell table.
-
-    They are no known gene, and have a telling name, or values unlike the counts around them.
-    """
-    layer = source.layers["X"]
-    names = layer.features.index.astype(str)
-    worded = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
-    odd = worded if worded.mean() <= 0.5 or share_known(names[~worded]) > 0.5 else worded & False
-    odd |= names.isin(["x", "X"]) | (names.isin([*"yzYZ"]) & names.isin(["x", "X"]).any())
-    some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).tocsc()
-    columns = np.split(some.data, some.indptr[1:-1])
-    fractional = np.array([bool(((one % 1 != 0) | (one < 0)).any()) for one in columns])
-    distinct = np.array([len(np.unique(one)) >= max(50, some.shape[0] - 1) for one in columns])
-    if layer.modality == "rna" and share_known(names) > 0.5:
-        odd |= fractional & (fractional.mean() < 0.1)
-        odd |= distinct & (distinct[~odd].sum() < 0.02 * len(names))
-    odd[odd] = [
-        not (share_known([name]) or cd_name(name)) or name in "xyzXYZ" for name in names[odd]
-    ]
-    if not odd.any() or odd.all():
-        return source
-    values = layer.matrix.rows(slice(None))
-    moved = pd.DataFrame(values[:, odd].toarray(), source.obs.index, names[odd])
-    layer = Layer(MemoryMatrix(values[:, ~odd]), layer.features[~odd], layer.modality)
-    obs = source.obs.assign(**{key: column.to_numpy() for key, column in moved.items()})
-    note = f"Taken as facts about the cells, and not as genes: {name_some(moved)}."
-    return replace(source, obs=obs, layers={"X": layer}, notes=(*source.notes, note))
 
 
 def _numeric_if_possible(column: pd.Series) -> pd.Series:
