@@ -54,6 +54,9 @@ def genes_of(names):
         "Gene,CD4,TF\nCD3D,1.5,no\nMS4A1,0,no\nLYZ,0,no",
         "Gene,Type,Gene,Type\nCD3D,T,LYZ,myeloid\nMS4A1,B,,",
         "CD3D/MS4A1\nLYZ",
+        "T cell CD3D\nOther cells MS4A1 & LYZ",
+        "Lymphoid cells (CD3D, MS4A1), myeloid cells (LYZ)",
+        "CD3D|MS4A1|LYZ",
     ],
 )
 def test_a_list_as_people_keep_it(text):
@@ -69,6 +72,8 @@ def test_a_list_as_people_keep_it(text):
         ("g1,g2\ng3", ["g1", "g2", "g3"]),
         ("g1,g2,\ng3,g4,", ["g1", "g2", "g3", "g4"]),
         ("Qdot 605-A\nHLA DR", ["Qdot 605-A", "HLA DR"]),
+        ("MS4A1 GFP\nunc-54 myo-3", ["MS4A1", "GFP", "unc-54", "myo-3"]),
+        ("cd3d, cd3e\nlyz, a note\ncd4, a note\ncd2, x y", ["cd3d", "cd3e", "lyz", "cd4", "cd2"]),
         ("gene1\ngene2", ["gene1", "gene2"]),
         (" \n", []),
     ],

@@ -107,3 +107,10 @@ def test_raw_without_gene_names_is_left_out(data):
     data.raw = ad.AnnData(data.X)
     source = from_anndata(data)
     assert list(source.layers) == ["X"] and "raw" in source.notes[0]
+
+
+def test_facts_about_genes_are_no_cells_and_rows_of_words_are_no_genes(data):
+    table = data.to_df().T.assign(GC=0.4, tax_id=9606).astype(object)
+    table.loc["total mRNA mol"], table.loc["level1class"] = 2000, "neuron"
+    source = open_upload("m.csv", table.to_csv().encode())
+    assert (genes(source), list(source.obs.index)) == (list(data.var_names), list(data.obs_names))

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import subprocess
 import sys
 import weakref
 from io import BytesIO
@@ -126,3 +127,21 @@ def test_an_upload_is_freed_with_its_dataset_without_waiting_for_the_collector(
         assert (sys.getrefcount(content), matrix()) == (before, None)
     finally:
         gc.enable()
+
+
+def test_a_damaged_type_that_hdf5_would_die_of_is_refused(data, tmp_path):
+    text_type = b"\x19\x01\x01\x00\x10\x00\x00\x00"
+    content = write.h5ad(data, tmp_path).replace(text_type, b"\x19\x0f" + text_type[2:])
+    with pytest.raises(ps.PanelsmithError, match="impossible type"):
+        open_upload("a.h5ad", content)
+
+
+@pytest.mark.slow
+def test_a_sample_opens_without_the_libraries_of_other_formats():
+    script = (
+        "import sys, panelsmith as ps\n"
+        "from panelsmith.install import sample_path\n"
+        "ps.open_source(sample_path('pbmc3k'))\n"
+        "print(*{'anndata', 'zarr', 'scanpy', 'rdata', 'bs4', 'openpyxl'} & set(sys.modules))"
+    )
+    assert not subprocess.check_output([sys.executable, "-c", script]).strip()

@@ -189,7 +189,7 @@ def _without_heading(rows: Rows) -> list[str]:
         for row in rows
         for k, cell in enumerate(row)
         for entry in _entries(cell)
-        if k in kept or _is_symbol(entry)
+        if k in kept or _is_symbol(entry.upper() if entry.islower() else entry)
     )
 
 
@@ -241,17 +241,24 @@ def _entries(cell: str) -> list[str]:
         elif lists_genes or (found and ": " in f"{part} "):
             entries += rest
         else:
-            # CD3D/CD3E, MS4A1 (CD20) and LYZ.
-            words = re.split(r"\s+|(?<=\w\w)/(?=\w\w)", re.sub(r" \([^()]*\)|\.$", "", part))
-            words = [word for word in words if word != "and"]
-            are_genes = _are_genes(words) if len(words) != 1 else _is_symbol(words[0])
-            entries += words if are_genes else [part]
+            entries += _words(part)
     return entries
 
 
-def _are_genes(words: list[str]) -> bool:
-    known = sum(bool(ensembl_id(w) or is_known_gene(w)) for w in words)
-    return known > max(1, len(words) / 2) or (len(words) > 4 and not any(map(str.isalpha, words)))
+def _words(part: str) -> list[str]:
+    """The genes of 'B cells CD19/MS4A1 & CD79A.', or the whole of an entry such as 'HLA DR'."""
+    alone = re.fullmatch(r"(\S+) \([^()]*\)", part)  # MS4A1 (CD20)
+    if alone and _is_symbol(alone[1]):
+        return [alone[1]]
+    text = re.sub(r"(?i)^.*\bcells?\b|\.$", "", part)
+    words = re.split(r"[\s()]+|(?<=\w\w)[/|](?=\w\w)", text)
+    words = [word for word in words if word not in ("", "and", "&", "+", "•")]
+    known, sure = sum(map(_is_gene, words)), sum(map(_is_symbol, words))
+    if len(words) < 2 or _is_gene(part):
+        return words if sure and not _is_gene(part) else [part]
+    like_symbols = all(map(SYMBOL.fullmatch, words)) and (sure or not any(map(str.isalpha, words)))
+    is_list = known > max(1, len(words) / 2) or sure > 1 or (like_symbols and " " in part)
+    return words if is_list and not re.search(r"(?i)pabo|total.?seq", part) else [part]
 
 
 def _bare(entry: str) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
@@ -32,6 +32,9 @@ from panelsmith.io.matrix import Matrix, MemoryMatrix
 from panelsmith.io.positions import OBSM_KEYS, with_positions
 from panelsmith.io.runs import with_whole_cells
 from panelsmith.io.streamed import StreamedMatrix, as_text, describe
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 # A file with no more values than this is loaded at once, and may then change or go.
 LOADED_VALUES = 10_000_000
@@ -72,6 +75,8 @@ def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
 
 
 def _held(name: str, key: str, values: Any) -> AnyMatrix:
+    import anndata as ad
+
     if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
         return describe(OpenContainer(name, {key: values.group}), key, values.group)
     if isinstance(values, h5py.Dataset):
@@ -98,6 +103,7 @@ def read_anndata(file: File, name: str) -> Dataset:
 
 def read_packed_zarr(members: Members, root: str, name: str) -> Dataset:
     """A zarr store out of an archive, loaded whole."""
+    import anndata as ad
     from zarr.core.buffer.cpu import Buffer
     from zarr.storage import MemoryStore
 
@@ -237,9 +243,31 @@ def _matrix(container: Container, root: Any, key: str) -> StreamedMatrix:
 
 
 def _element(container: Container, root: Any, key: str) -> Any:
+    with suppress(Exception):  # anndata reads all the rest, and says what is damaged.
+        return _usual_element(root[key])
+    import anndata as ad
+
     with reading(container.name, key), warnings.catch_warnings():
         warnings.simplefilter("ignore", ad.OldFormatWarning)
         return ad.io.read_elem(root[key])
+
+
+def _usual_element(node: Any) -> Any:
+    """What most .h5ad files hold. To import anndata takes longer than to read a small file."""
+    kind, version = node.attrs["encoding-type"], node.attrs["encoding-version"]
+    if version == "0.2.0" and isinstance(node, h5py.HLObject):
+        if kind in ("array", "string-array"):
+            return node[()] if kind == "array" else node.asstr()[()]
+        if kind == "categorical":
+            codes, names = _usual_element(node["codes"]), _usual_element(node["categories"])
+            return pd.Categorical.from_codes(codes, names, bool(node.attrs["ordered"]))
+        if kind == "dataframe":
+            columns = {key: _usual_element(node[key]) for key in node.attrs["column-order"]}
+            index = pd.Index(_usual_element(node[name := node.attrs["_index"]]))
+            return pd.DataFrame(
+                columns, index.rename(None if name == "_index" else name), list(columns)
+            )
+    raise NotImplementedError(kind)
 
 
 def _uns(container: Container, root: Any, entry: str) -> Any:

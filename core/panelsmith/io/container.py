@@ -140,6 +140,7 @@ def check_self_contained(root: h5py.File, name: str) -> None:
     """Refuse an HDF5 file that draws on other files, or whose compression cannot be undone."""
     keys: list[tuple[str, Any]] = []
     root.visititems_links(lambda key, link: keys.append((key, link)))
+    _check_types(root, "/")
     for key, link in keys:
         node = root[key] if isinstance(link, h5py.HardLink) else None
         array: Any = node if isinstance(node, h5py.Dataset) else None
@@ -148,6 +149,8 @@ def check_self_contained(root: h5py.File, name: str) -> None:
                 f"{name} keeps '{key}' in another file, and such links are not followed. Load it "
                 "where it was made, and save a copy that holds everything itself."
             )
+        if node:
+            _check_types(node, key)
         settings = array and array.id.get_create_plist()
         for number in range(settings.get_nfilters() if settings else 0):
             if not h5py.h5z.filter_avail(code := settings.get_filter(number)[0]):
@@ -155,6 +158,15 @@ def check_self_contained(root: h5py.File, name: str) -> None:
                     f"{name} is compressed with {PLUGINS.get(code, 'an HDF5 plugin')}, which "
                     "cannot be read here. Save it again with compression='gzip'."
                 )
+
+
+def _check_types(node: h5py.HLObject, key: str) -> None:
+    """To read a type of variable length that is neither list nor text would end the process."""
+    stored = [node.attrs.get_id(attribute) for attribute in node.attrs]
+    for one in [*stored, node.id] if isinstance(node, h5py.Dataset) else stored:
+        kind = one.get_type()
+        if kind.get_class() == h5py.h5t.VLEN and kind.encode()[3] & 0xF:
+            raise ValueError(f"'{key}' has an impossible type")
 
 
 def open_zarr(path: Any, name: str) -> Any:

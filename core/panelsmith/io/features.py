@@ -25,9 +25,9 @@ KINDS = {  # As Cell Ranger, Xenium and others state them.
     "other": r"(crispr guide|multiplexing|antigen) capture|custom|hto|peaks|atac",
 }
 NAMES = {  # As the instruments and pipelines write them.
-    "control": r"(blank|neg(ative|prb|probe)|falsecode|systemcontrol)[-_. ]?(\d+|wtx)"
-    r"|(negcontrol(probe|codeword)|(unassigned|deprecated)codeword|intergenic.region)[-_.].*",
-    "other": r"ercc[-_.]\d.*|ercc\d{5}|sirv\d+|(rna.)?spike.?(in)?[-_.]?\d+"
+    "control": r"(blank|neg(ative|prb|probe)|falsecode|systemcontrol)[-_. ]?(\d+|wtx)?"
+    r"|(negcontrol(probe|codeword)?|(unassigned|deprecated)codeword|intergenic.region)[-_.].*",
+    "other": r"(gspikein.)?ercc[-_.]\d.*|hto[-_.].*|ercc\d{5}|sirv\d+|(rna.)?spike.?(in)?[-_.]?\d+"
     r"|(hto|hashtag|cmo)[-_. ]?\d+"
     r"|(x?[-_]{2})?(no.feature|ambiguous|too.low.aqual|not.aligned|alignment.not.unique)"
     r"|n.(unmapped|multimapping|nofeature|ambiguous)|(chr\w+|\d\d?|[xy])[-:_]\d{3,}[-_]\d{3,}",
@@ -60,6 +60,8 @@ ABOUT_CELLS = re.compile(
     r"(?:^|[_. ]|(?<=[a-z])(?=[A-Z]))(?i:ids?|index|idx|ident|number|scores?|counts?|clusters?"
     r"|labels?|types?|batch|donor|sample|patient|age|sex|day|stage|condition|group|replicate|lane"
     r"|well|tag|phase|doublets?|size|factor|depth|reads|umis?|mito|ratio|fraction|total|pseudotime"
+    r"|slide|column|width|height|diameter|perimeter|run|subject|treatment|mouse|animal|tissue|region"
+    r"|genotype|experiment|library|channel|pool|dose|weight|layer|intensity|dapi|mean|max|min|median"
     r"|time(point)?|section|slice|row|col|area|volume|(pca?|umap|t.?sne|harmony)_?\d+)(?![a-z-])"
 )
 
@@ -185,7 +187,11 @@ def without_annotations(source: Dataset) -> Dataset:
     names = layer.features.index.astype(str)
     worded = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
     odd = worded if worded.mean() <= 0.5 or share_known(names[~worded]) > 0.5 else worded & False
-    odd |= names.isin(["x", "X"]) | (names.isin([*"yzYZ"]) & names.isin(["x", "X"]).any())
+    if share_known(names) <= 0.5:  # The fly has the genes run, row and col.
+        odd &= ~names.isin(["run", "row", "col", "min", "tag"])
+    odd |= names.isin(["x", "X"]) | (
+        names.isin([*"yzYZ"]) & (names.isin(["x", "X"]).any() or share_known(names) > 0.5)
+    )
     some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).tocsc()
     columns = np.split(some.data, some.indptr[1:-1])
     fractional = np.array([bool(((one % 1 != 0) | (one < 0)).any()) for one in columns])

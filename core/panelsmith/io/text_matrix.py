@@ -32,6 +32,7 @@ GENE_HEADING = re.compile(
 CELL_HEADING = re.compile(
     r"(cell|event)s?.?(id|name|barcode|index|number|#)?s?|barcodes?|entity.?id", re.IGNORECASE
 )
+BARCODE = re.compile(r"[ACGT]{8}", re.IGNORECASE)
 CELL_NAME = re.compile(r"[ACGT]{8}|^cell|^GSM\d|^[SE]RR\d", re.IGNORECASE)
 SCATTER = re.compile(r"[FS]SC[-_. ]?[AHW]?", re.IGNORECASE)
 Line = tuple[int, str]
@@ -82,6 +83,10 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
     names = next(iter([k for k in named if k in texts] or unique or named or unnamed), None)
     about = {*texts, *named, *(k for k in range(width) if ANNOTATION.fullmatch(header[k]))}
     values = [k for k in range(width) if k not in about and header[k]]
+    barcodes = [k for k in values if BARCODE.search(header[k])]
+    if len(barcodes) > len(values) / 2:  # Among cells, a plain word heads facts about the genes.
+        about |= {k for k in values if re.fullmatch(r"\D+", header[k])} - set(barcodes)
+        values = [k for k in values if k not in about]
     if stray := [
         k for k in range(1, width) if not header[k] and k not in about and any(columns[k])
     ]:
@@ -151,7 +156,10 @@ class Body:
                 cells = dict(enumerate(self._all_cells(number, line)))
                 label, values = cells[layout.names or 0], [cells[k] for k in layout.values]
                 named = layout.names is not None and ANNOTATION.fullmatch(label)
-                if named or not (any(map(is_value, values)) or (label and self.texts)):
+                is_words = (
+                    is_text(values) and not any(map(is_value, values)) and not is_known_gene(label)
+                )
+                if named or is_words or not (any(map(is_value, values)) or (label and self.texts)):
                     self.across[label] = values
                     continue
             measured.append((number, line))
