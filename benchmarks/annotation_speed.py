@@ -1,14 +1,16 @@
-"""How long it takes to annotate a large file, and to redraw the inspector after an edit.
+"""How long it takes to name a large run, beside a logistic regression, and to redraw an edit.
 
-    python benchmarks/annotation_speed.py [--cells 100000] [--genes 300] [--types 50]
+    python benchmarks/annotation_speed.py [--cells 500000] [--genes 500] [--types 50]
 
-The cells are simulated, and the second file is half as deep as the reference of 20,000 cells. The
-redraw is the whole page script, run by Streamlit's test runner; the browser's share is not in it.
+The cells are simulated. The run's probes have unequal efficiencies and a background, and the
+reference has 20,000 cells. Peak memory includes the run itself. The redraw is the whole page
+script, run by Streamlit's test runner; the browser's share is not in it.
 """
 
 from __future__ import annotations
 
 import argparse
+import resource
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 from streamlit.testing.v1 import AppTest
 
 import panelsmith as ps
@@ -29,10 +32,13 @@ REFERENCE_CELLS, EDITS = 20_000, 5
 
 def simulate(rates: np.ndarray, cells: int, rng: np.random.Generator) -> ad.AnnData:
     codes = rng.integers(len(rates), size=cells)
-    counts = rng.poisson(rates[codes] * rng.lognormal(0, 0.5, (cells, 1)))
+    chunks = [
+        sparse.csr_matrix(rng.poisson(rates[k] * rng.lognormal(0, 0.5, (len(k), 1))), dtype="f4")
+        for k in np.array_split(codes, 1 + cells // 10_000)
+    ]
     obs = pd.DataFrame({"cell_type": codes.astype(str)}, index=[f"c{n}" for n in range(cells)])
     var = pd.DataFrame(index=[f"g{n}" for n in range(rates.shape[1])])
-    return ad.AnnData(sparse.csr_matrix(counts, dtype=np.float32), obs=obs, var=var)
+    return ad.AnnData(sparse.vstack(chunks, "csr"), obs=obs, var=var)
 
 
 @contextmanager
@@ -41,6 +47,11 @@ def timed(what: str, repeats: int = 1) -> Iterator[None]:
     yield
     wall, cpu = (time.perf_counter() - wall) / repeats, (time.process_time() - cpu) / repeats
     print(f"{what}: {wall:.2f} s ({cpu:.2f} s of CPU)")
+
+
+def logistic_calls(labelled: ad.AnnData, run: ad.AnnData) -> np.ndarray:
+    model = LogisticRegression(max_iter=300).fit(labelled.X.log1p(), labelled.obs["cell_type"])
+    return model.classes_[model.predict_proba(run.X.log1p()).argmax(axis=1)]
 
 
 def time_edits(reference: ps.Reference) -> None:
@@ -64,21 +75,27 @@ def time_edits(reference: ps.Reference) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Speed of annotation and of an edit.")
-    for name, default in (("cells", 100_000), ("genes", 300), ("types", 50)):
+    for name, default in (("cells", 500_000), ("genes", 500), ("types", 50)):
         parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
     rng = np.random.default_rng(0)
     marks = rng.random((args.types, args.genes)) < 0.05
     rates = rng.lognormal(-1.5, 1, args.genes) * np.where(marks, 8, 1)
-    labelled, query = simulate(rates, REFERENCE_CELLS, rng), simulate(rates / 2, args.cells, rng)
-    with timed(
-        f"Fit, and annotate {args.cells:,} cells by {args.genes} genes by {args.types} types"
-    ):
+    labelled = simulate(rates, REFERENCE_CELLS, rng)
+    cells = simulate(rates * rng.lognormal(-1, 0.7, args.genes) + 0.02, args.cells, rng)
+    truth = cells.obs["cell_type"]
+    with timed(f"Fit, and name {args.cells:,} cells by {args.genes} genes by {args.types} types"):
         model = ps.fit_detection(labelled, "cell_type", list(labelled.var_names))
-        calls = model.annotate(query)
-    print(f"Correct: {(calls['cell_type'] == query.obs['cell_type']).mean():.1%}")
-    with timed("Open another cell"):
-        model.inspect("c0")
+        run = ps.annotate_file(model, cells)
+    with timed("Judge the probes"):
+        print(run.probe_sentence)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"Right: {(run.table['best_type'] == truth).mean():.1%}. Peak memory: {peak:.2f} GB")
+    with timed("Logistic regression"):
+        print(f"Right: {(logistic_calls(labelled, cells) == truth).mean():.1%}")
+    for which, cell in (("the first", "c0"), ("another", "c1")):
+        with timed(f"Inspect {which} cell"):
+            run.inspect(cell)
     time_edits(model.reference)
 
 

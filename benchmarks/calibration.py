@@ -1,11 +1,11 @@
-"""How honest the probabilities and the verdict "neither" are, on held-out cells.
+"""How honest the inspector's chances and a run's firm calls are, on held-out cells.
 
     python benchmarks/calibration.py FOLDER [--sets NAME ...] [--method refined]
 
 FOLDER holds .h5ad files of counts with `obs["cell_type"]`. Types under 50 cells are left out. For
 each file, 50 genes are chosen and the model is fitted on 70% of each type's cells, and the rest are
-annotated as a second file. Every figure weights the types equally; "pooled" weights every type of
-every file equally.
+named as a run. A sure call is a firm one, or for the inspector a chance above 0.99. Every figure
+weights the types equally; "pooled" weights every type of every file equally.
 """
 
 from __future__ import annotations
@@ -22,9 +22,8 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 import panelsmith as ps
-from panelsmith.evidence.model import DetectionModel, annotate_file
+from panelsmith.evidence.model import DetectionModel
 from panelsmith.evidence.rates import score
-from panelsmith.evidence.settings import Threshold
 
 SETS = (
     *("pbmc3k", "zheng_pbmc_sorted", "baron_pancreas_h1"),
@@ -48,52 +47,49 @@ def thinned(data: ad.AnnData, kept: float | np.ndarray, rng: np.random.Generator
     return ad.AnnData(counts, obs=data.obs, var=data.var)
 
 
-def outcome(truth: pd.Series, calls: np.ndarray, chance: np.ndarray) -> pd.DataFrame:
+def outcome(truth: pd.Series, calls: np.ndarray, sure: np.ndarray | pd.Series) -> pd.DataFrame:
     """Each type's share of sure calls and of sure but wrong ones, and its F1."""
-    sure = np.asarray(chance) > SURE
+    sure = np.asarray(sure)
     cells = pd.DataFrame({"sure": sure, "wrong": sure & (calls != truth.to_numpy())})
     types = cells.groupby(truth.to_numpy()).mean()
     return types.assign(f1=f1_score(truth, calls, labels=types.index, average=None))
 
 
-def plain_sum(model: DetectionModel, query: ad.AnnData, threshold: Threshold) -> pd.DataFrame:
-    """The sum as it stands: no depth, no calibration."""
-    plain = ps.fit_detection(
-        model.reference, LABEL, model.genes, threshold=threshold, use_depth=False
-    )
-    scores = score(plain.rates, plain.detector.observe(sparse.csr_matrix(query.X))).scores
-    calls = np.array(model.types)[scores.argmax(axis=1)]
-    return outcome(query.obs[LABEL].astype(str), calls, softmax(scores, axis=1).max(axis=1))
+def yes_or_no(model: DetectionModel, cells: ad.AnnData, factor: float) -> pd.DataFrame:
+    """The inspector's sum, times a `factor`."""
+    scores = score(model.rates, model.detector.observe(sparse.csr_matrix(cells.X))).scores
+    calls, chances = np.array(model.types)[scores.argmax(axis=1)], softmax(factor * scores, axis=1)
+    return outcome(cells.obs[LABEL].astype(str), calls, chances.max(axis=1) > SURE)
 
 
-def annotated(model: DetectionModel, query: ad.AnnData, fit: bool = False) -> pd.DataFrame:
-    truth, result = query.obs[LABEL].astype(str), annotate_file(model, query, fit_efficiency=fit)
-    table = result.table
-    types = outcome(truth, table["cell_type"].to_numpy(), table["probability"].to_numpy())
-    neither = (table["verdict"] == "neither").groupby(truth).mean()
-    return types.assign(neither=neither, warned=bool(result.warnings))
+def annotated(model: DetectionModel, cells: ad.AnnData, learn: bool = True) -> pd.DataFrame:
+    calls = model.annotate(cells, fit_efficiency=learn)
+    return outcome(cells.obs[LABEL].astype(str), calls["best_type"].to_numpy(), firm(calls))
+
+
+def firm(calls: pd.DataFrame) -> pd.Series:
+    return calls["cell_type"] != "undecided"
 
 
 def unknown_types(model: DetectionModel, test: ad.AnnData) -> pd.DataFrame:
-    """Each type's share of "neither" when the reference lacks that type."""
+    """Each type's share of firm calls when the reference lacks that type."""
     shares = {}
     for name in model.types:
         others = ps.fit_detection(
             ps.load_reference(model.reference, drop=[name]), None, model.genes
         )
-        verdicts = others.annotate(test)["verdict"][test.obs[LABEL] == name]
-        shares[name] = (verdicts == "neither").mean()
-    return pd.DataFrame({"neither": shares})
+        shares[name] = firm(others.annotate(test))[test.obs[LABEL] == name].mean()
+    return pd.DataFrame({"sure": shares})
 
 
 def doublets(model: DetectionModel, test: ad.AnnData, rng: np.random.Generator) -> pd.DataFrame:
-    """The share of "neither" for sums of two cells of different types, a tenth of the file."""
+    """The share of firm calls for sums of two cells of different types, a tenth of the file."""
     labels, counts = test.obs[LABEL].to_numpy(), sparse.csr_matrix(test.X)
     first, second = rng.integers(test.n_obs, size=(2, test.n_obs // 10))
     first, second = (cells[labels[first] != labels[second]] for cells in (first, second))
     mixed = ad.AnnData(sparse.vstack([counts, counts[first] + counts[second]]), var=test.var)
-    verdicts = model.annotate(mixed)["verdict"].iloc[test.n_obs :]
-    return pd.DataFrame({"neither": (verdicts == "neither").groupby(labels[first]).mean()})
+    sure = firm(model.annotate(mixed)).iloc[test.n_obs :]
+    return pd.DataFrame({"sure": sure.groupby(labels[first]).mean()})
 
 
 def cases(path: Path, args: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -103,26 +99,21 @@ def cases(path: Path, args: argparse.Namespace) -> Iterator[tuple[str, pd.DataFr
     model = ps.fit_detection(reference, LABEL, genes)
     panel = test[:, model.detector.columns].copy()
     uneven = thinned(panel, np.exp(rng.uniform(np.log(0.05), 0, GENES)), rng)
-    shallow = ps.fit_detection(thinned(train, 0.3, rng), LABEL, genes)
-    yield "plain sum, any count detected", plain_sum(model, test, 0)
-    yield "plain sum, default thresholds", plain_sum(model, test, "auto")
-    yield "all genes", annotated(model, test)
-    yield "panel only", annotated(model, panel)
-    yield "all genes, thinned to 0.2", annotated(model, thinned(test, 0.2, rng))
-    yield "panel only, thinned to 0.2", annotated(model, thinned(panel, 0.2, rng))
-    yield "panel only, reference thinned to 0.3", annotated(shallow, panel)
-    yield "panel only, genes thinned unevenly", annotated(model, uneven)
-    yield "the same with efficiencies fitted", annotated(model, uneven, fit=True)
-    yield "doublets", doublets(model, test, rng)
+    yield "inspector, whole sum", yes_or_no(model, test, 1)
+    yield "inspector, trusted share", yes_or_no(model, test, model.calibration.factor)
+    yield "run", annotated(model, panel)
+    yield "run, thinned to 0.2", annotated(model, thinned(panel, 0.2, rng))
+    yield "run, genes thinned unevenly", annotated(model, uneven)
+    yield "the same without learning", annotated(model, uneven, learn=False)
+    yield "doublets", doublets(model, panel, rng)
     if not args.quick:
-        yield "type removed, all genes", unknown_types(model, test)
-        yield "type removed, panel only", unknown_types(model, panel)
+        yield "type removed", unknown_types(model, panel)
 
 
 def summary(types: pd.DataFrame, by: list[str]) -> str:
     means = types.astype(float).groupby(level=by, sort=False).mean()
     means["wrong"] /= means["sure"]
-    names = {"sure": f"calls > {SURE}", "wrong": "wrong among them", "f1": "macro F1"}
+    names = {"sure": "sure calls", "wrong": "wrong among them", "f1": "macro F1"}
     return means.rename(columns=names).round(4).to_string(na_rep="")
 
 

@@ -1,11 +1,8 @@
 import re
 from io import BytesIO
 
-import anndata as ad
 import pandas as pd
 import pytest
-
-from panelsmith.install import sample_path
 
 HEADER, ROW = 35, 30
 Q_UNDER_A = 300  # Pixels from the q-table's left edge.
@@ -78,16 +75,31 @@ def test_a_typed_table_needs_no_reference(tab, tmp_path):
     assert list(q_table(tab)["q_a: NK"]) == [0.9, 0]
 
 
-def test_annotate_a_run_and_open_one_of_its_cells(tab, tmp_path):
-    genes = ["CD3D", "MS4A1", "CD79A", "LYZ", "NKG7", "GNLY", "PPBP", "FCGR3A", "CST3"]
-    run = ad.read_h5ad(sample_path("pbmc3k"))[:200, genes].copy()
-    run.obs = pd.DataFrame(index=[f"spot{n}" for n in range(200)])
-    run.write_h5ad(tmp_path / "run.h5ad")
-    tab.open("annotate").upload("The file to annotate", tmp_path / "run.h5ad")
-    tab.shows("Not measured in this file").choose("Markers", "Every gene").shows("9 markers")
-    calls = pd.read_csv(BytesIO(tab.download("Download all 200 cells")))
-    assert list(calls["cell"]) == list(run.obs_names)
-    tab.click("Cells", "tab")
-    click_cell(tab, 1, 40, height=33)
-    tab.shows("Cell, in run.h5ad").shows(f"plain {calls['log_lr'][1]:+.2f}")
-    assert calls["verdict"][1].lower() in verdict(tab).lower()
+def on_map(tab, across, down):
+    chart = tab.main.get_by_test_id("stPlotlyChart").first
+    chart.evaluate("chart => chart.scrollIntoView({block: 'center'})")
+    box = chart.bounding_box()
+    return box["x"] + across * box["width"], box["y"] + down * box["height"]
+
+
+def test_a_run_from_its_map_to_a_cell_and_to_version_2(tab):
+    mouse = tab.page.mouse
+    tab.open("annotate").click("Try a simulated run").shows("1 failed (CD8B)")
+    calls = pd.read_csv(BytesIO(tab.download("Table of all 2,348 cells")), index_col="cell")
+    mouse.move(*on_map(tab, 0.35, 0.4))
+    mouse.down()
+    mouse.move(*on_map(tab, 0.5, 0.6), steps=5)
+    mouse.up()
+    tab.shows("in view, of 2,348").settle()
+    mouse.move(*on_map(tab, 0.42, 0.5), steps=3)
+    tab.settle()
+    mouse.click(*on_map(tab, 0.42, 0.5), delay=100)
+    tab.shows("Cell, in simulated_run.h5ad").shows("Its neighbours").settle()
+    cell = tab.main.get_by_role("textbox").first.input_value()
+    tab.shows(f"from the counts: {calls['verdict'][cell]}")
+    assert "q_a_reference" in q_table(tab)
+
+    tab.go("annotate").click("Version 2", "tab").shows("drops BANK1 and CD8B")
+    tab.click("Make version 2 my panel").shows("This is your panel now").shows("1 failed (CD8B)")
+    tab.page.get_by_role("button", name="Undo").click()
+    tab.shows("Make version 2 my panel")

@@ -28,7 +28,7 @@ from panelsmith.reference.reference import Reference
 
 OUTCOMES = ("firm", "tentative", UNDECIDED, NEITHER)
 MANY_MISFITS = 0.15
-CONFUSED_SHARE, CONFUSED_CELLS = 0.1, 10
+CONFUSED_SHARE, CONFUSED_CELLS = 0.05, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,10 +258,7 @@ class Annotation:
         cells = replace(cells, thresholds=detector.thresholds)
         expected = chance_of_more(self.judge.caller.profiles, self.query.counts(cells.thresholds))
         labelled = self.query.source, self.rows[alike], codes
-        fit = fit_labelled(self.reference, detector, cells, labelled, self.use_depth, expected)
-        # Held against its own calls, the run would trust the sum more than real labels allow.
-        factor = min(fit.calibration.factor, self.reference_fit.calibration.factor)
-        return replace(fit, calibration=replace(fit.calibration, factor=factor))
+        return fit_labelled(self.reference, detector, cells, labelled, self.use_depth, expected)
 
     def _observed(self, values: np.ndarray, detector: Detector) -> Observed:
         counted = self.query.kind in COUNTS
