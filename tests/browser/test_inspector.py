@@ -1,8 +1,12 @@
 import re
 from io import BytesIO
 
+import anndata as ad
+import numpy as np
 import pandas as pd
 import pytest
+
+from panelsmith.install import sample_path
 
 HEADER, ROW = 35, 30
 Q_UNDER_A = 300  # Pixels from the q-table's left edge.
@@ -86,11 +90,6 @@ def test_a_run_from_its_map_to_a_cell_and_to_version_2(tab):
     mouse = tab.page.mouse
     tab.open("annotate").click("Try a simulated run").shows("1 failed (CD8B)")
     calls = pd.read_csv(BytesIO(tab.download("Table of all 2,348 cells")), index_col="cell")
-    mouse.move(*on_map(tab, 0.35, 0.4))
-    mouse.down()
-    mouse.move(*on_map(tab, 0.5, 0.6), steps=5)
-    mouse.up()
-    tab.shows("in view, of 2,348").settle()
     mouse.move(*on_map(tab, 0.42, 0.5), steps=3)
     tab.settle()
     mouse.click(*on_map(tab, 0.42, 0.5), delay=100)
@@ -103,3 +102,18 @@ def test_a_run_from_its_map_to_a_cell_and_to_version_2(tab):
     tab.click("Make version 2 my panel").shows("This is your panel now").shows("1 failed (CD8B)")
     tab.page.get_by_role("button", name="Undo").click()
     tab.shows("Make version 2 my panel")
+
+
+def test_a_large_section_is_zoomed_to_every_cell(tab, tmp_path):
+    run = ad.read_h5ad(sample_path("simulated_run"))
+    rows = np.arange(32_000) % run.n_obs
+    large = ad.AnnData(run.X[rows], var=run.var)
+    large.obsm["spatial"] = np.random.default_rng(0).uniform(0, 2_000, (len(rows), 2))
+    large.write_h5ad(tmp_path / "large.h5ad")
+    tab.open("annotate").upload("Your run", tmp_path / "large.h5ad")
+    tab.shows("30,000 drawn at random of 32,000").press("Drag a box to see every cell")
+    tab.page.mouse.move(*on_map(tab, 0.35, 0.4))
+    tab.page.mouse.down()
+    tab.page.mouse.move(*on_map(tab, 0.45, 0.6), steps=3)
+    tab.page.mouse.up()
+    tab.shows("in view, of 32,000").click("Whole section").shows("drawn at random")

@@ -162,8 +162,8 @@ class Weighing:
             f"Trusted: {self.factor or 1:.2f} × {self.log_lr:+.2f} = {self.calibrated_log_lr:+.2f}"
         )
         return [
-            f"ln LR = Σ seen ln(qA / qB) + Σ unseen ln((1 − qA) / (1 − qB)) = {self.log_lr:+.2f}",
-            f"A is {table.a}, and B is {table.b}.",
+            f"ln LR = Σ seen ln(q₁ / q₂) + Σ unseen ln((1 − q₁) / (1 − q₂)) = {self.log_lr:+.2f}",
+            f"q₁ is the chance of detection in {table.a}, and q₂ in {table.b}.",
             *([] if self.factor is None else [trusted]),
             "",
             *lines,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evidence.probes import FAILED, UNSPECIFIC
@@ -19,6 +20,7 @@ from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import select
 
 GENES_PER_PAIR, MOST_PAIRS, PAIR_WEIGHT = 2, 5, 10.0
+NOISE, HELPFUL = 0.5, 0.42
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,7 @@ def design_next(
         design,
         m=max(len(ordered) + len(set(bad) & set(base)) + unmeasured + add, 1),
         keep=keep,
+        states=0 if len(pairs) else design.states,
         require=require,
         base=sound(tuple(design.base)),
         exclude=(*design.exclude, *bad),
@@ -106,22 +109,30 @@ def design_next(
         after=[_mixed_up(reference, panel.measured, pair) for pair in ends],
     )
     dropped = [gene for gene in dict.fromkeys([*bad, *ordered]) if gene not in panel.genes]
-    rows = [(gene, "dropped", verdicts.get(gene, "left out")) for gene in dropped]
-    rows += [(gene, "new", "") for gene in panel.genes if gene not in ordered]
-    rows += [(gene, "kept", verdicts.get(gene, "")) for gene in panel.genes if gene in ordered]
-    return NextPanel(panel, pd.DataFrame(rows, columns=["gene", "change", "probe"]), pairs)
+    rows = [(gene, "dropped", verdicts.get(gene, "left out"), "") for gene in dropped]
+    rows += [
+        (gene, "new", "", _serves(reference, gene, ends))
+        for gene in panel.genes
+        if gene not in ordered
+    ]
+    rows += [(gene, "kept", verdicts.get(gene, ""), "") for gene in panel.genes if gene in ordered]
+    return NextPanel(
+        panel, pd.DataFrame(rows, columns=["gene", "change", "probe", "tells_apart"]), pairs
+    )
 
 
 def _mixed_up(reference: Reference, genes: list[str], pair: tuple[str, str]) -> float:
-    """The cross-validated error between two types, of a linear discriminant."""
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis  # Slow to import.
-    from sklearn.model_selection import cross_val_score
-
-    codes, sample = [reference.type_code(name) for name in pair], reference.sample
-    cells = sample.take(np.concatenate([np.flatnonzero(sample.codes == k)[:500] for k in codes]))
+    """The overlap of two types: Phi(-d / 2), with d their Mahalanobis distance on log values."""
     columns = reference.genes.positions([gene for gene in genes if gene in reference.genes.names])
-    if not len(columns) or np.bincount(cells.codes)[codes].min() < 6:
-        return np.nan
-    rule = LinearDiscriminantAnalysis("lsqr", shrinkage=0.3, priors=[0.5, 0.5])
-    values = cells.values(columns)
-    return 1 - cross_val_score(rule, values, cells.codes, cv=3, scoring="balanced_accuracy").mean()
+    values, codes = reference.sample.values(columns), reference.sample.codes
+    sides = [values[codes == reference.type_code(name)] for name in pair]
+    gap = sides[0].mean(axis=0) - sides[1].mean(axis=0)
+    within = sum(np.atleast_2d(np.cov(side.T)) for side in sides) / 2
+    return float(ndtr(-np.sqrt(gap @ np.linalg.solve(within + NOISE * np.eye(len(gap)), gap)) / 2))
+
+
+def _serves(reference: Reference, gene: str, pairs: list[tuple[str, str]]) -> str:
+    """The confused pair that a gene does most for, if any."""
+    overlaps = {pair: _mixed_up(reference, [gene], pair) for pair in pairs}
+    best = min(overlaps, key=overlaps.__getitem__, default=None)
+    return " or ".join(best) if best and overlaps[best] < HELPFUL else ""

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from natsort import natsorted
@@ -25,6 +24,9 @@ from panelsmith.evidence.settings import InspectorSettings
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 OUTCOMES = ("firm", "tentative", UNDECIDED, NEITHER)
 MANY_MISFITS = 0.15
@@ -196,8 +198,10 @@ class Annotation:
         calls = self.table["cell_type"]
         return pd.DataFrame({"cell_id": calls.index, "group": calls.to_numpy()})
 
-    def to_anndata(self) -> ad.AnnData:
+    def to_anndata(self) -> AnnData:
         """The run with its calls. A column of its own that has one of our names gets `_in_file`."""
+        from anndata import AnnData  # Slow to import.
+
         source, ours = self.query.source, self.table.reset_index(drop=True)
         theirs = source.obs.rename(columns=lambda name: f"{name}{'_in_file' * (name in ours)}")
         obs = pd.concat([theirs.reset_index(drop=True), ours], axis=1)
@@ -205,7 +209,7 @@ class Annotation:
             obs[name] = pd.Categorical(obs[name].astype(object).map(str, na_action="ignore"))
         obs.index, obs.attrs = pd.Index(source.obs.index.astype(str), dtype=object, name=None), {}
         var = pd.DataFrame(index=pd.Index(self.query.genes.names, dtype=object))
-        run = ad.AnnData(source.layers[self.query.layer].matrix.rows(slice(None)), obs, var)
+        run = AnnData(source.layers[self.query.layer].matrix.rows(slice(None)), obs, var)
         if source.xy is not None:
             run.obsm["spatial"] = source.xy
         return run

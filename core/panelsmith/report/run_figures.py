@@ -47,7 +47,6 @@ def _tissue(traces: Sequence[go.Scattergl], height: int) -> go.Figure:
     return new_figure(
         *traces,
         height=height,
-        dragmode="select",
         legend={"itemsizing": "constant"},
         xaxis={"visible": False},
         yaxis={"visible": False, "scaleanchor": "x", "autorange": "reversed"},
@@ -84,7 +83,7 @@ def values_map(
     """Cells by a number, the highest on top; and the cells of its one trace."""
     order = np.argsort(values, kind="stable")
     top = np.quantile(values[values > 0], 0.98) if (values > 0).any() else 1
-    scale = [[0, PALE], [0.02, "#9CC3E4"], [0.5, BLUE], [1, VERMILION]]
+    scale = [[0, PALE], [0.02, "#F3D27A"], [0.5, ORANGE], [1, "#B3261E"]]
     dots = _dots(
         xy[order],
         len(xy),
@@ -94,7 +93,7 @@ def values_map(
         cmax=top,
         colorbar={"title": {"text": short(title, 20)}, "thickness": 12},
     )
-    return _tissue([dots.update(hovertemplate="%{marker.color:.3g}<extra></extra>")], 620), [order]
+    return _tissue([dots.update(hovertemplate="%{marker.color:.3~g}<extra></extra>")], 620), [order]
 
 
 def neighbours_figure(neighbours: pd.DataFrame, xy: np.ndarray, types: Sequence[str]) -> go.Figure:

@@ -31,7 +31,7 @@ def run_sections(run: Annotation) -> list[Section]:
         figure, _ = calls_map(np.asarray(source.xy)[shown], calls, run.reference.types, 520)
         where = f"Section {name}, one of {len(run.sections)}. " * (len(run.sections) > 1)
         caption = f"{where}{len(shown):,} of {counted(len(rows), 'cell')}, by their call."
-        figures.append((figure.update_layout(dragmode="zoom"), caption))
+        figures.append((figure, caption))
     figures.append((shares_figure(run.shares), SHARES))
     tables = [run.shares.reset_index()]
     if len(run.confused):

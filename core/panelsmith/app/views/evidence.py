@@ -80,8 +80,9 @@ def answer(weighing: Weighing, remarks: Sequence[str] = ()) -> None:
     with st.container(gap="xxsmall"):
         lead(weighing.verdict.sentence)
         notes(weighing.verdict.doubts)
-        for remark in remarks:
-            st.info(plain(remark))
+    with st.container():
+        if remarks:
+            st.info("  \n".join(map(plain, remarks)))
     picture = st.container()
     with st.container(horizontal=True):
         formula = st.toggle("Show the formula", help="The sum, with this cell's own numbers.")

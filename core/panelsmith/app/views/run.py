@@ -233,10 +233,10 @@ def _version_2(work: Workspace, run: Annotation) -> None:
             on_click=action(work, use),
             help="Every page then works with it. You can undo this.",
         )
-    left, right = st.columns([2, 3])
+    left, right = st.columns(2)
     with left:
         table(
-            new.changes.set_axis(["Gene", "In version 2", "Its probe in this run"], axis="columns"),
+            new.changes.set_axis(["Gene", "In version 2", "Its probe", "Tells apart"], axis=1),
             "version 2",
             "Probes that failed or were unspecific go. The others stay.",
             height=400,
@@ -250,8 +250,8 @@ def _version_2(work: Workspace, run: Annotation) -> None:
             new.pairs.set_axis(headings, axis="columns"),
             "confused pairs",
             "Cells that were too close to call between two types, which new genes serve first. "
-            "Before and after: how many of the reference's cells of the two are mixed up, on this "
-            "run's working genes and on version 2. That is the best case.",
+            "Before and after: how many of their cells the reference expects to be mixed up, on "
+            "this run's working genes and on version 2.",
             column_config={name: percent_column(name) for name in headings[3:]},
         )
 

@@ -40,8 +40,10 @@ def map_tab(work: Workspace, run: Annotation) -> None:
         whole, (where, box) = len(rows), work.scratch.get(WINDOW, (None, None))
         if where == place:
             rows = rows[((xy[rows] >= box[0]) & (xy[rows] <= box[1])).all(axis=1)]
-        st.button(
-            "Zoom out", disabled=where != place, on_click=work.scratch.pop, args=(WINDOW, None)
+            st.button("Whole section", on_click=work.scratch.pop, args=(WINDOW, None))
+        view = f"{name} {box if where == place else None}"
+        boxing = len(rows) > MOST_DRAWN and st.toggle(
+            "Drag a box to see every cell", key=f"boxing {view}", help="It zooms in on that part."
         )
     shown = some_of(rows, MOST_DRAWN)
     if by == CALL:
@@ -56,20 +58,21 @@ def map_tab(work: Workspace, run: Annotation) -> None:
         figure, traces = values_map(xy[shown], values[shown], by)
     some = f"{len(shown):,} drawn at random of " if len(shown) < len(rows) else ""
     part = f" in view, of {whole:,}" if len(rows) < whole else ""
+    hint = "Drag a box." if boxing else "Click a cell to open it in the inspector."
+    hint += " Cells that fit no type have no confidence." * (by == CONFIDENCE)
     event = chart(
-        figure,
+        figure.update_layout(dragmode="select" if boxing else "zoom"),
         "tissue map",
-        f"{some}{counted(len(rows), 'cell')}{part}. Click a cell to open it in the inspector; drag "
-        "a box to zoom in. A cell without a type has no confidence.",
-        key=f"tissue map {name} {by} {box if where == place else None}",
+        f"{some}{counted(len(rows), 'cell')}{part}. {hint}",
+        key=f"tissue map {view} {by} {boxing}",
         on_select="rerun",
-        selection_mode=("points", "box"),
+        selection_mode="box" if boxing else "points",
     )
     for drawn in event["selection"]["box"]:
         if event["selection"]["points"]:
             work.scratch[WINDOW] = place, np.sort([drawn["x"], drawn["y"]]).T
             st.rerun()
-    for point in event["selection"]["points"][:1]:
+    for point in event["selection"]["points"][: not boxing]:
         row = shown[traces[point["curve_number"]][point["point_index"]]]
         open_cell(work, run, int(row))
 
