@@ -2,7 +2,8 @@
 
     python benchmarks/evaluation_speed.py [--method refined] [--many-types]
 
-`--many-types` adds 20,000 simulated cells in 100 types, with a panel of 100 genes and no sweeps.
+With `--many-types` the cells are simulated: the verdict on 100 genes for 100 types beside one
+five-fold logistic regression on the same cells, and both sweeps for 150 types.
 """
 
 from __future__ import annotations
@@ -17,10 +18,14 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 import panelsmith as ps
 from panelsmith.evaluation.embedding import embed
-from panelsmith.evaluation.sweep import AUTHORS_C, map_sizes
+from panelsmith.evaluation.folds import split_cells
+from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.evaluation.sweep import map_sizes, usual_separations
 from panelsmith.install import SAMPLES, sample_path
 from panelsmith.selection.design import Method
 
@@ -35,11 +40,10 @@ def many_types(types: int = 100, cells: int = 200, genes: int = 3_000) -> ad.Ann
     return ad.AnnData(sparse.vstack(blocks), obs=obs)
 
 
-def time_evaluations(reference: ps.Reference, m: int, method: Method, *, sweeps: bool) -> None:
+def time_evaluations(reference: ps.Reference, m: int, method: Method) -> None:
     panel = ps.select_panel(reference, m=m, method=method)
     some = reference.sample.take(np.random.default_rng(0).permutation(len(reference.sample))[:1500])
     stability = partial(ps.assess_stability, reference, m=m, method=method)
-    sweep = partial(ps.sweep_panels, reference, method=method)
     jobs: dict[str, Callable[[], object]] = {
         "verdict": partial(ps.assess_separation, reference, m=m, method=method),
         "both cell maps": lambda: [
@@ -52,9 +56,31 @@ def time_evaluations(reference: ps.Reference, m: int, method: Method, *, sweeps:
             ps.compare_panels, reference, None, {"all": panel, "half": panel.genes[: m // 2]}
         ),
     }
-    if sweeps:
-        jobs["sweep of m"] = sweep
-        jobs["map of c and m"] = partial(sweep, m=map_sizes(reference, panel.design), c=AUTHORS_C)
+    time_jobs(jobs | sweeps(reference, method))
+
+
+def sweeps(reference: ps.Reference, method: Method) -> dict[str, Callable[[], object]]:
+    design, sweep = ps.Design(method=method), partial(ps.sweep_panels, reference, method=method)
+    over_c = partial(sweep, m=map_sizes(reference, design), c=usual_separations(design))
+    return {"sweep of m": sweep, "map of c and m": over_c}
+
+
+def time_many_types(method: Method) -> None:
+    print("100 simulated types, m = 100")
+    reference = ps.load_reference(many_types())
+    verdicts = []
+    time_jobs(
+        {"verdict": lambda: verdicts.append(ps.assess_separation(reference, m=100, method=method))}
+    )
+    cells = split_cells(reference, ps.Design(), EvaluationSettings()).cells
+    values = cells.values(reference.genes.positions(verdicts[0].genes))
+    plain = partial(cross_val_predict, LogisticRegression(max_iter=1000), values, cells.codes)
+    time_jobs({"logistic regression": plain})
+    print("150 simulated types")
+    time_jobs(sweeps(ps.load_reference(many_types(150, 130)), method))
+
+
+def time_jobs(jobs: dict[str, Callable[[], object]]) -> None:
     for name, job in jobs.items():
         wall, cpu = time.perf_counter(), time.process_time()
         job()
@@ -67,12 +93,12 @@ def main() -> None:
     parser.add_argument("--method", choices=get_args(Method), default="refined")
     parser.add_argument("--many-types", action="store_true")
     args = parser.parse_args()
+    if args.many_types:
+        time_many_types(args.method)
+        return
     for name in SAMPLES:
         print(f"{name}, m = 25")
-        time_evaluations(ps.load_reference(sample_path(name)), 25, args.method, sweeps=True)
-    if args.many_types:
-        print("100 simulated types, m = 100")
-        time_evaluations(ps.load_reference(many_types()), 100, args.method, sweeps=False)
+        time_evaluations(ps.load_reference(sample_path(name)), 25, args.method)
 
 
 if __name__ == "__main__":

@@ -12,14 +12,13 @@ work = open_page("Which panel is best?")
 with st.container():
     panel = panel_if_ready(work)
     if not work.study.panels:
-        lead(
-            "Keep the current panel under a name, or paste a list, to compare panels side by side."
-        )
+        lead("Add another method's panel, or paste a list, to compare it with your own.")
     elif comparison := compare_view.current_comparison(work, panel):
         compare_view.side_by_side(comparison)
 
 st.subheader("Your panels", anchor=False)
 compare_view.kept_panels(work)
+compare_view.add_method(work)
 if panel:
     compare_view.keep_current(work, panel)
 compare_view.add_list(work)

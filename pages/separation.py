@@ -1,4 +1,4 @@
-"""The verdict on held-out cells: what the panel identifies, and what it confuses."""
+"""What to expect of the panel: what it identifies, confuses and keeps."""
 
 import streamlit as st
 
@@ -15,7 +15,7 @@ with st.container():
     if separation := separation_view.current_separation(work, panel):
         separation_view.verdict(work, separation)
         pairs, scores, maps = st.tabs(
-            ["Confusions", "Scores", "Cell maps"], key="separation tab", on_change="rerun"
+            ["Confusions", "Scores", "What is kept"], key="separation tab", on_change="rerun"
         )
         if pairs.open:
             with pairs:
@@ -25,6 +25,6 @@ with st.container():
                 separation_view.scores(separation)
         if maps.open:
             with maps:
-                separation_view.maps(work, panel)
+                separation_view.what_is_kept(work, panel)
         notes(separation.notes[separation.evaluation.optimistic :])
 scoring_options(work)

@@ -4,10 +4,10 @@ import streamlit as st
 
 from panelsmith.app.background import current_panel, in_background
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views.scoring import F1_HELP, answer, score_column, scoring_options
+from panelsmith.app.views.scoring import SCORE_HELP, answer, score_column, scoring_options
 from panelsmith.app.widgets import chart, notes, percent_column, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.evaluation.evaluate import enter_list
+from panelsmith.evaluation.entrant import enter_list
 from panelsmith.evaluation.settings import Scheme
 from panelsmith.evaluation.stability import resample_panel
 from panelsmith.evaluation.stress import NO_COUNTS, stress_genes
@@ -15,7 +15,7 @@ from panelsmith.report.robustness_figures import failure_bars, frequency_bars, s
 from panelsmith.selection.panel import Panel
 
 JOBS = {
-    "subsample": "Choosing again from half-samples",
+    "subsample": "Choosing again from half of the cells",
     "perturb": "Choosing again from noisy counts",
 }
 RESAMPLE = {"subsample": "a random half of each type", "perturb": "counts changed by about 5%"}
@@ -25,8 +25,8 @@ def resampling(work: Workspace, panel: Panel, scheme: Scheme) -> None:
     """One of the paper's two experiments."""
     reference, settings = work.reference, work.study.evaluation
     if scheme == "perturb" and not reference.has_counts:
-        st.info("This test changes raw counts, and the matrix in use holds none.")
-        st.page_link("pages/reference.py", label="Choose a matrix of counts, if the file has one")
+        st.info("This test changes raw counts, and the reference holds none.")
+        st.page_link("pages/reference.py", label="Choose the file's counts, if it has any")
         return
     stability = in_background(
         work,
@@ -41,14 +41,14 @@ def resampling(work: Workspace, panel: Panel, scheme: Scheme) -> None:
         frequency_bars(stability),
         "selection frequency",
         f"The genes were chosen {len(stability.panels)} times with your settings, each time from "
-        f"{RESAMPLE[scheme]}. The Jaccard index is the share of two panels' genes that both have.",
+        f"{RESAMPLE[scheme]}.",
     )
     if len(stability.fragile):
         table(
             stability.fragile,
             "fragile pairs",
             "How much the two types overlap depends on which panel is drawn. If yours is far from "
-            "the best, require the genes named, or raise m.",
+            "the best, require the genes named, or add genes.",
             column_config={
                 "first": "Type",
                 "second": "Against",
@@ -109,13 +109,13 @@ def stress_test(work: Workspace, panel: Panel) -> None:
     table(
         stress.probes,
         "probe failures",
-        F1_HELP,
+        SCORE_HELP,
         column_config={
             "gene": "Failed probe",
-            "macro_f1": score_column("Macro F1"),
-            "loss": score_column("Macro F1 lost"),
+            "macro_f1": score_column("Score without it"),
+            "loss": score_column("Score lost"),
             "hardest_hit": "Hardest-hit type",
-            "its_loss": score_column("Its F1 lost"),
+            "its_loss": score_column("That type loses"),
         },
     )
     if len(stress.hangs_on):
@@ -126,8 +126,8 @@ def stress_test(work: Workspace, panel: Panel) -> None:
             column_config={
                 "type": "Type",
                 "gene": "Hangs on",
-                "f1": score_column("F1"),
-                "f1_without": score_column("F1 without it"),
+                "f1": score_column("Score"),
+                "f1_without": score_column("Without it"),
             },
         )
     notes(note for note in stress.notes if note != NO_COUNTS)
@@ -136,7 +136,7 @@ def stress_test(work: Workspace, panel: Panel) -> None:
 work = open_page("Will the panel hold up?")
 panel = current_panel(work)
 halves, noise, stress = st.tabs(
-    ["Half of the cells", "Perturbed counts", "A worse assay"],
+    ["Half of the cells", "Slightly changed counts", "A worse assay"],
     key="stability tab",
     on_change="rerun",
 )

@@ -8,7 +8,9 @@ from panelsmith.app.views.scoring import scoring_options
 
 work = open_page("How many genes do you need, and which c?")
 tuning_view.controls(work)
-size, separation = st.tabs(["Panel size m", "Separation c"], key="tuning tab", on_change="rerun")
+size, separation = st.tabs(
+    ["Number of genes m", "Separation c"], key="tuning tab", on_change="rerun"
+)
 if size.open:
     with size:
         tuning_view.by_size(work)

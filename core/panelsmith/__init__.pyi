@@ -14,6 +14,7 @@ from .evaluation.separation import assess_separation as assess_separation
 from .evaluation.stability import assess_stability as assess_stability
 from .evaluation.stress import stress_panel as stress_panel
 from .evaluation.sweep import sweep_panels as sweep_panels
+from .evaluation.variation import assess_variation as assess_variation
 from .evidence.model import annotate_file as annotate_file
 from .evidence.model import fit_detection as fit_detection
 from .evidence.next_panel import design_next as design_next

@@ -16,19 +16,27 @@ def click_square(tab, column, row):
 
 
 def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
-    tab.open("separation").shows("25 genes identify").shows("The best genes to add")
+    tab.open("separation").shows("Expect a score of").shows("The best genes to add")
     click_square(tab, 7, 0).shows("of B is taken for NK")
     tab.choose("Against", "Dendritic").shows("of B is taken for Dendritic")
 
     tab.click("Add to the panel").shows("Added ").shows("26 genes identify").shows("kept from an")
     tab.click("Undo").shows("25 genes identify")
 
+    tab.click("What is kept", "tab").shows("of the variation within a type").shows("A map (t-SNE)")
+
     tab.go("compare").fill("Genes of another panel", "CD3D, MS4A1, nonesuch")
     tab.click("Add this list").shows("No panel can be called the best")
     tab.shows("no single gene of the reference matches: nonesuch")
+    tab.click("Edit")
+    dialog = tab.page.get_by_role("dialog")
+    dialog.locator("textarea").fill("CD3D, MS4A1, LYZ")
+    dialog.get_by_role("button", name="Save the list").click()
+    tab.settle().shows("Current panel tells the types apart best")
+    tab.choose("Another method", "SepSolve, as").click("Add its panel").shows("as published, 25")
 
 
 def test_one_click_applies_a_point_and_keeps_the_map(tab):
-    tab.open("tuning").fill("Largest m to try", 10)
+    tab.open("tuning").fill("Most genes to try", 10)
     tab.click("Separation c", "tab").click("Try a range of c")
-    click_square(tab, 4, 2).shows("You have m = 5 and c = 0.8").shows("Click a square")
+    click_square(tab, 4, 2).shows("You have m = 5 and c = 1.4").shows("Click a square")

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +6,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 import panelsmith as ps
-from panelsmith.evaluation.folds import select_again, split_cells, without_cells
+from panelsmith.evaluation.classify import fit_logistic
+from panelsmith.evaluation.entrant import select_again
+from panelsmith.evaluation.folds import split_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Cancelled, silent
 from simulate import log_normalised, simulate_counts
@@ -125,15 +125,24 @@ def test_a_large_reference_is_sampled_with_rare_types_whole():
     assert any("250 of 950 cells" in note for note in result.notes)
 
 
-def test_leaving_cells_out_of_a_sampled_reference_keeps_the_unsampled_ones(counts):
-    whole = ps.load_reference(counts, "cell_type")
-    sampled = replace(whole, sample=whole.sample.take(np.arange(0, 240, 2)))
-    left_out = np.arange(120) % 5 == 0
-    rest = without_cells(sampled, left_out)
-    expected = ps.load_reference(counts[np.arange(240) % 10 != 0].copy(), "cell_type").summary
-    assert np.allclose(rest.summary.mean, expected.mean)
-    assert np.allclose(rest.summary.variance, expected.variance)
-    assert not np.isin(rest.sample.rows, sampled.sample.rows[left_out]).any()
+def test_the_logistic_regression_is_scikit_learns(counts):
+    values, codes = log_normalised(counts)[:, :12], counts.obs["cell_type"].cat.codes.to_numpy()
+    values = ((values - values.mean(axis=0)) / 5).astype(np.float32)
+    theirs = LogisticRegression(tol=1e-8, max_iter=1000).fit(values, codes)
+    assert np.allclose(fit_logistic(values, codes)[:, :-1], theirs.coef_, atol=0.15)
+
+
+@pytest.mark.parametrize(("cells", "choices"), [(20, 3), (80, 1)])
+def test_with_many_types_folds_share_a_choice_that_saw_none_of_their_cells(cells, choices):
+    reference = ps.load_reference(simulate_counts(types=45, cells=cells, genes=140), "cell_type")
+    folds = split_cells(reference, ps.Design(), EvaluationSettings(cells=900))
+    trainings = list(folds.trainings(silent))
+    assert len(trainings) == choices
+    assert [number for _, batch, _ in trainings for number in batch] == folds.numbers
+    for training, batch, _ in trainings:
+        tested = folds.cells.rows[np.isin(folds.fold, batch)]
+        assert not np.isin(tested, training.sample.rows).any()
+        assert training.summary.sizes.sum() == 45 * cells - len(tested)
 
 
 @pytest.mark.parametrize("values", ["counts", "log"])
@@ -178,15 +187,15 @@ def test_whole_donors_are_held_out_by_default():
     assert ps.cross_validate(data, "cell_type", m=24, method="top-de", donor=None).macro_f1 > 0.9
 
     folds = split_cells(ps.load_reference(data, "cell_type"), ps.Design(), EvaluationSettings())
-    for index, (_, test) in enumerate(folds):
-        trained_on = set(group[folds.training_reference(index).sample.rows] // 2)
+    for (training, *_), (_, test) in zip(folds.trainings(silent), folds, strict=True):
+        trained_on = set(group[training.sample.rows] // 2)
         assert trained_on.isdisjoint(group[folds.cells.rows[test]] // 2)
 
 
 def test_a_donor_column_that_goes_with_the_type_is_not_used(counts):
     with_donors(counts, counts.obs["cell_type"].cat.codes)
     result = ps.evaluate_panel(counts, "cell_type", MARKERS)
-    assert result.donor is None and any("goes with the cell type" in note for note in result.notes)
+    assert result.donor is None
     with pytest.raises(ps.PanelsmithError, match="single 'donor_id'"):
         ps.evaluate_panel(counts, "cell_type", MARKERS, donor="donor_id")
 

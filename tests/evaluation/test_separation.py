@@ -6,8 +6,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import panelsmith as ps
 from panelsmith.evaluation.embedding import embed
+from panelsmith.evaluation.pairs import pair_overlaps, separating_genes
 from panelsmith.evaluation.separation import judge_panel
-from panelsmith.evaluation.stability import pair_overlaps, separating_genes
 from panelsmith.report.score_figures import confusion_heatmap, pair_distributions, score_bars
 from simulate import simulate_counts
 
@@ -26,7 +26,7 @@ def test_the_verdict_names_what_even_all_genes_cannot_part(twins):
     result = ps.assess_separation(twins, m=9)
     assert result.verdict.identified == ("b", "c")
     assert [set(pair) for pair in result.verdict.inseparable] == [{"<b>a", "1"}]
-    assert result.sentences[0].startswith("9 genes identify 2 of 4 types that can be scored;")
+    assert result.verdict.headline.startswith("9 genes identify 2 of 4 types that can be scored;")
     assert result.per_type.loc["tiny", "finding"] == "not scored: under 10 cells"
     assert result.macro_f1 == ps.cross_validate(twins, m=9).macro_f1
     assert result.logistic["Random genes"].macro_f1 < result.logistic["t-test markers"].macro_f1
@@ -43,8 +43,10 @@ def test_a_pair_that_more_genes_would_part_is_only_confused(counts):
 def test_an_ignored_pair_is_not_held_against_the_panel(twins):
     result = ps.assess_separation(twins, m=9, priorities=ps.Priorities(ignore=[("1", "<b>a")]))
     assert not result.verdict.inseparable
-    assert "no pair that matters" in result.sentences[0]
-    assert "identify all 4 types that can be scored (leaving aside 1 pair" in result.sentences[0]
+    assert "no pair that matters" in result.verdict.headline
+    assert (
+        "identify all 4 types that can be scored (leaving aside 1 pair" in result.verdict.headline
+    )
     assert result.macro_f1 > 0.9 and result.evaluation.confusion.loc["1", "<b>a"] > 10
     listed = ps.assess_separation(
         twins, genes=result.genes, priorities=ps.Priorities(ignore=[("1", "<b>a")])
@@ -69,7 +71,7 @@ def test_a_saved_panel_is_its_design_only_while_that_gives_its_genes(counts):
 
 def test_two_types_and_one_gene():
     result = ps.assess_separation(simulate_counts(types=2, fold=40), "cell_type", m=1)
-    assert result.sentences[0].startswith("1 gene identifies both types")
+    assert result.verdict.headline.startswith("1 gene identifies both types")
 
 
 def test_figures_keep_names_as_text_and_unscored_types_blank(twins):

@@ -30,6 +30,12 @@ def test_a_sweep_keeps_to_the_sizes_that_the_design_allows():
         ps.sweep_panels(data, "cell_type", m=50)
 
 
+def test_the_search_for_the_smallest_panel_starts_at_one_gene():
+    data = simulate_counts(types=2, fold=40, genes=120)
+    sweep = ps.sweep_panels(data, "cell_type", method="top-de")
+    assert list(sweep.table["m"].iloc[[0, 1, -1]]) == [1, 2, 100] and sweep.smallest_m(0.9) == 1
+
+
 def test_c_is_changed_only_for_a_real_gain():
     f1 = [0.70, 0.75, 0.80, 0.900, 0.895, 0.85]
     table = pd.DataFrame({"m": np.repeat([10, 50], 3), "c": [0.2, 0.4, 1.0] * 2, "macro_f1": f1})

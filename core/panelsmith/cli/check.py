@@ -18,16 +18,27 @@ from panelsmith.cli.options import (
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
 from panelsmith.errors import PanelsmithError
 from panelsmith.evaluation.compare import TABLES, compare
-from panelsmith.evaluation.evaluate import Entrant, GeneList, enter, enter_list
+from panelsmith.evaluation.entrant import Entrant, GeneList, enter, enter_list
 from panelsmith.evaluation.separation import judge_panel
 from panelsmith.evaluation.settings import SPLIT, EvaluationSettings, Scheme
 from panelsmith.evaluation.stability import resample_panel
 from panelsmith.evaluation.stress import stress_genes
-from panelsmith.evaluation.sweep import AUTHORS_C, curve_sizes, map_sizes, sweep_design
+from panelsmith.evaluation.sweep import curve_sizes, map_sizes, sweep_design, usual_separations
+from panelsmith.evaluation.variation import variation_kept
 from panelsmith.genes.lists import GENES_HELP, genes_from
 from panelsmith.reference.reference import Reference
 
 DESIGNED = "Panelsmith"
+VERDICT_TABLES = (
+    "scores",
+    "types",
+    "pairs",
+    "confusion",
+    "expected",
+    "donors",
+    "files",
+    "variation",
+)
 SKIP = "Leave out listed genes that the reference lacks."
 
 
@@ -61,15 +72,22 @@ def _open(args: argparse.Namespace) -> tuple[Reference, Entrant, EvaluationSetti
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    result = judge_panel(*_open(args), show_progress)
+    tested = _open(args)
+    if args.show == "variation":
+        say(*tested[1].optimism, *tested[1].notes)
+        return write_table(variation_kept(*tested, show_progress), args.out)
+    result = judge_panel(*tested, show_progress)
     say(*result.sentences, *result.notes)
     tables = {
         "scores": result.summary,
         "types": result.per_type.reset_index(),
         "pairs": result.verdict.pairs,
         "confusion": result.evaluation.logistic.confusion_table,
+        "expected": result.expectation.table,
+        "donors": result.expectation.by_donor,
+        "files": result.expectation.by_file,
     }
-    write_table(tables[args.show], args.out)
+    return write_table(tables[args.show], args.out)
 
 
 def _stress(args: argparse.Namespace) -> None:
@@ -97,7 +115,7 @@ def _stability(args: argparse.Namespace) -> None:
 def _configure_sweep(parser: argparse.ArgumentParser) -> None:
     _configure(parser, [*SPLIT, "target", "largest_m"], [])
     add = parser.add_argument_group("sweep").add_argument
-    add("--sizes", type=int, nargs="+", metavar="M", help="The m to try. Default: about a dozen.")
+    add("--sizes", type=int, nargs="+", metavar="M", help="The m to try. Default: about fifteen.")
     purpose = "The c to try instead of -c; without values, the usual range at three sizes."
     add("--separations", type=float, nargs="*", metavar="C", help=purpose)
 
@@ -105,7 +123,7 @@ def _configure_sweep(parser: argparse.ArgumentParser) -> None:
 def _sweep(args: argparse.Namespace) -> None:
     reference, study = open_study(args)
     design, settings, over_c = study.design, study.evaluation, args.separations is not None
-    separations = (args.separations or AUTHORS_C) if over_c else [design.c]
+    separations = (args.separations or usual_separations(design)) if over_c else [design.c]
     usual_sizes = map_sizes if over_c else curve_sizes
     sizes = args.sizes or usual_sizes(reference, design, settings.largest_m)
     result = sweep_design(reference, design, sizes, separations, settings, show_progress)
@@ -136,7 +154,7 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 COMMANDS = {
-    "evaluate": (partial(_configure_list, ["scores", "types", "pairs", "confusion"]), _evaluate),
+    "evaluate": (partial(_configure_list, VERDICT_TABLES), _evaluate),
     "stability": (_configure_stability, _stability),
     "stress": (partial(_configure_list, ["levels", "probes", "types"]), _stress),
     "sweep": (_configure_sweep, _sweep),

@@ -1,27 +1,24 @@
-"""Classify held-out cells from what an assay would report of them, and count the outcome."""
+"""The two classifiers of the SepSolve paper, and the values that they are shown."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
-import pandas as pd
+from scipy.optimize import minimize
 from sklearn.decomposition import PCA
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import ThreadpoolController
 
 from panelsmith.evaluation.folds import Folds
-from panelsmith.progress import Progress, silent
+from panelsmith.evaluation.scores import Scores, tally
+from panelsmith.progress import Progress, silent, step
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.values import Transform
 
-IDENTIFIED_F1 = 0.8
 NEIGHBOURS = 5
 MOST_DIMENSIONS = 200
 COMPONENTS = 40
@@ -31,41 +28,58 @@ Classifier = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarr
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    """On matrices this small, waking other threads costs more than they save."""
     return ThreadpoolController()
-
-
-@contextmanager
-def _small_fit() -> Iterator[None]:
-    # On matrices this small, waking other threads costs more than they save. A fit that stops at
-    # its limit of steps, or has many rare types, is still judged fairly by the held-out cells.
-    with _thread_pools().limit(limits=1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        yield
 
 
 def centred(values: np.ndarray, train: np.ndarray) -> np.ndarray:
     """Centring leaves the fitted model as it is, and saves most of the solver's steps."""
-    return (values - values[train].mean(axis=0)).astype(np.float32)
+    values = values.astype(np.float32)
+    values -= train.astype(np.float32) @ values / train.sum()
+    return values
 
 
 def fit_logistic(
     values: np.ndarray, codes: np.ndarray, start: np.ndarray | None = None, steps: int = 200
-) -> LogisticRegression:
-    """Multinomial logistic regression on centred values. `start` holds weights, then intercepts."""
-    model = LogisticRegression(max_iter=steps, tol=1e-3, warm_start=start is not None)
-    if start is not None:
-        model.coef_, model.intercept_ = start[:, :-1], start[:, -1]
-    with _small_fit():
-        return model.fit(values, codes)
+) -> np.ndarray:
+    """Multinomial logistic regression: a row for each code present, its weights then its intercept.
+
+    This is scikit-learn's model, solver and tolerance (C = 1). The loss is written out because
+    NumPy's single-precision exponential makes it several times quicker.
+    """
+    own = np.unique(codes, return_inverse=True)[1], np.arange(len(codes))
+    shape = own[0].max() + 1, values.shape[1] + 1
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, intercepts = np.split(flat.reshape(shape).astype(np.float32), [-1], axis=1)
+        odds = weights @ values.T + intercepts
+        odds -= odds.max(axis=0)
+        right = odds[own].sum(dtype=float)
+        totals = np.exp(np.maximum(odds, -50, out=odds), out=odds).sum(axis=0)  # No denormals.
+        odds /= totals
+        odds[own] -= 1
+        slope = np.column_stack([odds @ values + weights, odds.sum(axis=1)])
+        total = np.log(totals).sum(dtype=float) - right + (weights**2).sum(dtype=float) / 2
+        return total / len(codes), slope.ravel().astype(float) / len(codes)
+
+    first, limits = np.zeros(shape) if start is None else start, {"maxiter": steps, "gtol": 1e-3}
+    with _thread_pools().limit(limits=1):
+        found = minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", options=limits)
+    return found.x.reshape(shape).astype(np.float32)
 
 
 def by_logistic(
-    values: np.ndarray, codes: np.ndarray, train: np.ndarray, test: np.ndarray
+    values: np.ndarray,
+    codes: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    start: np.ndarray | None = None,
+    steps: int = 200,
 ) -> np.ndarray:
     """The types of the `test` cells, by a logistic regression on the `train` cells."""
     values = centred(values, train)
-    return fit_logistic(values[train], codes[train]).predict(values[test])
+    model = fit_logistic(values[train], codes[train], start, steps)
+    return np.unique(codes[train])[(values[test] @ model[:, :-1].T + model[:, -1]).argmax(axis=1)]
 
 
 def by_neighbours(
@@ -73,10 +87,11 @@ def by_neighbours(
 ) -> np.ndarray:
     """The types of the `test` cells, by a vote of the nearest `train` cells."""
     values = centred(values, train)
-    with _small_fit():
+    with _thread_pools().limit(limits=1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
         # Distances over many genes are mostly noise, which would make "all genes" a straw man.
         if values.shape[1] > MOST_DIMENSIONS and train.sum() > COMPONENTS:
-            components = PCA(COMPONENTS, svd_solver="randomized", random_state=0)
+            components = PCA(COMPONENTS, svd_solver="randomized", iterated_power=2, random_state=0)
             values = components.fit(values[train]).transform(values)
         # Weights by distance settle a tied vote without favouring the type that sorts first.
         voters = KNeighborsClassifier(NEIGHBOURS, weights="distance", algorithm="brute")
@@ -88,21 +103,12 @@ def amounts(cells: Cells, columns: np.ndarray) -> np.ndarray:
     stored = cells.raw[:, columns].toarray().astype(float)
     if cells.transform.kind == "log":
         return np.maximum(cells.transform.linear(stored), 0)
-    return stored
+    return stored * cells.transform.scale(np.ones(1), columns)
 
 
 def thinned(counts: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """Each molecule is kept with the chance `share`."""
     return rng.binomial(np.rint(counts).astype(np.int64), share).astype(float)
-
-
-def measure(cells: Cells, columns: np.ndarray, detection: float = 1.0) -> np.ndarray:
-    """The values `as_measured` by an assay that finds the share `detection` of the counts."""
-    reported = amounts(cells, columns)
-    if detection < 1:
-        # The cells come in a seeded order, so this draw too changes with the user's seed.
-        reported = thinned(reported, detection, np.random.default_rng(0))
-    return as_measured(reported, cells.transform)
 
 
 def as_measured(reported: np.ndarray, transform: Transform) -> np.ndarray:
@@ -122,122 +128,74 @@ def as_measured(reported: np.ndarray, transform: Transform) -> np.ndarray:
     return values
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """`counts` of held-out cells: folds by true types by predicted types.
+def filled(values: np.ndarray, cells: Cells, columns: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """`values` in which a cell `among` some borrows the genes that its file lacks.
 
-    A type without held-out cells has NaN for every figure, and no part in a mean. Within a pair
-    that is `ignored`, either type is a right answer; `confusion` and `shares` still show it.
+    It borrows from another of them, of its own type if there is one, so a gap says nothing.
     """
-
-    types: tuple[str, ...]
-    counts: np.ndarray
-    ignored: np.ndarray
-
-    @cached_property
-    def _forgiven(self) -> np.ndarray:
-        counts, own = self.counts * ~self.ignored, np.arange(len(self.types))
-        counts[:, own, own] += (self.counts * self.ignored).sum(axis=2)
-        return counts
-
-    @property
-    def macro_f1(self) -> float:
-        """The mean F1 of the types, with all folds pooled."""
-        return float(np.nanmean(self.f1))
-
-    @property
-    def spread(self) -> float:
-        """The standard deviation of the folds' own macro F1."""
-        if len(self.counts) < 2:
-            return float("nan")
-        return float(np.std([np.nanmean(_f1(fold)) for fold in self._forgiven], ddof=1))
-
-    @cached_property
-    def f1(self) -> np.ndarray:
-        return _f1(self._forgiven.sum(axis=0))
-
-    @cached_property
-    def confusion(self) -> pd.DataFrame:
-        """Numbers of cells, true types by predicted types."""
-        return pd.DataFrame(self.counts.sum(axis=0), list(self.types), list(self.types))
-
-    @property
-    def confusion_table(self) -> pd.DataFrame:
-        """`confusion` for a spreadsheet: the scored types' names in a first column."""
-        scored = self.confusion[np.isfinite(self.f1)]
-        return scored.reset_index(names=free_heading("true_type", self.types))
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        """The share of each type's cells that was given to each type."""
-        counts = self.counts.sum(axis=0)
-        return _ratio(counts, counts.sum(axis=1, keepdims=True))
-
-    @property
-    def per_type(self) -> pd.DataFrame:
-        """The number of scored `cells`, `recall`, `precision` and `f1` of each type."""
-        counts = self._forgiven.sum(axis=0)
-        cells, right = counts.sum(axis=1), counts.diagonal()
-        precision = np.where(cells > 0, _ratio(right, counts.sum(axis=0)), np.nan)
-        columns = {"cells": cells, "recall": _ratio(right, cells), "precision": precision}
-        return pd.DataFrame({**columns, "f1": self.f1}, index=pd.Index(self.types, name="type"))
-
-    @property
-    def pairs(self) -> pd.DataFrame:
-        """Each pair once, the most confused first, in its worse direction.
-
-        `share` and `cells` say how much of `type` was `taken_for` the other. `ignored` pairs
-        come last.
-        """
-        shares = np.nan_to_num(self.shares, nan=-1)
-        first, second = np.triu_indices(len(self.types), k=1)
-        turned = shares[second, first] > shares[first, second]
-        true, called = np.where(turned, second, first), np.where(turned, first, second)
-        names = np.array(self.types, dtype=object)
-        pairs = pd.DataFrame(
-            {
-                "type": names[true],
-                "taken_for": names[called],
-                "share": self.shares[true, called],
-                "cells": self.counts.sum(axis=0)[true, called],
-                "ignored": self.ignored[true, called],
-            }
-        ).dropna()
-        return pairs.iloc[np.lexsort((-pairs["share"], pairs["ignored"]))].reset_index(drop=True)
+    patterns, pattern_of = np.unique(cells.donors.measured[:, columns], axis=1, return_inverse=True)
+    values, rng = values if patterns.all() else values.copy(), np.random.default_rng(0)
+    for number, files in enumerate(patterns.T):
+        has, genes = files[cells.file], np.flatnonzero(pattern_of.ravel() == number)
+        for code in np.unique(cells.codes[among & ~has]) if (among & has).any() else ():
+            own = among & (cells.codes == code)
+            lenders = np.flatnonzero(has & (own if (own & has).any() else among))
+            lent = values[np.ix_(rng.choice(lenders, (own & ~has).sum()), genes)]
+            values[np.ix_(own & ~has, genes)] = lent
+    return values
 
 
-def free_heading(wish: str, taken: Collection[str]) -> str:
-    """A heading that differs from the user's own names in the other columns."""
-    return free_heading(f"{wish}_", taken) if wish in taken else wish
+def predict(
+    cells: Cells,
+    columns: np.ndarray,
+    read: np.ndarray,
+    fold: tuple[np.ndarray, np.ndarray],
+    classifier: Classifier = by_logistic,
+    measured_as: Transform | None = None,
+) -> np.ndarray:
+    """The types of a fold's test cells, from what was `read` of `columns` in all `cells`.
+
+    That is log values, or else `amounts` to be `measured_as` a transform says. Each cell is judged
+    on the genes that both its own file and the training cells have.
+    """
+    train, test = fold
+    measured, file, called = (
+        cells.donors.measured[:, columns],
+        cells.file,
+        np.zeros_like(cells.codes),
+    )
+    usable = measured & measured[np.unique(file[train])].any(axis=0)
+    read = filled(read, cells, columns, train)
+    for genes in np.unique(usable[np.unique(file[test])], axis=0):
+        some = test & (usable == genes).all(axis=1)[file]
+        values = read if genes.all() else read[:, genes] if genes.any() else 0 * read[:, :1]
+        values = as_measured(values, measured_as) if measured_as else values
+        called[some] = classifier(values, cells.codes, train, some)
+    return called[test]
 
 
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return part / np.where(whole > 0, whole, np.nan)
-
-
-def _f1(counts: np.ndarray) -> np.ndarray:
-    true, called = counts.sum(axis=1), counts.sum(axis=0)
-    return _ratio(2 * counts.diagonal(), np.where(true > 0, true + called, 0))
-
-
-def tally(folds: Folds, predictions: Sequence[np.ndarray]) -> Scores:
-    """Count the predictions for the test cells of each fold."""
-    types = folds.reference.types
-    counts = np.zeros((len(predictions), len(types), len(types)), dtype=np.int32)
-    for fold, (_, test), predicted in zip(counts, folds, predictions, strict=True):
-        np.add.at(fold, (folds.cells.codes[test], predicted), 1)
-    return Scores(types, counts, folds.ignored)
-
-
-def score_values(
+def score_panels(
     folds: Folds,
-    values_in: Callable[[int], np.ndarray],
+    panels: Sequence[np.ndarray],
     classifier: Classifier = by_logistic,
     progress: Progress = silent,
+    *,
+    detection: float | None = None,
 ) -> Scores:
-    """Classify every fold. `values_in` gives all cells' values for the fold at some place."""
-    predictions = []
-    for index, (train, test) in enumerate(folds):
-        progress(index / len(folds), f"Scoring fold {index + 1} of {len(folds)}")
-        predictions.append(classifier(values_in(index), folds.cells.codes, train, test))
+    """Classify each fold by its own columns; with `detection`, as an assay would measure them."""
+    cells, predictions, last = folds.cells, [], None
+    transform = None if detection is None else cells.transform
+    if transform and transform.kind == "counts" and folds.by_file:
+        transform = replace(transform, kind="linear")  # Totals differ between files.
+    for index, fold in enumerate(folds):
+        step(progress, index, len(folds), "Testing, round")
+        # In the order of their names, so that the order of a list cannot tip a close call.
+        columns = folds.reference.genes.by_name(panels[index])
+        if last is None or not np.array_equal(columns, last):
+            read = cells.values(columns) if detection is None else amounts(cells, columns)
+            if detection is not None and detection < 1:
+                # The cells come in a seeded order, so this draw too changes with the user's seed.
+                read = thinned(read, detection, np.random.default_rng(0))
+        last = columns
+        predictions.append(predict(cells, columns, read, fold, classifier, transform))
     return tally(folds, predictions)

@@ -10,17 +10,11 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evaluation.classify import free_heading, measure, score_values
-from panelsmith.evaluation.evaluate import (
-    Entrant,
-    Evaluation,
-    GeneList,
-    design_of,
-    enter,
-    enter_list,
-    score_folds,
-)
+from panelsmith.evaluation.classify import score_panels
+from panelsmith.evaluation.entrant import Entrant, GeneList, design_of, enter, enter_list
+from panelsmith.evaluation.evaluate import Evaluation, score_folds
 from panelsmith.evaluation.folds import Folds, split_cells
+from panelsmith.evaluation.scores import free_heading
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.stability import resample_panel
 from panelsmith.progress import Progress, part, silent, step
@@ -32,7 +26,7 @@ from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import load_for
 
 LOW_DETECTION = 0.25
-SCORED = {True: "chosen again in each fold", False: "as a fixed list"}
+SCORED = {True: "chosen again for each test", False: "as a fixed list"}
 TABLES = ("scores", "types", "overlap", "genes")
 
 
@@ -111,9 +105,9 @@ class Comparison:
         ranked = self.summary.sort_values("macro_f1", ascending=False, kind="stable")
         (name, best), *others = ranked.iterrows()
         if not others:
-            return f"{name} has a macro F1 of {best['macro_f1']:.3f}."
+            return f"{name} scores {best['macro_f1']:.3f}."
         rival, second = others[0]
-        scores = f"macro F1 {best['macro_f1']:.3f} against {second['macro_f1']:.3f}"
+        scores = f"a score of {best['macro_f1']:.3f} against {second['macro_f1']:.3f}"
         if best["macro_f1"] - second["macro_f1"] > max(best["spread"], second["spread"]):
             doubt = self.panels[str(name)].evaluation.optimistic
             unless = ", though its score may be optimistic" * doubt
@@ -188,10 +182,9 @@ def _score(
         jaccard = resample_panel(reference, entrant, "subsample", settings, inside).jaccard
     evaluation = score_folds(folds, entrant, panels, part(progress, 0.7, 0.9))
 
-    def at_low_detection(index: int) -> np.ndarray:
-        return measure(folds.cells, reference.genes.by_name(panels[index]), LOW_DETECTION)
-
     low = np.nan
     if reference.has_counts:
-        low = score_values(folds, at_low_detection, progress=part(progress, 0.9, 1)).macro_f1
+        low = score_panels(
+            folds, panels, progress=part(progress, 0.9, 1), detection=LOW_DETECTION
+        ).macro_f1
     return Contender(tuple(reference.genes.names[entrant.columns]), evaluation, jaccard, low)

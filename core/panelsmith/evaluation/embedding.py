@@ -7,6 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from panelsmith.evaluation.classify import filled
 from panelsmith.reference.cells import Cells
 
 VARIABLE_GENES = 2_000
@@ -21,8 +22,10 @@ def embed(cells: Cells, columns: np.ndarray | None, *, seed: int = 0) -> np.ndar
     """
     if columns is None:
         _, variance = mean_variance_axis(cells.sparse_values(), axis=0)
+        variance *= cells.donors.measured.all(axis=0)  # Or the map would show the files.
         columns = np.argsort(-variance, kind="stable")[:VARIABLE_GENES]
-    points = cells.values(columns).astype(np.float32)
+    everywhere = np.ones(len(cells), dtype=bool)
+    points = filled(cells.values(columns), cells, columns, everywhere).astype(np.float32)
     if len(points) < 4 or not np.ptp(points, axis=0).any():
         return np.pad(points, ((0, 0), (0, 2)))[:, :2].astype(float)
     if min(points.shape) > COMPONENTS:

@@ -1,12 +1,11 @@
-"""Decide which cells are scored and held out together, and choose genes from the rest."""
+"""Decide which cells are scored and held out together."""
 
 from __future__ import annotations
 
-import re
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,28 +13,19 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
-from panelsmith.progress import Progress
+from panelsmith.progress import Progress, step
 from panelsmith.reference.cells import Cells, cells_per_type, hashed
+from panelsmith.reference.donors import NOT_STATED
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.summary import TypeSummary, summarise
-from panelsmith.selection.design import Assay, AssayLimits, Design
-from panelsmith.selection.problem import pair_weights, pose_problem
-from panelsmith.selection.select import select_columns
+from panelsmith.selection.design import Design
+from panelsmith.selection.problem import pair_weights
 
 FEWEST_TO_SCORE = 10
 FEWEST_TO_LEARN = 5
 SMALLEST_CAP = 20
 NEVER = -1
-LIKELY_NAMES = (
-    r"donor|patient|individual|subject|participant|(^|[._ ])(mouse|animal|ind)([._ ]?(id|name))?$",
-    r"(^|[._ ])(bio)?sample([._ ]?(id|name|uuid))?$|orig[._]ident|specimen|replicate",
-    r"batch|(^|[._ ])(library|run|lane|plate)([._ ]?(id|name|uuid))?$",
-)
-# Facts about a donor, such as donor_sex, do not identify one.
-UNLIKELY_NAMES = (
-    r"(^|[._ ])(sex|age|gender|bmi|type|status|living|cause|ethnicity|clusters?)($|[._ ])"
-)
+MANY_TYPES = 40
 MOST_IN_ONE_FOLD = 0.9
 FEWEST_TYPES_SPREAD = 0.8
 
@@ -65,67 +55,14 @@ def first_of_each_type(
     return order[place < np.broadcast_to(most, len(reference.types))[codes]]
 
 
-def without_cells(reference: Reference, left_out: np.ndarray) -> Reference:
-    """The reference less a mask of its sample. Cells outside the sample stay in the summary.
-
-    Every type must keep two cells.
-    """
-    rest = reference.sample.take(~left_out)
-    if not reference.is_sampled:
-        return reference.with_cells(rest)
-    whole, types = reference.summary, len(reference.types)
-    part = summarise(reference.sample.take(left_out), types)
-    sums = whole.sums - part.sums
-    # Rounding must not leave a trace of a gene that only the left-out cells had.
-    sums[:, whole.detected == part.detected] = 0
-    return replace(reference, summary=TypeSummary(whole.sizes - part.sizes, sums), sample=rest)
-
-
-def select_again(resample: Reference, design: Design, progress: Progress) -> np.ndarray:
-    """The columns, base panel included, that the design measures when it sees only `resample`.
-
-    A design that just works on all cells may by chance lack a gene or pass its budget here. It is
-    then eased by as little as these cells need, so the cells left out still have no say.
-    """
-    with suppress(PanelsmithError):
-        return select_columns(resample, design, progress)
-    design = replace(design, m=min(design.m, possible_sizes(resample, design)[1]))
-    problem = pose_problem(resample, design)
-    if design.assay and problem.budget:
-        load, free = problem.budget.load, np.flatnonzero(problem.allowed)
-        dimmest = free[np.argsort(load[:, free].max(axis=0), kind="stable")[: problem.slots]]
-        needed = load[:, [*problem.fixed, *dimmest]].sum(axis=1).max() * (1 + 1e-6)
-        design = replace(design, assay=_Eased(design.assay, max(needed, problem.budget.max_load)))
-    return select_columns(resample, design, progress)
-
-
-def possible_sizes(reference: Reference, design: Design) -> tuple[int, int]:
-    """The number of required and kept genes, and the largest m that the design allows."""
-    named = max(len({*design.require, *design.keep}), 1)
-    problem = pose_problem(reference, replace(design, m=named))
-    return named - problem.slots, named - problem.slots + int(problem.allowed.sum())
-
-
-@dataclass(frozen=True, eq=False)
-class _Eased(Assay):
-    """An assay with another budget."""
-
-    assay: Assay
-    max_load: float
-
-    def limits(self, reference: Reference) -> AssayLimits:
-        limits = self.assay.limits(reference)
-        assert limits.budget is not None
-        return replace(limits, budget=replace(limits.budget, max_load=self.max_load))
-
-
 @dataclass(frozen=True, eq=False)
 class Folds:
     """The `cells` that classifiers see, and the `fold` in which each is held out.
 
     Only the `scored` cells are predicted; the others still teach the classifier their type.
-    `unscored` says why a type has no score. `sample_fold` is `fold` for the whole sample.
-    `ignored` masks the pairs of types that need not be told apart.
+    `unscored` says why a type has no score. `sample_fold` is `fold` for the whole sample. `group`
+    is each cell's place among the `donors`, who are held out whole if `donor` names their column.
+    `ignored` masks the pairs of types that need not be told apart, and `wanted` the targets.
     """
 
     reference: Reference
@@ -133,9 +70,13 @@ class Folds:
     fold: np.ndarray
     scored: np.ndarray
     sample_fold: np.ndarray
+    group: np.ndarray
+    donors: list[str]
     donor: str | None
+    by_file: bool
     unscored: Mapping[str, str]
     ignored: np.ndarray
+    wanted: np.ndarray
     notes: tuple[str, ...]
 
     @property
@@ -150,17 +91,41 @@ class Folds:
         for number in self.numbers:
             yield self.fold != number, (self.fold == number) & self.scored
 
-    def training_reference(self, index: int) -> Reference:
-        """All that a selection may see in the fold at this place."""
-        held_out = self.sample_fold == self.numbers[index]
-        if self.donor is None:
-            return without_cells(self.reference, held_out)
-        # The summary cannot be split by donor, so cells outside the sample are of no use here.
-        return self.reference.with_cells(self.reference.sample.take(~held_out))
+    @cached_property
+    def batches(self) -> list[list[int]]:
+        """The folds that share one choice of genes, which is made without any of their cells.
+
+        With many types choosing is slow, so folds share it while each type keeps half its cells.
+        """
+        codes, batches = self.reference.sample.codes, [[number] for number in self.numbers]
+        sizes = np.bincount(codes)
+        for place in reversed(range(1, len(batches)) if len(sizes) > MANY_TYPES else ()):
+            joined = batches[place - 1] + batches[place]
+            lost = np.bincount(codes, np.isin(self.sample_fold, joined)) / sizes
+            if lost[codes[self.sample_fold != NEVER]].max() < 0.5 and not self.by_file:
+                batches[place - 1 : place + 1] = [joined]
+        return batches
+
+    def only(self, numbers: Sequence[int]) -> Folds:
+        """With only the cells of some folds scored."""
+        return replace(self, scored=self.scored & np.isin(self.fold, numbers))
+
+    def trainings(self, progress: Progress) -> Iterator[tuple[Reference, list[int], Progress]]:
+        """For each of the `batches`: all that a selection may see, its folds, and its progress."""
+        for index, batch in enumerate(self.batches):
+            inside = step(progress, index, len(self.batches), "Choosing genes again, round")
+            held_out = np.isin(self.sample_fold, batch)
+            if self.donor is None and not self.by_file:
+                yield self.reference.without(held_out), batch, inside
+            else:  # Cells outside the sample may be those of the donors held out.
+                rest = self.reference.sample.take(~held_out)
+                yield self.reference.with_cells(rest), batch, inside
 
 
-def split_cells(reference: Reference, design: Design, settings: EvaluationSettings) -> Folds:
-    """Hold out whole donors if there are any, and otherwise an equal share of every type."""
+def split_cells(
+    reference: Reference, design: Design, settings: EvaluationSettings, *, by_file: bool = False
+) -> Folds:
+    """Hold out whole donors if there are any, or whole files, or an equal share of every type."""
     sample, types = reference.sample, np.array(reference.types, dtype=object)
     sizes = np.bincount(sample.codes, minlength=len(types))
     large = sizes >= FEWEST_TO_SCORE
@@ -173,82 +138,92 @@ def split_cells(reference: Reference, design: Design, settings: EvaluationSettin
     order = shuffled(reference, np.random.default_rng(settings.seed))
     used = first_of_each_type(reference, order, cap)
     codes = sample.codes[used]
+    dealt = used[large[codes]]
 
-    donor, notes = _choose_donor(reference, settings, used[large[codes]])
-    sample_fold = np.full(len(sample), NEVER)
-    if donor is None:
-        dealt = used[large[codes]]
-        sample_fold[dealt] = np.arange(len(dealt)) % settings.folds
-        notes.append(f"Each cell is scored once, held out in one of {settings.folds} folds.")
+    donor, group, names = _donors(reference, settings)
+    sample_fold, notes = np.full(len(sample), NEVER), []
+    if by_file or donor:
+        sample_fold = _deal(sample.file if by_file else group, sample.codes, dealt, settings.folds)
+    if donor and not by_file and not _can_hold_out(sample_fold[dealt], sample.codes[dealt]):
+        if settings.donor == FIND_DONOR:
+            notes.append(
+                f"Too many types come from one '{donor}' for it to be left out of a test. Batch "
+                "effects may pass for differences between types."
+            )
+            donor, sample_fold = None, np.full(len(sample), NEVER)
+        elif sample_fold.max() == 0:
+            raise PanelsmithError(
+                f"'{donor}' has the same value for every cell, so no donor can be left out. "
+                "Choose another column, or test on single cells."
+            )
+    if by_file or donor:
+        notes.append(f"Each '{donor}' is tested by a classifier that has seen none of its cells.")
     else:
-        sample_fold = _donor_folds(reference, donor, used[large[codes]], settings.folds)
-        notes.append(f"Whole groups of '{donor}' are held out, in {sample_fold.max() + 1} folds.")
+        sample_fold[dealt] = np.arange(len(dealt)) % settings.folds
+        notes.append(f"Each cell is tested once, in one of {settings.folds} rounds.")
+
     fold = sample_fold[used]
     scored = _learnable(codes, fold) & (fold != NEVER)
     scorable = np.bincount(codes[scored], minlength=len(types)) >= FEWEST_TO_SCORE
     if scorable.sum() < 2:
         raise PanelsmithError(
-            f"Nearly every type comes from a single '{donor}', so holding that out leaves nothing "
-            "to learn from. Choose another column, or hold out single cells."
+            f"Nearly every type comes from a single '{donor}', so leaving that out leaves nothing "
+            "to learn from. Choose another column, or test on single cells."
         )
     if unlearnt := int((~scored & scorable[codes]).sum()):
         notes.append(f"Not scored, as the other groups lack their type: {unlearnt:,} of the cells.")
-
     unscored = {}
-    for reason, names in (
+    for reason, some in (
         (f"under {FEWEST_TO_SCORE} cells", types[~large]),
         (f"nearly all from one '{donor}'", types[large & ~scorable]),
     ):
-        unscored.update(dict.fromkeys(names, reason))
-        if len(names):
-            notes.append(f"Not scored ({reason}): {name_some(names)}.")
+        unscored.update(dict.fromkeys(some, reason))
+        notes += [f"Not scored ({reason}): {name_some(some)}."] * bool(len(some))
     if len(used) < (total := reference.summary.sizes.sum()):
         notes.append(
             f"Scores use {len(used):,} of {total:,} cells: up to {np.bincount(codes).max():,} of "
-            "each type, with rarer types whole. Precision refers to that more even mix."
+            "each type, with rarer types whole. They refer to that more even mix."
         )
-    scored &= scorable[codes]
-    cells, ignored = sample.take(used), pair_weights(reference, design.priorities) == 0
+
+    ignored = pair_weights(reference, design.priorities, design.targets) == 0
     np.fill_diagonal(ignored, False)
-    return Folds(reference, cells, fold, scored, sample_fold, donor, unscored, ignored, (*notes,))
+    wanted = np.isin(types, design.targets or types)
+    if not (wanted & scorable).any():
+        reasons = (f"{name} ({unscored[name]})" for name in types[wanted])
+        raise PanelsmithError(f"No target can be scored: {name_some(reasons)}.")
+    scored &= scorable[codes]
+    split = sample.take(used), fold, scored, sample_fold, group[used], names, donor, by_file
+    return Folds(reference, *split, unscored, ignored, wanted, tuple(notes))
 
 
-def _choose_donor(
-    reference: Reference, settings: EvaluationSettings, positions: np.ndarray
-) -> tuple[str | None, list[str]]:
-    if settings.donor != FIND_DONOR:
-        return settings.donor, []
-    confounded = []
-    for column in donor_columns(reference):
-        try:
-            fold = _donor_folds(reference, column, positions, settings.folds)
-        except PanelsmithError:
-            continue  # One donor is left after dropping types.
-        if not is_confounded(fold[positions], reference.sample.codes[positions]):
-            return column, []
-        confounded.append(f"'{column}'")
-    note = (
-        f"{name_some(confounded)} goes with the cell type, so its groups cannot be held out. "
-        "Batch effects may pass for differences between types."
-    )
-    return None, [note] if confounded else []
+def _donors(
+    reference: Reference, settings: EvaluationSettings
+) -> tuple[str | None, np.ndarray, list[str]]:
+    """The column to hold out by, each sample cell's donor, and the donors' names."""
+    donors, sample = reference.donors, reference.sample
+    if settings.donor in (FIND_DONOR, None, donors.column):
+        return settings.donor and donors.column, sample.donor, list(donors.names)
+    labels = read_labels(reference.source.obs, str(settings.donor))
+    names = [*labels.categories, NOT_STATED]
+    return settings.donor, labels.codes[sample.rows].astype(np.intp) % len(names), names
 
 
-def _donor_folds(
-    reference: Reference, column: str, positions: np.ndarray, folds: int
-) -> np.ndarray:
-    """Every sample cell's fold, from dealing the donors of the cells at `positions`."""
-    # Cells without a donor count as one more.
-    donors = read_labels(reference.source.obs, column).codes[reference.sample.rows].astype(int) + 1
-    if len(np.unique(donors[positions])) < 2:
-        raise PanelsmithError(
-            f"'{column}' has the same value for every cell, so no donor can be held out. "
-            "Choose another column, or hold out single cells."
-        )
-    fold_of_donor = np.full(donors.max() + 1, NEVER)
-    codes = reference.sample.codes[positions]
-    fold_of_donor[donors[positions]] = deal_donors(donors[positions], codes, folds)
-    return fold_of_donor[donors]
+def _deal(group: np.ndarray, codes: np.ndarray, dealt: np.ndarray, folds: int) -> np.ndarray:
+    """Every cell's fold, from 0, with each group whole and the `dealt` types well spread."""
+    fold_of, groups = np.full(group.max() + 1, NEVER), np.unique(group[dealt])
+    fold_of[groups] = np.arange(len(groups))
+    if len(groups) > folds:
+        parts = StratifiedGroupKFold(folds).split(dealt, codes[dealt], group[dealt])
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # About rare types.
+            for number, (_, held_out) in enumerate(parts):
+                fold_of[group[dealt[held_out]]] = number
+    return fold_of[group]
+
+
+def _can_hold_out(fold: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether most types have enough cells beyond any one fold to be learnt without it."""
+    largest_share = pd.crosstab(codes, fold, normalize="index").max(axis=1)
+    return bool((largest_share <= MOST_IN_ONE_FOLD).mean() >= FEWEST_TYPES_SPREAD)
 
 
 def _learnable(codes: np.ndarray, fold: np.ndarray) -> np.ndarray:
@@ -257,34 +232,3 @@ def _learnable(codes: np.ndarray, fold: np.ndarray) -> np.ndarray:
     np.add.at(counts, (codes, fold), 1)
     learnt = counts.sum(axis=1, keepdims=True) - counts >= FEWEST_TO_LEARN
     return (learnt & (learnt.sum(axis=0) >= 2))[codes, fold]
-
-
-def donor_columns(reference: Reference) -> list[str]:
-    """The columns whose name suggests a donor, a sample or a batch, in that order."""
-    obs = reference.source.obs
-    names = [
-        name
-        for pattern in LIKELY_NAMES
-        for name in obs.columns
-        if re.search(pattern, str(name), re.IGNORECASE)
-        and not re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE)
-        and name != reference.reading.label
-        and 2 <= obs[name].nunique() <= len(obs) // 10
-    ]
-    return list(dict.fromkeys(names))
-
-
-def deal_donors(donors: np.ndarray, codes: np.ndarray, folds: int) -> np.ndarray:
-    """A fold for each cell, numbered from 0, with each donor whole and the types well spread."""
-    dealer = StratifiedGroupKFold(min(folds, len(np.unique(donors))))
-    fold = np.zeros(len(codes), dtype=np.intp)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # About rare types.
-        for number, (_, held_out) in enumerate(dealer.split(codes, codes, donors)):
-            fold[held_out] = number
-    return np.unique(fold, return_inverse=True)[1]
-
-
-def is_confounded(fold: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether so many types come from one fold that holding it out would leave them unlearnt."""
-    largest_share = pd.crosstab(codes, fold, normalize="index").max(axis=1)
-    return bool((largest_share <= MOST_IN_ONE_FOLD).mean() < FEWEST_TYPES_SPREAD)

@@ -9,20 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError, counted, name_some
-from panelsmith.evaluation.classify import IDENTIFIED_F1, Scores, by_logistic, by_neighbours, tally
-from panelsmith.evaluation.evaluate import (
-    Entrant,
-    Evaluation,
-    GeneList,
-    design_of,
-    enter,
-    enter_list,
-    score_folds,
-    take_settings,
-)
-from panelsmith.evaluation.folds import Folds, select_again, split_cells
+from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.evaluation.classify import by_logistic, by_neighbours, score_panels
+from panelsmith.evaluation.entrant import Entrant, GeneList, design_of, enter, enter_list
+from panelsmith.evaluation.evaluate import Evaluation, detection_of, score_folds, take_settings
+from panelsmith.evaluation.expectation import Expectation, expect
+from panelsmith.evaluation.folds import split_cells
+from panelsmith.evaluation.scores import IDENTIFIED_F1, Scores
 from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.evaluation.verdict import PanelVerdict, give_verdict
 from panelsmith.genes.match import match_genes
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.load import Data
@@ -35,17 +30,14 @@ from panelsmith.selection.select import load_for, select_columns
 from panelsmith.selection.sepsolve import paper_candidates
 from panelsmith.selection.top_de import welch_scores
 
-CONFUSED_SHARE = 0.1
-INSEPARABLE_SHARE = 0.2
-FEWEST_MISTAKES = 2
-FEWEST_TO_ADVISE_MERGING = 5
-CONFUSED, INSEPARABLE, IGNORED = "confused", "even by all genes", "need not be told apart"
 ALL_GENES, T_TEST, RANDOM = "All genes", "t-test markers", "Random genes"
 GENES_PER_TYPE = 20
 FEWEST_GENES, MOST_GENES = 1_000, 2_000
 PANEL, AS_MEASURED, EXACT_LIST = "Panel", "Panel, as measured", "Exact list (optimistic)"
+NO_GOALS: dict[str, Any] = {"prefer": (), "gene_sets": {}, "states": 0, "condition": None}
+FIRST_LOOK_CELLS = 2_000
 CHOSEN_AGAIN = (
-    "The genes are chosen again in each fold, with your settings and without the held-out cells."
+    "For each test the genes are chosen again, with your settings and without the cells tested."
 )
 
 
@@ -57,7 +49,7 @@ def baseline_columns(
     The two small panels have the design's size, base panel and limits, but not its required or
     kept genes, which could make them copies of it. They are left out if no such panel exists.
     """
-    rival = replace(design, method="top-de", require=(), keep=())
+    rival = replace(design, method="top-de", require=(), keep=(), **NO_GOALS)
     columns = {ALL_GENES: informative_genes(training)}
     try:
         columns[T_TEST] = select_columns(training, rival, silent)
@@ -87,97 +79,15 @@ def informative_genes(training: Reference) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class PanelVerdict:
-    """The `headline` and its `details`, with the lists behind them.
-
-    `pairs` are the confused pairs as in `Scores.pairs`, with the same share for `all_genes` and a
-    `finding`.
-    """
-
-    headline: str
-    details: tuple[str, ...]
-    identified: tuple[str, ...]
-    missed: tuple[str, ...]
-    pairs: pd.DataFrame
-
-    @property
-    def inseparable(self) -> list[tuple[str, str]]:
-        """The pairs that even all genes cannot tell apart."""
-        rows = self.pairs[self.pairs["finding"] == INSEPARABLE]
-        return list(zip(rows["type"], rows["taken_for"], strict=True))
-
-
-def give_verdict(panel: Scores, all_genes: Scores, genes: int, base: int) -> PanelVerdict:
-    """Which types a panel of so many `genes`, `base` of them owned, identifies and confuses."""
-    f1 = panel.per_type["f1"].dropna()
-    identified, missed = f1[f1 >= IDENTIFIED_F1], f1[f1 < IDENTIFIED_F1].sort_values(kind="stable")
-    pairs = _confused_pairs(panel, all_genes)
-    confused = pairs[pairs["finding"] != IGNORED]
-
-    how_many = "all" if missed.empty else f"{len(identified)} of" if len(identified) else "none of"
-    types = "types" if len(f1) == len(panel.types) else "types that can be scored"
-    headline = counted(genes - base, "gene")
-    headline += f" and the {base:,} of the base panel" if base else ""
-    headline += " identifies " if genes == 1 else " identify "
-    headline += (
-        f"both {types}" if missed.empty and len(f1) == 2 else f"{how_many} {len(f1)} {types}"
-    )
-    if ignored := int(panel.ignored.sum()) // 2:
-        headline += f" (leaving aside {counted(ignored, 'pair')} that need not be told apart)"
-    if confused.empty:
-        headline += ", and no pair that matters is often confused."
-    else:
-        true, called, share = confused.iloc[0][["type", "taken_for", "share"]]
-        headline += f"; {share:.0%} of {true} is still taken for {called}"
-        headline += f", the worst of {len(confused)} confused pairs." if len(confused) > 1 else "."
-
-    def named(finding: str) -> str:
-        rows = pairs[pairs["finding"] == finding].itertuples()
-        return name_some(
-            (
-                f"{row.type} taken for {row.taken_for} "
-                f"({row.share:.0%} of its cells; {row.all_genes:.0%} with all genes)"
-                for row in rows
-            ),
-            3,
-        )
-
-    lines = {
-        f"Identified, with an F1 of {IDENTIFIED_F1} or more": name_some(identified.index, 12),
-        "Not reliably identified": name_some(_with_score(*entry) for entry in missed.items()),
-        "Confused": named(CONFUSED),
-        "Even all genes cannot tell these apart": named(INSEPARABLE),
-        "Confused, but marked as not needing to be told apart": named(IGNORED),
-    }
-    details = tuple(f"{title}: {names}." for title, names in lines.items() if names)
-    return PanelVerdict(headline, details, tuple(identified.index), tuple(missed.index), pairs)
-
-
-def _with_score(name: object, f1: float) -> str:
-    # 0.797 must not read as the 0.80 that it misses.
-    return f"{name} (F1 {min(f1, IDENTIFIED_F1 - 0.01):.2f})"
-
-
-def _confused_pairs(panel: Scores, all_genes: Scores) -> pd.DataFrame:
-    pairs = panel.pairs
-    pairs = pairs[(pairs["share"] >= CONFUSED_SHARE) & (pairs["cells"] >= FEWEST_MISTAKES)]
-    types = pd.Index(panel.types)
-    true, called = types.get_indexer(pairs["type"]), types.get_indexer(pairs["taken_for"])
-    at_best = all_genes.shares[true, called]
-    hopeless = np.minimum(pairs["share"].to_numpy(), at_best) >= INSEPARABLE_SHARE
-    hopeless &= all_genes.confusion.to_numpy()[true, called] >= FEWEST_TO_ADVISE_MERGING
-    finding = np.select([pairs.pop("ignored"), hopeless], [IGNORED, INSEPARABLE], CONFUSED)
-    return pairs.assign(all_genes=at_best, finding=finding).reset_index(drop=True)
-
-
-@dataclass(frozen=True, eq=False)
 class Separation:
-    """The `verdict` on a panel of `genes`, from its `evaluation`.
+    """The `expectation` for a panel of `genes`, and the `verdict` in the best case: on held-out
+    cells of the reference itself, by its `evaluation`.
 
     `logistic` and `neighbours` hold the scores of the panel and of each baseline, by name.
     """
 
     genes: tuple[str, ...]
+    expectation: Expectation
     verdict: PanelVerdict
     evaluation: Evaluation
     logistic: Mapping[str, Scores]
@@ -190,20 +100,25 @@ class Separation:
 
     @property
     def sentences(self) -> tuple[str, ...]:
-        """The verdict in words, the headline first."""
-        spread = "" if np.isnan(self.evaluation.spread) else f" ± {self.evaluation.spread:.2f}"
-        scores = (
-            f"On held-out cells, macro F1 (1 is perfect) is {self.macro_f1:.2f}{spread}, and "
-            f"{self.evaluation.as_measured.macro_f1:.2f} from the panel's own signal alone. "
-            f"All genes reach {self.logistic[ALL_GENES].macro_f1:.2f}."
+        """In words: what to expect, then the best case."""
+        expected = pd.Series(self.expectation.planned.f1, self.evaluation.logistic.types)
+        doubtful = expected[list(self.verdict.identified)].sort_values(kind="stable")
+        doubtful = doubtful[doubtful < IDENTIFIED_F1 - 0.1]
+        at_risk = name_some(f"{name} (about {f1:.1f})" for name, f1 in doubtful.items())
+        return (
+            self.expectation.headline,
+            f"The best case, on unseen cells of this reference, is {self.macro_f1:.2f}; all genes "
+            f"reach {self.logistic[ALL_GENES].macro_f1:.2f}. There, {self.verdict.headline}",
+            *self.expectation.details,
+            *self.verdict.details,
+            *[f"Identified here, but at risk in the experiment: {at_risk}."] * bool(at_risk),
         )
-        return self.verdict.headline, scores, *self.verdict.details
 
     @property
     def notes(self) -> tuple[str, ...]:
         """The caveats: what may be optimistic, and what was held out, sampled or not scored."""
         unbiased = self.evaluation.chosen_again and not self.evaluation.optimistic
-        return *[CHOSEN_AGAIN] * unbiased, *self.evaluation.notes
+        return *[CHOSEN_AGAIN] * unbiased, *self.evaluation.notes, *self.expectation.notes
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -218,7 +133,7 @@ class Separation:
 
     @property
     def per_type(self) -> pd.DataFrame:
-        """`Scores.per_type`, with the F1 as measured and with all genes, and a `finding`."""
+        """`Scores.per_type`, the F1 as measured, by all genes and expected, and a `finding`."""
         findings = {
             **dict.fromkeys(self.verdict.identified, "identified"),
             **dict.fromkeys(self.verdict.missed, "not reliably identified"),
@@ -228,7 +143,8 @@ class Separation:
         return table.assign(
             f1_as_measured=self.evaluation.as_measured.f1,
             f1_all_genes=self.logistic[ALL_GENES].f1,
-            finding=table.index.map(findings),
+            finding=table.index.map(findings).fillna("not a target"),
+            f1_expected=self.expectation.planned.f1,
         )
 
 
@@ -263,13 +179,13 @@ def judge_panel(
     entrant = enter(reference, panel, part(progress, 0, 0.05))
     design, columns, rng = entrant.design, entrant.columns, np.random.default_rng(settings.seed)
     folds, panels, rivals = split_cells(reference, design, settings), [], []
-    for index in range(len(folds)):
-        inside = step(part(progress, 0.05, 0.4), index, len(folds), "Choosing genes in fold")
-        training = folds.training_reference(index)
-        panels.append(select_again(training, design, inside) if entrant.chosen_again else columns)
-        rivals.append(baseline_columns(training, design, rng))
+    for training, batch, inside in folds.trainings(part(progress, 0.05, 0.45)):
+        panels += [entrant.choose(training, inside)] * len(batch)
+        rivals += [baseline_columns(training, design, rng)] * len(batch)
 
-    evaluation = score_folds(folds, entrant, panels, part(progress, 0.4, 0.55))
+    evaluation = score_folds(folds, entrant, panels, part(progress, 0.45, 0.55))
+    own = evaluation.as_measured, evaluation.macro_f1
+    expectation = expect(folds, entrant, *own, settings, part(progress, 0.55, 0.7))
     logistic = {PANEL: evaluation.logistic, AS_MEASURED: evaluation.as_measured}
     neighbours = {PANEL: evaluation.neighbours}
     others = {
@@ -278,22 +194,29 @@ def judge_panel(
         if all(name in fold for fold in rivals)
     }
     if entrant.chosen_again:
-        others[EXACT_LIST] = [reference.genes.by_name(columns)] * len(folds)
+        others[EXACT_LIST] = [columns] * len(folds)
     for index, (name, chosen) in enumerate(others.items()):
-        inside = step(part(progress, 0.55, 1), index, len(others), "Scoring comparison")
-        logistic[name], neighbours[name] = _by_both(folds, chosen, inside)
+        inside = step(part(progress, 0.7, 1), index, len(others), "Scoring comparison")
+        logistic[name] = score_panels(folds, chosen, by_logistic, part(inside, 0, 0.6))
+        neighbours[name] = score_panels(folds, chosen, by_neighbours, part(inside, 0.6, 1))
 
     base = len(match_genes(design.base, reference.genes).genes)
     verdict = give_verdict(evaluation.logistic, logistic[ALL_GENES], len(columns), base)
     genes = tuple(reference.genes.names[columns])
-    return Separation(genes, verdict, evaluation, logistic, neighbours, folds.unscored)
+    return Separation(genes, expectation, verdict, evaluation, logistic, neighbours, folds.unscored)
 
 
-def _by_both(folds: Folds, panels: list[np.ndarray], progress: Progress) -> tuple[Scores, Scores]:
-    logistic, neighbours, codes = [], [], folds.cells.codes
-    for index, (train, test) in enumerate(folds):
-        progress(index / len(folds), "")
-        values = folds.cells.values(panels[index])
-        logistic.append(by_logistic(values, codes, train, test))
-        neighbours.append(by_neighbours(values, codes, train, test))
-    return tally(folds, logistic), tally(folds, neighbours)
+def first_look(
+    reference: Reference, panel: Panel, settings: EvaluationSettings, progress: Progress = silent
+) -> Expectation:
+    """A quick estimate to show while `judge_panel` works: the exact list, on fewer cells."""
+    entrant = enter_list(reference, panel, panel.design, skip_missing=True)
+    settings = replace(settings, cells=min(settings.cells, FIRST_LOOK_CELLS))
+    folds, detection = (
+        split_cells(reference, panel.design, settings),
+        detection_of(panel.design, reference),
+    )
+    scores = score_panels(
+        folds, [entrant.columns] * len(folds), progress=progress, detection=detection
+    )
+    return expect(folds, entrant, scores, scores.macro_f1, settings, silent)

@@ -15,17 +15,23 @@ SPLIT = ("seed", "donor", "folds", "cells")
 class EvaluationSettings:
     """How a panel is scored."""
 
-    seed: int = option(0, "Fixes every random draw.", ge=0, lt=2**32)
+    seed: int = option(
+        0, "The seed. Another number gives other random draws of the cells.", ge=0, lt=2**32
+    )
     donor: str | None = option(
         FIND_DONOR,
         "The column whose groups are held out whole: auto looks for a donor or batch, and none "
         "holds out single cells.",
         CommandLine(words="COLUMN"),
     )
-    folds: int = option(5, "Into how many parts the cells are split for testing.", ge=2, le=10)
-    cells: int = option(6_000, "The most cells to score.", ge=200, le=20_000)
-    runs: int = option(5, "How often the genes are chosen again for stability.", ge=2, le=100)
-    target: float = option(0.9, "The score that the smallest panel must reach.", gt=0, le=1)
+    folds: int = option(
+        5, "The cells are cut into this many parts (folds), and each is tested once.", ge=2, le=10
+    )
+    cells: int = option(6_000, "The most cells to score. Rare types stay whole.", ge=200, le=20_000)
+    runs: int = option(5, "How often the genes are chosen again from other cells.", ge=2, le=100)
+    target: float = option(
+        0.9, "The score (macro F1, 0 to 1) that the smallest panel must reach.", gt=0, le=1
+    )
     largest_m: int | None = option(
         None, "Where the search over sizes ends; else 100, or 25 for proteins.", ge=1, le=1_000
     )

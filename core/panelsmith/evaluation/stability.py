@@ -9,11 +9,13 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from panelsmith.errors import PanelsmithError, counted, name_some
-from panelsmith.evaluation.evaluate import Entrant, enter, take_settings
-from panelsmith.evaluation.folds import FEWEST_TO_SCORE, first_of_each_type, select_again, shuffled
+from panelsmith.evaluation.classify import filled
+from panelsmith.evaluation.entrant import Entrant, enter, select_again
+from panelsmith.evaluation.evaluate import take_settings
+from panelsmith.evaluation.folds import FEWEST_TO_SCORE, first_of_each_type, shuffled
+from panelsmith.evaluation.pairs import gene_effects, pair_overlaps
 from panelsmith.evaluation.settings import EvaluationSettings, Scheme
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.cells import Cells
@@ -30,66 +32,19 @@ EQUIVALENT_CORRELATION = 0.8
 FRAGILE_RANGE = 0.05
 HARMLESS_RISE = 0.01
 KEY_GENES = 3
-RIDGE = 0.1
 
 REQUIRED, KEPT, STEADY = "required", "kept", "steady"
 SWAPS, HOLDS_PAIR = "swaps with an equivalent", "holds a fragile pair"
-SPARE, VISITOR = "comes and goes, holds no fragile pair", "only in resamples"
+SPARE, VISITOR = "comes and goes, holds no fragile pair", "only in repeats"
 PERTURBATION = 0.05
-RESAMPLES: dict[Scheme, str] = {"subsample": "half of the cells", "perturb": "perturbed counts"}
+RESAMPLES: dict[Scheme, str] = {
+    "subsample": "half of the cells",
+    "perturb": "slightly changed counts",
+}
 
 
-def gene_effects(reference: Reference, columns: np.ndarray, first: int, second: int) -> np.ndarray:
-    """Each gene's difference of means, first type minus second, in standard deviations."""
-    mean, variance = reference.summary.mean, reference.summary.variance
-    spread = np.sqrt((variance[first, columns] + variance[second, columns]) / 2)
-    return (mean[first, columns] - mean[second, columns]) / np.maximum(spread, 0.01)
-
-
-def separating_genes(
-    reference: Reference, genes: Sequence[str], pair: tuple[str, str]
-) -> pd.DataFrame:
-    """The `genes` by how well each alone separates the pair, the best first.
-
-    `effect` is the gap between the means in standard deviations.
-    """
-    first, second = (reference.type_code(name) for name in pair)
-    columns = reference.genes.positions(genes)
-    effects = gene_effects(reference, columns, first, second)
-    table = pd.DataFrame(
-        {
-            "gene": list(genes),
-            "higher_in": np.select([effects > 0, effects < 0], list(pair), ""),
-            "effect": np.abs(effects),
-            "detected_first": reference.summary.detection_rate[first, columns],
-            "detected_second": reference.summary.detection_rate[second, columns],
-        }
-    )
-    return table.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
-
-
-def pair_overlaps(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """For every pair of types, the share of cells on the wrong side of their best boundary.
-
-    Cells are projected on the pair's linear discriminant; with a gap g between the two means and
-    spreads s1 and s2 along it, the share is Phi(-g / (s1 + s2)). No classifier is fitted, so two
-    panels can be told apart without the noise of a split.
-    """
-    members = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
-    means = np.stack([values[rows].mean(axis=0) for rows in members])
-    residuals = values - means[codes]
-    within = residuals.T @ residuals / len(values)
-    within += (RIDGE * within.diagonal().mean() + 1e-9) * np.eye(len(within))
-    weights = np.linalg.solve(within, means.T)
-    centres, scatter = means @ weights, residuals @ weights
-    lead = centres.diagonal()[:, None] - centres
-    spread = np.stack(
-        [
-            (scatter[rows, code, None] - scatter[rows]).std(axis=0)
-            for code, rows in enumerate(members)
-        ]
-    )
-    return ndtr(-(lead + lead.T) / np.maximum(spread + spread.T, 1e-12))
+def _values(cells: Cells, columns: np.ndarray) -> np.ndarray:
+    return filled(cells.values(columns), cells, columns, np.ones(len(cells), dtype=bool))
 
 
 def fragile_pairs(problem: Problem, panels: Sequence[np.ndarray]) -> pd.DataFrame:
@@ -99,7 +54,7 @@ def fragile_pairs(problem: Problem, panels: Sequence[np.ndarray]) -> pd.DataFram
     lacks and that most separate the pair: requiring them makes it safe.
     """
     reference, cells = problem.reference, problem.reference.sample
-    overlaps = np.stack([pair_overlaps(cells.values(panel), cells.codes) for panel in panels])
+    overlaps = np.stack([pair_overlaps(_values(cells, panel), cells.codes) for panel in panels])
     large = np.bincount(cells.codes) >= FEWEST_TO_SCORE
     fragile = (np.ptp(overlaps, axis=0) >= FRAGILE_RANGE) & np.outer(large, large)
     rows = []
@@ -163,7 +118,7 @@ def _stand_ins(
     is tried in its place. It passes if no pair that matters then overlaps a point more.
     """
     cells = problem.reference.sample
-    values, base = cells.values(columns), cells.values(problem.base)
+    values, base = _values(cells, columns), _values(cells, problem.base)
     came_instead = ((~chosen).T.astype(float) @ chosen > 0) & ~own
     alike = _correlations(problem.reference.summary.mean[:, columns]) >= EQUIVALENT_CORRELATION
     agreement = np.where(came_instead & alike, _correlations(values), -np.inf)
@@ -220,7 +175,8 @@ class Stability:
             outcome = f"the separation of {counted(len(self.fragile), 'pair')} depends on the draw"
         headline = (
             f"From {RESAMPLES[self.scheme]}, {steady} of {counted(len(own), 'gene')} nearly always "
-            f"come back (Jaccard index {self.jaccard:.2f}), and {outcome}."
+            f"come back, and {outcome}. Two such panels have {self.jaccard:.0%} of their genes in "
+            "common."
         )
         swaps = own.loc[own["finding"] == SWAPS, "swaps_with"]
         lines = {
@@ -276,15 +232,15 @@ def resample_panel(
         raise PanelsmithError(f"scheme must be 'subsample' or 'perturb'; got {scheme!r}.")
     if scheme == "perturb" and not reference.has_counts:
         raise PanelsmithError(
-            f"Perturbing needs raw counts, and this matrix holds "
-            f"{DESCRIPTIONS[reference.transform.kind]}. Use half-samples, or a matrix of counts."
+            f"Changing the counts needs raw counts, and the reference holds "
+            f"{DESCRIPTIONS[reference.transform.kind]}. Use half of the cells instead."
         )
     entrant = enter(reference, panel, part(progress, 0, 0.1))
     design, panels, rng = entrant.design, [entrant.columns], np.random.default_rng(settings.seed)
     problem = pose_problem(reference, design)
     draw = half_sample if scheme == "subsample" else perturbed
     for run in range(settings.runs):
-        inside = step(part(progress, 0.1, 0.95), run, settings.runs, "Choosing genes from resample")
+        inside = step(part(progress, 0.1, 0.95), run, settings.runs, "Repeat")
         resample = reference.with_cells(draw(reference, rng))
         panels.append(select_again(resample, design, inside))
 
@@ -334,7 +290,7 @@ def _notes(problem: Problem, entrant: Entrant) -> tuple[str, ...]:
         notes.append(f"Left out, as they cannot vary: {counted(fixed, 'required or kept gene')}.")
     if reference.is_sampled:
         notes.append(
-            f"Resamples are drawn from {len(reference.sample):,} of the "
+            f"Repeats draw from {len(reference.sample):,} of the "
             f"{reference.summary.sizes.sum():,} cells, with rare types whole. The panel "
             "rests on all of them, so it is steadier than this."
         )

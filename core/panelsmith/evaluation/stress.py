@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,17 @@ import pandas as pd
 
 from panelsmith.errors import counted, name_some
 from panelsmith.evaluation.classify import (
-    IDENTIFIED_F1,
-    Scores,
     amounts,
     as_measured,
+    by_logistic,
     centred,
     fit_logistic,
-    score_values,
-    tally,
+    predict,
     thinned,
 )
-from panelsmith.evaluation.evaluate import Entrant, GeneList, design_of, enter_list
+from panelsmith.evaluation.entrant import Entrant, GeneList, design_of, enter_list
 from panelsmith.evaluation.folds import Folds, split_cells
+from panelsmith.evaluation.scores import IDENTIFIED_F1, Scores, tally
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.load import Data
@@ -36,10 +36,10 @@ SPILL = (0.05, 0.1, 0.2, 0.3)
 HANGS_ON_LOSS = 0.15
 REFIT_STEPS = 40
 LEVELS_NOTE = (
-    "These scores are as measured, for the exact list. If it was chosen from this reference they "
-    "are optimistic: read the falls, not the level."
+    "These scores are for your exact list, from its own signal alone. If it was chosen from this "
+    "reference they are optimistic: read the falls, not the level."
 )
-NO_COUNTS = "Lower detection cannot be simulated, because this matrix holds no raw counts."
+NO_COUNTS = "Lower detection cannot be simulated, because the reference holds no raw counts."
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ class Stress:
             types = hangs_on["type"].nunique()
             lines.append(f"{counted(types, 'type')} would be lost if a single probe failed.")
             dependences = (
-                f"{row.type} on {row.gene} (F1 {row.f1:.2f}, without it {row.f1_without:.2f})"
+                f"{row.type} on {row.gene} (score {row.f1:.2f}, without it {row.f1_without:.2f})"
                 for row in hangs_on.itertuples()
             )
             lines.append(f"Hanging on one gene: {name_some(dependences, 4)}.")
@@ -111,7 +111,9 @@ class Stress:
         falls = [f"{self.spill[0.2].macro_f1:.2f} if a fifth of the signal is from another cell"]
         if self.detection:
             falls.insert(0, f"{self.detection[0.25].macro_f1:.2f} at a quarter of the detection")
-        lines.append(f"Macro F1 goes from {self.intact.macro_f1:.2f} to {', and to '.join(falls)}.")
+        lines.append(
+            f"The score goes from {self.intact.macro_f1:.2f} to {', and to '.join(falls)}."
+        )
         return tuple(lines)
 
 
@@ -146,11 +148,15 @@ def stress_genes(
     """`stress_panel` for a loaded reference."""
     columns = reference.genes.by_name(entrant.columns)
     split = split_cells(reference, entrant.design, settings)
-    reported, rng = amounts(split.cells, columns), np.random.default_rng(settings.seed)
+    cells = split.cells
+    reported, rng = amounts(cells, columns), np.random.default_rng(settings.seed)
 
     def score(altered: np.ndarray, inside: Progress) -> Scores:
-        measured = as_measured(altered, reference.transform)
-        return score_values(split, lambda _: measured, progress=inside)
+        inside(0, "Testing")
+        return tally(
+            split,
+            [predict(cells, columns, altered, fold, measured_as=cells.transform) for fold in split],
+        )
 
     intact = score(reported, part(progress, 0, 0.05))
     detection, spill = {1.0: intact} if reference.has_counts else {}, {0.0: intact}
@@ -160,7 +166,7 @@ def stress_genes(
     for index, share in enumerate(SPILL):
         inside = step(part(progress, 0.2, 0.35), index, len(SPILL), "Spill-over")
         spill[share] = score(spilled(reported, share, split, rng), inside)
-    failures = _fail_each_probe(split, reported, part(progress, 0.35, 1))
+    failures = _fail_each_probe(split, columns, reported, part(progress, 0.35, 1))
     return Stress(
         intact,
         detection,
@@ -175,33 +181,32 @@ def spilled(
 ) -> np.ndarray:
     """Every cell gives `share` of its signal to a random other, and gets that of a third.
 
-    Signal stays within a fold, so no held-out molecule is trained on.
+    Signal stays within a fold and a file, so no held-out molecule is trained on.
     """
     given = thinned(reported, share, rng) if folds.reference.has_counts else share * reported
     source = np.arange(len(reported))
-    for number in np.unique(folds.fold):
-        ring = rng.permutation(np.flatnonzero(folds.fold == number))
+    places = folds.fold * len(folds.cells.donors.files) + folds.cells.file
+    for number in np.unique(places):
+        ring = rng.permutation(np.flatnonzero(places == number))
         source[ring] = np.roll(ring, 1)
     kept = np.maximum(reported - given, 0) if folds.reference.has_counts else reported - given
     return kept + given[source]
 
 
-def _fail_each_probe(folds: Folds, reported: np.ndarray, progress: Progress) -> list[Scores]:
+def _fail_each_probe(
+    folds: Folds, columns: np.ndarray, reported: np.ndarray, progress: Progress
+) -> list[Scores]:
     """Refit without each gene, starting from the intact panel's model to save most of the steps."""
-    codes, transform = folds.cells.codes, folds.cells.transform
-    intact, starts = as_measured(reported, transform), []
-    for train, _ in folds:
-        progress(0, "Fitting the intact panel")
-        model = fit_logistic(centred(intact, train)[train], codes[train])
-        starts.append(np.column_stack([model.coef_, model.intercept_]))
-    failures, genes = [], reported.shape[1]
+    cells, genes, failures = folds.cells, len(columns), []
+    intact, refits = as_measured(reported, cells.transform), [by_logistic] * len(folds)
+    for index, (train, _) in enumerate(folds if cells.donors.measured[:, columns].all() else ()):
+        progress(0, "Testing the whole panel")
+        start = fit_logistic(centred(intact, train)[train], cells.codes[train])
+        refits[index] = partial(by_logistic, start=start, steps=REFIT_STEPS)
     for gene in range(genes):
-        measured = as_measured(reported * (np.arange(genes) != gene), transform)
-        predictions = []
-        for start, (train, test) in zip(starts, folds, strict=True):
+        left, predictions = reported * (np.arange(genes) != gene), []
+        for refit, fold in zip(refits, folds, strict=True):
             step(progress, gene, genes, "Failing probe")
-            values = centred(measured, train)
-            model = fit_logistic(values[train], codes[train], start, REFIT_STEPS)
-            predictions.append(model.predict(values[test]))
+            predictions.append(predict(cells, columns, left, fold, refit, cells.transform))
         failures.append(tally(folds, predictions))
     return failures

@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_some
-from panelsmith.evaluation.classify import by_logistic, tally
-from panelsmith.evaluation.evaluate import fixed_beforehand, take_settings
-from panelsmith.evaluation.folds import Folds, possible_sizes, select_again, split_cells
+from panelsmith.evaluation.classify import score_panels
+from panelsmith.evaluation.entrant import fixed_beforehand, possible_sizes, select_again
+from panelsmith.evaluation.evaluate import take_settings
+from panelsmith.evaluation.folds import MANY_TYPES, Folds, split_cells
+from panelsmith.evaluation.scores import Scores
 from panelsmith.evaluation.settings import EvaluationSettings
-from panelsmith.progress import Progress, silent
+from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
@@ -23,9 +25,11 @@ from panelsmith.selection.design import Design
 from panelsmith.selection.select import load_for, select_columns
 
 LADDER = (1, 2, 3, 4, 5, 7, 10, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500)
-RUNGS = 11
 AUTHORS_C = (0.2, 0.3, 0.4, 0.6, 0.8, 1.0)
+REFINED_C = (0.4, 0.6, 0.8, 1.0, 1.4, 2.0)
 LEVEL_WITHIN = 0.01
+
+Point = tuple[int, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +71,15 @@ class Sweep:
         if (m := self.smallest_m(target)) is not None:
             f1 = self.table.loc[self.table["m"] == m, "macro_f1"].max()
             return (
-                f"The smallest panel tried that reaches a macro F1 of {target:g} has "
+                f"The smallest panel tried that reaches a score of {target:g} has "
                 f"{counted(m, 'gene')} ({f1:.3f})."
             )
         best = self.table.loc[self.table["macro_f1"].idxmax()]
         sentence = (
-            f"No panel tried reaches a macro F1 of {target:g}. The best is {best['macro_f1']:.3f} "
-            f"at m = {best['m']}"
+            f"No panel tried reaches a score of {target:g}. The best is {best['macro_f1']:.3f} "
+            f"with {counted(int(best['m']), 'gene')}"
         )
-        nearly = f", and m = {self.enough_m} comes within {LEVEL_WITHIN} of that"
+        nearly = f", and a panel of {self.enough_m} comes within {LEVEL_WITHIN} of that"
         return f"{sentence}{nearly if self.enough_m < best['m'] else ''}."
 
     def advice_on_c(self, m: int, current: float) -> str:
@@ -84,11 +88,11 @@ class Sweep:
         f1 = self.table[self.table["m"] == size].set_index("c")["macro_f1"]
         if c == current:
             return (
-                f"Keep c = {c:g}: at m = {size} it scores {f1[c]:.3f}, and no other c tried is "
-                f"more than {LEVEL_WITHIN} better."
+                f"Keep c = {c:g}: with {counted(size, 'gene')} it scores {f1[c]:.3f}, and no "
+                f"other c tried is more than {LEVEL_WITHIN} better."
             )
         against = f", against {f1[current]:.3f} for c = {current:g}" if current in f1 else ""
-        return f"Try c = {c:g}: at m = {size} it scores {f1[c]:.3f}{against}."
+        return f"Try c = {c:g}: with {counted(size, 'gene')} it scores {f1[c]:.3f}{against}."
 
 
 def sweep_panels(
@@ -103,7 +107,7 @@ def sweep_panels(
 ) -> Sweep:
     """`cross_validate` every combination of `m` and `c` on the same folds.
 
-    Without `m`, about ten sizes up to 100 are tried, or up to 25 for proteins.
+    Without `m`, about fifteen sizes from 1 to 100 are tried, or up to 25 for proteins.
     """
     settings, design = take_settings(options), Design(**options)
     reference = load_for(design, data, label, values)
@@ -127,13 +131,18 @@ def size_range(reference: Reference, design: Design, largest: int | None) -> tup
 def curve_sizes(reference: Reference, design: Design, largest: int | None = None) -> list[int]:
     """The sizes to try when m is the question."""
     least, most = size_range(reference, design, largest)
-    return sorted({least, most, *(m for m in LADDER if least < m < most)})[-RUNGS:]
+    return sorted({least, most, *(m for m in LADDER if least < m < most)})
 
 
 def map_sizes(reference: Reference, design: Design, largest: int | None = None) -> list[int]:
     """The sizes at which to try every c."""
     least, most = size_range(reference, design, largest)
     return sorted({max(least, round(most * share)) for share in (0.1, 0.25, 0.5)})
+
+
+def usual_separations(design: Design) -> Sequence[float]:
+    """The values of c worth trying. SepSolve's c is on a scale of its own."""
+    return REFINED_C if design.method == "refined" else AUTHORS_C
 
 
 def sweep_design(
@@ -143,64 +152,66 @@ def sweep_design(
     separations: Sequence[float],
     settings: EvaluationSettings,
     progress: Progress = silent,
+    *,
+    quick: bool = False,
 ) -> Sweep:
-    """`sweep_panels` for a loaded reference. A point that the design cannot meet is left out."""
+    """`sweep_panels` for a loaded reference. A point that the design cannot meet is left out.
+
+    If it is to be `quick`, or there are many types, each point's genes are chosen only once, and
+    only the cells that were held out from that choice are scored.
+    """
     points = {(m, c): replace(design, m=m, c=c) for m, c in product(sizes, separations)}
     if not points:
         raise PanelsmithError("A sweep needs at least one m and one c.")
-    folds = split_cells(reference, design, settings)
-    predictions, refused = _predict_points(folds, list(points.values()), progress)
-    rows = []
-    for place, (m, c) in enumerate(points):
-        if place not in refused:
-            scores = tally(folds, predictions[place])
-            pairs = scores.pairs
-            worst = pairs[~pairs["ignored"] & (pairs["share"] > 0)].to_numpy()[:1, :3]
-            rows.append((m, c, scores.macro_f1, scores.spread, *(*worst, ("", "", 0.0))[0]))
+    folds, notes = split_cells(reference, design, settings), []
+    if (quick or len(reference.types) > MANY_TYPES) and len(folds.batches) > 1:
+        batch = max(folds.batches, key=lambda some: folds.only(some).scored.sum())
+        notes.append(f"To save time, only {len(batch)} of the {len(folds)} rounds are used here.")
+        folds = folds.only(batch)
+    panels, refused = _choose_points(folds, points, part(progress, 0, 0.7))
+    rows, scored = [], dict[bytes, Scores]()
+    for place, ((m, c), chosen) in enumerate(panels.items()):
+        progress(0.7 + 0.3 * place / len(panels), f"Testing m = {m}, c = {c:g}")
+        key = np.concatenate([np.sort(columns) for columns in chosen]).tobytes()
+        scores = scored[key] = scored.get(key) or score_panels(folds, chosen)  # Many c agree.
+        pairs = scores.pairs
+        worst = pairs[~pairs["ignored"] & (pairs["share"] > 0)].to_numpy()[:1, :3]
+        rows.append((m, c, scores.macro_f1, scores.spread, *(*worst, ("", "", 0.0))[0]))
     if not rows:
         raise next(iter(refused.values()))
     table = pd.DataFrame(
         rows, columns=["m", "c", "macro_f1", "spread", "type", "taken_for", "share"]
     )
-    optimism, left_out = fixed_beforehand(design), []
     if refused:
-        where = (f"m = {m} at c = {c:g}" for place, (m, c) in enumerate(points) if place in refused)
-        left_out.append(f"Left out: {name_some(where, 4)}. {next(iter(refused.values()))}")
-    notes = (*optimism, *left_out, *folds.notes)
-    return Sweep(table.sort_values(["m", "c"], ignore_index=True), bool(optimism), notes)
+        where = (f"m = {m} at c = {c:g}" for m, c in refused)
+        notes.append(f"Left out: {name_some(where, 4)}. {next(iter(refused.values()))}")
+    optimism, table = fixed_beforehand(design), table.sort_values(["m", "c"], ignore_index=True)
+    return Sweep(table, bool(optimism), (*optimism, *notes, *folds.notes))
 
 
-def _predict_points(
-    folds: Folds, designs: list[Design], progress: Progress
-) -> tuple[list[list[np.ndarray]], dict[int, PanelsmithError]]:
-    """Each design's predictions in each fold, and the error of each design that has none."""
-    predictions: list[list[np.ndarray]] = [[] for _ in designs]
-    refused: dict[int, PanelsmithError] = {}
-    for index, (train, test) in enumerate(folds):
-        training = folds.training_reference(index)
-        by_panel: dict[bytes, np.ndarray] = {}  # Several c often give the same genes.
-        for place, design in enumerate(designs):
-            if place in refused:
-                continue
-            done = (index + place / len(designs)) / len(folds)
-            message = f"Fold {index + 1} of {len(folds)}: m = {design.m}, c = {design.c:g}"
-            inside = _standing_at(progress, done, message)
+def _choose_points(
+    folds: Folds, points: dict[Point, Design], progress: Progress
+) -> tuple[dict[Point, list[np.ndarray]], dict[Point, PanelsmithError]]:
+    """Each point's columns in each fold, and the error of each point that has none."""
+    panels: dict[Point, list[np.ndarray]] = {point: [] for point in points}
+    refused = {}
+    for training, batch, inside in folds.trainings(progress):
+        for place, point in enumerate(todo := list(panels)):
+            design, within = points[point], part(inside, place / len(todo), (place + 1) / len(todo))
+            within(0, "")
             try:
-                if index == 0:  # A point that cannot work on all cells says why.
-                    select_columns(folds.reference, design, inside)
-                columns = select_again(training, design, inside)
+                panels[point] += [_choose(folds.reference, training, design, within)] * len(batch)
             except PanelsmithError as error:
-                refused[place] = error
-                continue
-            columns = folds.reference.genes.by_name(columns)
-            if (key := columns.tobytes()) not in by_panel:
-                values = folds.cells.values(columns)
-                by_panel[key] = by_logistic(values, folds.cells.codes, train, test)
-            predictions[place].append(by_panel[key])
-    return predictions, refused
+                refused[point] = error
+                del panels[point]
+    return panels, refused
 
 
-def _standing_at(progress: Progress, done: float, message: str) -> Progress:
-    """Progress that stays where it is, but can still be cancelled."""
-    progress(done, message)
-    return lambda *_: progress(done, message)
+def _choose(
+    whole: Reference, training: Reference, design: Design, progress: Progress
+) -> np.ndarray:
+    try:
+        return select_columns(training, design, progress)
+    except PanelsmithError:
+        select_columns(whole, design, silent)  # A point that cannot work on all cells says why.
+        return select_again(training, design, silent)

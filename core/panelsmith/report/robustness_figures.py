@@ -94,7 +94,7 @@ def stress_curve(stress: Stress, kind: str) -> go.Figure:
         ),
         height=290,
         xaxis={**STRESS_AXES[kind], "tickformat": ".0%", "tickvals": list(rows["level"])},
-        yaxis={"title": "F1", "range": [0, 1.03]},
+        yaxis={"title": "Score", "range": [0, 1.03]},
         legend=ABOVE,
     )
 
@@ -113,7 +113,7 @@ def failure_bars(stress: Stress) -> go.Figure:
         ),
         height=270,
         xaxis={**name_axis(list(probes["gene"])), "tickangle": -60},
-        yaxis={"title": "F1 lost", "range": [0, max(0.3, 1.05 * probes["its_loss"].max())]},
+        yaxis={"title": "Score lost", "range": [0, max(0.3, 1.05 * probes["its_loss"].max())]},
     )
 
 
@@ -132,7 +132,7 @@ def size_curve(sweep: Sweep, target: float, current_m: int) -> go.Figure:
             **points,
             y=rows["macro_f1"],
             error_y={"array": rows["spread"]},
-            name="Macro F1",
+            name="Score",
             line_color=BLUE,
             hovertemplate="m = %{x}: %{y:.3f}<extra></extra>",
         ),
@@ -145,7 +145,7 @@ def size_curve(sweep: Sweep, target: float, current_m: int) -> go.Figure:
             hovertemplate="m = %{x}: %{hovertext}<extra></extra>",
         ),
         height=340,
-        xaxis={"title": "Panel size m", "type": "log", "tickvals": rows["m"].tolist()},
+        xaxis={"title": "Number of genes m", "type": "log", "tickvals": rows["m"].tolist()},
         yaxis={"range": [0, 1.05]},
         legend=ABOVE,
     )
@@ -176,14 +176,14 @@ def sweep_map(sweep: Sweep, current: tuple[int, float]) -> go.Figure:
         hoverinfo="skip",
         xgap=2,
         ygap=2,
-        colorbar={"title": "Macro F1", "thickness": 12},
+        colorbar={"title": "Score", "thickness": 12},
     )
     figure = new_figure(
         cells,
         click_targets(columns.tolist(), rows.tolist(), texts, 50),
         height=100 + 60 * len(sizes),
         xaxis={**name_axis([f"{c:g}" for c in separations]), "title": "Separation c"},
-        yaxis={**name_axis([str(m) for m in sizes]), "title": "Panel size m"},
+        yaxis={**name_axis([str(m) for m in sizes]), "title": "Number of genes m"},
         hoverdistance=100,
     )
     if current[0] in sizes and current[1] in separations:
@@ -204,7 +204,7 @@ def comparison_heatmap(comparison: Comparison) -> go.Figure:
         hovertemplate="%{hovertext}: %{z:.3f}<extra></extra>",
         xgap=2,
         ygap=1,
-        colorbar={"title": "F1", "thickness": 12},
+        colorbar={"title": "Score", "thickness": 12},
     )
     return new_figure(
         cells,

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from panelsmith.evaluation.classify import Scores
-from panelsmith.evaluation.separation import Separation
+from panelsmith.evaluation.scores import Scores
+from panelsmith.evaluation.separation import AS_MEASURED, T_TEST, Separation
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import Reference
 from panelsmith.report.style import (
@@ -28,6 +29,7 @@ from panelsmith.report.style import (
 # Most confusions are under 20%, so the colours change fastest there.
 SHARE_COLOURS = [[0, "#F1F4F8"], [0.05, "#CFE0F1"], [0.2, "#7FB2DB"], [0.5, BLUE], [1, "#08306B"]]
 MOST_WITH_NUMBERS = 20
+PLAIN_NAMES = {AS_MEASURED: "Panel's own signal alone", T_TEST: "Top markers of each type"}
 ABOVE = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
 
 
@@ -105,12 +107,65 @@ def confusion_heatmap(
     return figure
 
 
+def expected_ranges(separation: Separation) -> go.Figure:
+    """The best case above each range to expect, with a dot for each donor and file."""
+    expectation, names = separation.expectation, ["Best case"]
+    dot = {"mode": "markers", "hovertemplate": "%{hovertext}: %{x:.2f}<extra></extra>"}
+    marker = {"size": 13, "symbol": "diamond", "color": GREY}
+    traces = [go.Scatter(x=[separation.macro_f1], y=[0], hovertext=names[0], marker=marker, **dot)]
+    for name, groups in (("Each donor", expectation.by_donor), ("Each file", expectation.by_file)):
+        if len(groups := groups.dropna()):
+            place = {"x": groups["macro_f1"], "y": [len(names)] * len(groups)}
+            marker = {"size": 10, "opacity": 0.7, "color": ORANGE}
+            traces.append(
+                go.Scatter(**place, hovertext=groups["name"].map(escaped), marker=marker, **dot)
+            )
+            names.append(name)
+    for name, score, low, high in expectation.table.to_numpy():
+        line, row = {"color": BLUE, "width": 9}, len(names)
+        traces.append(
+            go.Scatter(
+                x=[low, high], y=[row, row], mode="lines", line=line, opacity=0.45, hoverinfo="skip"
+            )
+        )
+        marker = {"size": 13, "color": BLUE}
+        traces.append(go.Scatter(x=[score], y=[row], hovertext="Likeliest", marker=marker, **dot))
+        names.append(name)
+    return new_figure(
+        *traces,
+        height=95 + 36 * len(names),
+        showlegend=False,
+        xaxis={"title": "How well the types are identified", "range": [0, 1.02], "showgrid": True},
+        yaxis=name_axis(names, reverse=True),
+    )
+
+
+def variation_bars(reference: Reference, kept: pd.DataFrame) -> go.Figure:
+    """The share of each type's variation that a panel recovers."""
+    bars = go.Bar(
+        orientation="h",
+        x=kept["share"],
+        y=list(range(len(kept))),
+        marker_color=kept["type"].map(type_colours(reference.types)),
+        texttemplate="%{x:.0%}",
+        textposition="outside",
+        hovertext=kept["type"].map(escaped),
+        hovertemplate="%{hovertext}: %{x:.0%}<extra></extra>",
+    )
+    return new_figure(
+        bars,
+        height=rows_height(len(kept), margin=90),
+        xaxis={"title": "Variation recovered", "tickformat": ".0%", "range": [0, 1.1]},
+        yaxis=name_axis(list(kept["type"]), reverse=True),
+    )
+
+
 def score_bars(separation: Separation) -> go.Figure:
     """Macro F1 and its spread for the panel and each baseline, by both classifiers."""
     names, bars = list(separation.logistic), []
     for title, colour, by_name in (
-        ("Logistic regression", BLUE, separation.logistic),
-        ("Nearest neighbours", ORANGE, separation.neighbours),
+        ("By a weighted sum of the genes", BLUE, separation.logistic),
+        ("By the most similar cells", ORANGE, separation.neighbours),
     ):
         bars.append(
             go.Bar(
@@ -130,8 +185,8 @@ def score_bars(separation: Separation) -> go.Figure:
     return new_figure(
         *bars,
         height=390,
-        xaxis={"title": "Macro F1 on held-out cells", "range": [0, 1.02]},
-        yaxis=name_axis(names, reverse=True),
+        xaxis={"title": "Score on unseen cells of this reference", "range": [0, 1.02]},
+        yaxis=name_axis([PLAIN_NAMES.get(name, name) for name in names], reverse=True),
         legend=ABOVE,
     )
 
@@ -142,14 +197,16 @@ def pair_distributions(
     """Each gene's log values in the two types, as the halves of a violin."""
     columns, colours = reference.genes.positions(genes), pair_colours(reference.types, *pair)
     values, halves = reference.sample.values(columns), []
+    measured = reference.sample.measured(columns)
     for name, colour, side in zip(pair, colours, ("negative", "positive"), strict=True):
-        own = values[reference.sample.codes == reference.type_code(name)]
+        cells = reference.sample.codes == reference.type_code(name)
+        own = pd.DataFrame(values[cells]).where(measured[cells])
         # Evenly spaced quantiles draw the same shape as all of the cells would.
-        own = np.quantile(own, np.linspace(0, 1, min(len(own), 400)), axis=0)
+        shape = own.quantile(np.linspace(0, 1, min(len(own), 400))).to_numpy()
         halves.append(
             go.Violin(
-                x=np.tile(np.arange(len(genes)), len(own)),
-                y=own.ravel(),
+                x=np.tile(np.arange(len(genes)), len(shape)),
+                y=shape.ravel(),
                 name=short(name),
                 side=side,
                 width=0.9,
@@ -164,7 +221,7 @@ def pair_distributions(
         *halves,
         height=290,
         xaxis=name_axis(list(reference.genes.symbols[columns])),
-        yaxis={"title": "Log expression"},
+        yaxis={"title": "Expression (log)"},
         legend=ABOVE,
     )
 

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
 from panelsmith.app.background import in_background
+from panelsmith.app.views.design import METHOD_NAMES
 from panelsmith.app.views.gene_list import gene_list_input
-from panelsmith.app.views.scoring import F1_HELP, score_column
-from panelsmith.app.widgets import action, chart, lead, notes, plain, table
+from panelsmith.app.views.scoring import SCORE_HELP, score_column
+from panelsmith.app.widgets import action, chart, lead, notes, percent_column, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted
 from panelsmith.evaluation.compare import Comparison, compare
-from panelsmith.evaluation.evaluate import GeneList
+from panelsmith.evaluation.entrant import GeneList
 from panelsmith.genes.match import match_genes
 from panelsmith.progress import Progress
 from panelsmith.reference.reference import Reference
 from panelsmith.report.robustness_figures import comparison_heatmap
+from panelsmith.selection.design import Design, Method
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.select import saved_panel
+from panelsmith.selection.select import saved_panel, select
 from panelsmith.study import NamedPanel
 
 CURRENT = "Current panel"
@@ -43,10 +47,39 @@ def _free_name(work: Workspace, wish: str) -> str:
     return next(name for name in names if name not in work.study.panels)
 
 
+def _title(design: Design) -> str:
+    c = "" if design.method == "top-de" else f", c = {design.c:g}"
+    return f"{METHOD_NAMES[design.method].partition(' (')[0]}, {counted(design.m, 'gene')}{c}"
+
+
+def add_method(work: Workspace) -> None:
+    """Choose a panel by another method, with the current settings, and keep it."""
+
+    def begin(method: Method) -> None:
+        work.scratch["method to add"] = replace(work.design, method=method, keep=())
+
+    others = [method for method in METHOD_NAMES if method != work.design.method]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        help = "Its panel is chosen with your other settings. Your own panel stays as it is."
+        method = st.selectbox(
+            "Another method", others, format_func=METHOD_NAMES.__getitem__, help=help
+        )
+        st.button("Add its panel", icon=":material/add:", on_click=action(work, begin, method))
+    if design := work.scratch.get("method to add"):
+        job = "Choosing by the other method"
+        if panel := in_background(work, job, design, partial(select, work.reference, design)):
+            del work.scratch["method to add"]
+            if (kept := NamedPanel(_listed(panel), design)) not in work.study.panels.values():
+                _keep(work, _free_name(work, _title(design)), kept)
+            st.rerun()
+        elif work.jobs[job].future.done():
+            del work.scratch["method to add"]
+
+
 def keep_current(work: Workspace, panel: Panel) -> None:
     """Give the current panel a name."""
     design = panel.design
-    usual = _free_name(work, f"{design.method}, m = {design.m}, c = {design.c:g}")
+    usual = _free_name(work, _title(design))
 
     def keep() -> None:
         _keep(
@@ -88,7 +121,7 @@ def add_list(work: Workspace) -> None:
 
 
 def kept_panels(work: Workspace) -> None:
-    """The named panels, each with a way to remove it."""
+    """The named panels, each with a way to edit it and to remove it."""
 
     def remove(name: str) -> None:
         panels = dict(work.study.panels)
@@ -99,18 +132,48 @@ def kept_panels(work: Workspace) -> None:
         _keep(work, *work.scratch["removed"])
         del work.scratch["removed"]
 
-    with st.container(horizontal=True):
-        for name, kept in work.study.panels.items():
+    def edit(name: str) -> None:
+        work.scratch["editing"] = name, tuple(work.study.panels[name].genes)
+
+    for name, kept in work.study.panels.items():
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{plain(name)}**: {counted(len(kept.genes), 'gene')}", width="stretch")
             st.button(
-                plain(f"Remove {name}"),
+                "Edit",
+                key=f"edit {name}",
+                icon=":material/edit:",
+                on_click=action(work, edit, name),
+            )
+            st.button(
+                "Remove",
                 key=f"remove {name}",
                 icon=":material/close:",
-                help=plain(f"{counted(len(kept.genes), 'gene')}: {', '.join(kept.genes[:100])}"),
                 on_click=action(work, remove, name),
             )
-        if "removed" in work.scratch:
-            title = plain(f"Bring back {work.scratch['removed'][0]}")
-            st.button(title, icon=":material/undo:", on_click=action(work, bring_back))
+    if "editing" in work.scratch:
+        close = partial(work.scratch.pop, "editing", None)
+        st.dialog("Edit a panel", width="large", on_dismiss=close)(_editor)(work)
+    if "removed" in work.scratch:
+        title = plain(f"Bring back {work.scratch['removed'][0]}")
+        st.button(title, icon=":material/undo:", on_click=action(work, bring_back))
+
+
+def _editor(work: Workspace) -> None:
+    name, entries = work.scratch["editing"]
+
+    def store(genes: tuple[str, ...]) -> None:
+        work.scratch["editing"] = name, genes
+
+    help = "Once its genes are changed, a panel is tested as a fixed list."
+    gene_list_input(work, plain(f"Genes of {name}"), entries, store, key="edited panel", help=help)
+    if st.button("Save the list", type="primary"):
+        if not entries:
+            st.error("A panel needs at least one gene. To drop it, use Remove.")
+            return
+        if entries != tuple(work.study.panels[name].genes):
+            work.set("panels", {**work.study.panels, name: NamedPanel(entries)})
+        del work.scratch["editing"]
+        st.rerun()
 
 
 def current_comparison(work: Workspace, panel: Panel | None) -> Comparison | None:
@@ -141,24 +204,29 @@ def _as_kept(reference: Reference, kept: NamedPanel) -> GeneList:
 def side_by_side(comparison: Comparison) -> None:
     """Scores, F1 per type and overlap."""
     lead(comparison.headline)
-    chart(comparison_heatmap(comparison), "F1 by type", F1_HELP)
+    chart(comparison_heatmap(comparison), "score by type", SCORE_HELP)
     table(
         comparison.table("scores"),
         "panels compared",
-        "All panels face the same held-out cells. The Jaccard index says how much of a panel comes "
-        "back from half of the cells; a fixed list has none.",
+        "All panels face the same unseen cells of this reference, so these are best cases. A fixed "
+        "list is never chosen again, so none of its genes come or go.",
         placeholder="",
         column_config={
             "panel": "Panel",
             "genes": "Genes",
-            "macro_f1": score_column("Macro F1"),
-            "spread": score_column("Spread", "The standard deviation over the folds."),
-            "f1_as_measured": score_column("As measured", "From the panel's own counts alone."),
+            "macro_f1": score_column("Score"),
+            "spread": score_column("Spread", "The standard deviation over the rounds of testing."),
+            "f1_as_measured": score_column(
+                "Own signal alone", "From the panel's own counts alone."
+            ),
             "f1_low_detection": score_column(
                 "At 25% detection", "With a quarter of the molecules."
             ),
-            "jaccard": score_column("Jaccard"),
-            "scored": "Scored",
+            "jaccard": percent_column(
+                "Genes in common",
+                "Between panels from different halves of the cells (Jaccard index).",
+            ),
+            "scored": "Tested",
         },
     )
     notes(comparison.notes)

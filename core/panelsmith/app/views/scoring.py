@@ -14,10 +14,11 @@ from panelsmith.evaluation.settings import FIND_DONOR
 from panelsmith.reference.labels import label_columns
 
 SINGLE_CELLS = ""
-F1_HELP = (
-    "F1 runs from 0 to 1. It is high only if a type's cells are found (recall) and few other cells "
-    "are taken for it (precision). Macro F1 is its mean over the types."
+SCORE_HELP = (
+    "The score runs from 0 to 1. It is high only if a type's cells are found and few other cells "
+    "are taken for it. For several types it is their mean."
 )
+SCORE_TERM = f"{SCORE_HELP} Statisticians call it F1, and the mean macro F1."
 
 
 def scoring_options(work: Workspace, *, runs: bool = False) -> None:
@@ -29,7 +30,7 @@ def scoring_options(work: Workspace, *, runs: bool = False) -> None:
     ]
     with st.expander("How the panel is tested"), st.container(horizontal=True):
         st.selectbox(
-            "Hold out",
+            "Leave out for testing",
             list(dict.fromkeys([*names, *columns, donor or SINGLE_CELLS])),
             format_func=lambda name: names.get(name, f"Whole groups of {name}"),
             help="Cells of one donor resemble each other, so a donor that the panel has never "
@@ -42,18 +43,21 @@ def scoring_options(work: Workspace, *, runs: bool = False) -> None:
                 lambda name: work.set("evaluation.donor", name or None),
             ),
         )
-        number_box(work, "Folds", "evaluation.folds")
+        number_box(work, "Rounds of testing", "evaluation.folds")
         number_box(work, "Most cells", "evaluation.cells", step=1000)
-        number_box(work, "Seed", "evaluation.seed")
+        number_box(work, "Random draw", "evaluation.seed")
         if runs:
-            number_box(work, "Resamples", "evaluation.runs")
+            number_box(work, "Repeats", "evaluation.runs")
 
 
 def answer(sentences: Sequence[str]) -> None:
     """The headline, then the rest as a list."""
     lead(sentences[0])
-    if len(sentences) > 1:
-        st.markdown("\n".join(f"- {plain(sentence)}" for sentence in sentences[1:]))
+    points(sentences[1:])
+
+
+def points(sentences: Sequence[str]) -> None:
+    st.markdown("\n".join(f"- {plain(sentence)}" for sentence in sentences))
 
 
 def clickable_chart(
@@ -71,5 +75,5 @@ def clickable_chart(
     chart(figure, name, help, key=key, on_select=action(work, receive), selection_mode="points")
 
 
-def score_column(title: str, help: str | None = None) -> Any:
-    return st.column_config.NumberColumn(title, format="%.3f", help=help)
+def score_column(title: str, help: str = SCORE_TERM) -> Any:
+    return st.column_config.NumberColumn(title, format="%.2f", help=help)

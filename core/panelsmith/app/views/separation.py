@@ -3,28 +3,41 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.scoring import F1_HELP, answer, clickable_chart, score_column
-from panelsmith.app.widgets import action, chart, csv_button, linked, percent_column, plain, table
+from panelsmith.app.views.scoring import SCORE_HELP, clickable_chart, points, score_column
+from panelsmith.app.widgets import (
+    action,
+    chart,
+    csv_button,
+    lead,
+    linked,
+    percent_column,
+    plain,
+    table,
+)
 from panelsmith.app.workspace import Change, Workspace
 from panelsmith.evaluation.embedding import embed
-from panelsmith.evaluation.folds import first_of_each_type, shuffled
-from panelsmith.evaluation.separation import ALL_GENES, Separation, judge_panel
-from panelsmith.evaluation.stability import separating_genes
+from panelsmith.evaluation.folds import MANY_TYPES, first_of_each_type, shuffled
+from panelsmith.evaluation.pairs import separating_genes
+from panelsmith.evaluation.separation import ALL_GENES, Separation, first_look, judge_panel
+from panelsmith.evaluation.variation import variation_kept, variation_sentence
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import Cells, cells_per_type
 from panelsmith.report.score_figures import (
     MOST_WITH_NUMBERS,
     cell_maps,
     confusion_heatmap,
+    expected_ranges,
     most_confused_types,
     pair_distributions,
     score_bars,
+    variation_bars,
 )
 from panelsmith.selection.alternatives import best_additions
 from panelsmith.selection.panel import Panel
@@ -38,18 +51,31 @@ GENES_DRAWN = 5
 def current_separation(work: Workspace, panel: Panel) -> Separation | None:
     """The verdict on the current panel, or None while it is being reached."""
     reference, settings = work.reference, work.study.evaluation
-    return in_background(
-        work,
-        "Testing on held-out cells",
-        (panel.design, panel.measured, settings.split),
-        lambda progress: judge_panel(reference, panel, settings, progress),
+    key, early = (panel.design, panel.measured, settings.split), None
+    if len(reference.types) > MANY_TYPES:
+        early = in_background(
+            work, "A first look", key, partial(first_look, reference, panel, settings)
+        )
+        if early is None and not work.jobs["A first look"].failed:
+            return None
+    separation = in_background(
+        work, "Testing the panel", key, partial(judge_panel, reference, panel, settings)
     )
+    if early and separation is None:
+        lead(f"A first estimate, while the full test runs. {early.headline}")
+    return separation
 
 
 def verdict(work: Workspace, separation: Separation) -> None:
     """The verdict in words, and an offer to merge what cannot be told apart."""
 
-    answer(separation.sentences)
+    headline, *details = separation.sentences
+    lead(headline)
+    words, picture = st.columns([4, 3])
+    with words:
+        points(details)
+    with picture:
+        chart(expected_ranges(separation), "expected score", SCORE_HELP)
     if separation.evaluation.optimistic:
         st.warning(plain(separation.notes[0]), icon=":material/warning:")
     offers = separation.verdict.inseparable[:MERGES_OFFERED] * (len(work.reference.types) > 2)
@@ -76,28 +102,78 @@ def scores(separation: Separation) -> None:
     chart(
         score_bars(separation),
         "scores",
-        "Whiskers show the spread over the folds. As measured uses the panel's own counts alone, "
-        "as a real assay must. The exact list has already seen the held-out cells.",
+        "Whiskers show how the rounds of testing differ. A real assay has the panel's own signal "
+        "alone. The exact list was chosen with the tested cells in view.",
     )
     table(
         separation.per_type.reset_index(),
         "scores by type",
-        F1_HELP,
+        SCORE_HELP,
         placeholder="",
+        column_order=["type", "f1_expected", *separation.per_type.columns.drop("f1_expected")],
         column_config={
             "type": "Type",
-            "cells": "Cells scored",
-            "recall": score_column("Recall", "The share of the type's cells that is found."),
-            "precision": score_column("Precision", "The share of the calls that is right."),
-            "f1": score_column("F1"),
-            "f1_as_measured": score_column("F1 as measured", "From the panel's own counts alone."),
-            "f1_all_genes": score_column("F1 with all genes"),
-            "finding": "Finding",
+            "f1_expected": score_column(
+                "Expected",
+                "In FISH if that is your assay, or else in another study.",
+            ),
+            "cells": "Cells tested",
+            "recall": percent_column(
+                "Found", "The share of the type's cells that is found (recall)."
+            ),
+            "precision": percent_column(
+                "Calls right", "The share of its calls that is right (precision)."
+            ),
+            "f1": score_column("Best case"),
+            "f1_as_measured": score_column(
+                "Own signal alone", "From the panel's own counts alone."
+            ),
+            "f1_all_genes": score_column("All genes"),
+            "finding": "In the best case",
         },
     )
+    expectation = separation.expectation
+    for title, groups in (("File", expectation.by_file), ("Donor", expectation.by_donor)):
+        if len(groups):
+            table(
+                groups,
+                f"scores by {title.lower()}",
+                f"The worst {title.lower()} first, from the panel's own signal alone. "
+                "One with too few cells has no score.",
+                height=320,
+                placeholder="",
+                column_config={
+                    "name": title,
+                    "cells": "Cells tested",
+                    "macro_f1": score_column("Score"),
+                    "weakest_type": "Weakest type",
+                    "weakest_f1": score_column("Its score"),
+                },
+            )
 
 
-def maps(work: Workspace, panel: Panel) -> None:
+def what_is_kept(work: Workspace, panel: Panel) -> None:
+    """The variation within types that the panel recovers, beside two maps of the cells."""
+    reference, settings, headline = work.reference, work.study.evaluation, st.empty()
+    bars, pictures = st.columns([1, 2])
+    with bars:
+        key = panel.design, panel.measured, settings.split
+        compute = partial(variation_kept, reference, panel, settings)
+        if (kept := in_background(work, "Measuring the variation", key, compute)) is not None:
+            with headline:
+                lead(variation_sentence(kept))
+            chart(
+                variation_bars(reference, kept),
+                "variation kept",
+                "How well the panel predicts the main ways in which cells of one type differ, "
+                "donor, batch and depth aside. A type whose cells hardly differ is low too.",
+            )
+    with pictures:
+        _maps(work, panel)
+    st.page_link("pages/wishes.py", label="Give more of the panel to variation within types")
+
+
+def _maps(work: Workspace, panel: Panel) -> None:
     """The cells as the panel sees them, beside the same cells by all genes."""
     reference, seed = work.reference, work.study.evaluation.seed
 
@@ -120,8 +196,8 @@ def maps(work: Workspace, panel: Panel) -> None:
         chart(
             cell_maps(reference, cells, {"The panel's genes": by_panel, "All genes": by_all}),
             "cell maps",
-            f"t-SNE of {len(cells):,} cells, up to {np.bincount(cells.codes).max():,} of each "
-            "type. Types that mix on the left but not on the right need more genes. Distances "
+            f"A map (t-SNE) of {len(cells):,} cells, up to {np.bincount(cells.codes).max():,} of "
+            "each type. Types that mix on the left but not on the right need more genes. Distances "
             "between islands mean little.",
         )
 
@@ -150,7 +226,7 @@ def confusions(work: Workspace, panel: Panel, separation: Separation) -> None:
             work,
             confusion_heatmap(scores, types, pair),
             "confusion",
-            "Percent of each row's held-out cells. Off the diagonal they are mistakes. Click a "
+            "Percent of each row's tested cells. Off the diagonal they are mistakes. Click a "
             "square to open that pair.",
             open_cell,
         )
@@ -210,12 +286,13 @@ def _present_genes(genes: pd.DataFrame) -> None:
     table(
         genes,
         "genes of the pair",
-        "The gap between the two means, in standard deviations. From 2, one gene goes a long way.",
+        "The difference between the two types, against the spread within them. From 2, "
+        "one gene goes a long way.",
         height=215,
         column_config={
             "gene": "Gene",
             "higher_in": st.column_config.TextColumn("Higher in", width=130),
-            "effect": st.column_config.NumberColumn("Gap", format="%.2f"),
+            "effect": st.column_config.NumberColumn("Difference", format="%.2f"),
             "detected_first": percent_column("Seen in first", "The share of its cells with it."),
             "detected_second": percent_column("In second"),
         },
@@ -241,7 +318,7 @@ def _additions(work: Workspace, panel: Panel, pair: Pair) -> None:
         found,
         "genes to add",
         f"Each was tried on top of the panel, on which the two overlap by about "
-        f"{found['confused_now'].iloc[0]:.1f}%. These are estimates, not held-out scores.",
+        f"{found['confused_now'].iloc[0]:.1f}%. These are estimates, not tested scores.",
         height=215,
         column_order=["gene", "higher", "confused"],
         column_config={

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -12,11 +13,23 @@ from panelsmith.app.background import in_background
 from panelsmith.app.views.scoring import clickable_chart, score_column
 from panelsmith.app.widgets import action, lead, notes, number_box, percent_column, plain, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.evaluation.sweep import AUTHORS_C, Sweep, curve_sizes, map_sizes, sweep_design
+from panelsmith.errors import counted
+from panelsmith.evaluation.folds import MANY_TYPES
+from panelsmith.evaluation.sweep import (
+    Sweep,
+    curve_sizes,
+    map_sizes,
+    sweep_design,
+    usual_separations,
+)
+from panelsmith.progress import Progress
 from panelsmith.reference.reference import Reference
 from panelsmith.report.robustness_figures import size_curve, sweep_map
 from panelsmith.selection.design import Design
 
+BEST_CASE = (
+    "These scores are the best case, on unseen cells of this reference. An experiment scores lower."
+)
 Sizes = Callable[[Reference, Design, int | None], list[int]]
 
 
@@ -24,10 +37,10 @@ def controls(work: Workspace) -> None:
     """The target and the range."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         number_box(
-            work, "Target macro F1", "evaluation.target", min_value=0.05, step=0.01, width=200
+            work, "Score to reach", "evaluation.target", min_value=0.05, step=0.01, width=200
         )
         options: dict[str, Any] = {"step": 10, "placeholder": "Automatic", "width": 200}
-        number_box(work, "Largest m to try", "evaluation.largest_m", **options)
+        number_box(work, "Most genes to try", "evaluation.largest_m", **options)
         st.markdown(f"You have **m = {work.design.m}** and **c = {work.design.c:g}**.")
 
 
@@ -37,17 +50,15 @@ def by_size(work: Workspace) -> None:
     sweep = _sweep(work, "Trying panel sizes", "Try a range of sizes", curve_sizes, [design.c])
     with headline:
         if sweep is None:
-            lead(
-                "Score about ten panel sizes on held-out cells, to find the smallest that will do."
-            )
+            lead("Test panels from one gene upwards, to find the smallest that will do.")
             return
         lead(sweep.advice_on_m(target))
     _offer(work, sweep.smallest_m(target) or sweep.enough_m, design.c)
     clickable_chart(
         work,
         size_curve(sweep, target, design.m),
-        "F1 against m",
-        "Click a point to use its m. Whiskers show the spread over the folds.",
+        "score against m",
+        "Click a point to use that many genes. Whiskers show how the rounds of testing differ.",
         lambda m, _: _apply(work, m, design.c),
     )
     _points(sweep, "scores by m")
@@ -57,25 +68,24 @@ def by_separation(work: Workspace) -> None:
     """The map over c and m."""
     design, headline = work.design, st.empty()
     if design.method == "top-de":
-        lead("t-test markers do not use c, so there is nothing to tune.")
+        lead("The top markers of each type do not depend on c, so there is nothing to tune.")
         st.page_link("pages/design.py", label="Choose another method")
         return
-    sweep = _sweep(work, "Trying values of c", "Try a range of c", map_sizes, AUTHORS_C)
+    separations = usual_separations(design)
+    sweep = _sweep(work, "Trying values of c", "Try a range of c", map_sizes, separations)
     with headline:
         if sweep is None:
-            lead(
-                "Score the range of c that SepSolve's authors use, 0.2 to 1, at three panel sizes."
-            )
+            lead(f"Test c from {separations[0]:g} to {separations[-1]:g}, at three panel sizes.")
             return
         lead(sweep.advice_on_c(design.m, design.c))
     _offer(work, design.m, sweep.suggested_c(design.m, design.c))
-    sizes, separations = (sorted(set(sweep.table[name].tolist())) for name in ("m", "c"))
+    sizes, tried = (sorted(set(sweep.table[name].tolist())) for name in ("m", "c"))
     clickable_chart(
         work,
         sweep_map(sweep, (design.m, design.c)),
-        "F1 over c and m",
+        "score over c and m",
         "Click a square to use its m and c. Differences under 0.01 are mostly noise.",
-        lambda column, row: _apply(work, sizes[row], separations[column]),
+        lambda column, row: _apply(work, sizes[row], tried[column]),
     )
     _points(sweep, "scores by c and m")
 
@@ -86,20 +96,20 @@ def _sweep(
     # The user's own m and c are no part of the key, so applying a point keeps the result.
     reference, settings = work.reference, work.study.evaluation
     design = replace(work.design, m=Design.m, c=Design.c, keep=())
-    return in_background(
-        work,
-        name,
-        (design, separations, settings.split, settings.largest_m),
-        lambda progress: sweep_design(
-            reference,
-            design,
-            sizes(reference, design, settings.largest_m),
-            separations,
-            settings,
-            progress,
-        ),
-        button=button,
-    )
+    key = design, separations, settings.split, settings.largest_m
+
+    def compute(progress: Progress, quick: bool = False) -> Sweep:
+        tried = sizes(reference, design, settings.largest_m)
+        tried = tried[::3] if quick and len(reference.types) > MANY_TYPES else tried
+        return sweep_design(reference, design, tried, separations, settings, progress, quick=quick)
+
+    # One row of fixed height, so that the chart stays put when the first answer is refined.
+    with st.container(height=62, border=False):
+        first = in_background(work, name, key, partial(compute, quick=True), button=button)
+        if first is None:
+            return None
+        refined = in_background(work, f"{name}. This first answer is being refined", key, compute)
+    return refined or first
 
 
 def _apply(work: Workspace, m: int, c: float) -> None:
@@ -109,7 +119,7 @@ def _apply(work: Workspace, m: int, c: float) -> None:
 def _offer(work: Workspace, m: int, c: float) -> None:
     design = work.design
     if (m, c) != (design.m, design.c):
-        title = f"Use m = {m}" if m != design.m else f"Use c = {c:g}"
+        title = f"Use {counted(m, 'gene')}" if m != design.m else f"Use c = {c:g}"
         st.button(title, type="primary", on_click=action(work, _apply, work, m, c))
 
 
@@ -119,13 +129,16 @@ def _points(sweep: Sweep, name: str) -> None:
     table(
         sweep.table,
         name,
-        "All but the required genes are chosen again in each fold, with your other settings.",
+        "All but the required genes are chosen again for each test, with your other settings.",
+        placeholder="",
         column_config={
-            "macro_f1": score_column("Macro F1"),
-            "spread": score_column("Spread"),
+            "m": "Genes (m)",
+            "macro_f1": score_column("Score"),
+            "spread": score_column("Spread", "The standard deviation over the rounds of testing."),
             "type": "Most confused type",
             "taken_for": "Taken for",
             "share": percent_column("Share of its cells"),
         },
     )
-    notes(sweep.notes[sweep.optimistic :])
+    notes([BEST_CASE, *sweep.notes[sweep.optimistic :]])
+    st.page_link("pages/separation.py", label="See what to expect in the experiment")
