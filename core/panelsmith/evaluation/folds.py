@@ -185,9 +185,12 @@ def split_cells(
             "each type, with rarer types whole. They refer to that more even mix."
         )
 
-    ignored = pair_weights(reference, design.priorities, design.targets) == 0
-    np.fill_diagonal(ignored, False)
     wanted = np.isin(types, design.targets or types)
+    for name in {*design.targets} - {*reference.labels.categories}:
+        reference.type_code(name)  # Raises, and lists the types.
+    wanted |= not wanted.any()  # Every target was dropped.
+    ignored = (pair_weights(reference, design.priorities) == 0) | ~(wanted | wanted[:, None])
+    np.fill_diagonal(ignored, False)
     if not (wanted & scorable).any():
         reasons = (f"{name} ({unscored[name]})" for name in types[wanted])
         raise PanelsmithError(f"No target can be scored: {name_some(reasons)}.")
