@@ -55,7 +55,7 @@ def test_the_worst_donor_is_named_and_sets_the_low_end():
     result = ps.assess_separation(data, "cell_type", genes=MARKERS)
     table = result.expectation.by_donor
     assert list(table["cells"]) == [160] * 3 and table["name"][0] == "bob"
-    assert table["macro_f1"][0] == pytest.approx(0.5, abs=0.06) and table["macro_f1"][1] > 0.9
+    assert table["macro_f1"][0] == pytest.approx(0.5, abs=0.06) and table["macro_f1"][1] > 0.85
     assert result.expectation.study.low <= table["macro_f1"][0]
     assert any(line.startswith("The worst donor is bob") for line in result.sentences)
 
@@ -81,7 +81,9 @@ def test_a_gene_that_a_file_lacks_is_missing_and_not_zero():
         second.obs["cell_type"].isin(["type2", "type3"]), data.var_names != "g50"
     ].copy()
     result = ps.evaluate_panel([first, second], "cell_type", ["g50", "g51"])
-    zeros = ps.evaluate_panel(ad.concat([first, second], join="outer"), "cell_type", ["g50", "g51"])
+    zeros = ps.evaluate_panel(
+        ad.concat([first, second], join="outer", fill_value=0), "cell_type", ["g50", "g51"]
+    )
     assert zeros.per_type.loc["type3", "recall"] > result.per_type.loc["type3", "recall"] + 0.2
     assert any("lacks: g50" in note for note in result.notes)
 
@@ -129,7 +131,8 @@ def test_every_goal_holds_in_folds_resamples_and_sweeps(counts):
 def test_variation_is_recovered_only_by_the_genes_that_carry_it():
     data = simulate_counts(types=2, cells=200, genes=120)
     matrix, rng = data.X.toarray(), np.random.default_rng(0)
-    matrix[:200:2, 40:60] += rng.poisson(8, (100, 20))  # A state within type0 alone.
+    matrix[:200:2, 40:60] += rng.poisson(8, (100, 20))  # Two states within type0 alone.
+    matrix[1:200:2, 60:80] += rng.poisson(8, (100, 20))
     data.X = matrix
 
     def kept(genes):

@@ -21,7 +21,7 @@ from panelsmith.reference.reference import Reference
 
 STUDY_POWER = 2.2
 """Another study turns a type's F1 into this power of it, which about doubles a few mistakes."""
-IMAGING_DEPTH = 0.7
+IMAGING_DEPTH = 1.0
 """The counts of a gene in an average cell of an imaging run."""
 RANGE_POWER = 1.6
 """The range runs from this power of the expected score to this root of it."""
