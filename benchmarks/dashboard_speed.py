@@ -59,7 +59,7 @@ def main() -> None:
                 print(f"From the command to the {what}: {time.perf_counter() - start:.1f} s")
             tab.settle()
             for name, title in SAMPLES.items():
-                redraws(tab.go("reference").choose("Choose a sample", title), name, 45)
+                redraws(tab.go("reference").choose("Choose a sample", title), name, 25)
             many = Path(folder) / "many.h5ad"
             simulate.simulate_counts(150, cells=60, genes=3000).write_h5ad(many)
             redraws(tab.go("reference").fill("Or give its path", many), "150 types", 94)

@@ -12,7 +12,7 @@ from streamlit import net_util, runtime
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding: 2.6rem 2.5rem 9rem; }
+[data-testid="stMainBlockContainer"] { padding: 3.6rem 2.5rem 9rem; }
 [data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
 [data-testid="stSidebarNavLink"] { margin: 0; }
 [data-testid="stSidebarUserContent"] { padding-bottom: 0; }

@@ -133,7 +133,7 @@ def dot_plot(
         marker={
             "size": widest * np.sqrt(rate[y, x]),
             "color": relative[y, x],
-            "colorscale": ["#DCEAF5", "#56B4E9", "#0057A8"],
+            "colorscale": ["rgba(86,180,233,0.05)", "rgba(56,160,225,0.45)", "rgba(0,114,200,1)"],
             "cmin": 0,
             "cmax": 1,
             "opacity": 1,

@@ -30,7 +30,7 @@ from panelsmith.selection.select import replacing
 
 GENES_PER_PLOT = 60
 MOST_TYPES_BESIDE = 20
-MOST_GENES_BESIDE = 50
+MOST_GENES_BESIDE = 32
 MOST_SIGNATURES = 4
 
 
@@ -42,11 +42,12 @@ def pictures(work: Workspace, panel: Panel) -> None:
             closest_pairs(panel),
             "closest pairs",
             "The pairs of types that are hardest to tell apart. At 1 two types overlap a little, "
-            "and at 2 they are apart.",
+            "and at 2 they are apart. Genes for other pairs dilute this measure, so it can fall in "
+            "a larger panel that identifies the types better.",
         )
     if right:
         with right:
-            _dots(work, panel, room=420)
+            _dots(work, panel, "small dot plot", room=420)
     if len(panel.spent) > 1:
         chart(spending_bar(panel), "how the panel is spent", "How the panel's places are spent.")
 
@@ -55,7 +56,7 @@ def _is_small(work: Workspace, panel: Panel) -> bool:
     return len(work.reference.types) <= MOST_TYPES_BESIDE and len(panel.genes) <= MOST_GENES_BESIDE
 
 
-def _dots(work: Workspace, panel: Panel, room: int = 780) -> None:
+def _dots(work: Workspace, panel: Panel, name: str = "dot plot", room: int = 780) -> None:
     genes, start = [gene for gene in panel.genes if gene not in panel.absent], 0
     if len(genes) > GENES_PER_PLOT:
         start = st.selectbox(
@@ -67,8 +68,8 @@ def _dots(work: Workspace, panel: Panel, room: int = 780) -> None:
     if genes := genes[start : start + GENES_PER_PLOT]:
         chart(
             dot_plot(work.reference, genes, room=room, names=panel_symbols(work.reference, panel)),
-            "dot plot",
-            "A larger dot: more of the type's cells show the gene. A darker dot: a higher mean, "
+            name,
+            "A larger dot: more of the type's cells show the gene. A stronger colour: a higher mean, "
             "relative to the gene's top type.",
         )
 
