@@ -87,7 +87,7 @@ class Tab:
     def settle(self, jobs=True):
         """Wait until no script runs and, with `jobs`, no progress shows. Fail on a traceback."""
         busy = '[data-test-script-state="running"], [data-test-script-state="rerunRequested"]'
-        busy += ', [data-testid="stSkeleton"]:visible'
+        busy += ', [data-testid*="Skeleton"]:visible'
         busy += ', [data-testid="stProgress"], [data-stale="true"]' if jobs else ""
         deadline, quiet = time.monotonic() + PATIENCE / 1000, 0
         while quiet < 4:

@@ -67,7 +67,7 @@ def _start(work: Workspace, name: str, key: object, compute: Callable[[Progress]
     return job
 
 
-@st.fragment(run_every=0.4)
+@st.fragment(run_every=0.25)
 def _watch(name: str, job: Job[Any]) -> None:
     if job.future.done() or job.cancelled:
         st.session_state[JOB_ENDED] = True

@@ -24,7 +24,7 @@ from panelsmith.report.panel_figures import (
 )
 from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.explain import base_gain, explain_panel, gene_pairs
-from panelsmith.selection.markers import markers_by_type, type_signatures
+from panelsmith.selection.markers import CLEAR_GAP, ROLES, markers_by_type, type_signatures
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import replacing
 
@@ -32,6 +32,7 @@ GENES_PER_PLOT = 60
 MOST_TYPES_BESIDE = 20
 MOST_GENES_BESIDE = 32
 MOST_SIGNATURES = 4
+MARKERS_SHOWN = 3
 
 
 def pictures(work: Workspace, panel: Panel) -> None:
@@ -69,8 +70,8 @@ def _dots(work: Workspace, panel: Panel, name: str = "dot plot", room: int = 780
         chart(
             dot_plot(work.reference, genes, room=room, names=panel_symbols(work.reference, panel)),
             name,
-            "A larger dot: more of the type's cells show the gene. A stronger colour: a higher mean, "
-            "relative to the gene's top type.",
+            "A larger dot: more of the type's cells show the gene. A stronger colour: a higher "
+            "mean, relative to the gene's top type.",
         )
 
 
@@ -110,6 +111,18 @@ def _by_type(work: Workspace, panel: Panel) -> None:
     markers.insert(
         1, "look_for", markers["cell_type"].map(signatures.set_index("cell_type")["signature"])
     )
+    bright = markers["detected"] - markers["detected_nearest"] < CLEAR_GAP
+    markers.loc[bright & (markers["role"] == ROLES[0]), "role"] = "clear marker, by brightness"
+    chosen = st.selectbox(
+        "Markers of",
+        list(signatures["cell_type"]),
+        index=None,
+        placeholder="Every type, with its best markers",
+        width=420,
+        help="Choose a type to see all the panel's genes that mark it.",
+    )
+    best = (markers.groupby("cell_type").cumcount() < MARKERS_SHOWN) | (markers["role"] == ROLES[2])
+    markers = markers[markers["cell_type"] == chosen if chosen else best]
     share = partial(st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent")
     table(
         markers.round(2),
