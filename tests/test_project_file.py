@@ -48,6 +48,7 @@ def test_the_first_format_opens_with_nothing_lost():
     new = json.loads(project_json(ps.read_project(FORMAT_1)))["choices"]
     origin = old["evaluation"].pop("origins")["Small"]["design"]
     del old["design"]["assay"]
+    old["inspector"]["second_file"] |= {"fit_efficiency": True, "markers": "auto"}  # The defaults.
     for before, after in [
         *(
             (old[part], new[part])

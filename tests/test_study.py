@@ -48,7 +48,7 @@ DESIGN = ps.Design(
     ),
 )
 EVERYTHING = Study(
-    reference=ReferenceSettings("kind", "raw", "log", {"1": "2"}, ("3",)),
+    reference=ReferenceSettings("kind", "raw", "log", merge={"1": "2"}, drop=("3",), donor=None),
     design=DESIGN,
     genes=["A", "E"],
     other_assays={"facs": ps.Facs(("CD3",))},

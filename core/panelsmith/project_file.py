@@ -70,6 +70,10 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     choices = {key: value for key, value in old.items() if key not in ("assay", "fish", "facs")}
     assays = {kind: {"kind": kind, **old[kind]} for kind in ("fish", "facs")}
     origins = choices["evaluation"].pop("origins")
+    run = choices["inspector"]["second_file"]
+    for name, old_default in (("fit_efficiency", False), ("markers", "panel")):
+        if run.get(name) == old_default:  # Not a choice of the user's, so today's default holds.
+            del run[name]
 
     def design(origin: dict[str, Any] | None) -> dict[str, Any] | None:
         return {**origin["design"], "assay": assays.get(origin["assay"])} if origin else None

@@ -99,10 +99,9 @@ class Study:
 
     def for_other_cells(self) -> Study:
         """Without what names the types, columns or cells of one reference, or came from it."""
+        design = replace(self.design, keep=(), priorities=Priorities(), targets=(), condition=None)
         return replace(
-            self.changed("facs.antibodies", ())
-            .changed("design.keep", ())
-            .changed("design.priorities", Priorities()),
+            self.changed("design", design).changed("facs.antibodies", ()),
             genes=(),
             evaluation=EvaluationSettings(),
             inspector=self.inspector.for_other_cells(),

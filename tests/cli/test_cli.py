@@ -5,6 +5,7 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.cli import COMMANDS, main
+from panelsmith.project_file import project_json
 
 
 @pytest.fixture
@@ -21,6 +22,17 @@ def printed(capsys, *words):
 def test_select_prints_the_panel_of_python(file, counts, capsys):
     table = printed(capsys, file, "--label", "cell_type", "-m", 7, "-c", 0.6)
     assert list(table["gene"]) == ps.select_panel(counts, "cell_type", m=7, c=0.6).genes
+
+
+def test_several_files_are_one_reference(counts, tmp_path, capsys):
+    counts[::2].write_h5ad(one := tmp_path / "one.h5ad")
+    counts[1::2, 3:].write_h5ad(two := tmp_path / "two.h5ad")
+    reference = ps.load_reference([one, two])
+    panel = ps.select_panel(reference, m=6)
+    assert list(printed(capsys, one, "--also", two, "-m", 6)["gene"]) == panel.genes
+    project = project_json(ps.Study(design=panel.design).recorded(reference, panel))
+    (tmp_path / "both.json").write_bytes(project)
+    assert list(printed(capsys, tmp_path / "both.json")["gene"]) == panel.genes
 
 
 def test_steering(file, counts, tmp_path, capsys):

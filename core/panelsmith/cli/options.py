@@ -13,10 +13,11 @@ from pydantic.fields import FieldInfo
 
 from panelsmith.cli.output import protect, say, show_progress
 from panelsmith.errors import PanelsmithError
+from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.io.dataset import Dataset, Modality
 from panelsmith.io.label_file import join_labels
 from panelsmith.options import CommandLine, declared, existing_file
-from panelsmith.project_file import find_reference, is_project, read_project
+from panelsmith.project_file import find_references, is_project, read_project
 from panelsmith.reference.load import as_source, load_reference
 from panelsmith.reference.reference import Reference, ReferenceSettings
 from panelsmith.selection.design import Assay, Design
@@ -111,7 +112,9 @@ def add_reference_options(parser: argparse.ArgumentParser) -> None:
     add = add_options(parser, ReferenceSettings, "reference").add_argument
     add("--label-file", type=Path, metavar="TABLE", help="Labels by barcode, from a second file.")
     add("--by-position", action="store_true", help="Match those labels to id-less cells by order.")
-    add("--reference", type=Path, metavar="PATH", help="A project's reference, if not beside it.")
+    files: dict[str, Any] = {"type": Path, "action": "append", "default": [], "metavar": "PATH"}
+    add("--also", help="A further file of the reference. Repeatable.", **files)
+    add("--reference", help="A project's reference, if not beside it. Repeatable.", **files)
     add("--cluster", metavar="ADDRESS", help="Read the matrix on this Dask cluster.")
 
 
@@ -177,22 +180,27 @@ def _read(args: argparse.Namespace, study: Study, prefer: Modality) -> Reference
         if args.reference:
             raise PanelsmithError("--reference goes with a project. Give the reference as FILE.")
         reading = {"prefer": prefer, "cluster": args.cluster, **given(args, ReferenceSettings)}
-        return load_reference(_labelled(args, args.file), progress=show_progress, **reading)
-    if applied(args, study.reference) != study.reference:
+        files = _labelled(args, [args.file, *args.also])
+        return load_reference(files, progress=show_progress, **reading)
+    stated = given(args, ReferenceSettings)
+    if "donor" in given(args, EvaluationSettings):  # There it only says whose cells to hold out.
+        del stated["donor"]
+    if args.also or replace(study.reference, **stated) != study.reference:
         raise PanelsmithError(
             "A project file brings its own way of reading the reference. Leave those options out, "
             "or give the reference itself as FILE."
         )
-    source = _labelled(args, args.reference or find_reference(study, args.file.parent))
+    source = _labelled(args, args.reference or find_references(study, args.file.parent))
     return study.read(source, show_progress, cluster=args.cluster)
 
 
-def _labelled(args: argparse.Namespace, path: Path) -> Dataset:
-    source = open_input(args, path)
-    if args.label_file is None:
-        return source
-    content = existing_file("label file", args.label_file)
-    return join_labels(source, content, args.label_file.name, by_position=args.by_position)
+def _labelled(args: argparse.Namespace, paths: list[Path]) -> Dataset:
+    """The files as one. A label file belongs to the first."""
+    first, *others = (open_input(args, path) for path in paths)
+    if args.label_file:
+        table = existing_file("label file", args.label_file)
+        first = join_labels(first, table, table.name, by_position=args.by_position)
+    return as_source([first, *others]) if others else first
 
 
 def open_input(args: argparse.Namespace, path: Path) -> Dataset:
