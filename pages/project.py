@@ -32,7 +32,7 @@ with keep:
         "application/json",
         type="primary",
         icon=":material/save:",
-        help="Settings, gene lists, merges, named panels, edits and seeds. It holds no cells.",
+        help="The genes and all your choices, in one small file.",
     )
     upload_once(
         work,

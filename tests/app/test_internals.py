@@ -28,6 +28,7 @@ def test_no_other_module_reaches_inside():
 
 def test_the_hooks_and_the_styled_elements_exist():
     assert "_print_url" in bootstrap._on_server_start.__code__.co_names
+    assert "discover_and_register_components" in Runtime.__init__.__code__.co_names
     assert callable(Runtime.is_active_session)
     scripts = Path(st.__file__).parent.glob("static/static/js/*.js")
     frontend = b"".join(script.read_bytes() for script in scripts)

@@ -1,5 +1,9 @@
 """Every page and tab, without a browser, at both ends of the number of types."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import panelsmith as ps
@@ -30,3 +34,16 @@ def test_each_view_of_the_panel_draws(work, view):
     tab = next(tab for tab in show(work, "design", {"panel view": view}).tabs if tab.label == view)
     assert not tab.error
     assert tab.dataframe or tab.get("plotly_chart")
+
+
+@pytest.mark.slow
+def test_the_first_page_loads_no_slow_library():
+    script = (
+        "import sys; from screens import show; from panelsmith.app import session, workspace; "
+        "show(workspace.Workspace(session.sample_reference('pbmc3k')), 'design'); "
+        "print(*sys.modules)"
+    )
+    tests = Path(__file__).parents[1]
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tests, text=True).split()
+    assert "panelsmith.app.views.panel" in loaded
+    assert not {"anndata", "numba", "pyomo", "scanpy", "scipy.stats", "sklearn"} & {*loaded}

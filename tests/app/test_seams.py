@@ -8,6 +8,7 @@ import pytest
 import panelsmith as ps
 from panelsmith.app import background
 from panelsmith.app.draft import Draft, PickedFile
+from panelsmith.app.session import open_project
 from panelsmith.app.workspace import Workspace
 from panelsmith.reference.load import as_source
 from panelsmith.reference.reference import ReferenceSettings
@@ -110,10 +111,15 @@ def test_the_verdict_counts_the_base_panel_apart(work):
     )
 
 
-def test_a_sort_without_known_markers_opens_the_list_of_antibodies(work):
-    app = show(work, "sort")
-    assert "List the antibodies" in words(app.error)
-    assert app.expander[0].proto.expanded
+def test_a_project_waits_for_its_upload_and_then_opens_with_its_genes(work):
+    data = simulate_counts(3, cells=30, genes=50)
+    theirs = ps.load_reference(data)
+    project = ps.Study(design=ps.Design(m=2), genes=["g49", "g48"]).recorded(theirs)
+    open_project(work, project)
+    assert "and its project continues" in words(show(work, "design").markdown)
+    work.draft = Draft(PickedFile(theirs.source.name, as_source(data)))
+    show(work, "design")
+    assert (work.panel.genes, work.awaited) == (["g49", "g48"], None)
 
 
 def test_the_export_says_how_many_genes_have_an_id(work):

@@ -83,7 +83,7 @@ def test_a_table_offers_only_the_safe_download(tab):
     tab.open().main.get_by_test_id("stDataFrame").first.hover()
     assert tab.main.get_by_label("Search").first.is_visible()
     assert not tab.main.get_by_label("Download as CSV").first.is_visible()
-    assert tab.download("CSV").decode("utf-8-sig").startswith("gene,rank")
+    assert tab.download("CSV").decode("utf-8-sig").startswith("cell_type,")
 
 
 @pytest.mark.parametrize(("kind", "start"), [("SVG", b"<svg"), ("PNG", b"\x89PNG")])

@@ -37,9 +37,13 @@ def test_each_page_opens_first_by_its_link(tab, name):
     assert tab.main.get_by_role("link", name="Next: ").count() == 1
 
 
-def test_a_merge_during_a_sweep_leaves_no_stale_result(tab):
+def test_a_sweep_outlives_a_reload_and_a_merge_leaves_no_stale_result(tab):
     tab.open("tuning").click("Try a range of sizes", jobs=False)
-    assert tab.main.get_by_test_id("stProgress").count() == 1
+    tab.page.reload()
+    going_on = tab.main.get_by_role("button", name="Cancel").or_(
+        tab.main.locator(".js-plotly-plot")
+    )
+    expect(going_on.first).to_be_visible()
     tab.go("reference").choose("Merge", "CD4 T", "CD8 T").click("Merge these types")
     tab.go("tuning")
     assert tab.main.locator(".js-plotly-plot").count() == 0

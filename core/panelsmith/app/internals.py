@@ -40,9 +40,12 @@ def forbid_address_lookup() -> None:
 
 def serve(script: Path, options: Sequence[str], listening: Callable[[], None]) -> None:
     """Run a server until interrupted. `listening` takes the place of Streamlit's greeting."""
+    from streamlit.components.v2.component_manager import BidiComponentManager
     from streamlit.web import bootstrap, cli
 
     forbid_address_lookup()
+    # This would read the metadata of every installed package, in search of components we never use.
+    BidiComponentManager.discover_and_register_components = lambda *_, **__: None  # type: ignore
     bootstrap._print_url = lambda is_running_hello: listening()
     cli.main(["run", str(script), "--server.headless=true", *options])
 

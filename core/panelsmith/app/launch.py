@@ -93,7 +93,11 @@ def run(args: argparse.Namespace) -> None:
     def listening() -> None:
         address = announce()
         Thread(target=_warm_up, daemon=True).start()
-        if not args.no_browser:
+        # Without a screen, Python would start a text browser in the terminal.
+        screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {
+            *os.environ
+        }
+        if screen and not args.no_browser:
             _tickets.append(secrets.token_urlsafe(24))
             Thread(
                 target=webbrowser.open, args=[f"{address}?key={_tickets[0]}"], daemon=True
@@ -102,6 +106,4 @@ def run(args: argparse.Namespace) -> None:
     gc.disable()  # Imports make no garbage, and looking for it slows them.
     from panelsmith.app.internals import serve
 
-    # anndata would import Dask wherever it is installed, which is slow. No page uses it.
-    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
     serve(app_folder() / "app.py", options, listening)

@@ -123,7 +123,7 @@ def number_box(
     def store() -> None:
         typed = st.session_state[f"{key} typed"] = st.session_state[key]
         if typed is None and "placeholder" not in options:
-            raise PanelsmithError(f"'{label}' needs a number, so it stays at {shown:g}.")
+            raise PanelsmithError(f"An empty box changes nothing: the number stays at {shown:g}.")
         work.set(path, typed if typed is None or scale == 1 else typed / scale)
 
     if shown is None or st.session_state.pop(f"{key} typed", None) != shown:
