@@ -101,8 +101,8 @@ def test_the_command_line_reproduces_it(project, counts, tmp_path, capsys):
     [
         ("order", [], "holds 100 cells"),
         ("order", ["--max-cells", "80"], "holds 80 cells"),
-        ("evaluate", [], "one of 3 folds"),
-        ("evaluate", ["--folds", "5"], "one of 5 folds"),
+        ("evaluate", [], "3 rounds"),
+        ("evaluate", ["--folds", "5"], "5 rounds"),
     ],
 )
 def test_commands_start_from_the_saved_settings(counts, tmp_path, capsys, command, options, said):

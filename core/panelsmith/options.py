@@ -153,9 +153,3 @@ def existing_file(what: str, path: str | os.PathLike[str]) -> Path:
     if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on a very long name.
         raise PanelsmithError(f"There is no {what} at {file}. Check the path.")
     return file
-
-
-def settle(settings: object, **fields: object) -> None:
-    """Store the checked form of some fields, from the `__post_init__` of a frozen dataclass."""
-    for name, value in fields.items():
-        object.__setattr__(settings, name, value)

@@ -57,10 +57,19 @@ def test_replacing_and_reasons(file, capsys):
     assert {"separates", "loss", "filler"} <= set(table)
 
 
+def test_goals_are_accounted_for(file, capsys):
+    words = ["select", file, "-m", "8", "--gene-sets", "mine: g0, g3, g70", "--per-set", "2"]
+    assert main([*words, "--prefer", "g60", "--show", "passed-over"]) == 0
+    out, err = capsys.readouterr()
+    assert list(pd.read_csv(StringIO(out))["gene"]) == ["g60"]
+    assert "passed over: g60" in err
+    assert list(printed(capsys, *words[1:], "--show", "sets")["set"]) == ["mine"]
+
+
 def test_replace_takes_the_symbol_that_select_printed(counts, tmp_path, capsys):
     counts.var_names = ["TBCE.1", *counts.var_names[1:-1], "TBCE"]
     counts.write_h5ad(tmp_path / "twins.h5ad")
-    words = [tmp_path / "twins.h5ad", "-m", 4, "--require", "TBCE.1"]
+    words = [tmp_path / "twins.h5ad", "-m", 4, "--require", "TBCE.1", "--species", "human"]
     first = set(printed(capsys, *words)["gene"])
     assert first - set(printed(capsys, *words, "--replace", "TBCE")["gene"]) == {"TBCE"}
 
