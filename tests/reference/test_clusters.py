@@ -9,6 +9,8 @@ from panelsmith.project_file import parse_project, project_json
 from panelsmith.reference import clusters, scan
 from simulate import simulate_counts
 
+pytestmark = pytest.mark.slow  # They import scanpy.
+
 CELLS = simulate_counts(cells=[120, 90, 70, 50], genes=150, markers=10)
 TRUTH = CELLS.obs["cell_type"].cat.codes.to_numpy()
 
@@ -26,7 +28,6 @@ def is_pure(reference, truth=TRUTH):
     return table.max(axis=1).sum() >= 0.98 * len(truth) and len(table) <= 2 * table.shape[1]
 
 
-@pytest.mark.slow
 def test_a_file_without_labels_gives_clusters_and_a_panel(bare):
     reference = ps.load_reference(bare)
     assert reference.is_clustered and is_pure(reference)

@@ -28,7 +28,7 @@ from storage import (
 pytestmark = pytest.mark.usefixtures("streamed")
 IN_STORES = [
     None,
-    *(pytest.param(name, marks=[pytest.mark.slow] * ("zarr" in name)) for name in STORES),
+    *(pytest.param(name, marks=[pytest.mark.slow] * ("plain" not in name)) for name in STORES),
 ]
 
 
@@ -133,6 +133,7 @@ def test_few_features_make_a_larger_sample(data, small_sample, monkeypatch):
     assert not ps.load_reference(data[:, :10], "cell_type").is_sampled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "uint64", "float16", ">f4", "float64"])
 @pytest.mark.parametrize("form", FORMS)
 def test_any_type_of_number(data, form, dtype, tmp_path):

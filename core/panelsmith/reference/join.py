@@ -202,7 +202,7 @@ def _common_transform(
             for name, transform in zip(names, transforms, strict=True)
         )
         raise PanelsmithError(
-            f"These files measure different things: {name_some(held)}. Choose other matrices, or "
+            f"These files measure different things: {name_some(held)}. Choose other tables, or "
             "use one file at a time."
         )
     if first.kind != "intensity":

@@ -23,7 +23,7 @@ from panelsmith.reference.labels import MOST_TYPES, propose_label, read_labels
 from panelsmith.reference.reference import FileSettings, Reading, ReferenceSettings
 from panelsmith.reference.scan import scan_matrix
 from panelsmith.reference.type_names import unite_labels
-from panelsmith.reference.values import Transform, choose_layer, choose_transform
+from panelsmith.reference.values import Transform, choose_layer, choose_transform, table_name
 
 CLUSTERING_SHARE = 0.7
 
@@ -126,8 +126,7 @@ def _with_matrices(
     decided, transforms, reasons = [], [], []
     for one, file in zip(parts, files, strict=True):
         layer = file.layer or choose_layer(one, file.values, prefer)
-        name = layer if len(parts) == 1 else f"{layer} of {one.name}"
-        transform, reason = choose_transform(name, one.layer(layer), file.values)
+        transform, reason = choose_transform(table_name(one, layer), one.layer(layer), file.values)
         decided.append(replace(file, layer=layer, values=transform.kind))
         transforms.append(transform)
         reasons.append(reason)

@@ -38,8 +38,10 @@ class FileSettings:
     label: str | None = option(
         None, "The column of cell types; else the likeliest.", CommandLine(words="COLUMN")
     )
-    layer: str | None = option(None, "The matrix, such as X, raw or layers/counts; else the best.")
-    values: Values = option("auto", "What the matrix holds.")
+    layer: str | None = option(
+        None, "The table of values, such as X, raw or layers/counts; else the best."
+    )
+    values: Values = option("auto", "What kind of values it holds.")
     donor: str | None = option(
         "auto", "The column of donors or samples, or none; else found.", CommandLine(words="COLUMN")
     )

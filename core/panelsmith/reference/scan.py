@@ -28,7 +28,7 @@ from panelsmith.reference.summary import (
     in_blocks,
     total,
 )
-from panelsmith.reference.values import Transform
+from panelsmith.reference.values import Transform, table_name
 
 Sampler = Callable[[int], np.ndarray]
 
@@ -87,9 +87,8 @@ def scan_matrix(
             row, column, value = error.args
             gene = source.layers[layer].features.index[piece.columns[column]]
             where = f"{gene} in cell {one.obs.index[row]}"
-            raise _explain(
-                value, one.name if len(pieces) > 1 else f"The matrix {layer}", where, transform
-            ) from None
+            name = table_name(one, layer) if piece is whole else one.name
+            raise _explain(value, name, where, transform) from None
         length, raw, sums = arrays["lengths"], unpack(arrays), arrays["sums"]
         empty = (length == 0) & (length.sum() >= FEWEST_TO_EXPECT * np.count_nonzero(length))
         if piece is not whole:
@@ -208,5 +207,5 @@ def _explain(value: float, matrix: str, where: str, transform: Transform) -> Pan
         what = f"a negative value, which {transform.kind} data cannot have,"
     return PanelsmithError(
         f"{matrix} has {what} for {where}. "
-        "Choose another matrix, or remove those cells or genes and save the file again."
+        "Choose another table, or remove those cells or genes and save the file again."
     )

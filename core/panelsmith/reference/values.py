@@ -222,23 +222,32 @@ def _dense(block: sparse.csr_matrix) -> int:
     return int(block.shape[0] * block.shape[1])
 
 
+def table_name(source: Dataset, layer: str) -> str:
+    """A matrix as the subject of a sentence."""
+    table = "main table of values" if layer == "X" else f"table '{layer}'"
+    return f"The {table} in {source.name}"
+
+
 def choose_transform(name: str, layer: Layer, values: Values) -> tuple[Transform, str]:
-    """The transform for a matrix, and the reason for it. The user's word beats the judgement."""
+    """The transform for a matrix, and the reason for it. The user's word beats the judgement.
+
+    `name` is what a message calls the matrix.
+    """
     judged = judge(layer)
     kind = judged.kind if values == "auto" else values
     reason = judged.reason if kind == judged.kind else "you said so"
     if kind == "empty":
-        raise PanelsmithError(f"The matrix {name} holds only zeros. Choose another matrix or file.")
+        raise PanelsmithError(f"{name} holds only zeros. Choose another table or file.")
     if kind == "scaled" or (judged.kind == "scaled" and kind in ("counts", "linear", "antibody")):
         raise NeedsAnswer(
-            f"The matrix {name} seems to hold scaled values: {judged.reason}. Scaling hides how "
+            f"{name} seems to hold scaled values: {judged.reason}. Scaling hides how "
             "strongly a gene is expressed, so use counts or log values instead. If these really "
-            "are log values, set the values to 'log'."
+            "are log values, say that the values are on a log scale (log)."
         )
     if kind == "ambiguous":
         raise NeedsAnswer(
-            f"The matrix {name} could hold log values or linear ones: {judged.reason}. "
-            "Say which, by setting the values to 'log' or to 'linear'."
+            f"{name} could hold log values or linear ones: {judged.reason}. "
+            "Say whether the values are on a log scale (log) or only normalised (linear)."
         )
     if kind == "intensity":
         return Transform.of_intensities(_cofactors(layer)), reason

@@ -80,6 +80,7 @@ def name_table(work: Workspace) -> None:
         frame,
         key=key,
         hide_index=True,
+        placeholder="",
         height="content" if len(frame) <= 20 else 700,
         disabled=list(frame.columns[:-1]),
         column_config={"into": column},

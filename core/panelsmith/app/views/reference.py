@@ -69,7 +69,7 @@ def choose_file(work: Workspace) -> None:
     st.toggle(
         plain(f"Add my next file to {reference.source.name}, as another study of this tissue"),
         key=adding,
-        help="Genes that tell the types apart in several studies are likelier to do so in yours.",
+        help="The panel is then chosen to work in every study, and scored in each.",
     )
 
 
