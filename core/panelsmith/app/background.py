@@ -41,6 +41,7 @@ def in_background(
         if label and not slot.button(label, key=f"start {name}", type="primary"):
             return None
         slot.empty()
+        work.acted |= bool(label)
         job = _start(work, name, key, compute)
     if job.cancelled or not job.future.done():
         _watch(name, job)

@@ -58,9 +58,11 @@ _TAB_MEMORY = """
 export default function ({ data, setTriggerValue }) {
     if (data.key) localStorage.setItem("panelsmith key", data.key);
     const tab = sessionStorage.getItem("panelsmith"), key = localStorage.getItem("panelsmith key");
+    const used = sessionStorage.getItem("panelsmith used") === "true";
     const news = (tab && tab !== data.token) || (key && !data.key);
-    if (news && !data.greeted) setTriggerValue("hello", { tab, key });
-    else if (data.token) sessionStorage.setItem("panelsmith", data.token);
+    if (news && !data.greeted) return void setTriggerValue("hello", { tab, key, used });
+    sessionStorage.setItem("panelsmith", data.token);
+    sessionStorage.setItem("panelsmith used", data.used);
 }
 """
 
@@ -128,7 +130,8 @@ def remember_tab() -> None:
     st.components.v2.component("tab_memory", js=_TAB_MEMORY)(
         key="tab memory",
         data={
-            "token": None if work.is_untouched else work.token,
+            "token": work.token,
+            "used": work.acted or not work.is_untouched,
             "key": st.session_state.get(access.HOLDS),
             "greeted": GREETED in st.session_state,
         },
@@ -138,16 +141,17 @@ def remember_tab() -> None:
 
 def keep(work: Workspace) -> None:
     """Hold the work in memory for a day, and write the owner's choices to their disk."""
-    if work.is_untouched:
-        return
+    untouched = work.is_untouched
     with _lock:
-        _alive[work.token] = _recent[work.token] = work
+        _alive[work.token] = work
+        if work.acted or not untouched:
+            _recent[work.token] = work
     state, writing = work.scratch.get("written", (None, None))
     if writing and writing.done() and (error := writing.exception()):
         work.messages.append(f"Your choices are not kept for next time ({error}). Save a project.")
         work.scratch["written"] = state, None
     now = work.reference.token, work.study, work.panel
-    if access.is_owner() and now != state and not work.draft:
+    if access.is_owner() and now != state and not work.draft and (state or not untouched):
         work.scratch["written"], st.session_state[DECLINED] = (now, _write(work)), True
 
 
@@ -162,7 +166,7 @@ def _recover() -> None:
         return
     if own := [earlier for earlier in offers() if earlier.tab == tab]:
         action(work, resume, work, own[0])()
-    else:
+    elif hello.get("used"):
         work.messages.append(
             "The server no longer holds this tab's earlier work, so it starts afresh. To get it "
             "back, open the address that the terminal shows, or a project file that you saved."
@@ -172,7 +176,7 @@ def _recover() -> None:
 def _adopt(tab: str) -> bool:
     """Take over a workspace with its running jobs, or a copy if its own tab is still open."""
     with _lock:
-        if (earlier := _alive.get(tab)) is None:
+        if (earlier := _alive.get(tab)) is None or earlier is st.session_state["workspace"]:
             return False
         for job in st.session_state["workspace"].jobs.values():
             job.cancel()

@@ -61,6 +61,7 @@ def action(work: Workspace, change: Callable[..., object], *args: Any) -> Callab
                 change(*args)
         except PanelsmithError as error:
             work.messages.append(str(error))
+        work.acted = True
 
     return run
 

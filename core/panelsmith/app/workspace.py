@@ -102,6 +102,8 @@ class Workspace:
     """The choices for a large reference that was let go. They wait for it in the same way."""
     first_state: tuple[str, Study] | None = None
     """The token of the reference and the choices with which a file given at launch opened."""
+    acted: bool = False
+    """Whether the user has done anything here, be it only an upload or starting a job."""
     swaps: int = 0
     session: str = ""
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
@@ -112,7 +114,7 @@ class Workspace:
 
     @property
     def is_untouched(self) -> bool:
-        """Whether there is nothing here that a new tab would not have."""
+        """Whether the reference and the choices are those of a new tab."""
         if self.draft or self.awaited:
             return False
         if self.first_state:
