@@ -107,6 +107,7 @@ def test_the_vendors_list_is_read_by_id():
     assert read_gene_list(content, "designable.csv") == ["ENSG00000188486"]
 
 
+@pytest.mark.slow
 def test_every_exported_gene_is_read_back_as_itself_even_if_its_symbol_is_repeated(pbmc):
     genes = pbmc.genes
     exported = to_csv(pd.DataFrame({"gene": genes.symbols, "ensembl_id": genes.ids}))

@@ -34,6 +34,7 @@ def protein():
 
 
 @pytest.mark.usefixtures("streamed")
+@pytest.mark.slow
 def test_real_files_agree_with_anndata(shared):
     files = [*(shared / "formats/h5ad").iterdir(), *(shared / "formats/cellxgene").iterdir()]
     assert files
@@ -73,6 +74,7 @@ def test_the_layout_before_anndata_0_7(counts, tmp_path):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.usefixtures("streamed")
+@pytest.mark.slow
 def test_uploads_backed_objects_and_views(counts, form, tmp_path):
     data = in_form(counts, form)
     data.raw = data
@@ -93,6 +95,7 @@ def test_uploads_backed_objects_and_views(counts, form, tmp_path):
 @pytest.mark.parametrize("store", [None, *STORES])
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.usefixtures("streamed")
+@pytest.mark.slow
 def test_antibodies_among_the_genes(counts, protein, form, store, tmp_path):
     kinds = ["Gene Expression"] * 80 + ["Antibody Capture"] * 6 + ["CRISPR Guide Capture"]
     var = pd.DataFrame({"feature_types": kinds}, index=[*counts.var_names, *ANTIBODIES, "guide"])
@@ -111,6 +114,7 @@ def test_antibodies_among_the_genes(counts, protein, form, store, tmp_path):
 
 @pytest.mark.parametrize("store", [None, *STORES])
 @pytest.mark.usefixtures("streamed")
+@pytest.mark.slow
 def test_antibodies_in_obsm(counts, protein, store, tmp_path):
     table = pd.DataFrame(protein, counts.obs_names, ANTIBODIES).assign(batch="a")
     counts.obsm.update(protein_expression=table, ADT=sparse.csr_matrix(protein))
@@ -125,6 +129,7 @@ def test_antibodies_in_obsm(counts, protein, store, tmp_path):
 
 
 @pytest.mark.parametrize("store", [None, *STORES])
+@pytest.mark.slow
 def test_entries_that_are_no_matrices_are_passed_over(counts, store, tmp_path):
     counts.layers["remarks"] = np.full(counts.shape, "text", dtype=object)
     counts.obsm["protein_calls"] = np.full((240, 3), "high", dtype=object)
@@ -144,6 +149,7 @@ def test_a_biotype_is_not_an_antibody_and_row_numbers_are_not_ids(counts):
 
 @pytest.mark.parametrize("store", STORES)
 @pytest.mark.usefixtures("streamed")
+@pytest.mark.slow
 def test_the_file_can_be_overwritten_and_is_then_refused(counts, store, tmp_path):
     path = save(counts, tmp_path / store)
     reference = ps.load_reference(path, "cell_type")
@@ -235,6 +241,7 @@ def test_files_that_are_not_whole(counts, tmp_path):
 
 
 @pytest.mark.parametrize("array", ["data", "indices"])
+@pytest.mark.slow
 def test_a_zarr_chunk_that_is_damaged_or_lost(counts, array, tmp_path):
     path = save(counts, tmp_path / "a.zarr")
     chunk = next(file for file in (path / "X" / array).rglob("0") if file.is_file())

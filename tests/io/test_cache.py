@@ -56,6 +56,7 @@ def test_opening_again_reads_no_matrix(counts, form, tmp_path, monkeypatch):
     assert_same_reference(load(path), first)
 
 
+@pytest.mark.slow
 def test_another_process_finds_the_entry(path, monkeypatch):
     script = (
         "import sys, panelsmith as ps\n"
@@ -75,6 +76,7 @@ def test_a_change_that_keeps_size_and_time_is_read_anew(counts, path, tmp_path):
     assert_same_reference(load(path), load(counts))
 
 
+@pytest.mark.slow
 def test_a_changed_zarr_chunk_is_read_anew(counts, tmp_path):
     import zarr
 
@@ -105,6 +107,7 @@ def test_other_labels_values_and_layers_are_read_anew(counts, tmp_path):
 
 
 @pytest.mark.parametrize("damage", ["emptied", "cut", "flipped", "swapped", "pickled"])
+@pytest.mark.slow
 def test_a_damaged_entry_is_replaced(path, folder, damage, monkeypatch):
     first = load(path)
     contents = {entry: entry.read_bytes() for entry in folder.iterdir()}

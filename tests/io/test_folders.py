@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
+from panelsmith.io import samples
 from panelsmith.io.open import open_upload
 from writers import write_formats as write
 
@@ -77,12 +78,11 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.slow
 def test_samples_are_joined_and_find_their_labels(data, layout):
-    samples = {"GSM1_liver": data[:70], "GSM12_lung": data[70:, ::-1]}
+    parts = {"GSM1_liver": data[:70], "GSM12_lung": data[70:, ::-1]}
     files = {
-        k: v
-        for title, one in samples.items()
-        for k, v in LAYOUTS[layout](one.copy(), title).items()
+        k: v for title, one in parts.items() for k, v in LAYOUTS[layout](one.copy(), title).items()
     }
     source = open_upload("GSE1_RAW.tar", write.tarred(files))
     assert source.obs["sample"].value_counts().to_dict() == {"GSM1_liver": 70, "GSM12_lung": 50}
@@ -98,7 +98,7 @@ def test_samples_are_joined_and_find_their_labels(data, layout):
 def test_a_gene_that_one_sample_lacks_is_not_zero_there(data):
     source = opened(write.mtx_files(data[:70], "a/") | write.mtx_files(data[70:, 5:], "b/"))
     assert list(source.layers["X"].features.index) == list(data.var_names[5:])
-    assert "Left out 5 features" in " ".join(source.notes)
+    assert "Left out 5 genes" in " ".join(source.notes)
 
 
 def test_two_matrices_of_the_same_cells_are_no_samples(data):
@@ -114,3 +114,14 @@ def test_one_triplet_among_several_opens_by_its_path(data, tmp_path):
     source = ps.open_source(str(tmp_path / "GSM2_matrix.mtx.gz"))
     assert list(source.obs.index) == list(data.obs_names[70:])
     assert set(source.files) == set(tmp_path.glob("GSM2_*"))
+
+
+def test_a_gene_is_zero_in_a_sample_that_lists_only_what_it_detected(monkeypatch):
+    monkeypatch.setattr(samples, "WHOLE_GENOME", 1)
+    tables = {
+        "GSM1.csv": b"gene,a,b\nLYZ,1,2\nCD3D,3,0",
+        "GSM2.csv": b"gene,a,b\nCD19,4,0\nLYZ,5,6",
+    }
+    source = opened(tables)
+    assert list(source.layers["X"].features.index) == ["LYZ", "CD3D", "CD19"]
+    assert values(source).tolist() == [[1, 3, 0], [2, 0, 0], [5, 0, 4], [6, 0, 0]]

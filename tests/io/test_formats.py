@@ -44,6 +44,7 @@ def values(layer):
 
 
 @pytest.mark.parametrize("name", write.WRITERS)
+@pytest.mark.slow
 def test_the_same_cells_give_the_same_panel_in_every_format(name, files, data, expected, tmp_path):
     (tmp_path / name).write_bytes(files[name])
     for source in (open_source(tmp_path / name), open_upload(name, files[name])):
@@ -55,6 +56,7 @@ def test_the_same_cells_give_the_same_panel_in_every_format(name, files, data, e
 
 
 @pytest.mark.parametrize("name", [name for name in write.WRITERS if name.startswith("cite")])
+@pytest.mark.slow
 def test_antibodies_are_kept_beside_the_genes(name, files, data):
     layers = list(open_upload(name, files[name]).layers.values())
     assert [layer.modality for layer in layers] == ["rna", "antibody"]
@@ -63,6 +65,7 @@ def test_antibodies_are_kept_beside_the_genes(name, files, data):
 
 
 @pytest.mark.parametrize("name", write.WRITERS)
+@pytest.mark.slow
 def test_an_upload_leaves_nothing_on_disk_even_if_it_is_cut_short(name, files, scratch):
     open_upload(name, files[name])
     with pytest.raises(ps.PanelsmithError, match=r"cut short|copy the file again"):
@@ -76,6 +79,7 @@ def test_a_10x_file_without_its_matrix_is_called_damaged():
 
 
 @pytest.mark.parametrize("name", [name for name in write.WRITERS if name != "ids.h5ad"])
+@pytest.mark.slow
 def test_a_file_past_the_limit_is_refused_with_advice(name, files, monkeypatch):
     monkeypatch.setattr(limits, "LARGEST_FILE", 5_000)
     with pytest.raises(ps.PanelsmithError, match=r"the limit.*Convert it to \.h5ad"):
@@ -220,5 +224,5 @@ def test_spillover_is_applied_once_and_time_is_no_marker():
 
 def test_a_spillover_matrix_of_other_channels_is_not_ignored():
     content = fcs(np.ones((5, 2)), ["FITC-A", "PE-A"], None, spillover="2,APC-A,PE-A,1,0.1,0,1")
-    with pytest.raises(ps.PanelsmithError, match="does not fit its channels"):
+    with pytest.raises(ps.PanelsmithError, match="needs APC-A"):
         open_upload("tube.fcs", content)

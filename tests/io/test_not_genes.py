@@ -39,7 +39,7 @@ def test_controls_are_left_out_of_every_format(data):
     ):
         assert genes(source) == [*data.var_names, "ERCC1", "NEGR1"]
         assert next(iter(source.layers.values())).matrix.shape == (120, 62)
-        assert "Blank-1" in " ".join(source.notes)
+        assert "background: Blank-1" in " ".join(source.notes)
 
 
 @pytest.mark.parametrize("by_rows", [True, False])

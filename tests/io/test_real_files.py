@@ -8,6 +8,8 @@ import panelsmith as ps
 from panelsmith.io.label_file import join_labels
 from panelsmith.io.open import open_source
 
+pytestmark = pytest.mark.slow
+
 GEO = "geo/GSM1544799_SpeciesMix_HundredSTAMPs_MOUSE.digital_expression.txt.gz"
 
 
@@ -41,24 +43,32 @@ def test_a_labelled_file_becomes_a_reference(shared, file, label, shape, kind):
 
 
 @pytest.mark.parametrize(
+    "file",
+    [
+        "10x/v2_filtered_gene_bc_matrices_h5.h5",
+        GEO,
+        "h5mu/mudata_v0.1.2.h5mu",
+        "h5mu/mudata_v0.3.10.h5mu",
+        "seurat/limiric_assay5.rda",
+    ],
+)
+def test_a_file_without_labels_opens(shared, file):
+    source = open_source(shared / "formats" / file)
+    layer = next(iter(source.layers.values()))
+    assert dense(layer).shape == (len(source.obs), len(layer.features))
+    assert layer.modality == "rna"
+
+
+@pytest.mark.parametrize(
     ("file", "cause"),
     [
-        ("10x/v2_filtered_gene_bc_matrices_h5.h5", "no labels yet"),
-        ("10x/v2_multiple_genomes.h5", "no labels yet"),
-        ("10x/v2_mtx", "no labels yet"),
-        ("10x/v3_mtx", "no labels yet"),
-        ("fcs/68983.fcs", "no labels yet"),
-        ("fcs/68983_gatingResult.csv", "holds no matrix"),
-        (GEO, "no labels yet"),
+        ("fcs/68983_gatingResult.csv", "holds no table of counts"),
         ("h5ad/anndata_v0.11.4.h5ad", "no expression matrix"),
-        ("h5mu/mudata_v0.1.2.h5mu", "no labels yet"),
-        ("h5mu/mudata_v0.3.10.h5mu", "no labels yet"),
-        ("seurat/limiric_assay5.rda", "no labels yet"),
     ],
 )
 def test_the_others_are_refused_with_the_true_reason(shared, file, cause):
     with pytest.raises(ps.PanelsmithError, match=cause):
-        ps.load_reference(shared / "formats" / file)
+        open_source(shared / "formats" / file)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ def folders(tmp_path):
 @pytest.mark.parametrize(
     "moved", ["run", "run/barcodes.tsv.gz", "a.zarr/X", "a.zarr/obs/.zattrs", "a.h5ad"]
 )
+@pytest.mark.slow
 def test_no_link_leads_out_of_the_data_folder(data, folders, moved):
     inside, outside = folders
     top = inside / moved.partition("/")[0]

@@ -187,7 +187,7 @@ def _assemble(
     for key, (shape, features) in shapes.items():
         if shape != (len(obs), features):
             raise PanelsmithError(
-                f"{name} lists {len(obs):,} cells and {features:,} features, but its matrix "
+                f"{name} lists {len(obs):,} cells and {features:,} features, but its table "
                 f"'{key}' is {shape[0]:,} by {shape[1]:,}. Save it again."
             )
     source = Dataset(name, obs, layers, tuple(notes), _has_ids(obs.index))

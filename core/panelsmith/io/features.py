@@ -17,6 +17,7 @@ from panelsmith.io.dataset import Dataset, Layer, Modality
 from panelsmith.io.matrix import MemoryMatrix, spread_rows
 
 FEWEST_SHARED = 0.8
+FLY_GENES = ("run", "row", "col", "min", "tag")
 MOST_ANTIBODIES = 1_000
 KIND_COLUMN = re.compile(r"(feature.?types?|modality)(-.*)?", re.IGNORECASE)
 KINDS = {  # As Cell Ranger, Xenium and others state them.
@@ -32,6 +33,10 @@ NAMES = {  # As the instruments and pipelines write them.
     r"|(x?[-_]{2})?(no.feature|ambiguous|too.low.aqual|not.aligned|alignment.not.unique)"
     r"|n.(unmapped|multimapping|nofeature|ambiguous)|(chr\w+|\d\d?|[xy])[-:_]\d{3,}[-_]\d{3,}",
     "antibody": r".*\Wpabo|.*total.?seq.*",
+}
+ASIDE = {
+    "control": "Kept apart from the genes, as controls that measure the background",
+    "other": "Left out for being neither genes nor antibodies",
 }
 # The names that the field gives to whole assays. A word within another name tells nothing.
 ANTIBODY_ASSAY = re.compile(
@@ -165,10 +170,10 @@ def sort_features(source: Dataset) -> Dataset:
             antibodies[f"{key} (antibodies)" if key in layers else key] = part
         if (kinds == "control").any():
             controls.append(_only(layer, kinds == "control", "rna"))
-        if len(left_out := titles[kinds.isin(["control", "other"])]):
-            counts = left_out.value_counts(sort=False).items()
-            listed = name_some((f"{title} ({n:,})" if n > 1 else title for title, n in counts), 6)
-            notes.append(f"Left out for being neither genes nor antibodies: {listed}.")
+        for kind, start in ASIDE.items():
+            counts = titles[kinds == kind].value_counts(sort=False).items()
+            if listed := name_some((f"{one} ({n:,})" if n > 1 else one for one, n in counts), 4):
+                notes.append(f"{start}: {listed}.")
     if controls:  # Of several matrices, the one with counts.
         source = replace(source, controls=min(controls, key=_has_fractions))
     return replace(source, layers=layers | antibodies, notes=tuple(dict.fromkeys(notes)))
@@ -185,23 +190,24 @@ def without_annotations(source: Dataset) -> Dataset:
     """
     layer = source.layers["X"]
     names = layer.features.index.astype(str)
-    worded = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
-    odd = worded if worded.mean() <= 0.5 or share_known(names[~worded]) > 0.5 else worded & False
-    if share_known(names) <= 0.5:  # The fly has the genes run, row and col.
-        odd &= ~names.isin(["run", "row", "col", "min", "tag"])
-    odd |= names.isin(["x", "X"]) | (
-        names.isin([*"yzYZ"]) & (names.isin(["x", "X"]).any() or share_known(names) > 0.5)
-    )
-    some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).tocsc()
-    columns = np.split(some.data, some.indptr[1:-1])
-    fractional = np.array([bool(((one % 1 != 0) | (one < 0)).any()) for one in columns])
-    distinct = np.array([len(np.unique(one)) >= max(50, some.shape[0] - 1) for one in columns])
-    if layer.modality == "rna" and share_known(names) > 0.5:
-        odd |= fractional & (fractional.mean() < 0.1)
-        odd |= distinct & (distinct[~odd].sum() < 0.02 * len(names))
-    odd[odd] = [
-        not (share_known([name]) or cd_name(name)) or name in "xyzXYZ" for name in names[odd]
-    ]
+    are_known = share_known(names) > 0.5
+    odd = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
+    if odd.mean() > 0.5 and share_known(names[~odd]) <= 0.5:
+        odd[:] = False  # The genes themselves go by such names: sample_1, sample_2.
+    if not are_known:
+        odd &= ~names.isin(FLY_GENES)
+    has_x = names.isin(["x", "X"]).any()
+    is_axis = names.isin([*"xyzXYZ"]) & (has_x or are_known)
+    if layer.modality == "rna" and are_known:
+        some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).tocsc()
+        columns = np.split(some.data, some.indptr[1:-1])
+        fractional = np.array([((one % 1 != 0) | (one < 0)).any() for one in columns])
+        distinct = np.array([len(np.unique(one)) >= max(50, some.shape[0] - 1) for one in columns])
+        is_word = names.str.fullmatch(r"[A-Za-z][a-z]*([_. ].*)?")  # Not Rn45s or tdTomato.
+        odd |= is_word & fractional & (fractional.mean() < 0.1)
+        odd |= is_word & distinct & (distinct[~odd].sum() < 0.02 * len(names))
+    odd[odd] = [not (share_known([name]) or cd_name(name)) for name in names[odd]]
+    odd |= is_axis
     if not odd.any() or odd.all():
         return source
     values = layer.matrix.rows(slice(None))

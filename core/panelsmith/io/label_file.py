@@ -52,7 +52,7 @@ def join_labels(source: Dataset, content: File, name: str, *, by_position: bool 
     if (column := _id_like_column(table)) is not None:
         raise PanelsmithError(
             f"No cell of {name} is in {source.name}: it lists cells such as "
-            f"{table[column].iloc[-1]}, and the matrix has {example}. Use the labels of this "
+            f"{table[column].iloc[-1]}, and the counts have {example}. Use the labels of this "
             "sample, with the same names for the cells."
         )
     raise PanelsmithError(

@@ -179,7 +179,7 @@ def matrix_values(matrix: RObject, key: str, notes: list[str]) -> Any:
     check_indices(values)
     if values is None and matrix:
         notes.append(
-            f"The matrix {key} is kept outside this file ({matrix.class_name}); in R, "
+            f"The table {key} is kept outside this file ({matrix.class_name}); in R, "
             "as(matrix, 'dgCMatrix') brings it in."
         )
     return values if values is not None and all(values.shape) else None

@@ -9,7 +9,8 @@ from typing import cast
 
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.genes.table import WHOLE_GENOME
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.features import sort_features
@@ -76,7 +77,7 @@ def join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str
     genes = {title: _keys(next(iter(one.layers.values()))) for title, one in samples.items()}
     widest = max(genes.values(), key=len)
     odd = [title for title, keys in genes.items() if widest.isin(keys).mean() < 0.3]
-    notes = [f"Left out for having other features: {name_some(odd)}."] if odd else []
+    notes = [f"Left out for having other genes than the rest: {name_some(odd)}."] if odd else []
     samples = {title: sample for title, sample in samples.items() if title not in odd}
     first, *others = samples.values()
     same_cells = any(first.obs.index.equals(other.obs.index) for other in others)
@@ -126,16 +127,21 @@ def _keys(layer: Layer) -> pd.MultiIndex:
 
 
 def _join(parts: Sequence[Layer], notes: list[str]) -> Layer:
-    """A gene that one sample lacks may not have been measured there, so it is not taken as zero."""
+    """A gene that a sample lacks is zero there only if the sample lists just what it detected.
+
+    Otherwise it may not have been measured, and is left out.
+    """
     keys = [_keys(part) for part in parts]
-    shared = keys[0]
-    for other in keys[1:]:
-        shared = shared[shared.isin(other)]
-    if lost := keys[0].append(keys[1:]).nunique() - len(shared):
-        notes.append(f"Left out {lost:,} features that not every sample lists.")
-    blocks = [
-        part.matrix.rows(slice(None))[:, own.get_indexer(shared)]
-        for part, own in zip(parts, keys, strict=True)
-    ]
-    features = parts[0].features.iloc[keys[0].get_indexer(shared)]
-    return Layer(MemoryMatrix(stack(blocks, len(shared))), features, parts[0].modality)
+    blocks = [part.matrix.rows(slice(None)) for part in parts]
+    listed = keys[0].append(keys[1:])
+    kept = ~listed.duplicated()
+    for own, block in zip(keys, blocks, strict=True):
+        if len(own) <= WHOLE_GENOME or not block.getnnz(axis=0).all():
+            kept &= listed.isin(own)
+    if lost := listed.nunique() - kept.sum():
+        notes.append(f"Left out {counted(lost, 'gene')} that not every sample has.")
+    for number, own in enumerate(keys):
+        blocks[number].resize(blocks[number].shape[0], len(own) + 1)  # Zeros, at position -1.
+        blocks[number] = blocks[number][:, own.get_indexer(listed[kept])]
+    features = pd.concat([part.features for part in parts])[kept]
+    return Layer(MemoryMatrix(stack(blocks, len(features))), features, parts[0].modality)

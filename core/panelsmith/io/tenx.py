@@ -43,7 +43,7 @@ def read_10x_h5(root: h5py.File, name: str, genomes: list[str]) -> Dataset:
         arrays = (as_floats(group["data"][:]), group["indices"][:], group["indptr"][:])
         matrix = MemoryMatrix(sparse.csr_matrix(arrays, (len(cells), len(features))))
         layers["X" if key == "matrix" else key] = Layer(matrix, features)
-    note = f"The file has one matrix for each of the genomes {name_some(genomes)}."
+    note = f"The file has one table of counts for each of the genomes {name_some(genomes)}."
     return Dataset(name, pd.DataFrame(index=cells), layers, (note,) if genomes[1:] else ())
 
 

@@ -95,8 +95,9 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
         )
     if len(values) < 2:
         raise PanelsmithError(
-            f"{name} holds no matrix: it needs a row of names, and columns of numbers below. If it "
-            "lists each cell's type, open the matrix first and add this as its label file."
+            f"{name} holds no table of counts: it needs a row of names, and columns of numbers "
+            "below. If it lists each cell's type, open the counts first and add this as their "
+            "label file."
         )
     if names is None and all(is_value(header[k]) for k in values):
         raise PanelsmithError(f"{name} has no gene names. Put them in its first row or column.")
@@ -247,14 +248,14 @@ def read_text_matrix(file: File, name: str) -> Dataset:
         rows = [split_line(line, separator) for _, line in start]
         top = tables.count_title_rows(rows)
         if len(rows) < top + 2:
-            raise PanelsmithError(f"{name} holds no matrix: it has no rows below its header.")
+            raise PanelsmithError(f"{name} has no rows below its header.")
         layout = find_layout(rows[top], rows[top + 1 :], name)
         body = Body(name, separator, layout, RowBuffer(len(layout.values), BLOCK_VALUES))
         remaining = chain(start[top + 1 :], lines)
         while block := list(islice(remaining, 1 + BLOCK_VALUES // len(body.layout.headings))):
             body.add(block)
     if not body.texts:
-        raise PanelsmithError(f"{name} holds no matrix: none of its rows is a row of numbers.")
+        raise PanelsmithError(f"{name} holds no counts: none of its rows is a row of numbers.")
     return _orient(body)
 
 
