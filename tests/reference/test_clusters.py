@@ -78,6 +78,11 @@ def test_two_unlabelled_files_are_clustered_together(bare):
     assert all(block.sizes.all() for block in both.blocks)
 
 
+def test_values_that_are_high_in_every_cell_still_count(bare):
+    bare.X = 12 + np.log1p(bare.X.toarray()) / 4
+    assert is_pure(ps.load_reference(bare, values="log"))
+
+
 def test_too_few_cells_are_refused(bare):
     with pytest.raises(ps.PanelsmithError, match=r"too few cells.*label file"):
         ps.load_reference(bare[:12].copy())

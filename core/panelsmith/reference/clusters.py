@@ -27,6 +27,7 @@ CLUSTERED_CELLS = 10_000
 FEWEST_CELLS = 20
 VARIABLE_GENES = 2_000
 COMPONENTS = 30
+MOST_DEVIATIONS = 10
 NEIGHBOURS = 15
 SMALLEST_CLUSTER = 5
 # An empty droplet has under this share of the genes of the fullest cells, and under this many.
@@ -133,11 +134,13 @@ def _components(
     """A function that gives cells' principal components, and those of the sample."""
     from sklearn.decomposition import PCA
 
-    spread = np.sqrt(_moments(_log_values(sample, columns))[1]).astype(np.float32)
+    mean, variance = _moments(_log_values(sample, columns))
+    spread = np.sqrt(variance)
+    ceiling = mean + MOST_DEVIATIONS * spread
 
     def scaled(cells: Cells) -> sparse.csr_matrix:
         values = _log_values(cells, columns)
-        values.data = np.clip(values.data / spread[values.indices], -10, 10)
+        values.data[:] = np.minimum(values.data, ceiling[values.indices]) / spread[values.indices]
         return values
 
     values = scaled(sample)
