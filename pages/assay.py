@@ -1,23 +1,36 @@
 """Which assay is the panel for?"""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.facs_settings import facs_settings
-from panelsmith.app.views.fish_settings import fish_settings
-from panelsmith.app.widgets import bound, lead
+from panelsmith.app.views.fish_settings import fish_settings, use_platform
+from panelsmith.app.widgets import lead, linked
 
-ASSAYS = {"none": "Not decided", "fish": "FISH (Xenium, MERSCOPE, CosMx…)", "facs": "FACS"}
+ASSAYS = {"none": "Not decided", "fish": "FISH (Xenium, MERSCOPE, RNAscope…)", "facs": "FACS"}
 SETTINGS = {"fish": fish_settings, "facs": facs_settings}
 
 work = open_page("Which assay is the panel for?")
+
+
+def choose(kind: str) -> None:
+    switched = work.study.changed("assay", kind)
+    if kind == "fish":
+        use_platform(work, switched.fish.platform)
+    else:
+        work.change("Now for FACS." if kind == "facs" else "Now for no assay.", switched.design)
+    work.study = replace(work.study, other_assays=switched.other_assays)
+
+
 st.radio(
     "Assay",
     list(ASSAYS),
     format_func=ASSAYS.__getitem__,
     horizontal=True,
     help="The assay limits which genes may be chosen, on every page. Switching loses no setting.",
-    **bound(work, "assay"),
+    **linked(work, "assay", work.study.assay, choose),
 )
 if show_settings := SETTINGS.get(work.study.assay):
     show_settings(work)

@@ -1,5 +1,7 @@
 """Move m and c, and see the panel and the types that it separates."""
 
+import streamlit as st
+
 from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views import panel as panel_view
@@ -12,7 +14,14 @@ design_controls(work)
 held_genes(work)
 panel = current_panel(work)
 lead(separation_sentence(panel))
-notes(filter(None, [panel.trade, *panel.notes]))
+above = st.container()
 panel_view.pictures(work, panel)
+said = list(panel.notes)
+if panel.design.assay:
+    from panelsmith.app.views.fish_settings import lost_markers_offer  # Not for the first screen.
+
+    said = lost_markers_offer(work, panel)
+with above:
+    notes(filter(None, [panel.trade, *said]))
 panel_view.details(work, panel)
 panel_view.replace_form(work, panel)

@@ -1,27 +1,55 @@
-"""Download the gene list."""
+"""Check the panel, and download the order and the gene list."""
 
 import streamlit as st
 
 from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views.fish_order import fish_order
+from panelsmith.app.views.fish_order import checklist_view, order_files
+from panelsmith.app.views.fish_settings import lost_markers_offer, platform_choice
 from panelsmith.app.widgets import csv_button, lead, notes
 from panelsmith.errors import counted
-from panelsmith.report.gene_list import panel_table, panel_workbook, plain_list
+from panelsmith.report.gene_list import checklist_of, order_table, panel_workbook, plain_list
 from panelsmith.selection.explain import explain_panel
 
-work = open_page("What do you hand over?")
+HEADINGS = {
+    "rank": st.column_config.NumberColumn("#", width=40),
+    "gene": "Gene",
+    "stain_for": "Stain for",
+    "now_called": "Outdated: now called",
+    "ensembl_id": "Ensembl id",
+    "marks": "On in",
+    "reason": "Why it is in the panel",
+}
+
+work = open_page("What do you order?")
+if work.study.assay != "facs":
+    platform_choice(work, "The platform that you order for")
 reference, panel = work.reference, current_panel(work)
-genes = panel_table(panel)
-ids = int(panel.table["ensembl_id"].astype(bool).sum())
-lead(
-    f"{counted(len(genes), 'gene')}, most useful first"
-    + (", with Ensembl ids" if ids else "")
-    + (f" for {ids:,} of them" if 0 < ids < len(genes) else "")
-    + (". The base panel is not in the list." if panel.base else ".")
-)
-notes(panel.notes)
+genes, checklist = order_table(reference, panel), checklist_of(reference, panel)
+size = counted(len(genes), "gene") + " on top of your base panel" * bool(panel.design.base)
+if checklist:
+    lead(f"{size}. {checklist.verdict}")
+elif panel.design.assay:
+    lead(f"{size}, most useful first.")
+else:
+    lead(f"{size}. Choose a platform above to check them and get the files for its vendor.")
+notes(lost_markers_offer(work, panel))
+
+if checklist:
+    order_files(work, panel)
+    checklist_view(work, checklist)
+
+st.subheader("The list", anchor=False)
 with st.container(horizontal=True):
+    st.download_button(
+        "Excel workbook",
+        lambda: panel_workbook(reference, panel, explain_panel(reference, panel)),
+        "panel.xlsx",
+        help="With each gene's reasons, the markers of each type, the checks and your settings. "
+        "Unlike CSV, it keeps SEPT2 from turning into a date.",
+        icon=":material/download:",
+    )
+    csv_button(genes, "panel", "CSV table", help="The table below.")
     st.download_button(
         "Plain list",
         plain_list(panel),
@@ -29,26 +57,10 @@ with st.container(horizontal=True):
         help="One symbol a line.",
         icon=":material/download:",
     )
-    csv_button(genes, "panel", "CSV table", help="Symbols, ids and the types that each gene marks.")
-    st.download_button(
-        "Excel workbook",
-        lambda: panel_workbook(reference, panel, explain_panel(reference, panel)),
-        "panel.xlsx",
-        help="With each gene's reasons. Unlike CSV, it keeps SEPT2 from turning into a date.",
-        icon=":material/download:",
-    )
-if panel.design.assay and (checklist := panel.design.assay.check(reference, panel)):
-    fish_order(work, panel, checklist)
-else:
-    st.page_link("pages/assay.py", label="For a FISH vendor's order files, choose the assay")
-
-st.subheader("The list", anchor=False)
-headings = {"rank": "#", "gene": "Gene", "ensembl_id": "Ensembl id", "marks": "High in"}
-if genes["required"].any():
-    headings["required"] = "Required"
 st.dataframe(
     genes,
     hide_index=True,
-    column_order=[column for column in headings if column in genes],
-    column_config={**headings, "rank": st.column_config.NumberColumn("#", width=40)},
+    column_order=[column for column in HEADINGS if column in genes],
+    column_config=HEADINGS,
 )
+st.caption("The most useful gene comes first. A base panel is not in the list.")

@@ -5,17 +5,33 @@ import pandas as pd
 
 
 def test_a_fish_panel_goes_from_its_budget_to_the_order(tab):
-    tab.open("assay").press("FISH (Xenium, MERSCOPE, CosMx…)")
+    tab.open("assay").press("FISH (Xenium, MERSCOPE, RNAscope…)")
     tab.shows("within the budget of 3,000").shows("Ours: no vendor figure was found")
-    tab.fill("Crowding budget, per 10,000", 300).shows("within the budget of 300.")
+    tab.fill("Crowding budget (transcripts per 10,000)", 300).shows("within the budget of 300.")
+    tab.press("FACS").press("FISH (Xenium, MERSCOPE, RNAscope…)").shows("the budget of 300.")
 
     tab.click("Base panel and vendor's list", role="tab").fill("Base panel", "FTL")
     tab.shows("cannot be met").shows("from FTL")
     tab.fill("Base panel", "HLA-DRB5").shows("within the budget of 300.")
 
-    tab.go("export").shows("review").shows("HLA or H2").click("Prepare the order bundle")
-    with ZipFile(BytesIO(tab.download("Download the order bundle"))) as bundle:
+    tab.go("export").shows("review").shows("HLA or H2").click("Prepare the order")
+    with ZipFile(BytesIO(tab.download("Download the order"))) as bundle:
         assert len(pd.read_csv(bundle.open("xenium_gene_list.csv"))) == 25
         assert pd.read_csv(bundle.open("load.csv"))["load"].max() <= 300
         assert "HLA-DRB5" in set(pd.read_csv(bundle.open("genes_to_review.csv"))["gene"])
         assert {"reference.zip", "backups.csv"} <= set(bundle.namelist())
+
+
+def test_the_order_page_alone_keeps_a_hormone_and_sizes_the_panel_to_the_platform(tab):
+    tab.open("reference").choose("Choose a sample", "Human pancreas")
+    tab.go("export").press("Xenium").shows("SST, the best marker of delta, is left out")
+    tab.click("Keep SST").shows("over the crowding budget of 3,000 in delta")
+    assert b"SST,ENSG00000157005,,forced" in tab.download("Xenium gene list only")
+
+    tab.press("RNAscope").shows("the panel went from 25 to 4")
+    tab.choose("Types that you are after", "beta", "delta")
+    with ZipFile(BytesIO(tab.download("Download the order"))) as bundle:
+        assert len(bundle.read("genes.txt").split()) == 4
+        checks = pd.read_csv(bundle.open("checklist.csv"), index_col="check")
+        assert checks.loc["Clear markers", "status"] == "passed"
+    tab.press("MERSCOPE").shows("back to 25").shows("still only for beta and delta")

@@ -2,11 +2,13 @@ import csv
 from io import BytesIO, StringIO
 
 import openpyxl
+import pandas as pd
 import pytest
 
 import panelsmith as ps
 from panelsmith.files.write import to_csv
-from panelsmith.report.gene_list import how_chosen, panel_table, panel_workbook, plain_list
+from panelsmith.report.gene_list import panel_table, panel_workbook, plain_list
+from panelsmith.report.methods import how_chosen
 from simulate import simulate_counts
 
 TRICKY = ["SEPT2", "MARCH1", "=1+1", "+A1", "-A1", "@SUM(A1)", "2310009", "http://a.b"]
@@ -78,3 +80,44 @@ def test_the_workbook_leaves_out_pairs_that_need_not_be_told_apart(counts):
     book = panel_workbook(reference, ps.select_panel(reference, m=4, priorities=priorities))
     pairs = [set(row[:2]) for row in openpyxl.load_workbook(BytesIO(book))["Separation"].values]
     assert len(pairs) == 1 + 5 and {"type0", "type1"} not in pairs
+
+
+@pytest.fixture(scope="module")
+def add_on(pancreas):
+    listed = [symbol.replace("SDPR", "CAVIN2") for symbol in pancreas.genes.symbols]
+    fish = ps.Fish(max_load=900, designable=ps.read_designable("\n".join(listed).encode()))
+    lists = {"require": ["SDPR", "HLA-DRA"], "base": ["KRT19", "NOSUCHGENE"], "prefer": ["MS4A1"]}
+    sets = {"gene_sets": {"matrix": ["COL1A1", "FN1"]}, "per_set": 1}
+    panel = ps.select_panel(pancreas, m=12, assay=fish, **lists, **sets)
+    book = panel_workbook(pancreas, panel, ps.explain_panel(pancreas, panel))
+    return panel, pd.read_excel(BytesIO(book), sheet_name=None, keep_default_na=False)
+
+
+@pytest.mark.slow
+def test_the_panel_the_workbook_and_the_order_use_the_same_names(pancreas, add_on):
+    panel, sheets = add_on
+    order = pd.read_csv(BytesIO(panel.design.assay.gene_list(pancreas, panel)))
+    ordered = dict(zip(order["Gene"], order["Ensembl ID"], strict=True))
+    assert {"CAVIN2", "HLA-DRA"} <= set(ordered)
+    assert sheets["Panel"].set_index("gene")["ensembl_id"].to_dict() == ordered
+    assert panel.table.set_index("symbol")["ensembl_id"].to_dict() == ordered
+    named = {*sheets["By type"]["gene"], *sheets["Genes to review"]["gene"]}
+    assert named <= {*ordered, "KRT19", "NOSUCHGENE"}
+
+
+@pytest.mark.slow
+def test_the_workbook_holds_the_assay_the_whole_base_and_a_key_to_every_column(add_on):
+    sheets = dict(add_on[1])
+    settings, key = dict(sheets.pop("Settings").to_numpy()), sheets.pop("Key")
+    assert (settings["platform"], settings["crowding budget, per 10,000"]) == ("Xenium", 900)
+    base = sheets["Base panel"].set_index("gene")["in_reference"]
+    assert base.to_dict() == {"KRT19": True, "NOSUCHGENE": False}
+    assert {"Gene sets", "Passed over", "Left out", "Crowding"} <= set(sheets)
+    columns = {(name, column) for name, sheet in sheets.items() for column in sheet}
+    assert set(zip(key["sheet"], key["column"], strict=True)) == columns
+
+
+def test_without_an_assay_the_workbook_still_has_ids_and_todays_names(pancreas):
+    panel = ps.select_panel(pancreas, m=1, require=["SDPR"])
+    row = pd.read_excel(BytesIO(panel_workbook(pancreas, panel))).iloc[0]
+    assert list(row[["gene", "ensembl_id", "now_called"]]) == ["SDPR", "ENSG00000168497", "CAVIN2"]

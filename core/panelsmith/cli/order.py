@@ -7,7 +7,7 @@ from pathlib import Path
 
 from panelsmith.assays.fish.assay import cost_of_budget
 from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.cli.options import add_design_options, add_reference_options, open_study
+from panelsmith.cli.options import add_design_options, add_reference_options, open_input, open_study
 from panelsmith.cli.output import say, show_progress, write_table
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.write import save
@@ -17,8 +17,8 @@ TABLES = {
     "checklist": "each check",
     "genes": "every gene that fails one",
     "rules": "how many genes each rule removes",
-    "load": "each type's load",
-    "cost": "what the budget costs in F1",
+    "load": "how crowded each type is",
+    "cost": "what the budget costs",
 }
 
 
@@ -53,21 +53,29 @@ def order(args: argparse.Namespace) -> None:
         bundle.save(args.out)
         say(*bundle.notes, f"Wrote {args.out}: {', '.join(bundle.files)}.")
     else:
-        say("No files were written. Add --out order.zip for the bundle.")
+        say("No files were written. Add --out order.zip for the vendor's files.")
 
 
 def report_options(parser: argparse.ArgumentParser) -> None:
     add_reference_options(parser)
     add_design_options(parser)
     parser.add_argument("--out", type=Path, required=True, help="The .html file to write.")
+    parser.add_argument("--run", type=Path, help="A run that came back: its folder, zip or file.")
 
 
 def report(args: argparse.Namespace) -> None:
-    from panelsmith.report.report import panel_report  # Slow to import, and `order` needs none.
+    # Slow to import, and `order` needs none of them.
+    from panelsmith.evidence.model import annotate_chosen
+    from panelsmith.evidence.query import open_query
+    from panelsmith.report.report import panel_report
 
     reference, study = open_study(args)
     panel = study.panel(reference, show_progress)
-    save(args.out, panel_report(reference, panel, study, show_progress).encode())
+    run = None
+    if args.run:
+        query = open_query(open_input(args, args.run), reference)
+        run = annotate_chosen(reference, panel.measured, query, study.inspector, show_progress)
+    save(args.out, panel_report(reference, panel, study, show_progress, run=run))
     say(f"Wrote {args.out}.")
 
 

@@ -1,40 +1,131 @@
-"""A panel in writing: a plain list, a table, a workbook, and how it was chosen."""
+"""A panel as a plain list, a table and a workbook."""
 
 from __future__ import annotations
 
-from importlib.metadata import version
-
 import pandas as pd
 
-from panelsmith.errors import counted, name_some
+from panelsmith.assays.facs.assay import Facs
+from panelsmith.assays.fish.checklist import Checklist
+from panelsmith.assays.fish.vendor_names import OrderNames, not_in_reference, order_names
 from panelsmith.files.write import to_lines, to_workbook
-from panelsmith.genes.match import match_genes
 from panelsmith.reference.reference import Reference
+from panelsmith.report.methods import how_chosen
+from panelsmith.selection.markers import markers_by_type
 from panelsmith.selection.panel import Panel, gene_table, weakest_pairs
 
-METHODS = {
-    "refined": "Panelsmith's refined method, a greedy search that minimises the expected confusion "
-    "between types, judged by shrunken Mahalanobis distances",
-    "sepsolve": "the linear program of SepSolve (Borozan et al. 2025), solved with HiGHS",
-    "sepsolve-ilp": "the integer program of SepSolve (Borozan et al. 2025), solved with HiGHS",
-    "top-de": "taking each type's best marker by Welch's t-test in turn",
+KEY = {
+    "Panel": {
+        "gene": "The gene's symbol, as in the order.",
+        "rank": "1 is the most useful gene.",
+        "ensembl_id": "Its Ensembl id, where one is known.",
+        "now_called": "Today's name, where the symbol is outdated.",
+        "stain_for": "The antibody, by its usual name.",
+        "marks": "The cell types in which it is clearly on.",
+        "required": "TRUE if you insisted on this gene.",
+        "goal": "What it is there for. 'states' is variation within types.",
+        "reason": "The same in a sentence.",
+        "separates": "The types that it helps most to tell apart.",
+        "loss": "How many more cells in 100 would be mistaken without it; an estimate.",
+        "without_it": "The types that would suffer most without it.",
+        "filler": "TRUE if it adds nothing to telling the types apart.",
+    },
+    "By type": {
+        "cell_type": "The cell type.",
+        "gene": "A gene of the experiment that helps to recognise it.",
+        "role": "A clear marker is on in this type alone; a negative one is off in it.",
+        "detected": "The share of the type's cells that show the gene, from 0 to 1.",
+        "nearest": "The other type that comes nearest in this gene.",
+        "detected_nearest": "The share of that type's cells that show it.",
+    },
+    "Base panel": {
+        "gene": "A gene that you already own. It is not ordered again.",
+        "ensembl_id": "Its Ensembl id, where one is known.",
+        "in_reference": "FALSE if the reference lacks it, so that nothing is known about it here.",
+        "marks": "The cell types in which it is clearly on.",
+    },
+    "Separation": {
+        "first": "One type of a pair that is to be told apart. The weakest pair comes first.",
+        "second": "The other type.",
+        "c reached": "How far apart the panel puts them. From 1 up they overlap little.",
+    },
+    "Gene sets": {
+        "set": "A gene set that you asked for.",
+        "wanted": "How many of its genes you asked for.",
+        "found": "How many are measured.",
+        "genes": "Which.",
+        "reason": "Why there are fewer than you asked for.",
+    },
+    "Passed over": {
+        "gene": "A gene that you preferred, and that is not in the panel.",
+        "reason": "Why.",
+        "stand_in": "The gene that does its job.",
+    },
+    "Left out": {
+        "family": "The word with which to let this kind of gene back in.",
+        "title": "A kind of gene that makes poor markers.",
+        "genes": "How many were left out.",
+        "examples": "Those that would have mattered most.",
+    },
+    "Checks": {
+        "check": "A check against the limits of the platform.",
+        "status": "Passed, to review, or not checked.",
+        "detail": "What was found.",
+    },
+    "Genes to review": {
+        "gene": "A gene that fails a check.",
+        "role": "How it came to be measured: chosen, required, rescued (let back in) or base.",
+        "check": "The check.",
+        "finding": "What was found.",
+    },
+    "Crowding": {
+        "cell_type": "The cell type, the most crowded first.",
+        "load": "How many of every 10,000 of its transcripts the experiment lights up.",
+        "from_base": "The part of that which comes from the base panel.",
+        "brightest": "The three genes that add most.",
+    },
 }
 
 
 def panel_table(panel: Panel, reasons: pd.DataFrame | None = None) -> pd.DataFrame:
     """One row a gene, under its true symbol, with the `reasons` of `explain_panel` if given."""
-    table = _by_symbol(panel.table)
+    table = panel.table.reset_index(drop=True).rename(columns={"symbol": "gene"})
     table.insert(1, "rank", range(1, len(table) + 1))
-    return (
-        table
-        if reasons is None
-        else table.join(reasons.drop(columns="gene").reset_index(drop=True))
-    )
+    if reasons is not None:
+        table = table.join(
+            reasons.drop(columns=table.columns, errors="ignore").set_axis(table.index)
+        )
+    return _without_empty(table, "ensembl_id")
 
 
-def _by_symbol(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.reset_index(drop=True).rename(columns={"symbol": "gene"})
-    return table if table["ensembl_id"].astype(bool).any() else table.drop(columns="ensembl_id")
+def order_table(
+    reference: Reference, panel: Panel, reasons: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """`panel_table` with every id that is known, and today's name for an outdated symbol."""
+    table = panel_table(panel, reasons)
+    if isinstance(panel.design.assay, Facs):
+        stains = panel.design.assay.usual_names(reference)
+        table.insert(2, "stain_for", [stains.get(gene, "") for gene in panel.genes])
+    if not reference.transform.is_rna:
+        return table
+    named = _names(reference, panel).of(panel.genes)
+    table = table.drop(columns="ensembl_id", errors="ignore")
+    table.insert(2, "ensembl_id", named["id"].to_numpy())
+    table.insert(3, "now_called", named["todays"].to_numpy())
+    return _without_empty(table, "ensembl_id", "now_called")
+
+
+def checklist_of(reference: Reference, panel: Panel) -> Checklist | None:
+    """The checks of the panel's assay, if it has any."""
+    return panel.design.assay.check(reference, panel) if panel.design.assay else None
+
+
+def _names(reference: Reference, panel: Panel) -> OrderNames:
+    checklist = checklist_of(reference, panel)
+    return checklist.names if checklist else order_names(reference.genes, {})
+
+
+def _without_empty(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    return table.drop(columns=[name for name in columns if not table[name].astype(bool).any()])
 
 
 def plain_list(panel: Panel) -> str:
@@ -42,66 +133,67 @@ def plain_list(panel: Panel) -> str:
     return to_lines(panel.table["symbol"])
 
 
+def base_table(reference: Reference, panel: Panel) -> pd.DataFrame:
+    """Every gene of the base panel, those that the reference lacks last."""
+    named = _names(reference, panel).of(panel.base)
+    marks = gene_table(reference, panel.base, [])["marks"]
+    rows = [(*named.loc[gene, ["symbol", "id"]], True, marks[gene]) for gene in panel.base]
+    rows += [(*gene, False, "") for gene in not_in_reference(panel.design.base, reference.genes)]
+    table = pd.DataFrame(rows, columns=["gene", "ensembl_id", "in_reference", "marks"])
+    return _without_empty(table, "ensembl_id")
+
+
+def by_type_table(reference: Reference, panel: Panel) -> pd.DataFrame:
+    """`markers_by_type` under the symbols of the order."""
+    table = markers_by_type(reference, panel)
+    named = _names(reference, panel).of(table["gene"])
+    return table.assign(gene=named["symbol"].to_numpy())
+
+
 def panel_workbook(
     reference: Reference, panel: Panel, reasons: pd.DataFrame | None = None
 ) -> bytes:
-    """The panel, the base panel if there is one, the separation reached, and the settings."""
-    design = panel.design
-    settings = {
-        "reference": reference.source.name,
-        "label column": reference.reading.label,
-        "matrix": f"{reference.reading.layer} ({reference.transform.kind})",
-        "method": "saved genes" if panel.saved else design.method,
-        "m": design.m,
-        "c": design.c,
-        "how the genes were chosen": " ".join(how_chosen(reference, panel)),
+    """The genes, what they achieve, the checks and settings, and a key to every column."""
+    checklist = checklist_of(reference, panel)
+    pairs = weakest_pairs(panel.separation, panel.weights)
+    sheets = {
+        "Panel": order_table(reference, panel, reasons),
+        "By type": by_type_table(reference, panel),
+        "Base panel": base_table(reference, panel),
+        "Separation": pairs.rename(columns={"c": "c reached"}),
+        "Gene sets": panel.sets,
+        "Passed over": panel.passed_over,
+        "Left out": panel.left_out,
     }
-    sheets = {"Panel": panel_table(panel, reasons)}
-    if panel.base:
-        base = gene_table(reference, panel.base, [])
-        sheets["Base panel"] = _by_symbol(base).drop(columns="required")
-    sheets["Separation"] = weakest_pairs(panel.separation, panel.weights).rename(
-        columns={"c": "c reached"}
-    )
-    sheets["Settings"] = pd.DataFrame(settings.items(), columns=["setting", "value"])
+    if checklist:
+        sheets["Checks"], sheets["Genes to review"] = checklist.table, checklist.genes
+        sheets["Crowding"] = checklist.load.table
+    sheets = {name: table for name, table in sheets.items() if len(table)}
+    key = [
+        (name, column, meaning)
+        for name, table in sheets.items()
+        for column, meaning in KEY[name].items()
+        if column in table
+    ]
+    sheets["Settings"] = _settings(reference, panel, checklist)
+    sheets["Key"] = pd.DataFrame(key, columns=["sheet", "column", "meaning"])
     return to_workbook(sheets)
 
 
-def how_chosen(reference: Reference, panel: Panel) -> list[str]:
-    """Sentences for a methods paragraph, with only the wishes that had a say."""
-    design, genes = panel.design, reference.genes
-    priorities = panel.priorities
-    parameters = f"m = {design.m}" + ("" if design.method == "top-de" else f", c = {design.c:g}")
-    if design.method.startswith("sepsolve"):
-        parameters += ", all genes" if design.all_genes else ", at most 2,000 variable genes"
-    how = f"{METHODS[design.method]} ({parameters})"
-    weights = [
-        *(f"{name} by {weight:g}" for name, weight in priorities.types.items()),
-        *(f"{one} against {other} by {weight:g}" for one, other, weight in priorities.pairs),
+def _settings(reference: Reference, panel: Panel, checklist: Checklist | None) -> pd.DataFrame:
+    design = panel.design
+    rows: list[tuple[str, object]] = [
+        ("reference", reference.source.name),
+        ("label column", reference.reading.label),
+        ("table of values", f"{reference.reading.layer} ({reference.transform.kind})"),
+        ("method", "saved genes" if panel.saved else design.method),
+        ("m", design.m),
+        *([] if design.method == "top-de" else [("c", design.c)]),
+        ("assay", design.assay.kind.upper() if design.assay else "not decided"),
     ]
-    ignored = [f"{one} from {other}" for one, other in priorities.ignore]
-    base, listed = counted(len(panel.base), "gene"), match_genes(design.choose_from, genes).genes
-    required = panel.table["required"]
-    kept = panel.table.index.isin(match_genes(design.keep, genes).genes) & ~required
-    lists = {
-        f"They complement a base panel of {base}:": genes.symbols[genes.positions(panel.base)],
-        "We required": panel.table["symbol"][required],
-        "From an earlier panel we kept": panel.table["symbol"][kept],
-        "We excluded": genes.symbols[genes.positions(panel.excluded)],
-        "We weighted": weights,
-        "We did not ask to tell": ignored,
-        "We first separated the lineages of": [priorities.hierarchy] * bool(priorities.hierarchy),
-        "The choice was limited to a list of": [counted(len(listed), "gene")] * bool(listed),
-    }
-    return [
-        f"The genes are those saved in the project, and were not chosen again. Its design asks for "
-        f"selection by {how}."
-        if panel.saved
-        else f"Genes were chosen with Panelsmith {version('panelsmith')} by {how}.",
-        *(
-            f"{start} {name_some(names, len(names))}."
-            for start, names in lists.items()
-            if len(names)
-        ),
-        *(design.assay.describe(reference) if design.assay else ()),
-    ]
+    if checklist:
+        rows.append(("platform", checklist.platform))
+        rows.append(("crowding budget, per 10,000", checklist.load.max_load or "none"))
+    rows += [("how the genes were chosen", line) for line in how_chosen(reference, panel)]
+    rows += [("note", note) for note in (*reference.notes, *panel.notes)]
+    return pd.DataFrame(rows, columns=["setting", "value"])

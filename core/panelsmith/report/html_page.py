@@ -53,7 +53,8 @@ def _drawn(figure: go.Figure, name: str) -> str:
 
 
 def _heading(name: str) -> str:
-    return name.replace("_", " ").capitalize().replace("f1", "F1")
+    words = name.replace("_", " ")
+    return words[:1].upper() + words[1:]
 
 
 def _cell(value: Any) -> object:

@@ -24,7 +24,7 @@ ROW_HEIGHT = 25  # Any less, and the names of the genes no longer fit in the bar
 SMALLEST_LABELLED = 0.045
 BASE_COLOUR, REST_COLOUR = "#5F6B7A", "#B9BEC6"
 LOAD_HELP = (
-    "Each bar is the panel's summed counts per 10,000 in one cell type. Its brightest genes are "
+    "Each bar shows how many of a type's transcripts the panel lights up. Its brightest genes are "
     "drawn one by one, and the rest together in grey. Spots that crowd a cell cannot be told "
     "apart, and then every gene is undercounted there."
 )
@@ -79,7 +79,8 @@ def load_figure(load: PanelLoad) -> go.Figure:
         uniformtext={"minsize": 9, "mode": "hide"},
         legend={"orientation": "h", "traceorder": "normal", "y": 0, "yanchor": "top"},
         xaxis={
-            "title": "Load: counts per 10,000" + " (dashed: the budget)" * bool(shows_budget),
+            "title": "Transcripts lit up, per 10,000"
+            + " (dashed: the budget)" * bool(shows_budget),
             "range": [0, 1.04 * width],
             "side": "top",
             "automargin": True,

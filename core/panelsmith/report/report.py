@@ -2,63 +2,85 @@
 
 from __future__ import annotations
 
+import pandas as pd
+
 from panelsmith.assays.facs.sorting import design_sort
-from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.errors import PanelsmithError, counted, name_all
 from panelsmith.evaluation.separation import Separation, judge_panel
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.stability import resample_panel
+from panelsmith.evaluation.variation import variation_kept, variation_sentence
 from panelsmith.evidence.model import inspect_chosen
+from panelsmith.evidence.run import Annotation
 from panelsmith.evidence.typed import weigh_table
-from panelsmith.install import SAMPLES, sample_path
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.values import DESCRIPTIONS
-from panelsmith.report.gene_list import how_chosen, panel_table
+from panelsmith.report.gene_list import base_table, by_type_table, checklist_of, order_table
 from panelsmith.report.html_page import Section, render_sections
-from panelsmith.report.load_figure import load_figure
-from panelsmith.report.panel_figures import dot_plot, separation_heatmap
-from panelsmith.report.score_figures import confusion_heatmap, most_confused_types, score_bars
+from panelsmith.report.load_figure import LOAD_HELP, load_figure
+from panelsmith.report.methods import CITATIONS, methods_paragraph
+from panelsmith.report.panel_figures import (
+    dot_plot,
+    panel_symbols,
+    separation_heatmap,
+    spending_bar,
+)
+from panelsmith.report.run_section import run_sections
+from panelsmith.report.score_figures import (
+    confusion_heatmap,
+    expected_ranges,
+    most_confused_types,
+    score_bars,
+    variation_bars,
+)
+from panelsmith.report.sort_sheet import sort_sections
 from panelsmith.report.waterfall import waterfall_figure
 from panelsmith.selection.explain import explain_panel
+from panelsmith.selection.markers import type_signatures
 from panelsmith.selection.panel import Panel, separation_sentence
 from panelsmith.study import Study
 
-TYPES_DRAWN, GENES_DRAWN = 25, 40
-CITATIONS = (
-    "Borozan, Borozan, Ševerdija, Matijević and Canzar. Optimal marker genes for c-separated cell "
-    "types. bioRxiv, 2025. doi 10.1101/2025.02.12.637849",
-    "Pedregosa et al. Scikit-learn: machine learning in Python. Journal of Machine Learning "
-    "Research 12, 2825–2830, 2011.",
-)
+TYPES_DRAWN, GENES_DRAWN, GENES_A_TYPE = 25, 40, 4
 ONLY_THE_REFERENCE = (
-    "Every figure here comes from the reference and trusts its labels. A type that it lacks cannot "
+    "Every figure here trusts the reference's labels. A type that it lacks cannot "
     "be recognised, and another assay or tissue detects genes differently."
 )
 
 
 def panel_report(
-    reference: Reference, panel: Panel, choices: Study | None = None, progress: Progress = silent
+    reference: Reference,
+    panel: Panel,
+    choices: Study | None = None,
+    progress: Progress = silent,
+    *,
+    run: Annotation | None = None,
 ) -> str:
     """One self-contained HTML page. The same input gives the same page.
 
     `choices` add the scoring settings, and the sort plan and inspected cell if any were chosen.
+    `run`, from `annotate_file`, adds the experiment that came back.
     """
     choices = choices or Study()
     settings, caveats = choices.evaluation, [*reference.notes, *panel.notes]
     separation: Separation | None = None
     try:
-        separation = judge_panel(reference, panel, settings, part(progress, 0, 0.6))
-        verdict = _verdict(reference, panel, choices, separation, part(progress, 0.6, 0.8))
+        separation = judge_panel(reference, panel, settings, part(progress, 0, 0.5))
+        verdict = _verdict(reference, panel, settings, separation, part(progress, 0.5, 0.7))
         caveats = [*separation.notes, *caveats]
     except PanelsmithError as error:
-        verdict = Section("Verdict", "This panel could not be scored.", [str(error)])
+        verdict = [Section("What to expect", "This panel could not be scored.", [str(error)])]
+    states = _states(reference, panel, settings, part(progress, 0.7, 0.8)) if separation else []
     progress(0.8, "Writing the report")
     methods = methods_paragraph(reference, panel, settings, separation)
     sections = [
-        verdict,
+        *verdict,
+        _by_type(reference, panel),
         _genes(reference, panel),
+        *states,
+        *_wishes(reference, panel),
         *_assay(reference, panel),
         *_sort(reference, choices, part(progress, 0.85, 0.95)),
+        *(run_sections(run) if run else ()),
         *_inspected(reference, panel, choices),
         Section("Caveats", points=list(dict.fromkeys([*caveats, ONLY_THE_REFERENCE]))),
         Section(
@@ -69,58 +91,170 @@ def panel_report(
     return render_sections(title, sections)
 
 
+def _titled(table: pd.DataFrame, **titles: str) -> pd.DataFrame:
+    """These columns, under the reader's words."""
+    return table[[name for name in titles if name in table]].rename(columns=titles)
+
+
 def _verdict(
-    reference: Reference, panel: Panel, choices: Study, separation: Separation, progress: Progress
-) -> Section:
+    reference: Reference,
+    panel: Panel,
+    settings: EvaluationSettings,
+    separation: Separation,
+    progress: Progress,
+) -> list[Section]:
     headline, *details = separation.sentences
     if separation.evaluation.optimistic:
         details.insert(1, separation.notes[0])
-    stability = resample_panel(reference, panel, "subsample", choices.evaluation, progress)
-    scores = separation.evaluation.logistic
+    stability = resample_panel(reference, panel, "subsample", settings, progress)
+    scores, expectation = separation.evaluation.logistic, separation.expectation
     types = most_confused_types(scores, TYPES_DRAWN) if len(scores.types) > TYPES_DRAWN else None
-    confusion = "The percentage of each row's held-out cells that is taken for each column."
-    return Section(
-        "Verdict",
-        headline,
-        [*details, stability.sentences[0]],
-        figures=[
-            (score_bars(separation), "Held-out macro F1, with its spread over the folds."),
-            (
-                confusion_heatmap(scores, types),
-                confusion + " Most confused types only." * bool(types),
-            ),
-        ],
-        tables=[separation.per_type.reset_index()],
+    confusion = "In the reference: the percentage of each row's cells taken for each column."
+    confusion += " Most confused types only." * bool(types)
+    per_type = _titled(
+        separation.per_type.reset_index(names="type"),
+        type="Cell type",
+        cells="Cells tested",
+        f1_expected="Score to expect",
+        f1="Best case",
+        f1_all_genes="With all genes",
+        finding="In the best case",
     )
+    groups = [
+        _titled(
+            table,
+            name=kind,
+            cells="Cells tested",
+            macro_f1="Score",
+            weakest_type="Weakest type",
+            weakest_f1="Its score",
+        )
+        for kind, table in (("File", expectation.by_file), ("Donor", expectation.by_donor))
+    ]
+    figures = [
+        (expected_ranges(separation), "How well the types are identified, from 0 to 1."),
+        (score_bars(separation), "In the reference, beside other choices of genes."),
+        (confusion_heatmap(scores, types), confusion),
+    ]
+    text = [*details, stability.sentences[0]]
+    sections = [Section("What to expect", headline, text, figures=figures, tables=[per_type])]
+    if any(map(len, groups)):
+        text = ["The worst comes first. One with too few cells has no score."]
+        sections.append(Section("Does it hold in each donor or file?", text=text, tables=groups))
+    return sections
 
 
-def _genes(reference: Reference, panel: Panel) -> Section:
-    drawn = [gene for gene in panel.genes if gene not in panel.absent][:GENES_DRAWN]
-    table = panel_table(panel, explain_panel(reference, panel))
-    figures = [(separation_heatmap(panel.separation), "The c that each pair of types reaches.")]
-    if drawn:
+def _by_type(reference: Reference, panel: Panel) -> Section:
+    signatures, markers = type_signatures(reference, panel), by_type_table(reference, panel)
+    markers = markers[markers.groupby("cell_type").cumcount() < GENES_A_TYPE]
+    shares = {name: markers[name].map("{:.0%}".format) for name in ("detected", "detected_nearest")}
+    table = _titled(
+        markers.assign(
+            cell_type=markers["cell_type"].mask(markers["cell_type"].duplicated(), ""), **shares
+        ),
+        cell_type="Cell type",
+        gene="Gene",
+        role="Role",
+        detected="Seen in its cells",
+        nearest="Nearest other type",
+        detected_nearest="Seen there",
+    )
+    figures = []
+    if drawn := [gene for gene in panel.genes if gene not in panel.absent][:GENES_DRAWN]:
         caption = (
             f"The top {counted(len(drawn), 'gene')}. Size: the share of cells that show a gene. "
             "Colour: its mean, relative to its top type."
         )
-        figures.append((dot_plot(reference, drawn, room=480), caption))
+        figures.append(
+            (dot_plot(reference, drawn, room=480, names=panel_symbols(reference, panel)), caption)
+        )
+    wanted = counted(len(signatures), "target" if panel.design.targets else "type")
     return Section(
-        "The genes, and why",
-        text=[separation_sentence(panel), "The table lists the most useful gene first."],
-        figures=figures,
-        tables=[table[["gene", "marks", "separates", "without_it"]]],
+        "How to recognise each type",
+        f"A clear marker for {signatures['clear'].sum()} of {wanted}.",
+        [f"The table has up to {GENES_A_TYPE} genes for each type, and the workbook has all."],
+        list(signatures["sentence"][~signatures["clear"]]),
+        figures,
+        [table],
     )
 
 
+def _genes(reference: Reference, panel: Panel) -> Section:
+    table = _titled(
+        order_table(reference, panel, explain_panel(reference, panel)),
+        gene="Gene",
+        stain_for="Stain for",
+        now_called="Now called",
+        marks="On in",
+        reason="Why it is in the panel",
+        without_it="Without it",
+    )
+    text = [
+        f"{separation_sentence(panel)} {panel.trade}",
+        "The table lists the most useful gene first.",
+    ]
+    if len(base := base_table(reference, panel)):
+        named = base["gene"].where(base["in_reference"], base["gene"] + " (not in the reference)")
+        text.insert(1, f"The base panel, which is not ordered again: {name_all(named)}.")
+    figures = [(separation_heatmap(panel.separation), "How far apart each pair of types is.")]
+    if len(panel.spent) > 1:
+        figures.insert(0, (spending_bar(panel), "How the panel is spent."))
+    return Section("The genes, and why", text=text, figures=figures, tables=[table])
+
+
+def _states(
+    reference: Reference, panel: Panel, settings: EvaluationSettings, progress: Progress
+) -> list[Section]:
+    if not panel.spent.get("states"):
+        return []
+    kept = variation_kept(reference, panel, settings, progress)
+    figure = variation_bars(reference, kept), "Tested on cells that were not used to choose genes."
+    return [Section("Variation within types", variation_sentence(kept), figures=[figure])]
+
+
+def _wishes(reference: Reference, panel: Panel) -> list[Section]:
+    tables = {
+        "Gene sets": _titled(
+            panel.sets,
+            set="Set",
+            wanted="Wanted",
+            found="Measured",
+            genes="Genes",
+            reason="Why fewer",
+        ),
+        "Preferred genes that were passed over": _titled(
+            panel.passed_over, gene="Gene", reason="Why", stand_in="In its place"
+        ),
+        "Left out as poor markers": _titled(
+            panel.left_out, title="Kind of gene", genes="Genes", examples="Such as"
+        ),
+    }
+    return [Section(title, tables=[table]) for title, table in tables.items() if len(table)]
+
+
 def _assay(reference: Reference, panel: Panel) -> list[Section]:
+    title = "Before you order"
     if panel.design.assay is None:
         unchecked = "No assay was chosen, so no gene was checked against the limits of one."
-        return [Section("Assay checklist", text=[unchecked])]
-    if (checklist := panel.design.assay.check(reference, panel)) is None:
+        return [Section(title, text=[unchecked])]
+    if (checklist := checklist_of(reference, panel)) is None:
         return []
-    figure = load_figure(checklist.load), checklist.load.verdict
-    tables = [checklist.table, checklist.genes]
-    return [Section("Assay checklist", checklist.verdict, figures=[figure], tables=tables)]
+    load = checklist.load
+    figures = [(load_figure(load), f"{load.verdict} {LOAD_HELP}")]
+    # A catalogue panel has hundreds of genes that are dim in any one tissue.
+    checks = [(one.check, one.status, one.said(GENES_DRAWN)) for one in checklist.checks]
+    own = checklist.genes[checklist.genes["role"] != "base"]
+    return [
+        Section(
+            f"{title}: {checklist.platform}",
+            checklist.verdict,
+            figures=figures * any(one.check == "Crowding" for one in checklist.checks),
+            tables=[
+                pd.DataFrame(checks, columns=["Check", "Result", "Detail"]),
+                _titled(own, gene="Gene to review", check="Check", finding="Finding"),
+            ],
+        )
+    ]
 
 
 def _sort(reference: Reference, choices: Study, progress: Progress) -> list[Section]:
@@ -130,8 +264,7 @@ def _sort(reference: Reference, choices: Study, progress: Progress) -> list[Sect
         plan = design_sort(reference, choices.facs, choices.sort, progress)
     except PanelsmithError as error:
         return [Section("Sort plan", text=[str(error)])]
-    headline, *details = plan.sentences
-    return [Section("Sort plan", headline, details, tables=[plan.table])]
+    return sort_sections(plan)
 
 
 def _inspected(reference: Reference, panel: Panel, choices: Study) -> list[Section]:
@@ -148,41 +281,8 @@ def _inspected(reference: Reference, panel: Panel, choices: Study) -> list[Secti
     except PanelsmithError as error:
         return [Section("Cell inspector", text=[str(error)])]
     headline, *details = weighing.sentences
-    figure = waterfall_figure(weighing), "Each gene's part in the log likelihood ratio."
+    figure = (
+        waterfall_figure(weighing),
+        "Each gene's evidence, added up (the log likelihood ratio).",
+    )
     return [Section(title, headline, details, figures=[figure])]
-
-
-def methods_paragraph(
-    reference: Reference, panel: Panel, settings: EvaluationSettings, separation: Separation | None
-) -> str:
-    """Numbers in brackets refer to `CITATIONS`."""
-    sentences = [*_reference(reference), *how_chosen(reference, panel)]
-    sentences.append("The separation of each pair of types is their c-separation [1].")
-    if separation:
-        evaluation = separation.evaluation
-        held_out = f"whole groups of '{evaluation.donor}'" if evaluation.donor else "cells"
-        genes = "chosen again in each fold" if evaluation.chosen_again else "held fixed"
-        sentences.append(
-            f"Accuracy is the macro F1 of a logistic regression [2] on held-out {held_out} in "
-            f"{len(evaluation.panels)} folds, with the genes {genes} (seed {settings.seed}). "
-            f"Stability is the mean Jaccard index of the panels from {settings.runs} half-samples."
-        )
-    return " ".join(sentences)
-
-
-def _reference(reference: Reference) -> list[str]:
-    reading, settings = reference.reading, reference.settings
-    credits = {sample_path(name): f", {title}" for name, title in SAMPLES.items()}
-    credit = credits.get(reference.source.path, "") if reference.source.path else ""
-    sentences = [
-        f"The reference was {reference.source.name}{credit}: "
-        f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types, labelled by "
-        f"'{reading.label}'. Its matrix {reading.layer} held "
-        f"{DESCRIPTIONS[reference.transform.kind]}."
-    ]
-    if settings.merge:
-        merges = (f"{label} into {name}" for label, name in settings.merge.items())
-        sentences.append(f"We merged {name_some(merges, len(settings.merge))}.")
-    if settings.drop:
-        sentences.append(f"We left out {name_some(settings.drop, len(settings.drop))}.")
-    return sentences

@@ -192,3 +192,12 @@ def test_no_list_is_cut_short_in_a_file(counts):
     details = csv_in(bundle, "checklist.csv").set_index("check")["detail"]
     assert "g10 and g11." in details["Too bright"]
     assert "H, I and J." in details["In the reference"]
+
+
+def test_a_gene_that_a_file_did_not_measure_is_not_given_to_the_vendor_as_zero(tmp_path):
+    whole, lacking, few = (simulate_counts(seed=seed) for seed in range(3))
+    _, bundle = bundle_of([whole, lacking[:, :70].copy(), few[:, :12].copy()])
+    data, _ = read_back(bundle, tmp_path)
+    assert data.shape == (len(whole) + len(lacking), 70)
+    assert (data.X[len(whole) :] != lacking.X[:, :70]).nnz == 0
+    assert "too few genes" in " ".join(bundle.notes)

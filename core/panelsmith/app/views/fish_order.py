@@ -5,23 +5,28 @@ from __future__ import annotations
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.widgets import lead, notes, plain, table
+from panelsmith.app.views.fish_settings import vendors_list
+from panelsmith.app.widgets import notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import fish_of
 from panelsmith.assays.fish.checklist import Checklist
 from panelsmith.selection.panel import Panel
 
 STATUSES = {"review": "⚠ Review", "not checked": "○ Not checked", "passed": "✓ Passed"}
+ROLES = {"base": "base panel", "rescued": "let back in"}
+TITLES = {
+    "gene": "Gene",
+    "role": "In the panel as",
+    "check": "Check",
+    "finding": "Finding",
+    "status": "Result",
+    "detail": "Detail",
+}
 
 
-def fish_order(work: Workspace, panel: Panel, checklist: Checklist) -> None:
-    """What to review before ordering, then the files for the vendor."""
-    lead(checklist.verdict)
-    _checklist(checklist)
-    _downloads(work, panel)
-
-
-def _checklist(checklist: Checklist) -> None:
+def checklist_view(work: Workspace, checklist: Checklist) -> None:
+    """What is still open, then every check."""
+    st.subheader("Before you order", anchor=False)
     checks = checklist.table
     # As text, because a table would cut off these long sentences.
     if open_points := [
@@ -30,39 +35,44 @@ def _checklist(checklist: Checklist) -> None:
         if one.status != "passed"
     ]:
         st.markdown("  \n".join(open_points))
+    if not work.study.fish.designable:
+        with st.popover("Load the vendor's list", icon=":material/upload:"):
+            vendors_list(work)
     if len(checklist.genes):
         table(
-            checklist.genes.rename(columns=str.capitalize),
+            checklist.genes.replace({"role": ROLES}).rename(columns=TITLES),
             "genes to review",
-            "Every gene that fails a check. Required, base and rescued genes bypass the rules.",
+            "Every gene that fails a check. The rules do not stop genes that you required, "
+            "own or let back in.",
             height=220,
         )
     with st.expander(f"All {len(checks)} checks"):
         table(
-            checks.assign(status=checks["status"].map(STATUSES)).rename(columns=str.capitalize),
+            checks.replace({"status": STATUSES}).rename(columns=TITLES),
             "checklist",
             "The limits are those of the Assay page. None of them stops you from ordering.",
             height="content",
         )
 
 
-def _downloads(work: Workspace, panel: Panel) -> None:
+def order_files(work: Workspace, panel: Panel) -> None:
+    """The whole order as a zip, and the vendor's gene list alone."""
     reference, fish = work.reference, fish_of(panel)
-    st.subheader("Files for the vendor", anchor=False)
-    listing = fish.preset.gene_list
-    upload = ", the reference for the panel designer" * fish.preset.takes_reference
-    st.caption(f"One zip holds the gene list, backups for each gene{upload} and this checklist.")
-    bundle = in_background(
-        work,
-        "Preparing the order",
-        (panel.design, panel.genes),
-        lambda progress: fish.order(reference, panel, progress=progress),
-        button="Prepare the order bundle",
-    )
+    listing, slow = fish.preset.gene_list, fish.preset.takes_reference
+    st.subheader("For the vendor", anchor=False)
+    upload = ", your reference for the vendor's panel designer" * slow
+    st.caption(f"One zip holds the gene list, backups for each gene{upload} and the checks.")
     with st.container(horizontal=True):
+        bundle = in_background(
+            work,
+            "Preparing the order",
+            (panel.design, panel.genes),
+            lambda progress: fish.order(reference, panel, progress=progress),
+            button="Prepare the order" if slow else None,
+        )
         if bundle:
             st.download_button(
-                "Download the order bundle",
+                "Download the order",
                 bundle.to_zip,
                 f"{fish.platform}_order.zip",
                 "application/zip",

@@ -1,4 +1,4 @@
-"""The FISH half of the Assay page: the platform, its rules and the crowding budget."""
+"""The FISH half of the Assay page: the platform, what it leaves out, and crowding."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from functools import partial
 import streamlit as st
 
 from panelsmith.app.background import in_background, panel_if_ready
+from panelsmith.app.views.fish_rules import limit_input, rules_tab
 from panelsmith.app.views.gene_list import gene_list_input
 from panelsmith.app.widgets import (
     action,
-    bound,
     chart,
-    errors_shown,
+    described,
     lead,
     linked,
     notes,
@@ -23,158 +23,115 @@ from panelsmith.app.widgets import (
     upload_once,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.fish.assay import cost_of_budget
+from panelsmith.assays.fish.assay import Fish, cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
-from panelsmith.assays.fish.platforms import FAMILY_SOURCES, PRESETS, LimitName
-from panelsmith.assays.fish.rules import Screen, removed_genes, screen_genes
+from panelsmith.assays.fish.platforms import PRESETS, Platform
+from panelsmith.assays.fish.stand_ins import LostMarkers, keeping, lost_markers
 from panelsmith.assays.fish.vendor_names import order_names, read_designable
-from panelsmith.errors import counted
-from panelsmith.genes.families import FAMILIES
+from panelsmith.errors import counted, name_some
 from panelsmith.report.load_figure import LOAD_HELP, load_figure
+from panelsmith.report.panel_figures import dot_plot, panel_symbols
+from panelsmith.selection.markers import type_signatures
 from panelsmith.selection.panel import Panel
 
-EDITABLE = ("min_counts", "max_counts", "min_length", "max_genes", "families")
+EARLIER_SIZE, MOST_OFFERS = "size before a handful", 8
+DOTS = (
+    "A good marker is a large dark dot in one type. A very bright one also spills into the others. "
+    "Size: the share of cells that show the gene. Colour: how strongly."
+)
 TITLES = {
     "cell_type": "Cell type",
-    "load": "Load",
+    "load": "Transcripts per 10,000",
     "from_base": "From the base panel",
     "brightest": "Brightest genes",
-    "f1_within": "F1 within the budget",
-    "f1_without": "F1 without it",
+    "f1_within": "Score within the budget",
+    "f1_without": "Score without it",
     "cost": "Cost",
 }
 
 
-def limit_input(
-    work: Workspace, name: LimitName, title: str, value: float | None, *, step: float, help: str
-) -> None:
-    """Show the `value` in force, with where the preset comes from. An empty box is no limit."""
-    path, source = f"fish.{name}", work.study.fish.preset.limits[name].source
-    st.number_input(
-        title,
-        min_value=0.0,
-        value=None,
-        step=float(step),
-        format="%g",
-        placeholder="No limit",
-        help=plain(f"{help} Empty the box for no limit. The preset: {source}"),
-        **linked(work, path, None if value is None else float(value), partial(work.set, path)),
+def platform_choice(work: Workspace, label: str) -> None:
+    """Choose FISH on some platform and, for a handful of genes, the types that they are for."""
+    st.radio(
+        label,
+        list(PRESETS),
+        index=None,
+        format_func=lambda platform: PRESETS[platform].title,
+        horizontal=True,
+        help="Sets which genes can be imaged, and the format of the order. RNAscope and HCR take "
+        "a handful of genes, read by eye; the others take hundreds.",
+        **linked(
+            work,
+            "platform",
+            work.study.fish.platform if work.study.assay == Fish.kind else None,
+            partial(use_platform, work),
+        ),
     )
+    if work.study.assay == Fish.kind and work.study.fish.preset.handful:
+        _handful(work)
 
 
-def rules_tab(work: Workspace) -> None:
-    """The limits, their effect on this reference, and the way around them."""
-    _limits(work)
-    with errors_shown():
-        screen = screen_genes(work.reference, work.study.fish)
-        allowed = screen.allowed
-        st.markdown(f"**{allowed.sum():,} of {counted(len(allowed), 'gene')} may be chosen.**")
-        table(
-            screen.table.rename(columns=str.capitalize),
-            "rules",
-            "A gene may break several rules. Double-click a cell to read all of it.",
-            height="content",
-            column_config={"Removed": st.column_config.NumberColumn(format="localized")},
-        )
-        _rescue(work, screen)
-    _rare_options(work)
-
-
-def _limits(work: Workspace) -> None:
-    fish = work.study.fish
-    dim, bright, length, efficiency = st.columns(4)
-    with dim:
-        purpose = "A gene is too dim to detect if no type reaches this mean in the reference."
-        title, value = "Lowest counts per cell", fish.limit("min_counts")
-        limit_input(work, "min_counts", title, value, step=0.1, help=purpose)
-    with bright:
-        purpose = "A gene crowds cells on its own if any type passes this mean in the reference."
-        title, value = "Highest counts per cell", fish.limit("max_counts")
-        limit_input(work, "max_counts", title, value, step=10, help=purpose)
-    with length:
-        purpose = "Short transcripts hold few probes. This is the length of all exons together."
-        title, value = "Shortest gene (nucleotides)", fish.limit("min_length")
-        limit_input(work, "min_length", title, value, step=100, help=purpose)
-    number_box(
-        work,
-        "Detection efficiency",
-        "fish.efficiency",
-        where=efficiency,
-        min_value=0.01,
-        max_value=1.0,
-        step=0.1,
-        format="%g",
-        help="The share of the reference's counts that your assay detects: 0.2 is a fifth. The "
-        "refined method then prefers genes that still show, and scores 'as measured' assume it. "
-        "Leave it at 1 if your assay detects as much or more. It does not change the limits.",
+def use_platform(work: Workspace, platform: Platform) -> None:
+    """The panel shrinks to fit a platform of a handful of genes, and grows back after it."""
+    design, fish = work.design, replace(work.study.fish, platform=platform)
+    what, handful, most = (
+        f"Now for {fish.preset.title}.",
+        fish.preset.handful,
+        fish.limit("max_genes"),
     )
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.multiselect(
-            "Families to avoid",
-            list(FAMILY_SOURCES),
-            format_func=lambda name: FAMILIES[name].title,
-            help="Recognised by their symbols. The table says who advises against each.",
-            **linked(work, "fish.families", list(fish.avoided), partial(work.set, "fish.families")),
-        )
-        preset = replace(fish, **dict.fromkeys(EDITABLE, "auto"))  # type: ignore[arg-type]
+    before, after = work.scratch.get(EARLIER_SIZE, (0, 0))
+    if handful and most and design.m > most and len(design.require) < design.m:
+        size = max(handful, len(design.require))
+        work.scratch[EARLIER_SIZE] = design.m, size
+        what += f" It takes up to {most:g} genes, so the panel went from {design.m} to {size}."
+        design = replace(design, m=size, keep=())
+    elif not handful and design.m == after:
+        what += f" The panel went from {after} genes back to {before}."
+        design = replace(design, m=work.scratch.pop(EARLIER_SIZE)[0], keep=())
+    if design.targets and not handful:
+        what += f" It is still only for {name_some(design.targets)}: see Genes and goals."
+    work.change(what, replace(design, assay=fish))
+
+
+def lost_markers_offer(work: Workspace, panel: Panel) -> list[str]:
+    """Name the best markers that the limits left out, each with a button that keeps it.
+
+    Returns the panel's other notes, which are still to be shown.
+    """
+    if work.study.assay != Fish.kind:
+        return list(panel.notes)
+    lost = lost_markers(work.reference, panel, work.study.fish)
+
+    def button(marker: LostMarkers, gene: str, symbol: str) -> None:
+        design, budget = keeping(work.reference, panel, work.study.fish, gene, marker.stand_in)
+        label, what = f"Keep {symbol}", f"{symbol} is now required."
+        if budget:
+            design = replace(design, assay=replace(work.study.fish, max_load=budget))
+            label += f" (budget {budget:,.0f})"
+            what += f" The crowding budget rose to {budget:,.0f}."
         st.button(
-            "Back to the preset",
-            on_click=action(work, work.set, "fish", preset),
-            disabled=preset == fish,
-            help="Undo your edits to these limits. Rescued genes stay rescued.",
+            f":small[{plain(label)}]",
+            type="tertiary",
+            icon=":material/add_circle:",
+            key=f"keep {gene} for {marker.cell_type}",
+            on_click=action(work, work.change, what, design),
+            help="Require this gene" + ", and raise the crowding budget to fit it" * bool(budget),
         )
 
+    def offer(marker: LostMarkers) -> None:
+        with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+            st.markdown(f":small[{plain(marker.sentence)}]")
+            for gene, symbol in marker.genes.items():
+                button(marker, gene, symbol)
 
-def _rescue(work: Workspace, screen: Screen) -> None:
-    rescued, store = work.study.fish.rescue, partial(work.set, "fish.rescue")
-    st.subheader("Rescue genes", anchor=False)
-    # The rules that remove few genes come first: theirs are the ones that people miss.
-    in_use = sorted((r for r in screen.rules if r.broken.any()), key=lambda r: r.broken.sum())
-    if rules := {rule.title: rule for rule in in_use}:
-        title = st.selectbox(
-            "Rule", list(rules), key="rescue rule", help="Lists the genes that this rule removes."
-        )
-        genes = removed_genes(work.reference, screen, rules[title])
-        picked = table(
-            genes.rename(columns=str.capitalize),
-            "removed genes",
-            "Those that differ most between types come first. Tick the ones to rescue.",
-            # Ticks are kept by position, so they must not outlive the rows that they were made on.
-            key=f"removed {hash((tuple(genes['gene']), rescued))}",
-            on_select="rerun",
-            height=min(38 + 35 * max(len(genes), 1), 250),
-        )
-        ticked = list(genes["gene"].iloc[picked.selection.rows])
-        st.button(
-            "Rescue the ticked genes",
-            on_click=action(work, store, (*rescued, *ticked)),
-            disabled=not ticked,
-            help="They may then be chosen. To insist on a gene, require it instead.",
-        )
-    gene_list_input(
-        work,
-        "Rescued genes",
-        rescued,
-        store,
-        key="rescue",
-        help="These may be chosen whatever rule they break. The checklist still names them.",
-    )
-
-
-def _rare_options(work: Workspace) -> None:
-    fish = work.study.fish
-    with st.expander("The size of the order"):
-        size, cells, megabytes = st.columns(3)
-        with size:
-            most = fish.most_genes(on_base=bool(work.study.design.base))
-            purpose = "The checklist warns of a larger panel."
-            limit_input(work, "max_genes", "Most genes in an order", most, step=10, help=purpose)
-        if not fish.preset.takes_reference:
-            return
-        title = "Most cells in the reference"
-        number_box(work, title, "fish.max_cells", where=cells, min_value=100, step=5000)
-        title = "Largest reference, in MB"
-        number_box(work, title, "fish.max_megabytes", where=megabytes, min_value=1.0, step=50.0)
+    with st.container(gap=None):
+        for marker in lost[:MOST_OFFERS]:
+            offer(marker)
+        if more := lost[MOST_OFFERS:]:
+            with st.expander(f"The best markers of {counted(len(more), 'more type')} are left out"):
+                for marker in more:
+                    offer(marker)
+    return [note for note in panel.notes if note not in {marker.sentence for marker in lost}]
 
 
 def crowding_tab(work: Workspace, panel: Panel | None, load: PanelLoad | None) -> None:
@@ -185,11 +142,12 @@ def crowding_tab(work: Workspace, panel: Panel | None, load: PanelLoad | None) -
     chart(load_figure(load), "load", LOAD_HELP)
     if load.max_load is not None:
         _cost(work, panel)
-    st.subheader("Load of each type", anchor=False)
+    st.subheader("Crowding in each type", anchor=False)
     table(
         load.table.round().rename(columns=TITLES),
         "load by type",
-        "Counts per 10,000 in the reference, summed over the panel and the base panel.",
+        "Of every 10,000 transcripts of a type in the reference, those that the panel and any "
+        "base panel light up.",
     )
 
 
@@ -200,11 +158,11 @@ def _budget(work: Workspace) -> None:
         limit_input(
             work,
             "max_load",
-            "Crowding budget, per 10,000",
+            "Crowding budget (transcripts per 10,000)",
             budget_in_force(work.reference, fish),
             step=100,
-            help="The most that the panel, base included, may add up to in any cell type. Genes "
-            "are chosen so that it holds.",
+            help="The most that the panel, base included, may light up in any cell type. Genes "
+            "are chosen to fit, and you are told if genes that you insist on do not.",
         )
     if fish.max_load == "auto":
         source.caption(plain(fish.source("max_load")))
@@ -224,10 +182,10 @@ def _cost(work: Workspace, panel: Panel) -> None:
         "Scoring with and without the budget",
         (panel.design, settings.split),
         lambda progress: cost_of_budget(reference, panel, settings=settings, progress=progress),
-        button="Measure the cost in F1",
+        button="Find out",
     )
     if cost is None:
-        st.caption("Chooses genes with and without the budget, and scores both on held-out cells.")
+        st.caption("Chooses genes with and without the budget, and tests both on other cells.")
         return
     st.markdown(f"**{plain(cost.verdict)}**")
     if cost.within.panels == cost.without.panels:
@@ -235,43 +193,69 @@ def _cost(work: Workspace, panel: Panel) -> None:
     table(
         cost.table.round(3).rename(columns=TITLES),
         "cost of the budget",
-        "F1 is 1 when a type is always recognised and never mistaken. Crowding itself is not "
-        "simulated, so this is the budget's price and not its benefit.",
+        "The score (F1) is 1 when a type is always recognised and never mistaken. Crowding itself "
+        "is not simulated, so this is the budget's price and not its benefit.",
     )
     notes(cost.within.notes)
 
 
 def fish_settings(work: Workspace) -> None:
     """The platform and its answer, then crowding, the rules for genes and the vendor's lists."""
-    st.radio(
-        "Platform",
-        list(PRESETS),
-        format_func=lambda platform: PRESETS[platform].title,
-        horizontal=True,
-        help="Sets the limits that you have not edited, and the format of the order.",
-        **bound(work, "fish.platform"),
-    )
+    fish = work.study.fish
+    platform_choice(work, "Platform")
     with st.container():
         panel = panel_if_ready(work)
-        load = panel_load(work.reference, panel, work.study.fish) if panel else None
+        load = panel_load(work.reference, panel, fish) if panel else None
         if panel and load:
-            lead(load.verdict)
-            notes(panel.notes)
-    crowding, rules, lists = st.tabs(
-        ["Crowding", "Rules for genes", "Base panel and vendor's list"],
-        key="fish tab",
-        on_change="rerun",
+            lead(_by_eye(work, panel) if fish.preset.handful else load.verdict)
+            notes(lost_markers_offer(work, panel))
+    tabs = {
+        "Markers": partial(_markers, work, panel),
+        "Crowding": partial(crowding_tab, work, panel, load),
+        "Rules for genes": partial(rules_tab, work),
+        "Base panel and vendor's list": partial(_lists, work),
+    }
+    if not fish.preset.handful:
+        del tabs["Markers"]
+    elif fish.limit("max_load") is None:
+        del tabs["Crowding"]
+    drawn = st.tabs(list(tabs), key=f"fish tab {next(iter(tabs))}", on_change="rerun")
+    for tab, show in zip(drawn, tabs.values(), strict=True):
+        if tab.open:
+            with tab:
+                show()
+
+
+def _handful(work: Workspace) -> None:
+    targets, size = st.columns([3, 1])
+    targets.multiselect(
+        "Types that you are after",
+        work.reference.types,
+        placeholder="All types",
+        **described(work, "design.targets"),
     )
-    if crowding.open:
-        with crowding:
-            crowding_tab(work, panel, load)
-    if rules.open:
-        with rules:
-            rules_tab(work)
-    if lists.open:
-        with lists:
-            _base_panel(work)
-            _designable(work)
+    number_box(work, "Number of genes", "design.m", where=size, key="handful")
+
+
+def _by_eye(work: Workspace, panel: Panel) -> str:
+    signatures = type_signatures(work.reference, panel)
+    unmarked = list(signatures["cell_type"][~signatures["clear"]])
+    genes = name_some(panel.table["symbol"], 12)
+    if not unmarked:
+        return f"With {genes}, each type that you are after has a clear marker."
+    advice = "" if panel.design.targets else " Pick the types that you are after above."
+    return f"With {genes}, there is no clear marker for {name_some(unmarked, 6)}.{advice}"
+
+
+def _markers(work: Workspace, panel: Panel | None) -> None:
+    if panel:
+        symbols = panel_symbols(work.reference, panel)
+        chart(dot_plot(work.reference, panel.measured, names=symbols), "markers", DOTS)
+
+
+def _lists(work: Workspace) -> None:
+    _base_panel(work)
+    vendors_list(work)
 
 
 def _base_panel(work: Workspace) -> None:
@@ -281,14 +265,15 @@ def _base_panel(work: Workspace) -> None:
         work.study.design.base,
         partial(work.set, "design.base"),
         key="base",
-        help="A catalogue panel that yours adds to: its gene_panel.json, or any list. Its genes "
-        "are not ordered again and cost nothing of m, but they count towards the load.",
+        help="A catalogue panel that yours adds to: the vendor's table or gene_panel.json, or any "
+        "list. Its genes are not ordered again and take no place in yours, but add to crowding.",
     )
 
 
-def _designable(work: Workspace) -> None:
+def vendors_list(work: Workspace) -> None:
+    """Load the list of the genes that the vendor has probes for, or remove it."""
     designable = work.study.fish.designable
-    st.subheader("The vendor's designable genes", anchor=False)
+    st.subheader("The genes that the vendor has probes for", anchor=False)
     if not designable:
         st.caption(
             "Without this list, a chosen gene may turn out to have no probes. Download it from "
@@ -299,7 +284,7 @@ def _designable(work: Workspace) -> None:
             "List of designable genes",
             lambda name, content: work.set("fish.designable", read_designable(content, name)),
             key="designable file",
-            help="CSV or Excel with Ensembl ids and the vendor's symbols, joined by the ids.",
+            help="Text, CSV or Excel, with the vendor's symbols, Ensembl ids or both.",
             max_upload_size=50,
         )
         return

@@ -23,6 +23,7 @@ from panelsmith.assays.fish.crowding import (
 from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.assays.fish.reference_zip import NoCounts, reference_zip, zip_entry
 from panelsmith.assays.fish.rules import screen_genes
+from panelsmith.assays.fish.stand_ins import lost_markers
 from panelsmith.assays.fish.vendor_names import OrderNames, order_names, outdated_note
 from panelsmith.errors import PanelsmithError, name_all
 from panelsmith.evaluation.settings import EvaluationSettings
@@ -105,6 +106,7 @@ class Fish(FishSettings, Assay):
         named = order_names(reference.genes, self.designable).of(panel.genes)
         notes = [
             *panel_load(reference, panel, self).notes,
+            *(lost.sentence for lost in lost_markers(reference, panel, self)),
             *outdated_note(named),
         ]
         most = self.most_genes(on_base=bool(panel.design.base))

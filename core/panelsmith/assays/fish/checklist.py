@@ -19,6 +19,7 @@ from panelsmith.assays.fish.vendor_names import (
 )
 from panelsmith.errors import counted, name_all, name_some
 from panelsmith.reference.reference import Reference
+from panelsmith.selection.markers import type_signatures
 from panelsmith.selection.panel import Panel
 
 Status = Literal["review", "not checked", "passed"]
@@ -98,6 +99,7 @@ def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Check
     checks = [
         *(_rule_check(rule, columns) for rule in screen.rules),
         *([_crowding_check(reference, fish, load)] if load.max_load or not preset.handful else ()),
+        *([_marker_check(reference, panel)] if preset.handful else ()),
         _size_check(panel, fish),
         _symbol_check(reference, ordered),
         *_absence_checks(reference, panel),
@@ -150,6 +152,16 @@ def _crowding_check(reference: Reference, fish: FishSettings, load: PanelLoad) -
         for gene, amount in load.blamed(name).items()
     ]
     return Check("Crowding", "review" if blamed else "passed", detail, tuple(blamed))
+
+
+def _marker_check(reference: Reference, panel: Panel) -> Check:
+    wanted = type_signatures(reference, panel)
+    demand = "To be read by eye, each type of interest needs a gene that is on in it alone."
+    if wanted["clear"].all():
+        return Check("Clear markers", "passed", demand)
+    names = name_all(wanted["cell_type"][~wanted["clear"]])
+    advice = "" if panel.design.targets else " Name the types that you are after as targets."
+    return Check("Clear markers", "review", f"{demand} The panel has none for {names}.{advice}")
 
 
 def _size_check(panel: Panel, fish: FishSettings) -> Check:

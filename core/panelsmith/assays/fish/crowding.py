@@ -146,10 +146,9 @@ class PanelLoad:
         types = name_all(f"{name} ({self.totals[name]:,.0f})" for name in self.crowded)
         blamed = pd.Index([gene for name in self.crowded for gene in self.blamed(name).index])
         return [
-            f"The load is over the crowding budget of {self.max_load:,.0f} in {types}, because of "
-            f"{name_all(blamed.unique())}. Crowded spots cannot be told apart, so "
-            "every gene may be undercounted there. Ask the vendor about fewer probes for the "
-            "brightest genes."
+            f"The panel is over the crowding budget of {self.max_load:,.0f} in {types}, because of "
+            f"{name_all(blamed.unique())}. Crowded spots cannot be told apart, so every gene may "
+            "be undercounted there. Ask the vendor about fewer probes for the brightest genes."
         ]
 
 

@@ -11,12 +11,10 @@ from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 import pandas as pd
-from anndata.utils import make_index_unique
 from scipy import sparse
-from scipy.io import mmwrite
 
 from panelsmith.assays.fish.platforms import FishSettings
-from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.errors import PanelsmithError, counted, name_all
 from panelsmith.files.write import defuse, to_csv
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.cells import sample_per_type
@@ -35,7 +33,7 @@ class NoCounts(PanelsmithError):
 def reference_zip(
     reference: Reference, ids: np.ndarray, fish: FishSettings, progress: Progress = silent
 ) -> tuple[bytes, list[str]]:
-    """Every gene's counts, under these Ensembl `ids`, for as many cells as fit; and notes.
+    """The counts, under these Ensembl `ids`, for as many cells as fit; and notes.
 
     Only the commonest types are sampled, all down to the same number, so rarer ones stay whole.
     """
@@ -43,9 +41,9 @@ def reference_zip(
         raise NoCounts("the reference holds no counts")
     max_cells, max_bytes = fish.max_cells, fish.max_megabytes * 1e6
     labels, drop = reference.labels, reference.settings.drop
-    kept = np.flatnonzero(
-        ~(labels.isna() | labels.isin(drop) | reference.reading.labels.isin(drop))
-    )
+    labelled = ~(labels.isna() | labels.isin(drop) | reference.reading.labels.isin(drop))
+    donors = reference.donors
+    kept = np.flatnonzero(labelled & _shared(reference)[0][donors.file[donors.codes]])
 
     def sample(cells: int) -> np.ndarray:
         return kept[sample_per_type(labels.codes[kept], reference.source.obs.index[kept], cells)]
@@ -60,7 +58,10 @@ def reference_zip(
     while True:
         content = _write(reference, ids, rows, part(progress, 0.05, 1))
         if len(content) <= max_bytes and len(rows) <= max_cells:
-            return content, _notes(labels, kept, rows, len(content))
+            return content, [
+                *_notes(labels, labelled, kept, rows, len(content)),
+                *_unshared(reference),
+            ]
         fewer = sample(int(MARGIN * len(rows) * min(1, max_bytes / len(content))))
         if len(fewer) >= len(rows):
             raise PanelsmithError(
@@ -70,7 +71,29 @@ def reference_zip(
         rows = fewer
 
 
-def _notes(labels: pd.Categorical, kept: np.ndarray, rows: np.ndarray, size: int) -> list[str]:
+def _shared(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the files to write, and the columns that all of them measured.
+
+    The format cannot say "not measured". A file of a few genes would leave the vendor only those.
+    """
+    measured = reference.donors.measured
+    files = measured.sum(axis=1) >= measured.sum(axis=1).max() / 3
+    return files, np.flatnonzero(measured[files].all(axis=0))
+
+
+def _unshared(reference: Reference) -> list[str]:
+    (files, columns), notes = _shared(reference), []
+    if not files.all():
+        names = name_all(np.array(reference.donors.files)[~files])
+        notes.append(f"Left out of it for holding too few genes: {names}.")
+    if len(columns) < len(reference.genes):
+        notes.append(f"It holds only the {len(columns):,} genes that all of its files measured.")
+    return notes
+
+
+def _notes(
+    labels: pd.Categorical, labelled: np.ndarray, kept: np.ndarray, rows: np.ndarray, size: int
+) -> list[str]:
     written, available = labels[rows].value_counts(), labels[kept].value_counts()
     notes = [
         f"The vendor's reference holds {counted(len(rows), 'cell')} of "
@@ -79,25 +102,27 @@ def _notes(labels: pd.Categorical, kept: np.ndarray, rows: np.ndarray, size: int
     if len(rows) < len(kept):
         notes.append(
             f"To stay within the limits, these were sampled down to {written.max():,} cells each: "
-            f"{name_some(written.index[written < available])}. Any rarer type is whole."
+            f"{name_all(written.index[written < available])}. Any rarer type is whole."
         )
-    if left_out := len(labels) - len(kept):
+    if left_out := int((~labelled).sum()):
         notes.append(f"Left out as unlabelled or dropped: {counted(left_out, 'cell')}.")
     if marked := [name for name in written.index[written > 0] if defuse(name) != name]:
         notes.append(
             "These labels start with an apostrophe there, so that no spreadsheet runs them as a "
-            f"formula: {name_some(marked)}."
+            f"formula: {name_all(marked)}."
         )
     return notes
 
 
 def _write(reference: Reference, ids: np.ndarray, rows: np.ndarray, progress: Progress) -> bytes:
-    genes = reference.genes
+    from anndata.utils import make_index_unique  # Slow to import.
+
+    genes, at = reference.genes, _shared(reference)[1]
     cells = pd.Index([_field(cell) for cell in reference.source.obs.index[rows]], dtype=object)
     barcodes = make_index_unique(cells)
     features = (
         f"{gene or _field(name)}\t{_field(symbol)}\tGene Expression\n"
-        for gene, name, symbol in zip(ids, genes.names, genes.symbols, strict=True)
+        for gene, name, symbol in zip(ids[at], genes.names[at], genes.symbols[at], strict=True)
     )
     annotations = pd.DataFrame({"barcode": barcodes, "annotation": reference.labels[rows]})
     content = BytesIO()
@@ -137,7 +162,9 @@ def _write_matrix(
     stream: IO[bytes] | gzip.GzipFile, reference: Reference, rows: np.ndarray, progress: Progress
 ) -> None:
     """Genes by cells, a chunk at a time. The header needs the number of entries: two passes."""
-    shape = (len(reference.genes), len(rows))
+    from scipy.io import mmwrite  # Slow to import.
+
+    shape = (len(_shared(reference)[1]), len(rows))
     entries = sum(chunk.nnz for _, chunk in _chunks(reference, rows, part(progress, 0, 0.2)))
     stream.write(b"%%MatrixMarket matrix coordinate integer general\n%\n")
     stream.write(f"{shape[0]} {shape[1]} {entries}\n".encode())
@@ -154,10 +181,11 @@ def _write_matrix(
 def _chunks(
     reference: Reference, rows: np.ndarray, progress: Progress
 ) -> Iterator[tuple[int, sparse.coo_matrix]]:
-    matrix = reference.reading.stored.matrix
+    matrix, columns = reference.reading.stored.matrix, _shared(reference)[1]
     for start in range(0, len(rows), CHUNK_CELLS):
         progress(start / len(rows), "Writing the vendor's reference")
-        chunk = matrix.rows(rows[start : start + CHUNK_CELLS]).tocoo()
+        chunk = matrix.rows(rows[start : start + CHUNK_CELLS])
+        chunk = (chunk if len(columns) == chunk.shape[1] else chunk[:, columns]).tocoo()
         whole = np.rint(chunk.data)
         if (np.abs(chunk.data - whole) > 1e-3).any():
             raise NoCounts("the reference's counts are not whole numbers")

@@ -55,12 +55,10 @@ class Screen:
     def allowed(self) -> np.ndarray:
         return ~self.broken | self.rescued
 
-    def why_removed(self, column: int) -> str:
-        """The first rule that keeps a gene from being chosen, and its evidence; or ""."""
-        broken = [rule for rule in self.rules if rule.broken[column] and not self.rescued[column]]
-        return (
-            f"breaks the rule '{broken[0].title}' ({broken[0].evidence(column)})" if broken else ""
-        )
+    def removed_by(self, column: int) -> str:
+        """The title of the first rule that keeps a gene from being chosen, or ""."""
+        titles = (rule.title for rule in self.rules if rule.broken[column])
+        return "" if self.rescued[column] else next(titles, "")
 
     @property
     def table(self) -> pd.DataFrame:

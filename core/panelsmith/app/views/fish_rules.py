@@ -1,0 +1,173 @@
+"""The rules that a FISH platform sets for genes: their limits, their effect and exceptions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import streamlit as st
+
+from panelsmith.app.views.gene_list import gene_list_input
+from panelsmith.app.widgets import (
+    action,
+    errors_shown,
+    linked,
+    number_box,
+    plain,
+    table,
+)
+from panelsmith.app.workspace import Workspace
+from panelsmith.assays.fish.platforms import FAMILY_SOURCES, LimitName
+from panelsmith.assays.fish.rules import Screen, removed_genes, screen_genes
+from panelsmith.errors import PanelsmithError, counted
+from panelsmith.genes.families import FAMILIES
+
+EDITABLE = ("min_counts", "max_counts", "min_length", "max_genes", "families")
+RULE_TITLES = {
+    "rule": "Rule",
+    "removed": "Genes left out",
+    "rescued": "Let back in",
+    "demand": "What it asks",
+    "source": "Where it comes from",
+}
+
+
+def limit_input(
+    work: Workspace, name: LimitName, title: str, value: float | None, *, step: float, help: str
+) -> None:
+    """Show the `value` in force, with where the preset comes from. An empty box is no limit."""
+    path, source = f"fish.{name}", work.study.fish.preset.limits[name].source
+
+    def store(typed: float | None) -> None:
+        if typed == 0 and name.startswith("max"):
+            raise PanelsmithError(f"'{title}' must be above 0. For no limit, empty the box.")
+        work.set(path, typed)
+
+    st.number_input(
+        title,
+        min_value=0.0,
+        value=None,
+        step=float(step),
+        format="%g",
+        placeholder="No limit",
+        help=plain(f"{help} Empty the box for no limit. The platform's value: {source}"),
+        **linked(work, path, None if value is None else float(value), store),
+    )
+
+
+def rules_tab(work: Workspace) -> None:
+    """The limits, their effect on this reference, and the way around them."""
+    _limits(work)
+    with errors_shown():
+        screen = screen_genes(work.reference, work.study.fish)
+        allowed = screen.allowed
+        st.markdown(f"**{allowed.sum():,} of {counted(len(allowed), 'gene')} pass these rules.**")
+        table(
+            screen.table.rename(columns=RULE_TITLES),
+            "rules",
+            "A gene may break several rules. Double-click a cell to read all of it.",
+            height="content",
+            column_config={"Genes left out": st.column_config.NumberColumn(format="localized")},
+        )
+        _rescue(work, screen)
+    _rare_options(work)
+
+
+def _limits(work: Workspace) -> None:
+    fish = work.study.fish
+    dim, bright, length, efficiency = st.columns(4)
+    with dim:
+        purpose = "A gene is too dim to detect if no type reaches this mean in the reference."
+        title, value = "Dimmest gene (counts per cell)", fish.limit("min_counts")
+        limit_input(work, "min_counts", title, value, step=0.1, help=purpose)
+    with bright:
+        purpose = "A gene crowds cells on its own if any type passes this mean in the reference."
+        title, value = "Brightest gene (counts per cell)", fish.limit("max_counts")
+        limit_input(work, "max_counts", title, value, step=10, help=purpose)
+    with length:
+        purpose = "Short transcripts hold few probes. This is the length of all exons together."
+        title, value = "Shortest gene (nucleotides)", fish.limit("min_length")
+        limit_input(work, "min_length", title, value, step=100, help=purpose)
+    number_box(
+        work,
+        "Detection efficiency",
+        "fish.efficiency",
+        where=efficiency,
+        min_value=0.01,
+        max_value=1.0,
+        step=0.1,
+        format="%g",
+        help="The share of the reference's counts that your assay detects: 0.2 is a fifth. The "
+        "default method then prefers genes that still show, and the scores allow for it. Leave "
+        "it at 1 if your assay detects as much or more. It does not change the limits.",
+    )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.multiselect(
+            "Families to avoid",
+            list(FAMILY_SOURCES),
+            format_func=lambda name: FAMILIES[name].title,
+            help="Recognised by their symbols. The table says who advises against each.",
+            **linked(work, "fish.families", list(fish.avoided), partial(work.set, "fish.families")),
+        )
+        preset = replace(fish, **dict.fromkeys(EDITABLE, "auto"))  # type: ignore[arg-type]
+        st.button(
+            "Back to the platform's limits",
+            on_click=action(work, work.set, "fish", preset),
+            disabled=preset == fish,
+            help="Undo your edits to these limits. Genes that you let back in stay so.",
+        )
+
+
+def _rescue(work: Workspace, screen: Screen) -> None:
+    rescued, store = work.study.fish.rescue, partial(work.set, "fish.rescue")
+    st.subheader("Let genes back in", anchor=False)
+    # The rules that remove few genes come first: theirs are the ones that people miss.
+    in_use = sorted((r for r in screen.rules if r.broken.any()), key=lambda r: r.broken.sum())
+    if rules := {rule.title: rule for rule in in_use}:
+        title = st.selectbox(
+            "Genes left out by the rule",
+            list(rules),
+            key="rescue rule",
+            help="Lists the genes that this rule removes.",
+        )
+        genes = removed_genes(work.reference, screen, rules[title])
+        picked = table(
+            genes.rename(columns=str.capitalize),
+            "removed genes",
+            "Those that differ most between types come first. Tick the ones to let back in.",
+            # Ticks are kept by position, so they must not outlive the rows that they were made on.
+            key=f"removed {hash((tuple(genes['gene']), rescued))}",
+            on_select="rerun",
+            height=min(38 + 35 * max(len(genes), 1), 250),
+        )
+        ticked = list(genes.index[picked.selection.rows])
+        st.button(
+            "Let the ticked genes back in",
+            on_click=action(work, store, (*rescued, *ticked)),
+            disabled=not ticked,
+            help="They may then be chosen. To insist on a gene, require it instead.",
+        )
+    gene_list_input(
+        work,
+        "Genes let back in",
+        rescued,
+        store,
+        key="rescue",
+        help="These may be chosen whatever rule they break. The checklist still names them.",
+    )
+
+
+def _rare_options(work: Workspace) -> None:
+    fish = work.study.fish
+    with st.expander("The size of the order"):
+        size, cells, megabytes = st.columns(3)
+        with size:
+            most = fish.most_genes(on_base=bool(work.study.design.base))
+            purpose = "The checklist warns of a larger panel."
+            limit_input(work, "max_genes", "Most genes in an order", most, step=10, help=purpose)
+        if not fish.preset.takes_reference:
+            return
+        title = "Most cells in the reference"
+        number_box(work, title, "fish.max_cells", where=cells, min_value=100, step=5000)
+        title = "Largest reference, in MB"
+        number_box(work, title, "fish.max_megabytes", where=megabytes, min_value=1.0, step=50.0)
