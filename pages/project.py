@@ -81,14 +81,9 @@ for earlier in offers():
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(plain(earlier.title), width=380)
         again = action(work, resume, work, earlier)
-        st.button("Open", key=f"open {earlier.file.name}", on_click=again)
-        st.button(
-            "Forget",
-            key=f"forget {earlier.file.name}",
-            type="tertiary",
-            on_click=earlier.file.unlink,
-            kwargs={"missing_ok": True},
-        )
+        st.button("Open", key=f"open {earlier.files[0].name}", on_click=again)
+        key = f"forget {earlier.files[0].name}"
+        st.button("Forget", key=key, type="tertiary", on_click=earlier.forget)
 if is_owner() and (folder := cache_folder()):
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(

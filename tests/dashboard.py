@@ -72,7 +72,7 @@ class Tab:
         self.page = context.new_page() if context else browser.new_page(**look)
         self.page.set_default_timeout(PATIENCE)
         self.outside = []
-        self.page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), self._block)
+        self.page.route(re.compile(r"^https?://(?!(127\.0\.0\.1|localhost)[:/])"), self._block)
         self.main = self.page.get_by_test_id("stMain")
 
     def _block(self, route):

@@ -178,7 +178,7 @@ def _offer_earlier(work: Workspace) -> None:
 
 
 def _card(text: str) -> Any:
-    card = st.container(border=True, horizontal=True, vertical_alignment="center")
+    card = st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center")
     card.markdown(plain(text))
     return card
 

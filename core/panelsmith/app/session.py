@@ -80,9 +80,9 @@ _writer = ThreadPoolExecutor(1)  # One thread keeps the order, and finishes befo
 
 @dataclass(frozen=True)
 class EarlierWork:
-    """A project `file` of one `tab`. `sources` has its reference's paths; None for an upload."""
+    """The like `files` of a `tab`'s work. `sources` are its reference's paths; None if uploaded."""
 
-    file: Path
+    files: list[Path]
     tab: str
     when: datetime
     study: Study
@@ -92,6 +92,10 @@ class EarlierWork:
     def title(self) -> str:
         assert self.study.made_from
         return f"{self.study.made_from.name}, {self.study.design.m} genes, {self.when:%d %b %H:%M}"
+
+    def forget(self) -> None:
+        for file in self.files:
+            file.unlink(missing_ok=True)
 
 
 def sample_reference(name: str) -> Reference:
@@ -215,16 +219,17 @@ def _write(work: Workspace) -> Future[None]:
 
 
 def offers() -> list[EarlierWork]:
-    """The owner's work on disk, latest first, without files that are damaged or repeated."""
+    """The owner's work on disk, latest first, without files that are damaged."""
     found: list[EarlierWork] = []
     for file in _writer.submit(_files).result() if access.is_owner() else []:
         with suppress(OSError, PanelsmithError):
             content, when = file.read_bytes(), datetime.fromtimestamp(file.stat().st_mtime)
             study, tab = parse_project(content, file.name), file.name.partition(".")[0]
-            if all(study != later.study for later in found):
-                found.append(
-                    EarlierWork(file, tab, when, study, json.loads(content).get("sources", ()))
-                )
+            if same := next((later for later in found if later.study == study), None):
+                same.files.append(file)
+            else:
+                sources = json.loads(content).get("sources", ())
+                found.append(EarlierWork([file], tab, when, study, sources))
     return found
 
 
