@@ -26,6 +26,7 @@ COUNT_UNIT, DEPTH_POWER, LEAST_SPREAD = 3.0, 0.75, 0.2
 COUNT_ROUNDS, ALL_ROUNDS = 3, 9
 PRIOR_COUNTS, PRIOR_CELLS, PRIOR_CONTRAST = 15.0, 10.0, 0.25
 PROFILE_PULL, CENTRE_PULL, COVARIANCE_PULL = 0.5, 0.8, 0.3  # How far each moves toward the run.
+MANY_GENES, SHARPEST = 14, 2.0
 SHRINKAGE, RARE = 0.6, 0.02
 
 
@@ -117,7 +118,8 @@ class Caller:
         pattern = self.scale(counts)[:, use] @ weights.T
         pattern -= (weights * self.centres[:, use]).sum(axis=1) / 2
         by_size = _count_scores(counts[:, use], self.profiles[:, use])
-        return COUNT_WEIGHT * by_size.max(axis=2) + PATTERN_WEIGHT * pattern + self.log_shares
+        both = COUNT_WEIGHT * by_size.max(axis=2) + PATTERN_WEIGHT * pattern
+        return _sharpness(counts) * both + self.log_shares
 
     def terms(self, counts: np.ndarray, a: int, b: int) -> np.ndarray:
         """Each gene's part in one cell's score for `a` over `b`. Size and shares add the rest."""
@@ -127,7 +129,12 @@ class Caller:
         per_count, at_zero = _negative_binomial(means)
         pattern = self.weights[pair] * (self.scale(counts[None]) - self.centres[pair] / 2)
         both = COUNT_WEIGHT * (counts * per_count + at_zero) + PATTERN_WEIGHT * pattern
-        return both[0] - both[1]
+        return _sharpness(counts) * (both[0] - both[1])
+
+
+def _sharpness(counts: np.ndarray) -> float:
+    """The weights allow for genes that repeat one another. A handful of genes hardly do."""
+    return float(np.clip(np.sqrt(MANY_GENES / counts.shape[-1]), 1, SHARPEST))
 
 
 def _negative_binomial(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -187,14 +194,15 @@ def learned(
     The probes are fitted first, so that the types move only once cells have found their own.
     """
     caller = as_in_reference(known, counts, controls)
-    chances = softmax(COUNT_WEIGHT * _count_scores(counts, caller.profiles).max(axis=2), axis=1)
+    weight = COUNT_WEIGHT * _sharpness(counts)
+    chances = softmax(weight * _count_scores(counts, caller.profiles).max(axis=2), axis=1)
     for done in range(ALL_ROUNDS):
         progress(done / ALL_ROUNDS, "Learning each probe's efficiency and background")
         cells, sums = chances.sum(axis=0) + 1e-3, chances.T @ counts
         caller = _fit_probes(caller, known.profiles, sums, cells, controls)
         if done < COUNT_ROUNDS:
             by_size = _count_scores(counts, caller.profiles)
-            scores = COUNT_WEIGHT * by_size.max(axis=2) + caller.log_shares
+            scores = weight * by_size.max(axis=2) + caller.log_shares
         else:
             seen = _moments(counts, chances, known.moments.scale.power)
             caller = _fit_types(caller, known.moments, seen, sums, cells)

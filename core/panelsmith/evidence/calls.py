@@ -90,7 +90,9 @@ class Judge:
         own, group = cosines[rows, best], _group_likeness(logs, best, self.peers, expected)
         partner, mixed = _likeliest_mix(cosines, best, expected)
         alike = (own > CELL_LIKENESS * self.usual[best]) & (group > GROUP_LIKENESS)
+        foreign = (logs > expected[best] + 1) & (expected[partner] > expected[best] + 1)
         doublet = mixed > np.maximum(own + DOUBLET_GAIN, 0.8 * self.usual[best])
+        doublet &= shown & foreign.any(axis=1)
         no_fit = np.full(len(rows), not self.fits)
         stops = [empty, no_fit, doublet, group < SOME_LIKENESS, calibrated(lead) < DECISIVE]
         doubts = {

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from panelsmith.evidence.caller import KnownCells
-from panelsmith.evidence.calls import Judge
+from panelsmith.evidence.calls import GROUP_LIKENESS, Judge
 
 WORKED, WEAK, FAILED = "worked", "weak", "failed"
 UNSPECIFIC, CANNOT_TELL = "unspecific", "cannot tell"
@@ -27,7 +27,8 @@ PROBE_WORDS = {
 }
 FOLDS, FEWEST_CELLS, FEWEST_EXPECTED = 12, 30, 20
 CLEAR, SURE = 3.0, 2.0  # Standard errors.
-SOME_CONTRAST, STRONG_CONTRAST = 1.5, 4.0
+SOME_CONTRAST, STRONG_CONTRAST, MARKS = 1.5, 4.0, 0.3
+TOGETHER = 0.1
 DIM, FAINT, FLAT, ABSENT = 0.2, 1.5, 1.1, 0.1
 
 
@@ -87,6 +88,8 @@ def judge_probes(
             CANNOT_TELL,
             "nearly all cells are of one type",
         ),
+        (_marks_strangers(judge, counts), CANNOT_TELL, "highest in cells that fit no known type"),
+        (_stands_alone(judge), CANNOT_TELL, "no other gene marks its type, to check it by"),
         (flat, UNSPECIFIC, "no higher in the types that should show it"),
         (adrift, UNSPECIFIC, "follows neither the types nor a cell's other counts"),
         (~can_show, CANNOT_TELL, "the types found here should show it about equally"),
@@ -100,6 +103,29 @@ def judge_probes(
         elsewhere=seen.off,
         predicted_ratio=seen.predicted,
     )
+
+
+def _stands_alone(judge: Judge) -> np.ndarray:
+    """Genes whose brightest type has no other marker."""
+    expected = judge.caller.expected
+    marks, own = expected > MARKS, expected.argmax(axis=0)
+    return marks.any(axis=0) & (marks.sum(axis=1)[own] == 1)
+
+
+def _marks_strangers(judge: Judge, counts: np.ndarray) -> np.ndarray:
+    """Genes that may well mark a type which the reference lacks."""
+    odd = judge.likeness < GROUP_LIKENESS
+    if odd.all() or not odd.any():
+        return np.zeros(counts.shape[1], dtype=bool)
+    roots = np.sqrt(counts)
+    error = roots.std(axis=0) * np.sqrt(1 / odd.sum() + 1 / (~odd).sum())
+    clear = roots[odd].mean(axis=0) - roots[~odd].mean(axis=0) > (CLEAR + 1) * error
+    # A stray probe makes cells odd by itself, but then no other gene goes with it.
+    centred = roots - roots.mean(axis=0)
+    centred /= np.linalg.norm(centred, axis=0) + 1e-12
+    together = np.sort(centred.T @ centred, axis=1)[:, :-1].max(axis=1, initial=0)
+    clear &= together > max(TOGETHER, 2 * CLEAR / np.sqrt(len(counts)))
+    return clear & (counts[odd].mean(axis=0) > FAINT * counts[~odd].mean(axis=0))
 
 
 def _contrasts(known: KnownCells, judge: Judge, counts: np.ndarray) -> Contrast:
