@@ -27,13 +27,15 @@ def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
 
     tab.go("compare").fill("Genes of another panel", "CD3D, MS4A1, nonesuch")
     tab.click("Add this list").shows("No panel can be called the best")
-    tab.shows("no single gene of the reference matches: nonesuch")
-    tab.click("Edit")
+    tab.click("Side by side", "tab").shows("no single gene of the reference matches: nonesuch")
+    tab.click("Add or edit panels", "tab").click("Edit")
     dialog = tab.page.get_by_role("dialog")
     dialog.locator("textarea").fill("CD3D, MS4A1, LYZ")
     dialog.get_by_role("button", name="Save the list").click()
     tab.settle().shows("Current panel tells the types apart best")
-    tab.choose("Another method", "SepSolve, as").click("Add its panel").shows("as published, 25")
+    tab.choose("Another method", "SepSolve, as").click("Add its panel").shows(
+        "as published, m = 25"
+    )
 
 
 def test_one_click_applies_a_point_and_keeps_the_map(tab):

@@ -37,6 +37,7 @@ ALLOWANCE = (
     "The expected score allows for about twice the mistakes made here, as in published pairs of "
     "RNA studies. With a second file in the reference it is measured instead."
 )
+FROM_DONORS = "A new donor is measured as yours were. In another laboratory, expect somewhat less."
 FROM_FILES = "For the expected score, each file tests genes that were chosen from the other files."
 SIMULATED = (
     "The range for FISH comes from a simulated run, tuned to three published imaging experiments. "
@@ -65,15 +66,12 @@ def expected_range(f1: np.ndarray, seen: pd.Series, best_case: float) -> Expecte
     return Expected(score, low, min(score ** (1 / RANGE_POWER), best_case), f1)
 
 
-def in_another_study(
-    as_measured: Scores, across_files: Scores | None, power: float = STUDY_POWER
-) -> np.ndarray:
-    """Each type's F1 in a file that was left out; without one, an allowance off its own F1."""
-    allowed = as_measured.f1**power
+def in_another_study(folds: Folds, as_measured: Scores, across_files: Scores | None) -> np.ndarray:
+    """Each type's F1 in a file or donor that was left out; failing both, with an allowance."""
+    own = as_measured.f1 ** (1 if folds.donor else STUDY_POWER)
     if across_files is None:
-        return allowed
-    found = np.isfinite(across_files.f1) & np.isfinite(allowed)
-    return np.where(found, np.minimum(across_files.f1, as_measured.f1), allowed)
+        return own
+    return np.where(np.isnan(across_files.f1), own, np.minimum(across_files.f1, as_measured.f1))
 
 
 def by_group(folds: Folds, scores: Scores, group: np.ndarray, names: list[str]) -> pd.DataFrame:
@@ -139,6 +137,7 @@ def _kinship(reference: Reference, types: np.ndarray) -> np.ndarray:
 class Expectation:
     """What to expect in another `study` and, for RNA that may be imaged, in an `imaging` run.
 
+    `elsewhere` names the first, which is only a new donor if it rests on donors alone.
     `planned` is the one that fits the design's assay. `by_donor` and `by_file` are as `by_group`
     gives them, and empty if there is only one.
     """
@@ -146,6 +145,7 @@ class Expectation:
     study: Expected
     imaging: Expected | None
     for_fish: bool
+    elsewhere: str
     by_donor: pd.DataFrame
     by_file: pd.DataFrame
     notes: tuple[str, ...]
@@ -157,28 +157,28 @@ class Expectation:
     @property
     def table(self) -> pd.DataFrame:
         """A row for each kind of experiment."""
-        kinds = {"Another study": self.study, "FISH": self.imaging}
+        kinds = {self.elsewhere.capitalize(): self.study, "FISH": self.imaging}
         rows = [(name, it.score, it.low, it.high) for name, it in kinds.items() if it]
         return pd.DataFrame(rows, columns=["experiment", "expected", "low", "high"])
 
     @property
     def headline(self) -> str:
-        scale = "(1 means that every cell is named rightly)"
+        scale = "(1 is perfect)"
         if self.imaging and self.for_fish:
             return f"In a FISH experiment, expect a score of {self.imaging} {scale}."
         in_fish = f", and {self.imaging} in FISH" if self.imaging else ""
-        return f"Expect a score of {self.study} in another study like this one{in_fish} {scale}."
+        return f"Expect a score of {self.study} in {self.elsewhere}{in_fish} {scale}."
 
     @property
     def details(self) -> list[str]:
         """The worst file and the worst donor."""
         lines = []
         for kind, table in (("file", self.by_file), ("donor", self.by_donor)):
-            if len(scored := table.dropna()):
+            if len(scored := table.dropna()) > 1:
                 worst, best = scored.iloc[0], scored["macro_f1"].max()
                 lines.append(
                     f"The worst {kind} is {worst['name']}, at {worst['macro_f1']:.2f}, where "
-                    f"{worst['weakest_type']} does least well. The best reaches {best:.2f}."
+                    f"{worst['weakest_type']} does least well. The others reach up to {best:.2f}."
                 )
         return lines
 
@@ -194,7 +194,7 @@ def expect(
     """From the panel's scores `as_measured` in the reference to those of an experiment."""
     reference, assay = folds.reference, entrant.design.assay
     by_donor = by_group(folds, as_measured, folds.group, folds.donors)
-    by_file, across, notes = by_donor[:0], None, [ALLOWANCE]
+    by_file, across, notes = by_donor[:0], None, [FROM_DONORS if folds.donor else ALLOWANCE]
     if len(folds.donors) == len(reference.donors.files):  # No file names its donors.
         by_donor = by_file
     if len(reference.donors.files) > 1:
@@ -207,7 +207,7 @@ def expect(
         except PanelsmithError:
             notes.append("The files share too few types or genes for one to test another.")
     seen = pd.Series([*by_donor["macro_f1"], *by_file["macro_f1"]], dtype=float)
-    study, imaging = in_another_study(as_measured, across), None
+    study, imaging = in_another_study(folds, as_measured, across), None
     for_fish = assay is not None and assay.kind == "fish"
     if reference.transform.is_rna and (for_fish or assay is None):
         progress(0.9, "Simulating a FISH experiment")
@@ -218,4 +218,5 @@ def expect(
     elif reference.transform.is_rna:
         notes.append("These scores are for RNA. Antibodies to the same genes may do much worse.")
     in_study = expected_range(study, seen, best_case)
-    return Expectation(in_study, imaging, for_fish, by_donor, by_file, tuple(notes))
+    elsewhere = "a new donor" if folds.donor and across is None else "another study"
+    return Expectation(in_study, imaging, for_fish, elsewhere, by_donor, by_file, tuple(notes))

@@ -157,7 +157,7 @@ def split_cells(
                 "Choose another column, or test on single cells."
             )
     if by_file or donor:
-        notes.append(f"Each '{donor}' is tested by a classifier that has seen none of its cells.")
+        notes.append(f"Each '{donor}' is left out in turn, and then tested as if it were new.")
     else:
         sample_fold[dealt] = np.arange(len(dealt)) % settings.folds
         notes.append(f"Each cell is tested once, in one of {settings.folds} rounds.")

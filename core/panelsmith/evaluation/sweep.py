@@ -69,11 +69,12 @@ class Sweep:
     def advice_on_m(self, target: float) -> str:
         """One sentence on the size of the panel."""
         if (m := self.smallest_m(target)) is not None:
-            f1 = self.table.loc[self.table["m"] == m, "macro_f1"].max()
+            best_by_m = self.table.groupby("m")["macro_f1"].max()
+            short = best_by_m.index[(best_by_m.index > m) & (best_by_m < target)]
             return (
                 f"The smallest panel tried that reaches a score of {target:g} has "
-                f"{counted(m, 'gene')} ({f1:.3f})."
-            )
+                f"{counted(m, 'gene')} ({best_by_m[m]:.3f})."
+            ) + f" That is a near thing: with {name_some(short)} it falls short." * bool(len(short))
         best = self.table.loc[self.table["macro_f1"].idxmax()]
         sentence = (
             f"No panel tried reaches a score of {target:g}. The best is {best['macro_f1']:.3f} "

@@ -12,7 +12,7 @@ from panelsmith.app.background import in_background
 from panelsmith.app.views.design import METHOD_NAMES
 from panelsmith.app.views.gene_list import gene_list_input
 from panelsmith.app.views.scoring import SCORE_HELP, score_column
-from panelsmith.app.widgets import action, chart, lead, notes, percent_column, plain, table
+from panelsmith.app.widgets import action, chart, notes, percent_column, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted
 from panelsmith.evaluation.compare import Comparison, compare
@@ -49,7 +49,7 @@ def _free_name(work: Workspace, wish: str) -> str:
 
 def _title(design: Design) -> str:
     c = "" if design.method == "top-de" else f", c = {design.c:g}"
-    return f"{METHOD_NAMES[design.method].partition(' (')[0]}, {counted(design.m, 'gene')}{c}"
+    return f"{METHOD_NAMES[design.method].partition(' (')[0]}, m = {design.m}{c}"
 
 
 def add_method(work: Workspace) -> None:
@@ -203,7 +203,6 @@ def _as_kept(reference: Reference, kept: NamedPanel) -> GeneList:
 
 def side_by_side(comparison: Comparison) -> None:
     """Scores, F1 per type and overlap."""
-    lead(comparison.headline)
     chart(comparison_heatmap(comparison), "score by type", SCORE_HELP)
     table(
         comparison.table("scores"),

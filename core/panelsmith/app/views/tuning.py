@@ -47,13 +47,13 @@ def controls(work: Workspace) -> None:
 def by_size(work: Workspace) -> None:
     """F1 and the most confused pair against m."""
     design, target, headline = work.design, work.study.evaluation.target, st.empty()
-    sweep = _sweep(work, "Trying panel sizes", "Try a range of sizes", curve_sizes, [design.c])
+    sweep, row = _sweep(work, "Trying panel sizes", "Try a range of sizes", curve_sizes, [design.c])
     with headline:
         if sweep is None:
             lead("Test panels from one gene upwards, to find the smallest that will do.")
             return
         lead(sweep.advice_on_m(target))
-    _offer(work, sweep.smallest_m(target) or sweep.enough_m, design.c)
+    _offer(row, work, sweep.smallest_m(target) or sweep.enough_m, design.c)
     clickable_chart(
         work,
         size_curve(sweep, target, design.m),
@@ -72,13 +72,13 @@ def by_separation(work: Workspace) -> None:
         st.page_link("pages/design.py", label="Choose another method")
         return
     separations = usual_separations(design)
-    sweep = _sweep(work, "Trying values of c", "Try a range of c", map_sizes, separations)
+    sweep, row = _sweep(work, "Trying values of c", "Try a range of c", map_sizes, separations)
     with headline:
         if sweep is None:
             lead(f"Test c from {separations[0]:g} to {separations[-1]:g}, at three panel sizes.")
             return
         lead(sweep.advice_on_c(design.m, design.c))
-    _offer(work, design.m, sweep.suggested_c(design.m, design.c))
+    _offer(row, work, design.m, sweep.suggested_c(design.m, design.c))
     sizes, tried = (sorted(set(sweep.table[name].tolist())) for name in ("m", "c"))
     clickable_chart(
         work,
@@ -92,7 +92,8 @@ def by_separation(work: Workspace) -> None:
 
 def _sweep(
     work: Workspace, name: str, button: str, sizes: Sizes, separations: Sequence[float]
-) -> Sweep | None:
+) -> tuple[Sweep | None, Any]:
+    """The best answer so far, and the row that holds its button or its progress."""
     # The user's own m and c are no part of the key, so applying a point keeps the result.
     reference, settings = work.reference, work.study.evaluation
     design = replace(work.design, m=Design.m, c=Design.c, keep=())
@@ -104,23 +105,25 @@ def _sweep(
         return sweep_design(reference, design, tried, separations, settings, progress, quick=quick)
 
     # One row of fixed height, so that the chart stays put when the first answer is refined.
-    with st.container(height=62, border=False):
+    with (
+        row := st.container(height=70, border=False, horizontal=True, vertical_alignment="center")
+    ):
         first = in_background(work, name, key, partial(compute, quick=True), button=button)
         if first is None:
-            return None
+            return None, row
         refined = in_background(work, f"{name}. This first answer is being refined", key, compute)
-    return refined or first
+    return refined or first, row
 
 
 def _apply(work: Workspace, m: int, c: float) -> None:
     work.change(f"Now m = {m} and c = {c:g}.", replace(work.design, m=m, c=c, keep=()))
 
 
-def _offer(work: Workspace, m: int, c: float) -> None:
+def _offer(row: Any, work: Workspace, m: int, c: float) -> None:
     design = work.design
     if (m, c) != (design.m, design.c):
         title = f"Use {counted(m, 'gene')}" if m != design.m else f"Use c = {c:g}"
-        st.button(title, type="primary", on_click=action(work, _apply, work, m, c))
+        row.button(title, type="primary", on_click=action(work, _apply, work, m, c))
 
 
 def _points(sweep: Sweep, name: str) -> None:
