@@ -3,13 +3,14 @@
     python benchmarks/evaluation_speed.py [--method refined] [--many-types]
 
 With `--many-types` the cells are simulated: the verdict on 100 genes for 100 types beside one
-five-fold logistic regression on the same cells, and both sweeps for 150 types.
+five-fold logistic regression (on all cells, and on those scored), and both sweeps for 150 types.
 """
 
 from __future__ import annotations
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import get_args
@@ -72,10 +73,12 @@ def time_many_types(method: Method) -> None:
     time_jobs(
         {"verdict": lambda: verdicts.append(ps.assess_separation(reference, m=100, method=method))}
     )
-    cells = split_cells(reference, ps.Design(), EvaluationSettings()).cells
-    values = cells.values(reference.genes.positions(verdicts[0].genes))
-    plain = partial(cross_val_predict, LogisticRegression(max_iter=1000), values, cells.codes)
-    time_jobs({"logistic regression": plain})
+    scored = split_cells(reference, ps.Design(), EvaluationSettings()).cells
+    for cells in (reference.sample, scored):
+        values = cells.values(reference.genes.positions(verdicts[0].genes))
+        plain = partial(cross_val_predict, LogisticRegression(), values, cells.codes)
+        with warnings.catch_warnings(action="ignore"):  # It stops at its default of 100 steps.
+            time_jobs({f"logistic, {len(cells):,}": plain})
     print("150 simulated types")
     time_jobs(sweeps(ps.load_reference(many_types(150, 130)), method))
 

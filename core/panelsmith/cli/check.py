@@ -116,7 +116,7 @@ def _configure_sweep(parser: argparse.ArgumentParser) -> None:
     _configure(parser, [*SPLIT, "target", "largest_m"], [])
     add = parser.add_argument_group("sweep").add_argument
     add("--sizes", type=int, nargs="+", metavar="M", help="The m to try. Default: about fifteen.")
-    purpose = "The c to try instead of -c; without values, the usual range at three sizes."
+    purpose = "The c to try instead of -c; without values, the usual range at a few sizes."
     add("--separations", type=float, nargs="*", metavar="C", help=purpose)
 
 

@@ -14,7 +14,7 @@ from panelsmith.evaluation.classify import by_logistic, by_neighbours, score_pan
 from panelsmith.evaluation.entrant import Entrant, GeneList, design_of, enter, enter_list
 from panelsmith.evaluation.evaluate import Evaluation, detection_of, score_folds, take_settings
 from panelsmith.evaluation.expectation import Expectation, expect
-from panelsmith.evaluation.folds import split_cells
+from panelsmith.evaluation.folds import MANY_TYPES, split_cells
 from panelsmith.evaluation.scores import IDENTIFIED_F1, Scores
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.verdict import PanelVerdict, give_verdict
@@ -31,7 +31,7 @@ from panelsmith.selection.sepsolve import paper_candidates
 from panelsmith.selection.top_de import welch_scores
 
 ALL_GENES, T_TEST, RANDOM = "All genes", "t-test markers", "Random genes"
-GENES_PER_TYPE = 20
+GENES_PER_TYPE = 10
 FEWEST_GENES, MOST_GENES = 1_000, 2_000
 PANEL, AS_MEASURED, EXACT_LIST = "Panel", "Panel, as measured", "Exact list (optimistic)"
 NO_GOALS: dict[str, Any] = {"prefer": (), "gene_sets": {}, "states": 0, "condition": None}
@@ -195,10 +195,13 @@ def judge_panel(
     }
     if entrant.chosen_again:
         others[EXACT_LIST] = [columns] * len(folds)
+    # With many types the first fold has to do for the baselines that the verdict does not rest on.
+    rough = folds.only(folds.numbers[:1]) if len(reference.types) > MANY_TYPES else folds
     for index, (name, chosen) in enumerate(others.items()):
         inside = step(part(progress, 0.7, 1), index, len(others), "Scoring comparison")
-        logistic[name] = score_panels(folds, chosen, by_logistic, part(inside, 0, 0.6))
-        neighbours[name] = score_panels(folds, chosen, by_neighbours, part(inside, 0.6, 1))
+        tested = folds if name == ALL_GENES else rough
+        logistic[name] = score_panels(tested, chosen, by_logistic, part(inside, 0, 0.6))
+        neighbours[name] = score_panels(rough, chosen, by_neighbours, part(inside, 0.6, 1))
 
     base = len(match_genes(design.base, reference.genes).genes)
     verdict = give_verdict(evaluation.logistic, logistic[ALL_GENES], len(columns), base)

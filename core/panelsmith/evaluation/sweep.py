@@ -132,13 +132,15 @@ def size_range(reference: Reference, design: Design, largest: int | None) -> tup
 def curve_sizes(reference: Reference, design: Design, largest: int | None = None) -> list[int]:
     """The sizes to try when m is the question."""
     least, most = size_range(reference, design, largest)
-    return sorted({least, most, *(m for m in LADDER if least < m < most)})
+    ladder = LADDER[::2] if len(reference.types) > MANY_TYPES else LADDER
+    return sorted({least, most, *(m for m in ladder if least < m < most)})
 
 
 def map_sizes(reference: Reference, design: Design, largest: int | None = None) -> list[int]:
     """The sizes at which to try every c."""
     least, most = size_range(reference, design, largest)
-    return sorted({max(least, round(most * share)) for share in (0.1, 0.25, 0.5)})
+    shares = (0.25, 0.5) if len(reference.types) > MANY_TYPES else (0.1, 0.25, 0.5)
+    return sorted({max(least, round(most * share)) for share in shares})
 
 
 def usual_separations(design: Design) -> Sequence[float]:

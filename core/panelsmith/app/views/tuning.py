@@ -75,7 +75,7 @@ def by_separation(work: Workspace) -> None:
     sweep, row = _sweep(work, "Trying values of c", "Try a range of c", map_sizes, separations)
     with headline:
         if sweep is None:
-            lead(f"Test c from {separations[0]:g} to {separations[-1]:g}, at three panel sizes.")
+            lead(f"Test c from {separations[0]:g} to {separations[-1]:g}, at several panel sizes.")
             return
         lead(sweep.advice_on_c(design.m, design.c))
     _offer(row, work, design.m, sweep.suggested_c(design.m, design.c))
