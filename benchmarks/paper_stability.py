@@ -27,10 +27,10 @@ def as_in_the_paper(path: str, label: str) -> ps.Reference:
     return ps.load_reference(reference, drop=[name for name, size in sizes if size < FEWEST_CELLS])
 
 
-def jaccard(reference: ps.Reference, method: str, scheme: Scheme) -> str:
+def jaccard(reference: ps.Reference, scheme: Scheme) -> str:
     indices = [
         ps.assess_stability(
-            reference, m=50, method=method, scheme=scheme, all_genes=True, seed=seed
+            reference, m=50, method="sepsolve", scheme=scheme, all_genes=True, seed=seed
         ).jaccard
         for seed in SEEDS
     ]
@@ -40,15 +40,14 @@ def jaccard(reference: ps.Reference, method: str, scheme: Scheme) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description="The paper's stability experiments.")
     parser.add_argument("files", nargs="+", metavar="FILE[:COLUMN]")
-    print("| Data | Cells | Types | Method | Half-samples | Perturbed counts |")
-    print("|---|---|---|---|---|---|")
+    print("| Data | Cells | Types | Half-samples | Perturbed counts |")
+    print("|---|---|---|---|---|")
     for entry in parser.parse_args().files:
         stem, _, label = entry.rpartition(".h5ad")
         reference = as_in_the_paper(f"{stem}.h5ad", label.removeprefix(":") or "cell_type")
         size = f"{reference.summary.sizes.sum():,} | {len(reference.types)}"
-        for method in ("sepsolve", "refined"):
-            figures = " | ".join(jaccard(reference, method, scheme) for scheme in get_args(Scheme))
-            print(f"| {Path(stem).name} | {size} | `{method}` | {figures} |", flush=True)
+        figures = " | ".join(jaccard(reference, scheme) for scheme in get_args(Scheme))
+        print(f"| {Path(stem).name} | {size} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,24 @@ def test_the_worst_donor_is_named_and_sets_the_low_end():
     assert any(line.startswith("The worst donor is bob") for line in result.sentences)
 
 
+def test_a_donor_with_few_types_is_not_set_beside_the_others():
+    data = simulate_counts(types=6, cells=90, fold=12)
+    data.obs["donor"] = np.where(np.arange(540) < 30, "narrow", np.arange(540) % 3)
+    result = ps.assess_separation(data, "cell_type", genes=MARKERS, donor="donor")
+    scores = result.expectation.by_donor.set_index("name")["macro_f1"]
+    assert list(scores.index[scores.isna()]) == ["narrow"]
+    assert "in a new donor" in result.sentences[0]
+    assert any("1 of the 4 donors" in note for note in result.notes)
+
+
+@pytest.mark.slow
+def test_unrelated_types_are_not_blended_for_sharing_housekeeping_genes(pbmc):
+    genes = ["CD79A", "MS4A1", "CD3D", "IL7R", "CD8A", "NKG7", "GNLY", "S100A8", "FCGR3A", "PPBP"]
+    result = ps.assess_separation(pbmc, genes=genes, cells=400, folds=2, assay=ps.Fish())
+    expected = result.per_type["f1_expected"]
+    assert expected["B"] > 0.65 and expected["B"] > expected["CD4 T"] + 0.1
+
+
 def test_another_file_gives_the_expectation():
     """Two types trade their markers in the second file, which no test within files can see."""
     first, second = halves(simulate_counts(cells=160, fold=12, markers=2))

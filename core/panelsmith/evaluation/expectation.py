@@ -21,7 +21,7 @@ from panelsmith.reference.reference import Reference
 
 STUDY_POWER = 2.2
 """Another study turns a type's F1 into this power of it, which about doubles a few mistakes."""
-IMAGING_DEPTH = 1.0
+IMAGING_DEPTH = 0.7
 """The counts of a gene in an average cell of an imaging run."""
 RANGE_POWER = 1.6
 """The range runs from this power of the expected score to this root of it."""
@@ -29,8 +29,9 @@ RANGE_POWER = 1.6
 PROBE_SPREAD, CELL_SPREAD, DISPERSION = 0.5, 0.4, 2.0
 BACKGROUND = 1.0
 BRIGHTEST = 8.0
+BY_EYE_GAIN = 4.0
 WELL_DETECTED = 0.2
-KINSHIP_GENES, KINSHIP_POWER, MOST_KIN = 500, 3, 2.0
+KINSHIP_GENES, KINSHIP_POWER, MOST_KIN = 500, 2, 2.0
 SIMULATED_CELLS, SIMULATED_GENES = 4_000, 200
 FEWEST_IN_GROUP, FEWEST_OF_TYPE = 20, 5
 ALLOWANCE = (
@@ -60,9 +61,9 @@ class Expected:
 
 
 def expected_range(f1: np.ndarray, seen: pd.Series, best_case: float) -> Expected:
-    """The range reaches down to the worst donor or file `seen`, and never passes the best case."""
+    """The range takes in all but the worst tenth of the donors and files `seen`, however low."""
     score = min(float(np.nanmean(f1)), best_case)
-    low = min([score**RANGE_POWER, *seen.dropna()])
+    low = float(np.fmin(score**RANGE_POWER, seen.quantile(0.1, interpolation="lower")))
     return Expected(score, low, min(score ** (1 / RANGE_POWER), best_case), f1)
 
 
@@ -77,14 +78,15 @@ def in_another_study(folds: Folds, as_measured: Scores, across_files: Scores | N
 def by_group(folds: Folds, scores: Scores, group: np.ndarray, names: list[str]) -> pd.DataFrame:
     """The `cells`, `macro_f1` and weakest type of each donor or file, the worst first.
 
-    A type counts in a group that has five cells of it, and a group needs twenty to be scored.
+    A type counts in a group that has five cells of it. To be set beside the others, a group needs
+    twenty cells and half of the types.
     """
-    rows = []
+    rows, types = [], max(np.isfinite(scores.f1).sum(), 1)
     for number in np.unique(group[scores.called >= 0]):
         own = (group == number) & (scores.called >= 0)
         some = count_calls(folds, [(folds.cells.codes[own], scores.called[own])])
         f1 = pd.Series(some.f1, some.types)[some.counts[0].sum(axis=1) >= FEWEST_OF_TYPE].dropna()
-        found = (f1.mean(), f1.idxmin(), f1.min()) if len(f1) else ()
+        found = (f1.mean(), f1.idxmin(), f1.min()) if 2 * len(f1) >= types else ()
         rows.append((names[number], own.sum(), *(found if own.sum() >= FEWEST_IN_GROUP else ())))
     columns = ["name", "cells", "macro_f1", "weakest_type", "weakest_f1"]
     table = pd.DataFrame([dict(zip(columns, row, strict=False)) for row in rows], columns=columns)
@@ -125,6 +127,8 @@ def _kinship(reference: Reference, types: np.ndarray) -> np.ndarray:
     """The chance that a cell of each type is blended with each, itself included."""
     means = reference.summary.mean[types]
     means = means[:, np.argsort(-means.var(axis=0).round(9), kind="stable")[:KINSHIP_GENES]]
+    # What nearly all types share, such as ribosomal genes, makes no two of them relatives.
+    means = (means - np.quantile(means, 0.25, axis=0)) / np.maximum(means.max(axis=0), 1e-9)
     with np.errstate(invalid="ignore", divide="ignore"):
         kin = np.maximum(np.nan_to_num(np.corrcoef(means)), 0) ** KINSHIP_POWER
     np.fill_diagonal(kin, 0)
@@ -206,12 +210,20 @@ def expect(
             notes = [FROM_FILES]
         except PanelsmithError:
             notes.append("The files share too few types or genes for one to test another.")
+    if len(by_donor) and (unscored := by_donor["macro_f1"].isna().sum()):
+        notes.append(
+            f"Too few cells or types for a score of their own: {unscored:,} of the "
+            f"{len(by_donor):,} donors. Test more cells, or leave out larger groups."
+        )
     seen = pd.Series([*by_donor["macro_f1"], *by_file["macro_f1"]], dtype=float)
     study, imaging = in_another_study(folds, as_measured, across), None
     for_fish = assay is not None and assay.kind == "fish"
     if reference.transform.is_rna and (for_fish or assay is None):
         progress(0.9, "Simulating a FISH experiment")
-        depth = IMAGING_DEPTH * (assay.limits(reference).efficiency if assay else 1)
+        depth = IMAGING_DEPTH
+        if assay:
+            limits = assay.limits(reference)
+            depth *= limits.efficiency * (BY_EYE_GAIN if limits.by_eye else 1)
         simulated = in_imaging(folds, entrant.columns, depth, settings.seed)
         imaging = expected_range(np.minimum(simulated, study), seen, best_case)
         notes.append(SIMULATED)

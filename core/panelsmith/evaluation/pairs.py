@@ -17,7 +17,7 @@ def gene_effects(reference: Reference, columns: np.ndarray, first: int, second: 
     """Each gene's difference of means, first type minus second, in standard deviations."""
     mean, variance = reference.summary.mean, reference.summary.variance
     spread = np.sqrt((variance[first, columns] + variance[second, columns]) / 2)
-    known = np.broadcast_to(reference.summary.known, mean.shape)[np.ix_([first, second], columns)]
+    known = np.broadcast_to(reference.summary.known, mean.shape)[[first, second]][:, columns]
     gap = (mean[first, columns] - mean[second, columns]) * known.all(axis=0)
     return gap / np.maximum(spread, 0.01)
 

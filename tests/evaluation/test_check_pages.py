@@ -1,0 +1,78 @@
+import re
+
+import pytest
+
+import panelsmith as ps
+from panelsmith.app.workspace import Workspace
+from panelsmith.study import NamedPanel
+from screens import press, show, words
+
+pytestmark = pytest.mark.slow
+JARGON = re.compile(r"\bF1\b|\bfolds?\b|held.out|Jaccard|\bseed\b|top-de|resampl", re.IGNORECASE)
+
+
+@pytest.fixture
+def work(counts):
+    counts.obs["donor"] = ["ann", "bob"] * 120
+    study = ps.Study(design=ps.Design(m=4), panels={"theirs": NamedPanel(["g0", "g3"])})
+    return Workspace(ps.load_reference(counts, "cell_type"), study)
+
+
+def shown(app):
+    assert not app.error
+    labels = [
+        part.label
+        for kind in ("button", "number_input", "selectbox", "tab")
+        for part in app.get(kind)
+    ]
+    figures = [
+        re.findall(r'"(?:text|name)":"([^"]*)"', chart.proto.spec)
+        for chart in app.get("plotly_chart")
+    ]
+    headings = [re.findall(r'"label": "([^"]*)"', table.proto.columns) for table in app.dataframe]
+    text = words([*app.markdown, *app.caption, *app.warning, *app.info])
+    return " ".join([text, *labels, *map(" ".join, [*figures, *headings])])
+
+
+@pytest.mark.parametrize(
+    ("page", "tab", "expected"),
+    [
+        ("separation", "Confusions", "The best genes to add"),
+        ("separation", "Scores", "Weakest type"),
+        ("separation", "What is kept", "of the variation within a type"),
+        ("stability", "Half of the cells", "nearly always come back"),
+        ("stability", "A worse assay", "The score goes from"),
+        ("compare", "", "Own signal alone"),
+    ],
+)
+def test_the_pages_speak_plainly(work, page, tab, expected):
+    text = shown(show(work, page, {f"{page} tab": tab}))
+    assert expected in text and not JARGON.findall(text)
+
+
+def test_adding_a_gene_keeps_the_others_and_can_be_undone(work):
+    app = show(work, "separation")
+    before = work.panel.genes
+    press(app, "Add to the panel")
+    assert len(work.panel.genes) == 5 and {*before} < {*work.panel.genes}
+    assert not work.design.require
+    work.undo()
+    assert work.study.panel(work.reference).genes == before
+
+
+def test_the_size_found_can_be_used(work):
+    work.set("evaluation.largest_m", 7)
+    work.set("evaluation.target", 0.3)
+    text = shown(app := press(show(work, "tuning"), "Try a range of sizes"))
+    assert "reaches a score of 0.3 has 1 gene" in text and not JARGON.findall(text)
+    press(app, "Use 1 gene")
+    assert work.design.m == 1
+
+
+def test_another_methods_panel_is_added_with_the_settings_in_force(work):
+    work.set("design.exclude", ["g0"])
+    press(show(work, "compare"), "Add its panel")
+    added = list(work.study.panels.values())[-1]
+    assert added.design.method == "sepsolve" != work.design.method
+    assert list(added.genes) == ps.select_panel(work.reference, **vars(added.design)).genes
+    assert added.design.exclude == ("g0",)
