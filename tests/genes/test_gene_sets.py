@@ -1,10 +1,10 @@
 import pandas as pd
 import pytest
 
-from panelsmith import PanelsmithError
+from panelsmith import PanelsmithError, read_gene_sets
 from panelsmith.genes.identify import read_genes, todays_symbols
 from panelsmith.genes.lists import read_gene_list
-from panelsmith.genes.sets import gene_sets_from, parse_gene_sets, read_gene_sets
+from panelsmith.genes.sets import gene_sets_from, parse_gene_sets
 from writers.write_formats import workbook
 
 SETS = {"hypoxia": ["CA9", "VEGFA", "SLC2A1"], "interferon response": ["ISG15", "MX1"]}
@@ -75,7 +75,7 @@ def test_real_lists(shared):
     folder = shared / "formats/lists"
     hallmarks = gene_sets_from(str(folder / "h.all.v2024.1.Hs.symbols.gmt"))
     assert (len(hallmarks), len(hallmarks["HALLMARK_HYPOXIA"])) == (50, 200)
-    markers = gene_sets_from(str(folder / "ScTypeDB_full.xlsx"))
+    markers = read_gene_sets(folder / "ScTypeDB_full.xlsx")
     assert markers["Ureteric Bud cells"][-3:] == ["Wnt11", "Etv4", "WNT7B"]
     for file in folder.glob("Xenium*.csv"):
         symbols = [entry.partition("_ENSG")[0] for entry in read_gene_list(file, file.name)]

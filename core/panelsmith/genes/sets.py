@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.archives import File
@@ -25,6 +24,7 @@ from panelsmith.files.tables import (
     tidy,
 )
 from panelsmith.genes.lists import LIST_SUFFIXES, all_entries, column_of, gmt_sets, share_of_genes
+from panelsmith.options import existing_file
 
 GeneSets = dict[str, list[str]]
 
@@ -57,8 +57,11 @@ def parse_gene_sets(text: str) -> GeneSets:
     return gmt_sets(text) or _from_lines(text) or _from_table(split_rows(text, "The list"))
 
 
-def read_gene_sets(file: File, name: str) -> GeneSets:
-    """The sets of a GMT file, a text file or a workbook."""
+def read_gene_sets(file: File | str, name: str = "The file") -> GeneSets:
+    """The sets of a GMT file, a text file or a workbook, given by its path or its bytes."""
+    if not isinstance(file, bytes):
+        file = existing_file("file of gene sets", file)
+        name = file.name
     content = read_content(file, name)
     if is_workbook(content):
         sets = _from_table(max(read_sheets(content, name), key=len, default=[]))
@@ -73,7 +76,7 @@ def read_gene_sets(file: File, name: str) -> GeneSets:
 def gene_sets_from(text: str | None) -> GeneSets:
     """The sets that are given in place, or as a file."""
     if text and os.path.isfile(text):  # noqa: PTH113 (Path's raises for a long text)
-        return read_gene_sets(Path(text), Path(text).name)
+        return read_gene_sets(text)
     if text and text.lower().endswith(LIST_SUFFIXES):
         raise PanelsmithError(f"There is no file of gene sets at {text}. Check the path.")
     return parse_gene_sets(text or "")
