@@ -224,7 +224,11 @@ class TargetScore:
         ordered = list(first)
         while left := sorted(cuts - set(ordered), key=lambda cut: (cut.marker, not cut.positive)):
             groups = [[cut for cut in left if cut.marker == one.marker] for one in left]
-            ordered += max(groups, key=lambda group: self.merit(frozenset(ordered + group)))
+            ranks = [
+                (self._is_positive(ordered + group), self.merit(frozenset(ordered + group)))
+                for group in groups
+            ]
+            ordered += groups[ranks.index(max(ranks))]
         return ordered
 
 

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 Rule = Literal["valley", "negative peak", "positive peak", "dimmest", "span"]
@@ -73,6 +74,9 @@ def _histograms(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The bins' centres, and samples by bins: as they are, and smoothed."""
     margin = round(4 * SMOOTHING / STEP)
+    # Zeros go just below the least that was measured. Far from it, they would pass for a peak.
+    least = pd.Series(np.where(places == 0, np.nan, places)).groupby(samples).transform("min")
+    places = np.where(places == 0, np.fmax(least.to_numpy() - np.log(2), 0), places)
     bins = np.round(places / STEP).astype(np.intp)
     centres = np.arange(bins.min() - margin, bins.max() + margin + 1)
     size = (samples.max() + 1) * len(centres)

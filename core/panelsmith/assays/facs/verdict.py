@@ -67,15 +67,16 @@ def telling(by_donor: pd.DataFrame) -> pd.DataFrame:
 def worst_donors(by_donor: pd.DataFrame, kind: str) -> str:
     """Where recovery and purity are lowest. `kind` is what a donor is called, such as study."""
     rows, several = telling(by_donor), by_donor["target"].nunique() > 1
-    worst = {}
-    for figure in ("recovery", "purity"):
-        row = rows.iloc[int(rows[figure].argmin())]
-        worst[figure] = percent(row[figure]), f"{row.name}{f' ({row.target})' * several}"
-    (recovery, first), (purity, second) = worst.values()
-    if first == second:
-        where = f"the worst {kind} is {first}, with {purity} purity and {recovery} recovery"
+    purity, recovery = (rows.iloc[int(rows[figure].argmin())] for figure in ("purity", "recovery"))
+    first, second = (f" for {row.target}" * several for row in (purity, recovery))
+    pure, kept = percent(purity.purity), percent(recovery.recovery)
+    if (purity.name, first) == (recovery.name, second):
+        where = f"the worst {kind} is {purity.name}, with {pure} purity and {kept} recovery{first}"
     else:
-        where = f"purity is worst in {kind} {second} ({purity}), recovery in {first} ({recovery})"
+        where = (
+            f"purity is worst in {kind} {purity.name} ({pure}{first}), and recovery in "
+            f"{recovery.name} ({kept}{second})"
+        )
     return f"Counting all cells, {where}."
 
 
