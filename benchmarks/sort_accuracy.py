@@ -6,6 +6,7 @@ python benchmarks/sort_accuracy.py FOLDER
 from __future__ import annotations
 
 import argparse
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -44,15 +45,34 @@ def scores(data: ad.AnnData, label: str) -> Iterator[dict[str, object]]:
         }
 
 
+def studies(file: Path) -> pd.DataFrame:
+    """The worst of 13 studies, with one threshold for all and with thresholds set in each."""
+    data, rows = ad.read_h5ad(file), {}
+    wanted, study = data.obs["cell_type"] == "naive CD4", data.obs["study"]
+    for name, donor in (("one for all", None), ("in each study", "study")):
+        start = time.process_time()
+        plan = ps.plan_sort(data, "cell_type", "naive CD4", 4, require=["CD3"], donor=donor)
+        seconds, kept = time.process_time() - start, pd.Series(plan.apply(data), data.obs_names)
+        hits, kept, own = (m.groupby(study, observed=True).sum() for m in (wanted & kept, kept, wanted))
+        rows[name] = {
+            **plan.summary.loc[0, ["gates", "purity", "recovery"]],
+            "worst purity": (hits / kept).min(),
+            "worst recovery": (hits / own).min(),
+            "CPU s": seconds,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help=f"holds {' and '.join(LABELS)} as .h5ad")
+    parser.add_argument("folder", type=Path, help="holds the three .h5ad files")
     folder = parser.parse_args().folder
     for name, label in LABELS.items():
         table = pd.DataFrame(scores(ad.read_h5ad(folder / f"{name}.h5ad"), label))
         table = table.set_index("target").rename_axis(name)
         table.loc["mean"] = table.mean()
         print(table.round(3), end="\n\n")
+    print(studies(folder / "adt_13studies_9antibodies.h5ad").round(3).to_string())
 
 
 if __name__ == "__main__":
