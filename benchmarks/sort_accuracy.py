@@ -53,7 +53,9 @@ def studies(file: Path) -> pd.DataFrame:
         start = time.process_time()
         plan = ps.plan_sort(data, "cell_type", "naive CD4", 4, require=["CD3"], donor=donor)
         seconds, kept = time.process_time() - start, pd.Series(plan.apply(data), data.obs_names)
-        hits, kept, own = (m.groupby(study, observed=True).sum() for m in (wanted & kept, kept, wanted))
+        hits, kept, own = (
+            m.groupby(study, observed=True).sum() for m in (wanted & kept, kept, wanted)
+        )
         rows[name] = {
             **plan.summary.loc[0, ["gates", "purity", "recovery"]],
             "worst purity": (hits / kept).min(),

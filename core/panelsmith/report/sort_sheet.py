@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,15 @@ from panelsmith.assays.facs.verdict import percent
 from panelsmith.errors import name_all
 from panelsmith.files.write import to_workbook
 from panelsmith.report.html_page import Section, fill_template
-from panelsmith.report.style import GREY, VERMILION, escaped, new_figure, short, type_colours
+from panelsmith.report.style import (
+    GREY,
+    VERMILION,
+    escaped,
+    new_figure,
+    pair_colours,
+    short,
+    type_colours,
+)
 
 PLOT_SIZE = 240
 KEY = {
@@ -34,7 +43,7 @@ KEY = {
 
 def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
     """The cells that reach a gate, with the gate as a box. `types` are all of the reference's."""
-    colours = type_colours(types)
+    colours = _colours(view, types)
     targets = view.node.targets
     dots = [
         go.Scatter(
@@ -43,7 +52,7 @@ def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
             mode="markers",
             name=short(name or "other cells", 20),
             marker={
-                "color": GREY if name is None else colours.get(name, VERMILION),
+                "color": colours[name],
                 "size": 3.5 if name is None else 4.5,
                 "opacity": 0.4 if name is None else 0.8 if name in targets else 0.6,
                 # With many types colours repeat, so the shape tells the two named ones apart too.
@@ -73,6 +82,16 @@ def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
     )
 
 
+def _colours(view: GateView, types: Sequence[str]) -> dict[str | None, str]:
+    """Each type's own, except for an obstacle that would look like the target."""
+    own, target = type_colours(types), view.node.targets[0]
+    colours: dict[str | None, str] = {None: GREY}
+    for name in filter(None, (name for name, _ in view.groups)):
+        obstacle = pair_colours(types, target, name)[1] if name in own else VERMILION
+        colours[name] = own[name] if name in view.node.targets else obstacle
+    return colours
+
+
 def _axis(axis: Axis) -> dict[str, Any]:
     return {
         "title": {"text": short(axis.title, 32), "standoff": 6},
@@ -100,7 +119,7 @@ def sort_sheet(plan: SortPlan) -> str:
         plan=plan,
         diagram=tree_diagram(plan),
         views=[plan.view(node) for node in plan.tree],
-        colours=type_colours(plan.reference.types),
+        colours_of=partial(_colours, types=plan.reference.types),
         size=PLOT_SIZE,
     )
 

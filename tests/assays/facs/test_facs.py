@@ -61,6 +61,9 @@ def test_what_is_no_stain():
         "Siglec-F",
         "FITC-A",
         "DNAM-1",
+        "CD25 BC96",
+        "H-2Ld",
+        "Histamine H4R",
     ]
     assert [name for name in stains if not is_stain(name)] == []
 

@@ -154,6 +154,7 @@ def test_the_transform_follows_each_channels_range(write):
         ("V450-A", "Hoechst 33342"),
         ("APC-A", "LD"),
         ("APC-A", "FVS780"),
+        ("APC-A", "ViaDye Red"),
     ],
 )
 def test_time_dna_and_viability_are_never_gates(write, channel, marker):

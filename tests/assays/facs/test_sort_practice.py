@@ -10,7 +10,7 @@ from sklearn.metrics import precision_score, recall_score
 
 import panelsmith as ps
 from panelsmith.cli import main
-from simulate_stains import simulate_stains
+from simulate_stains import STAINED, simulate_stains
 
 T_CELLS = {
     "CD4 T": ["CD3", "CD4"],
@@ -103,6 +103,13 @@ def test_a_name_says_where_its_threshold_lies():
     assert [labels(moved, target) for target in plan.targets] == [["CD4 low"], ["CD4+"]]
 
 
+def test_a_marker_on_every_cell_is_positive_and_one_on_none_negative():
+    stained = {name: [*markers, "CD117"] for name, markers in STAINED.items()}
+    plan = ps.plan_sort(simulate_stains(stained, 200), None, "B", require="CD117, CD34")
+    assert set(labels(plan, "B")) == {"CD19+", "CD117+", "CD34−"}
+    assert plan.outcomes["B"].recovery > 0.95
+
+
 def test_a_positive_marker_leads_even_if_negative_ones_would_do():
     data = simulate_stains({"T": ["CD3"], "B": ["CD19"]}, 400, 0.1)
     data.X[:40, data.var_names.get_loc("CD3")] = 0
@@ -125,7 +132,8 @@ def test_a_required_marker_is_gated_on_and_takes_a_colour(t_cells):
     assert labels(ps.plan_sort(t_cells, None, "NK", 2), "NK") == ["CD56+"]
     plan = ps.plan_sort(t_cells, None, "NK", 2, require=["CD34 PE"], antibodies=["CD56"])
     assert plan.stains[["marker", "fluorophore"]].values.tolist() == [["CD56", ""], ["CD34", "PE"]]
-    assert ps.plan_sort(t_cells, None, "NK", 1, require=["CD3"]).markers == ["CD3"]
+    assert labels(ps.plan_sort(t_cells, None, "NK", 1, require=["CD3"]), "NK") == ["CD3−"]
+    assert labels(ps.plan_sort(t_cells, None, "NK", 1, require=["CD3+"]), "NK") == ["CD3+"]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from panelsmith.assays.facs.markers import (
     measures_protein,
     why_unusable,
 )
-from panelsmith.assays.facs.reagents import antibodies_from, read_reagent
+from panelsmith.assays.facs.reagents import antibodies_from, parse_antibodies, read_reagent
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.io.dataset import Modality
 from panelsmith.options import CommandLine, as_names, option, options
@@ -32,6 +32,7 @@ USABLE, DOUBTFUL = "Can be used", "Used because you listed it, but not known as 
 
 
 def _entries(given: object) -> tuple[str, ...]:
+    given = parse_antibodies(given) if isinstance(given, str) else given
     return as_names(filter(None, (entry.strip() for entry in as_names(given))))
 
 

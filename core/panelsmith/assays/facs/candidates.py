@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,9 +78,10 @@ class Candidates:
         max_markers: int,
         purity_weight: float,
         frequencies: Mapping[str, float],
-        required: Sequence[str] = (),
+        required: Mapping[str, str],
     ) -> GateProblem:
-        """`required` are antigens. Every gate on offer has a true name: -, low, + or high."""
+        """Every gate on offer has a true name: -, low, + or high. `required` gives each antigen
+        that must be used the sign that it must have, if any."""
         cells, protein = self.cells.part(self.searched), self.cells.is_protein
         cells = cells.at_frequencies(frequencies)
         markers = self.markers.loc[[channel.marker for channel in self.channels]]
@@ -93,8 +94,10 @@ class Candidates:
         costs = (PROTEIN_COSTS if protein else RNA_COSTS)[markers["standing"].to_numpy(dtype=int)]
         odds = purity_weight / (1 - purity_weight) * (1 if protein else RNA_PURITY_ODDS)
         needed = np.zeros((len(targets), len(markers)), dtype=bool)
-        for antigen in required:
+        for antigen, sign in required.items():
             own = np.asarray(markers["antigen"] == antigen)
+            if sign:
+                allowed[own, int(sign == "-")] = False
             clearest = np.argmax([_contrast(passing[own], code) for code in codes])
             needed[slice(None) if antigen == DUMP else clearest] |= own
         return GateProblem(
@@ -156,7 +159,7 @@ def choose(candidates: Candidates, problem: GateProblem, progress: Progress = si
     return Choice(candidates, search.as_tree(best), search.merit(best))
 
 
-def worth_dumping(roomy: Choice, codes: Sequence[int], spared: Sequence[str]) -> list[str]:
+def worth_dumping(roomy: Choice, codes: Sequence[int], spared: Collection[str]) -> list[str]:
     """The markers of a plan with colours to spare that only remove cells which no target wants."""
     candidates, cuts = roomy.candidates, [cut for some in roomy.cuts for cut in some]
     found = []

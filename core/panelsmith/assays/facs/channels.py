@@ -21,6 +21,7 @@ DUMP = "dump"
 FEWEST_CELLS = 10
 # A population is stained at three times the background, and clearly so halfway to the brightest.
 STAINED_FOLD = 3.0
+ALIKE_FOLD, ALL_STAINED_FOLD = 1.5, 6.0
 STRAY_SHARE = 0.15
 
 
@@ -137,7 +138,11 @@ def channels_of(
         sizes = below[:, -1]
         passing = 1 - below[:, :-1] / np.maximum(sizes, 1)[:, None]
         telling = passing[sizes >= min(FEWEST_CELLS, sizes.max())]
-        shades = _shades(levels, telling, scale) if cells.is_protein else _detected(levels, telling)
+        shades = (
+            _shades(levels, telling, scale, cells.background)
+            if cells.is_protein
+            else _detected(levels, telling)
+        )
         found.append(
             Channel(marker, features, scale, placement, landmarks, levels, bins, passing, shades)
         )
@@ -165,12 +170,17 @@ def _quantile(levels: np.ndarray, passing: np.ndarray, share: float) -> np.ndarr
     return np.asarray(levels[np.minimum((passing > 1 - share).sum(axis=-1), len(levels) - 1)])
 
 
-def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale) -> Shades:
-    """From the populations' medians. The dimmest one is the background."""
+def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale, background: float) -> Shades:
+    """From the populations' medians. The dimmest one is unstained, unless all are alike: then only
+    the `background` of other markers can tell CD45 on every cell from CD34 on none."""
     medians = _quantile(levels, passing, 0.5)
     places = scale.to_axis(medians)
     floor = places.min() if scale.kind == "log" else min(max(places.min(), 0), places.max())
     half = (places.max() - floor) / 2
+    if 2 * half < np.log(STAINED_FOLD) and floor > background + np.log(ALL_STAINED_FOLD):
+        return Shades(levels[0], -np.inf, medians.min(), medians.max())
+    if 2 * half < np.log(ALIKE_FOLD):
+        return Shades(medians.min(), np.inf, medians.max(), np.inf)
     stained = places >= floor + min(np.log(STAINED_FOLD), half)
     clearly = places >= floor + half
     # Where populations overlap, the valley between them is still the end of the negative one.

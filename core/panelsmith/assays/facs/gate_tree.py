@@ -11,6 +11,7 @@ from panelsmith.assays.facs.gates import Gate, passing, strategy
 from panelsmith.assays.facs.sort_cells import Scale, SortCells
 
 MOST_DOTS, JITTER, MOST_TICKS = 2500, 0.45, 7
+OUTLYING = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +132,10 @@ def _axis(
     places = scale.to_axis(drawn)
     lowest = -np.inf if values.min() < 0 else -0.5
     edges = {sign: float(scale.to_axis(np.maximum(cut, lowest))) for sign, cut in cuts.items()}
-    low, high = min([places.min(), *edges.values()]), max([places.max(), *edges.values()])
+    ends = [*np.quantile(places, [OUTLYING, 1 - OUTLYING]), *edges.values()]
+    low, high = min(ends), max(ends)
     margin = 0.04 * (high - low) or 1.0
+    places = places.clip(low - margin / 2, high + margin / 2)  # Outliers pile up at the edge.
     span = (float(low - margin), float(high + margin))
     bottom = edges.get("+", span[0])
     kept = (bottom, max(edges.get("-", span[1]), bottom))

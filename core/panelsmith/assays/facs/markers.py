@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from panelsmith.assays.facs.reagents import read_reagent
 from panelsmith.genes.identify import gene_facts, table_for
 from panelsmith.genes.match import match_genes
 from panelsmith.genes.names import ANTIBODY_TAG
-from panelsmith.reference.load import build_reference
+from panelsmith.reference.load import load_reference
 from panelsmith.reference.reference import Reading, Reference
 from panelsmith.reference.values import choose_layer, judge
 
@@ -50,15 +49,17 @@ _CD_NAME = re.compile(
 )
 # Channels that report on the run or on the state of a cell, under their makers' names.
 _NEVER_A_GATE = re.compile(
-    r"(?<![a-z])(?:time(?:stamp| ?[lm]sw)?|t[lm]sw|clock|ticks?|dna ?\d?|l[/ -]?d|live|dead|pi"
-    r"|fv[sd]|7.?aad|aqua|beads?|bc ?\d+|eq ?\d*|nuclei)(?![a-z])|^(?:hdr.?t|event)"
-    r"|viab|vital|live.?/?.?dead|zombie|ghost|dapi|hoechst|draq|sytox|syto ?\d|to.?pro.?\d|yo.?pro"
-    r"|propidium|fx.?cycle|dye.?cycle|vybrant|helix.?np|calcein|amine|viakrome|viobility|fixable"
-    r"|cis.?(?:platin|pt)|intercalator|iridium|rhodium|barcode"
+    r"(?<![a-z])(?:time(?:stamp| ?[lm]sw)?|t[lm]sw|clock|ticks?|dna ?\d?|live|dead|via|amine"
+    r"|fv[sd]|7.?aad|aqua|beads?|nuclei|(?<!\d)l[/ -]?d(?:aqua|nir|blue|violet|uv)?|pi(?!\d))"
+    r"(?![a-z])|^(?:hdr.?t|event|(?:\d+pd |pd\d+\w* )?(?:bc|eq) ?\d+|near.?ir)"
+    r"|viab|vital|live.?/?.?dead|zombie|ghost|via(?:dye|krome|probe)|viobility|fixable|annexin"
+    r"|dapi|hoechst|draq|sytox|syto ?\d|to.?pro.?\d|yo.?pro|propidium|fx.?cycle|dye.?cycle|vybrant"
+    r"|helix.?np|calcein|cis.?(?:platin|pt)|intercalator|iridium|rhodium|barcode"
     r"|(?<!\d)(?:ir.?19[13]|19[13].?ir|rh.?103|103.?rh)(?!\d)"
     r"|^(?:cent(?:er|re)|offset|residual|width|cell.?length)$",
     re.IGNORECASE,
 )
+_NEVER_AN_ANTIBODY = re.compile(r"time|\(?(?:ir19[13]|rh103)", re.IGNORECASE)  # Of detectors.
 _NO_ANTIBODY = re.compile(
     r"^(?:[vb]?[fsb]sc|[fs]s[ -](?:lin|log|int|peak|tof|[ahw]\b)|[fs]s$)|scatter"
     r"|isotype|control|ctrl|(?:mouse|rat|hamster|rabbit).?igg|^igg\d\w?(?:.?k(?:appa)?)?$"
@@ -154,10 +155,7 @@ def antibody_layer(reading: Reading) -> str | None:
 
 def with_antibodies(reference: Reference) -> Reference:
     """The same cells and types, read from the file's antibody counts if it has any."""
-    if (layer := antibody_layer(reference.reading)) is None:
-        return reference
-    settings = replace(reference.settings, label=reference.reading.label, layer=layer)
-    return build_reference(reference.source, replace(settings, values="auto"))
+    return load_reference(reference, layer=antibody_layer(reference.reading))
 
 
 def describe_markers(reading: Reading) -> pd.DataFrame:
@@ -176,13 +174,15 @@ def _describe_channels(reading: Reading) -> pd.DataFrame:
     antigens = [antigen_key(name) for name in names]
     routine = np.array([bool(routine_name(antigen)) for antigen in antigens])
     # A detector may be named after a dye, such as DAPI, and still hold an antibody.
-    barred = np.array([is_never_a_gate(name) for name in names])
-    barred &= ~routine | np.array([is_never_a_gate(n.removesuffix(f"({d})")) for n, d in pairs])
-    barred |= np.array([bool(re.match(r"(?i)time|ir19[13]|rh103", name)) for name in detectors]) & (
-        np.array([is_never_a_gate(name) for name in detectors])
+    barred = np.array(
+        [
+            is_never_a_gate(name.removesuffix(f"({detector})"))
+            or (name != detector and bool(_NEVER_AN_ANTIBODY.match(detector)))
+            for name, detector in pairs
+        ]
     )
     if "is_clock" in features:
-        barred |= features["is_clock"].to_numpy(dtype=bool)
+        barred |= features["is_clock"].eq(True).to_numpy()
     stainable = ~barred & (routine | np.array([is_stain(name) for name in names]))
     # Where most detectors were given a marker's name, one without it held no antibody.
     named = np.array([name != d and bool(read_reagent(name).antigen) for name, d in pairs])

@@ -112,6 +112,11 @@ def score_strategy(
         return found
 
     terms = read_strategy(text, features_of)
+    everywhere = markers.index[reference.donors.measured.all(axis=0)]
+    if partial := [name for some, _ in terms for name in some if name not in (*everywhere, DUMP)]:
+        raise PanelsmithError(
+            f"Not every file measured {partial[0]}. Leave it out of the strategy."
+        )
     offered = {channel.marker for channel in candidates.channels}
     if new := sorted({name for features, _ in terms for name in features} - offered):
         cells = sort_cells(
@@ -134,7 +139,7 @@ class _Scorer:
         self.candidates, self.settings, self.target = candidates, settings, target
         self.offered = np.array([channel.marker in offered for channel in candidates.channels])
         self.frequencies = settings.frequencies_of(settings.targets)
-        problem = candidates.problem([target], 1, settings.purity_weight, self.frequencies)
+        problem = candidates.problem([target], 1, settings.purity_weight, self.frequencies, {})
         problem = replace(
             problem, defining=np.zeros_like(problem.defining), shaded=np.zeros_like(problem.shaded)
         )

@@ -74,13 +74,15 @@ class SortCells:
     """Cells by markers. `codes` number `populations`: the reference's types, then the other cells.
 
     `weights` say how many cells of the file each one stands for, and `rows` where it is. `donors`
-    number `donor_names`, which come from `donor_column`.
+    number `donor_names`, which come from `donor_column`. `background` is where unstained cells
+    lie on the axis, judged from all of the reference's markers.
     """
 
     markers: pd.Index
     values: sparse.csc_matrix
     scales: Mapping[str, Scale]
     is_protein: bool
+    background: float
     populations: tuple[str, ...]
     codes: np.ndarray
     weights: np.ndarray
@@ -143,6 +145,7 @@ def sort_cells(reference: Reference, markers: Sequence[str], donor: str | None) 
         values=gated_values(sample.raw, columns, factors).tocsc(),
         scales=dict(zip(markers, scales, strict=True)),
         is_protein=measures_protein(reference.reading),
+        background=_background(reference),
         populations=populations,
         codes=pd.Index(populations).get_indexer(names)[groups],
         weights=scan.summary.sizes[groups] / np.bincount(groups)[groups],
@@ -151,6 +154,12 @@ def sort_cells(reference: Reference, markers: Sequence[str], donor: str | None) 
         donor_names=tuple(donor_names[k] for k in present),
         donor_column=column,
     )
+
+
+def _background(reference: Reference) -> float:
+    if (kind := reference.transform.kind) == "intensity":
+        return 0.0
+    return float(Scale(kind).to_axis(np.quantile(reference.summary.raw_mean.min(axis=0), 0.25)))
 
 
 def _samples(reference: Reference, column: str | None) -> tuple[str | None, list[str], np.ndarray]:

@@ -35,6 +35,7 @@ from panelsmith.reference.values import Values
 
 RARELY_SEEN = 0.05
 SPARE_COLOURS = 4
+SIGNS = {"+": "+", "-": "-", "−": "-"}
 
 
 def plan_sort(
@@ -180,10 +181,12 @@ def _choose(
 ) -> Choice:
     """The search, with the required markers and the dump channel."""
     antigens, colours = candidates.markers["antigen"], settings.max_markers
-    required = list(dict.fromkeys(antigens[asked[entry][0]] for entry in settings.require))
+    required = {antigens[asked[entry][0]]: SIGNS.get(entry[-1], "") for entry in settings.require}
     shares = settings.for_search().frequencies_of(targets)
 
-    def search(among: Candidates, colours: int, required: list[str], progress: Progress) -> Choice:
+    def search(
+        among: Candidates, colours: int, required: dict[str, str], progress: Progress
+    ) -> Choice:
         problem = among.problem(targets, colours, settings.purity_weight, shares, required)
         return choose(among, problem, progress)
 
@@ -200,7 +203,7 @@ def _choose(
         brightest = pd.Series(candidates.cells.values.sum(axis=0).A1, candidates.cells.markers)
         members = [max(asked[entry], key=brightest.__getitem__) for entry in settings.dumped]
         members = list(antigens[members].drop_duplicates().index)
-        return search(candidates.with_dump(members), colours, [*required, DUMP], progress)
+        return search(candidates.with_dump(members), colours, {**required, DUMP: "-"}, progress)
     if not settings.proposes_dump:
         return search(candidates, colours, required, progress)
     plain = search(candidates, colours, required, part(progress, 0, 0.3))
