@@ -21,7 +21,7 @@ def test_forty_genes_on_a_base_panel_with_three_replaced(tab, tmp_path):
     assert not set(first) & set(BASE)
 
     tab.go("design").choose("Genes to replace", *first[:3])
-    tab.click("Replace these genes and keep the rest").shows("the rest are unchanged")
+    tab.click("Replace these genes and keep the rest").shows("Replaced 3 genes")
     tab.go("export").click("Prepare the order")
     bundle = ZipFile(BytesIO(tab.download("Download the order")))
     name = next(name for name in bundle.namelist() if "gene_list" in name)
