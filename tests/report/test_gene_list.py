@@ -1,4 +1,5 @@
 import csv
+import re
 from io import BytesIO, StringIO
 
 import openpyxl
@@ -121,3 +122,20 @@ def test_without_an_assay_the_workbook_still_has_ids_and_todays_names(pancreas):
     panel = ps.select_panel(pancreas, m=1, require=["SDPR"])
     row = pd.read_excel(BytesIO(panel_workbook(pancreas, panel))).iloc[0]
     assert list(row[["gene", "ensembl_id", "now_called"]]) == ["SDPR", "ENSG00000168497", "CAVIN2"]
+
+
+def test_the_workbook_cuts_no_list_short(counts):
+    reference, unknown = ps.load_reference(counts), [f"NONE{number}" for number in range(24)]
+    lists = {"base": unknown[:12], "exclude": unknown[12:]}
+    book = panel_workbook(reference, ps.select_panel(reference, m=4, assay=ps.Fish(), **lists))
+    sheets = openpyxl.load_workbook(BytesIO(book))
+    words = " ".join(str(cell) for sheet in sheets for row in sheet.values for cell in row)
+    assert set(unknown) <= set(re.findall(r"NONE\d+", words))
+    assert not re.search(r"and \d+ more", words)
+
+
+def test_a_facs_workbook_has_cd_names_and_calls_rna_a_hypothesis(pbmc):
+    panel = ps.select_panel(pbmc, m=3, require=["NCAM1"], assay=ps.Facs())
+    sheets = pd.read_excel(BytesIO(panel_workbook(pbmc, panel)), sheet_name=None)
+    assert sheets["Panel"].set_index("gene").loc["NCAM1", "stain_for"].startswith("CD56")
+    assert sheets["Settings"]["value"].astype(str).str.contains("hypothesis").any()

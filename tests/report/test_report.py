@@ -84,7 +84,8 @@ def test_it_has_the_files_goals_and_run_of_a_larger_study():
         "measured by leaving each file out",
         f"Variation within types was given {panel.spent['states']} genes",
         "of the variation within a type",
-        "g0 and NOSUCHGENE (not in the reference)",
+        "not ordered again: g0.",
+        "Not in the reference: NOSUCHGENE.",
     ]
     assert [words for words in expected if words not in text] == []
 

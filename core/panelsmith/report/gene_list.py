@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import re
+
 import pandas as pd
 
 from panelsmith.assays.facs.assay import Facs
 from panelsmith.assays.fish.checklist import Checklist
 from panelsmith.assays.fish.vendor_names import OrderNames, not_in_reference, order_names
+from panelsmith.errors import name_all
 from panelsmith.files.write import to_lines, to_workbook
+from panelsmith.genes.match import match_genes
 from panelsmith.reference.reference import Reference
 from panelsmith.report.methods import how_chosen
 from panelsmith.selection.markers import markers_by_type
 from panelsmith.selection.panel import Panel, gene_table, weakest_pairs
 
+CUT_SHORT = re.compile(r" and [\d,]+ more\b")
 KEY = {
     "Panel": {
         "gene": "The gene's symbol, as in the order.",
@@ -168,7 +173,7 @@ def panel_workbook(
     if checklist:
         sheets["Checks"], sheets["Genes to review"] = checklist.table, checklist.genes
         sheets["Crowding"] = checklist.load.table
-    sheets = {name: table for name, table in sheets.items() if len(table)}
+    sheets = {name: table.round(4) for name, table in sheets.items() if len(table)}
     key = [
         (name, column, meaning)
         for name, table in sheets.items()
@@ -195,5 +200,9 @@ def _settings(reference: Reference, panel: Panel, checklist: Checklist | None) -
         rows.append(("platform", checklist.platform))
         rows.append(("crowding budget, per 10,000", checklist.load.max_load or "none"))
     rows += [("how the genes were chosen", line) for line in how_chosen(reference, panel)]
-    rows += [("note", note) for note in (*reference.notes, *panel.notes)]
+    for words, entries in (("excluded", design.exclude), ("to choose from", design.choose_from)):
+        if unmatched := match_genes(entries, reference.genes).unmatched:
+            rows.append((f"{words}, but not in the reference", name_all(unmatched)))
+    # A note that the screen cuts short has its whole list in a row or a sheet of its own.
+    rows += [("note", note) for note in panel.notes if not CUT_SHORT.search(note)]
     return pd.DataFrame(rows, columns=["setting", "value"])

@@ -23,7 +23,7 @@ CITATIONS = (
     "Research 12, 2825–2830, 2011.",
 )
 METHODS = {
-    "refined": "Panelsmith's refined method, a greedy search that minimises the expected confusion "
+    "refined": "its refined method, a greedy search that minimises the expected confusion "
     "between types, allowing for what another experiment would lose of their differences",
     "sepsolve": "the linear program of SepSolve (Borozan et al. 2025), solved with HiGHS",
     "sepsolve-ilp": "the integer program of SepSolve (Borozan et al. 2025), solved with HiGHS",
@@ -65,9 +65,9 @@ def _reference(reference: Reference) -> list[str]:
     for name, file, read in zip(
         donors.files, parts_of(reference.source), reference.reading.files, strict=True
     ):
-        labels = f"labelled by '{read.label}', " * bool(read.label)
+        labels = f"labelled by '{read.label}'; " * bool(read.label)
         credit = credits.get(file.path, "") if file.path else ""
-        files.append(f"{name}{credit} ({labels}with {DESCRIPTIONS[read.values]} in {read.layer})")
+        files.append(f"{name}{credit} ({labels}{read.layer} held {DESCRIPTIONS[read.values]})")
     kind = "clusters" if reference.is_clustered else "types"
     sentences = [
         f"The reference was {name_all(files)}: {reference.summary.sizes.sum():,} cells in "
@@ -121,7 +121,7 @@ def _lists(reference: Reference, panel: Panel) -> dict[str, Collection[str]]:
     listed = match_genes(panel.design.choose_from, genes).genes
     return {
         f"They complement a base panel of {size}:": (
-            base if len(base) <= MOST_NAMED else ["see its own list"]
+            base if len(base) <= MOST_NAMED else ["they are listed separately"]
         ),
         "We required": table["symbol"][table["required"]],
         "From an earlier panel we kept": table["symbol"][kept & ~table["required"]],

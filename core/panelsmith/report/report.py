@@ -36,7 +36,7 @@ from panelsmith.report.score_figures import (
 from panelsmith.report.sort_sheet import sort_sections
 from panelsmith.report.waterfall import waterfall_figure
 from panelsmith.selection.explain import explain_panel
-from panelsmith.selection.markers import type_signatures
+from panelsmith.selection.markers import ROLES, type_signatures
 from panelsmith.selection.panel import Panel, separation_sentence
 from panelsmith.study import Study
 
@@ -61,7 +61,7 @@ def panel_report(
     `run`, from `annotate_file`, adds the experiment that came back.
     """
     choices = choices or Study()
-    settings, caveats = choices.evaluation, [*reference.notes, *panel.notes]
+    settings, caveats = choices.evaluation, list(reference.notes)
     separation: Separation | None = None
     try:
         separation = judge_panel(reference, panel, settings, part(progress, 0, 0.5))
@@ -76,6 +76,7 @@ def panel_report(
         *verdict,
         _by_type(reference, panel),
         _genes(reference, panel),
+        *_base(reference, panel),
         *states,
         *_wishes(reference, panel),
         *_assay(reference, panel),
@@ -146,6 +147,8 @@ def _verdict(
 
 def _by_type(reference: Reference, panel: Panel) -> Section:
     signatures, markers = type_signatures(reference, panel), by_type_table(reference, panel)
+    unmarked = markers["cell_type"].isin(signatures["cell_type"][~signatures["clear"]])
+    markers = markers[unmarked | (markers["role"] == ROLES[0])]
     markers = markers[markers.groupby("cell_type").cumcount() < GENES_A_TYPE]
     shares = {name: markers[name].map("{:.0%}".format) for name in ("detected", "detected_nearest")}
     table = _titled(
@@ -180,26 +183,32 @@ def _by_type(reference: Reference, panel: Panel) -> Section:
 
 
 def _genes(reference: Reference, panel: Panel) -> Section:
+    table = order_table(reference, panel, explain_panel(reference, panel))
+    if "now_called" in table:
+        table["gene"] += [f" (now {name})" if name else "" for name in table["now_called"]]
     table = _titled(
-        order_table(reference, panel, explain_panel(reference, panel)),
-        gene="Gene",
+        table,
+        gene="Gene, most useful first",
         stain_for="Stain for",
-        now_called="Now called",
-        marks="On in",
         reason="Why it is in the panel",
         without_it="Without it",
     )
-    text = [
-        f"{separation_sentence(panel)} {panel.trade}",
-        "The table lists the most useful gene first.",
-    ]
-    if len(base := base_table(reference, panel)):
-        named = base["gene"].where(base["in_reference"], base["gene"] + " (not in the reference)")
-        text.insert(1, f"The base panel, which is not ordered again: {name_all(named)}.")
     figures = [(separation_heatmap(panel.separation), "How far apart each pair of types is.")]
     if len(panel.spent) > 1:
         figures.insert(0, (spending_bar(panel), "How the panel is spent."))
-    return Section("The genes, and why", text=text, figures=figures, tables=[table])
+    text = [f"{separation_sentence(panel)} {panel.trade}"]
+    return Section("The genes, and why", "", text, panel.notes, figures, [table])
+
+
+def _base(reference: Reference, panel: Panel) -> list[Section]:
+    base = base_table(reference, panel)
+    openings = {True: "Measured, but not ordered again", False: "Not in the reference"}
+    text = [
+        f"{words}: {name_all(genes)}."
+        for known, words in openings.items()
+        if len(genes := base["gene"][base["in_reference"] == known])
+    ]
+    return [Section("The base panel", text=text)] if text else []
 
 
 def _states(
@@ -233,10 +242,9 @@ def _wishes(reference: Reference, panel: Panel) -> list[Section]:
 
 
 def _assay(reference: Reference, panel: Panel) -> list[Section]:
-    title = "Before you order"
     if panel.design.assay is None:
         unchecked = "No assay was chosen, so no gene was checked against the limits of one."
-        return [Section(title, text=[unchecked])]
+        return [Section("Checks", text=[unchecked])]
     if (checklist := checklist_of(reference, panel)) is None:
         return []
     load = checklist.load
@@ -246,7 +254,7 @@ def _assay(reference: Reference, panel: Panel) -> list[Section]:
     own = checklist.genes[checklist.genes["role"] != "base"]
     return [
         Section(
-            f"{title}: {checklist.platform}",
+            f"Checks for FISH ({checklist.platform})",
             checklist.verdict,
             figures=figures * any(one.check == "Crowding" for one in checklist.checks),
             tables=[

@@ -80,7 +80,9 @@ def test_a_real_catalogue_panel_takes_an_add_on(shared, pancreas, table):
     file = shared / "formats" / "lists" / f"Xenium_{table}.csv"
     panel = ps.select_panel(pancreas, m=30, base=read_gene_list(file, file.name), assay=ps.Fish())
     assert len(panel.base) > 0.97 * len(pd.read_csv(file))
-    assert ps.check_order(pancreas, None, panel).load.crowded == ["delta"]
+    checklist = ps.check_order(pancreas, None, panel)
+    assert checklist.load.crowded == ["delta"]
+    assert "Only the base panel is at fault" in checklist.verdict
 
 
 @pytest.mark.slow

@@ -77,6 +77,10 @@ class Checklist:
         if review:
             titles = name_all(f"'{title}'" for title in review)
             start = f"Before you order, review {len(review)} of {total} checks: {titles}."
+            if owned := int(
+                (self.genes["role"] == "base").groupby(self.genes["check"]).all().sum()
+            ):
+                start += f" Only the base panel is at fault in {counted(owned, 'check')}."
         elif unchecked:
             start = f"The panel passes {passed} of {total} checks."
         else:

@@ -136,7 +136,7 @@ def _by_symbol(genes: Genes, listed: set[str]) -> np.ndarray:
     """Each gene's symbol on a list without ids, or "". The list may have an older or newer one."""
     found = np.array([symbol * (symbol in listed) for symbol in genes.symbols], dtype=object)
     others = sorted(listed.difference(found))
-    if not others or species_of(others, []) not in (None, genes.species):
+    if not others or species_of(others, []) in {"human", "mouse"} - {genes.species}:
         return found
     table, spelt = table_for(genes), set(map(spelling, others))
     meant = [(rows, other) for other in others if len(rows := table.named(other)) == 1]
