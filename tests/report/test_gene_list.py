@@ -88,7 +88,7 @@ def add_on(pancreas):
     listed = [symbol.replace("SDPR", "CAVIN2") for symbol in pancreas.genes.symbols]
     fish = ps.Fish(max_load=900, designable=ps.read_designable("\n".join(listed).encode()))
     lists = {"require": ["SDPR", "HLA-DRA"], "base": ["KRT19", "NOSUCHGENE"], "prefer": ["MS4A1"]}
-    sets = {"gene_sets": {"matrix": ["COL1A1", "FN1"]}, "per_set": 1}
+    sets = {"gene_sets": {"matrix": ["SDPR", "NOSUCHGENE"]}, "per_set": 1}
     panel = ps.select_panel(pancreas, m=12, assay=fish, **lists, **sets)
     book = panel_workbook(pancreas, panel, ps.explain_panel(pancreas, panel))
     return panel, pd.read_excel(BytesIO(book), sheet_name=None, keep_default_na=False)
@@ -102,6 +102,7 @@ def test_the_panel_the_workbook_and_the_order_use_the_same_names(pancreas, add_o
     assert {"CAVIN2", "HLA-DRA"} <= set(ordered)
     assert sheets["Panel"].set_index("gene")["ensembl_id"].to_dict() == ordered
     assert panel.table.set_index("symbol")["ensembl_id"].to_dict() == ordered
+    assert list(sheets["Gene sets"]["genes"]) == ["CAVIN2"]
     named = {*sheets["By type"]["gene"], *sheets["Genes to review"]["gene"]}
     assert named <= {*ordered, "KRT19", "NOSUCHGENE"}
 

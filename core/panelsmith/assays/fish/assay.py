@@ -119,8 +119,20 @@ class Fish(FishSettings, Assay):
                     f"Shorter than the {span:,} nucleotides of a standard probe, so the vendor "
                     f"will fit fewer pairs on them: {name_all(short)}."
                 )
-        table = panel.table.assign(symbol=named["symbol"], ensembl_id=named["id"])
-        return replace(panel, table=table, notes=(*panel.notes, *notes))
+        pairs = zip(panel.table["symbol"], named["symbol"], strict=True)
+        if renamed := {ours: theirs for ours, theirs in pairs if ours != theirs}:
+            changes = name_all(f"{ours} as {theirs}" for ours, theirs in renamed.items())
+            notes.append(f"Shown and ordered under the vendor's symbols: {changes}.")
+        members = [
+            ", ".join(renamed.get(g, g) for g in row.split(", ")) for row in panel.sets["genes"]
+        ]
+        return replace(
+            panel,
+            table=panel.table.assign(symbol=named["symbol"], ensembl_id=named["id"]),
+            sets=panel.sets.assign(genes=members),
+            passed_over=panel.passed_over.replace({"stand_in": renamed}),
+            notes=(*panel.notes, *notes),
+        )
 
     def describe(self, reference: Reference) -> list[str]:
         """Only the rules that this reference can answer."""

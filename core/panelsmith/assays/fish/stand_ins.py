@@ -92,7 +92,7 @@ def keeping(
     room = 1 if held else 1 - SPARE / 2
     if budget.given(demanded).load[:, fixed].sum(axis=1).max() <= room * budget.max_load:
         return design, None
-    needed = budget.load[:, fixed].sum(axis=1).max() + SPARE * budget.max_load
+    needed = budget.load[:, fixed].sum(axis=1).max() / (1 - SPARE)
     return design, 10.0 * math.ceil(needed / 10)
 
 
