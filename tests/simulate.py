@@ -30,3 +30,32 @@ def log_normalised(data):
     """Dense log1p of counts per 10,000, computed the obvious way."""
     counts = data.X.toarray().astype(float)
     return np.log1p(1e4 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+
+
+def simulate_tissue(seed=0, cells=900):
+    """Two types. Genes by their first letter: type, state, donor, batch, response, one donor's."""
+    rng = np.random.default_rng(seed)
+    obs = pd.DataFrame(
+        {
+            "cell_type": rng.choice(["A", "B"], cells),
+            "donor": rng.choice(list("uvwxyz"), cells),
+            "batch": rng.choice(["1", "2"], cells),
+            "treatment": rng.choice(["none", "drug"], cells, p=[0.6, 0.4]),
+        },
+        index=[f"c{n}" for n in range(cells)],
+    )
+    treated = obs["treatment"] == "drug"
+    high = {
+        "t": obs["cell_type"] == "A",
+        "s": (obs["cell_type"] == "B") & (rng.random(cells) < 0.3),
+        "d": obs["donor"].isin(["u", "v", "w"]),
+        "b": obs["batch"] == "1",
+        "r": treated & (obs["cell_type"] == "A"),
+        "o": treated & (obs["donor"] == "z"),
+    }
+    rates = {f"{kind}{n}": 1 + 7 * on for kind, on in high.items() for n in range(6)}
+    rates |= {f"n{n}": np.full(cells, rng.uniform(0.3, 12)) for n in range(200)}
+    rates["off"] = np.where(np.arange(cells) < 5, 1.0, 0)
+    depth = rng.lognormal(0, 0.6, (cells, 1))
+    counts = rng.poisson(np.column_stack([*rates.values()]) * depth)
+    return ad.AnnData(counts.astype(np.float32), obs, pd.DataFrame(index=list(rates)))

@@ -1,46 +1,17 @@
-import anndata as ad
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
 import panelsmith as ps
 from panelsmith.selection import condition, states
+from simulate import simulate_tissue
 
 NONE = np.zeros(0, dtype=int)
 
 
-def tissue(seed=0, cells=900):
-    """Two types. Genes by their first letter: type, state, donor, batch, response, one donor's."""
-    rng = np.random.default_rng(seed)
-    obs = pd.DataFrame(
-        {
-            "cell_type": rng.choice(["A", "B"], cells),
-            "donor": rng.choice(list("uvwxyz"), cells),
-            "batch": rng.choice(["1", "2"], cells),
-            "treatment": rng.choice(["none", "drug"], cells, p=[0.6, 0.4]),
-        },
-        index=[f"c{n}" for n in range(cells)],
-    )
-    treated = obs["treatment"] == "drug"
-    high = {
-        "t": obs["cell_type"] == "A",
-        "s": (obs["cell_type"] == "B") & (rng.random(cells) < 0.3),
-        "d": obs["donor"].isin(["u", "v", "w"]),
-        "b": obs["batch"] == "1",
-        "r": treated & (obs["cell_type"] == "A"),
-        "o": treated & (obs["donor"] == "z"),
-    }
-    rates = {f"{kind}{n}": 1 + 7 * on for kind, on in high.items() for n in range(6)}
-    rates |= {f"n{n}": np.full(cells, rng.uniform(0.3, 12)) for n in range(200)}
-    depth = rng.lognormal(0, 0.6, (cells, 1))
-    counts = rng.poisson(np.column_stack([*rates.values()]) * depth)
-    return ad.AnnData(counts.astype(np.float32), obs, pd.DataFrame(index=list(rates)))
-
-
 @pytest.fixture(scope="module")
 def reference():
-    return ps.load_reference(tissue(), "cell_type")
+    return ps.load_reference(simulate_tissue(), "cell_type")
 
 
 def chosen(reference, count):
@@ -54,7 +25,7 @@ def test_states_are_found_and_depth_donor_batch_and_type_are_none(reference):
 
 
 def test_the_order_of_cells_and_genes_changes_nothing(reference):
-    data, rng = tissue(), np.random.default_rng(1)
+    data, rng = simulate_tissue(), np.random.default_rng(1)
     shuffled = data[rng.permutation(data.n_obs)][:, rng.permutation(data.n_vars)].copy()
     assert chosen(ps.load_reference(shuffled, "cell_type"), 8) == chosen(reference, 8)
 

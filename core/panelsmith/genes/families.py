@@ -55,6 +55,11 @@ FAMILIES = {
         r"(?:ACTB|ACTG1|B2M|GAPDH|MALAT1|NEAT1|EEF1(?:A1|B2|D|G)|EEF2|EIF1|UB[BC]|TPT1|PTMA|PPIA"
         rf"|TMSB(?:4X|10)|FTL1?|FTH1|H3F3[AB]|H3[-._]3[AB]){_COPY}",
     ),
+    "unnamed": Family(
+        "Unnamed",
+        "loci that go by a clone's name, such as RP11-290F20.3 and Gm9846",
+        r"(?:RP\d+|CT[ABCD]|XXBAC|LA16C|CH\d+|KB)[-._]\w+\.\d+|[A-Z]{2}\d{6}\.\d+|GM\d{3,}",
+    ),
     "mhc": Family(
         "HLA or H2",
         "the HLA genes, or H2 in mouse",

@@ -11,11 +11,14 @@ from panelsmith.errors import PanelsmithError
 from panelsmith.genes.match import find_member
 from panelsmith.options import as_names, check_whole
 from panelsmith.reference.reference import Reference
+from panelsmith.selection.condition import responses_to
 from panelsmith.selection.contrasts import Pairs, screen, signal_of
 from panelsmith.selection.distances import Confusion, Distances
-from panelsmith.selection.explain import OBSERVED_STEEPNESS, Contributions
+from panelsmith.selection.explain import OBSERVED_STEEPNESS, OTHER_GOALS, Contributions
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.problem import Problem, resolve
+from panelsmith.selection.problem import Problem, detectable, resolve
+from panelsmith.selection.sets import members_of
+from panelsmith.selection.states import shared_variation, variation_of
 
 TRIED = 1000
 TRIED_FOR_A_PAIR = 300
@@ -29,7 +32,8 @@ def find_replacements(
 
     Columns: `gene`, `rank` (from 1), `replacement` and `recovered`: how much of what the gene gave
     its pairs comes back, from 0 to 1. Each swap, taken alone, keeps the design's lists and budget.
-    A gene that the reference lacks has no rows.
+    A gene for states, a condition or a set gets stand-ins for that goal, and `recovered` is the
+    share of its variation or response that they show. A gene that the reference lacks has no rows.
     """
     check_whole("count", count, 1)
     entries = panel.genes if genes is None else as_names(genes)
@@ -40,11 +44,15 @@ def find_replacements(
     given, names = Contributions.of(reference, panel, outsiders), reference.genes.names
     rows = []
     for gene in (gene for gene in wanted if gene in given.genes):
-        recovered, excess = _try_in_place(given, given.genes.index(gene))
-        order = np.lexsort((-excess, -recovered))
-        order = order[_fits(problem, panel, outsiders[order], leaving=gene)][:count]
+        if (goal := panel.table["goal"].get(gene)) in OTHER_GOALS:
+            offered, recovered = _for_its_goal(problem, panel, names.get_loc(gene), goal)
+            order = np.argsort(-recovered, kind="stable")
+        else:
+            recovered, excess = _try_in_place(given, given.genes.index(gene))
+            offered, order = outsiders, np.lexsort((-excess, -recovered))
+        order = order[_fits(problem, panel, offered[order], leaving=gene)][:count]
         rows += [
-            (gene, rank, names[outsiders[tried]], float(recovered[tried]))
+            (gene, rank, names[offered[tried]], float(recovered[tried]))
             for rank, tried in enumerate(order, 1)
         ]
     table = pd.DataFrame(rows, columns=["gene", "rank", "replacement", "recovered"])
@@ -108,6 +116,25 @@ def _try_in_place(given: Contributions, place: int) -> tuple[np.ndarray, np.ndar
     weights = given.pairs.weight[served] * given.shares(place)[served] * harm
     weights = weights / weights.sum()
     return (weights @ np.minimum(restored, 1)).round(6), weights @ restored
+
+
+def _for_its_goal(
+    problem: Problem, panel: Panel, column: int, goal: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Outsiders that serve the same goal, and how much of this gene's variation each one shares."""
+    reference = problem.reference
+    outsiders = _outsiders(problem, panel)
+    outsiders = outsiders[problem.sound[outsiders]]
+    if goal == "condition":
+        effects = responses_to(reference, str(panel.design.condition)).effects
+        own, others = abs(effects[:, column]), effects[:, outsiders] * np.sign(effects[:, [column]])
+        return outsiders, own @ np.minimum(others, own[:, None]).clip(0) / (own @ own)
+    if goal == "sets":
+        mates = np.concatenate([x for x in members_of(problem).values() if column in x])
+        outsiders = outsiders[np.isin(outsiders, mates) & detectable(reference)[outsiders]]
+    else:
+        outsiders = outsiders[np.isin(outsiders, variation_of(reference).columns)]
+    return outsiders, shared_variation(reference, column, outsiders)
 
 
 def _worth_trying(problem: Problem, panel: Panel, count: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy.special import gammaln, xlog1py, xlogy
 
 from panelsmith.reference.cells import Cells, sample_per_type
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.profiles import Levels, across_donors, profiles_of
+from panelsmith.selection.profiles import Levels, across_donors, highest_other, profiles_of
 
 EXACT_UP_TO = 128
 """A larger count is thinned as this one, and shifted by the logarithm of their ratio."""
@@ -31,8 +31,8 @@ REMEMBERED = 6
 MOST_CELLS = 6_000
 """Correlations are shrunk, and gain nothing from more."""
 CORRELATION_FLOOR = 0.1
-LASTING_FLOOR = 1.0
-COUNTED, SPILL, BACKGROUND, DISPERSION = 0.7, 0.3, 0.05, 0.15
+NEAREST = 0.3
+COUNTED, SPILL, BACKGROUND, DISPERSION = 0.7, 0.3, 0.05, 0.12
 
 
 def thinned_values(
@@ -91,6 +91,14 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.weight)
 
+    def joined(self, other: Pairs, shift: int, weight: float) -> Pairs:
+        """With other pairs after these, as if among further types, numbered from `shift`."""
+        return Pairs(
+            np.append(self.first, other.first + shift),
+            np.append(self.second, other.second + shift),
+            np.append(self.weight, other.weight * weight),
+        )
+
     def take(self, which: np.ndarray | slice) -> Pairs:
         return Pairs(self.first[which], self.second[which], self.weight[which])
 
@@ -127,12 +135,26 @@ class Moments:
         squared = np.maximum(difference**2 - self.error[first] - self.error[second], 0)
         return np.copysign(np.sqrt(squared / (spread[first] + spread[second])), difference)
 
-    def lasting_gaps(self, pairs: Pairs) -> np.ndarray:
+    def leads(self, weights: np.ndarray, types: np.ndarray, floor: float) -> np.ndarray:
+        """How far each of `types` is above its rivals, in standard deviations, or 0 if it is not.
+
+        The rivals' level is a blend of their mean and the highest of them.
+        """
+        rivals = (weights[types] > 0).astype(np.float32)
+        rivals /= rivals.sum(axis=1, keepdims=True)
+        usual = rivals @ self.mean
+        spread = (rivals @ (self.variance + self.mean**2) - usual**2).clip(0)
+        level = usual + NEAREST * (highest_other(self.mean, weights, types) - usual)
+        lead = (self.mean[types] - level).clip(0) ** 2 - self.error[types]
+        noise = (1 - NEAREST) * self.variance[types] + NEAREST * spread + floor * self.unit
+        return np.sqrt(lead.clip(0) / noise) * np.isfinite(self.error).all(axis=0)
+
+    def lasting_gaps(self, pairs: Pairs, floor: float) -> np.ndarray:
         """What is left of the gaps in another experiment, whose noise adds to the reference's.
 
         1 / lasting^2 = 1 / gap^2 + 1 / (imaged_i - imaged_j)^2
         """
-        gaps = self.gaps(pairs, LASTING_FLOOR)
+        gaps = self.gaps(pairs, floor)
         if self.imaged is None:
             return gaps
         imaged = (self.imaged[pairs.first] - self.imaged[pairs.second]) ** 2

@@ -111,6 +111,10 @@ class Assay(ABC):
         """A `Panel` with this assay's names and notes."""
         return panel
 
+    def usual_names(self, reference: Reference) -> dict[str, str]:
+        """What a lab calls each gene that it stains for, where that is not its symbol."""
+        return {}
+
     def describe(self, reference: Reference) -> list[str]:
         """The limits in force, as sentences of a methods paragraph."""
         return []

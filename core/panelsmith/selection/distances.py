@@ -15,7 +15,7 @@ from panelsmith.selection.contrasts import Pairs, Signal
 NOISE_FLOOR = 0.1
 """Added to every variance, so that a gene that is barely expressed cannot look precise."""
 FAR_TAIL = 1e-5
-STEP_WORK = 300_000
+STEP_WORK = 150_000
 """Pairs times genes on a shortlist, at most."""
 SHORTEST_LIST = 64
 LATE_STEP = 64

@@ -15,10 +15,10 @@ from panelsmith.selection.refined import candidates, followed_pairs, views
 from panelsmith.selection.rules import Rules
 
 WATCHED_PAIRS, TRIED, MOST_EXCHANGES = 20, 24, 25
-LEAST_LIFT = 0.2
-"""An exchange must raise the weakest pair by this many hundredths, and more in a small panel."""
-PRICE = 0.02
-"""Lifting may raise the estimated share of misassigned cells by this times c squared."""
+LEAST_LIFT = 0.003
+EXCHANGED = 0.2
+"""At most this share of the genes, times c cubed, is exchanged: one hopeless pair must not
+draw the whole panel."""
 
 
 def _rules(problem: Problem, columns: np.ndarray, members: int) -> Rules:
@@ -37,7 +37,7 @@ def _rules(problem: Problem, columns: np.ndarray, members: int) -> Rules:
 def take_preferred(problem: Problem, chosen: np.ndarray) -> np.ndarray:
     """Give each preferred gene the place of a chosen one whose work it does nearly as well."""
     waiting = problem.by_name(
-        np.setdiff1d(problem.preferred[problem.allowed[problem.preferred]], chosen)
+        np.setdiff1d(problem.preferred[problem.sound[problem.preferred]], chosen)
     )
     if not len(waiting) or not len(chosen):
         return chosen
@@ -49,9 +49,10 @@ def take_preferred(problem: Problem, chosen: np.ndarray) -> np.ndarray:
     for gene in outside[np.argsort(merit, kind="stable")]:
         without = loss(exchanges.without_each)
         work = np.maximum(without - loss(exchanges.squared), 1e-12)
+        # Work goes with the square of a difference between types.
         share = (without - loss(exchanges.joining(gene))) / work
         share[np.isin(columns[members], problem.preferred)] = 0
-        for place in np.argsort(-share, kind="stable")[: (share >= NEARLY_AS_WELL).sum()]:
+        for place in np.argsort(-share, kind="stable")[: (share >= NEARLY_AS_WELL**2).sum()]:
             if rules.may_replace(members[place], np.array([gene]))[0]:
                 rules.exchange(members[place], gene)
                 members[place] = gene
@@ -79,33 +80,41 @@ def lift(problem: Problem, chosen: np.ndarray) -> tuple[np.ndarray, str]:
             f"Every pair already reaches c = {c:g}, so nothing was given up for it. "
             f"Genes are exchanged only above {np.floor(100 * start) / 100:.2f}."
         )
+    short = f"The weakest pair stays at {start:.2f}, short of c = {c:g}."
+    further = "A higher c lets more genes be exchanged."
+    if not (most := min(int(EXCHANGED * c**3 * len(chosen) + 1e-9), MOST_EXCHANGES)):
+        return chosen, f"{short} {further if len(chosen) else 'No gene is free to be exchanged.'}"
     followed, free = followed_pairs(problem), problem.by_name(np.flatnonzero(problem.allowed))
     signal = signal_of(reference, problem.efficiency)
     weak = screen(signal, pairs.take(np.argsort(now, kind="stable")[:3]), free, 100)
     outsiders = np.setdiff1d(np.union1d(candidates(problem, followed, free), weak), chosen)
     columns = np.concatenate([chosen, problem.by_name(outsiders)])
     members, rules = np.arange(len(chosen)), _rules(problem, columns, len(chosen))
-    fixed = len(problem.fixed)
-    whole = Distances.of(signal, followed, np.concatenate([problem.fixed, columns])).after(fixed)
     confusion = Confusion(followed, OBSERVED_STEEPNESS)
-    before = after = float(confusion(whole.take(members).after(len(members)).squared))
+
+    def distances(genes: np.ndarray) -> Distances:
+        offered = np.concatenate([problem.fixed, columns[genes]])
+        return Distances.of(signal, followed, offered).after(len(problem.fixed))
+
+    before = after = float(confusion(distances(members).after(len(members)).squared))
     ending = "No further exchange raises it."
-    for _ in range(MOST_EXCHANGES):
-        problem.progress(0.9, "Lifting the weakest pair")
+    for _ in range(most):
+        problem.progress(0.95, "Lifting the weakest pair")
         watched = pairs.take(np.argsort(now, kind="stable")[:WATCHED_PAIRS])
         gains = _weakest_after(problem, watched, columns, members) - now.min()
         gains[:, members] = gains[np.isin(columns[members], problem.preferred)] = 0
         for place in np.flatnonzero(gains.max(axis=1, initial=0) > 0):
             gains[place] *= rules.may_replace(members[place], np.arange(len(columns)))
-        gains[gains < LEAST_LIFT / 100 * max(1, 25 / max(len(members), 1))] = 0
+        gains[gains < LEAST_LIFT] = 0
         if not gains.any():
             break
-        place, gene, confused = _best_bargain(whole, confusion, members, gains)
+        tried = np.argsort(-gains.max(axis=0), kind="stable")[:TRIED]
+        tried = tried[gains[:, tried].any(axis=0)]
+        offered = distances(np.concatenate([members, tried]))
+        place, best, confused = _best_bargain(offered, confusion, gains[:, tried])
+        gene = int(tried[best])
         trial = np.where(np.arange(len(members)) == place, gene, members)
         if (then := reached(columns[trial])).min() <= now.min():
-            break
-        if confused - before > PRICE * c**2:
-            ending = "The next exchange would cost too much at this c."
             break
         rules.exchange(members[place], gene)
         members, now, after = trial, then, confused
@@ -113,13 +122,14 @@ def lift(problem: Problem, chosen: np.ndarray) -> tuple[np.ndarray, str]:
             ending = ""
             break
     else:
-        ending = f"That is as far as {MOST_EXCHANGES} exchanges go."
+        ending = further if most < MOST_EXCHANGES else f"{most} exchanges are the most."
     if now.min() == start:
-        ending = ending.replace("further ", "").replace("The next", "An")
-        return chosen, f"The weakest pair stays at {start:.2f}, short of c = {c:g}. {ending}"
+        return chosen, f"{short} No exchange of genes raises it."
+    digits = 2 if now.min() - start >= 0.01 else 3
     return columns[members], (
         f"For c = {c:g}, exchanging {counted(int((members >= len(chosen)).sum()), 'gene')} "
-        f"lifts the weakest pair from {start:.2f} to {now.min():.2f}, and the estimated share of "
+        f"lifts the weakest pair "
+        f"from {start:.{digits}f} to {now.min():.{digits}f}, and the estimated share of "
         f"misassigned cells goes from {before:.1%} to {after:.1%}. {ending}"
     ).strip()
 
@@ -144,16 +154,17 @@ def _weakest_after(
 
 
 def _best_bargain(
-    whole: Distances, confusion: Confusion, members: np.ndarray, gains: np.ndarray
+    offered: Distances, confusion: Confusion, gains: np.ndarray
 ) -> tuple[int, int, float]:
-    """The place and the gene that lift most for the confusion that they add, and that confusion."""
-    tried = np.argsort(-gains.max(axis=0), kind="stable")[:TRIED]
-    exchanges = Exchanges(whole.take(np.concatenate([members, tried])), np.arange(len(members)))
-    now = float(confusion(exchanges.squared))
+    """The member and the newcomer that lift most for the confusion added, and that confusion.
+
+    `gains` is members by newcomers, and `offered` has the members first.
+    """
+    exchanges = Exchanges(offered, np.arange(len(gains)))
+    now, outside = float(confusion(exchanges.squared)), slice(len(gains), None)
     costs = (confusion(exchanges.without_each) - now).clip(0) + 1e-3
-    places = np.argsort(-gains[:, tried].max(axis=1) / costs, kind="stable")[:TRIED]
-    outside = slice(len(members), None)
+    places = np.argsort(-gains.max(axis=1) / costs, kind="stable")[:TRIED]
     after = np.array([confusion(exchanges.replacing(place, genes=outside)) for place in places])
-    bargains = gains[np.ix_(places, tried)] / ((after - now).clip(0) + 1e-3)
+    bargains = gains[places] / ((after - now).clip(0) + 1e-3)
     row, column = np.unravel_index(bargains.argmax(), bargains.shape)
-    return int(places[row]), int(tried[column]), float(after[row, column])
+    return int(places[row]), int(column), float(after[row, column])

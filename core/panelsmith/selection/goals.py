@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from panelsmith.genes.families import twin_groups
+from panelsmith.reference.reference import Reference
 from panelsmith.selection.condition import condition_genes, responses_to
 from panelsmith.selection.design import Budget, Method
 from panelsmith.selection.exchange import lift, take_preferred
@@ -19,10 +21,11 @@ from panelsmith.selection.sets import set_genes
 from panelsmith.selection.states import state_genes
 from panelsmith.selection.top_de import top_de
 
-TYPES_NEED, EACH_TYPE_NEEDS = 50, 3
+TYPES_NEED, EACH_TYPE_NEEDS, AT_MOST_FOR_EACH = 50, 2, 6
 """Up to here, more genes for the types still raise their scores in another study."""
 STATES_WITHOUT_LABELS = 0.7
 LEAST_FOR_A_CONDITION = 0.2
+REMEMBERED = 12
 MOST_SHARES = 5
 """Under a budget, a gene for another goal takes at most this many even shares of what is left."""
 
@@ -56,7 +59,9 @@ def state_places(problem: Problem) -> int:
     if reference.is_clustered and not design.targets:
         return max(least, int(STATES_WITHOUT_LABELS * design.m))
     spoken_for = len(design.gene_sets) * design.per_set + len(design.require)
-    need = max(TYPES_NEED, EACH_TYPE_NEEDS * len(problem.wanted))
+    types = len(problem.wanted)
+    need = np.clip(AT_MOST_FOR_EACH * types, TYPES_NEED, TYPES_NEED + EACH_TYPE_NEEDS * types)
+    need = max(int(need), 2 * (design.markers_per_type or 0) * types)
     return max(least, design.m - spoken_for - need)
 
 
@@ -72,8 +77,32 @@ def goals_today(problem: Problem, genes: Sequence[int]) -> dict[int, str]:
     return {gene: goals.get(gene, "kept") for gene in genes}
 
 
+_RECENT: WeakKeyDictionary[Reference, list[tuple[tuple, Solution]]] = WeakKeyDictionary()
+
+
 def solve(problem: Problem) -> Solution:
-    """Choose the open slots. Each goal knows the genes of those before it."""
+    """Choose the open slots. The default method reads c last, so moving c repeats no search."""
+    design = problem.design
+    if design.method != "refined":
+        return replace(_serve_goals(problem), trade=TRADES[design.method.removesuffix("-ilp")])
+    arrays = problem.fixed, problem.allowed, problem.weights
+    limits = problem.slots, problem.efficiency, problem.budget and problem.budget.max_load
+    key = replace(design, c=1), limits, [array.tobytes() for array in arrays]
+    recent = _RECENT.get(problem.reference, [])
+    solution = next((known for asked, known in recent if asked == key), None)
+    if solution is None:
+        solution = _serve_goals(problem)
+        _RECENT[problem.reference] = [*recent[-REMEMBERED:], (key, solution)]
+    problem.progress(0.9, "Checking the separation")
+    movable = np.array([solution.goals[gene] == "types" for gene in solution.chosen], dtype=bool)
+    others = solution.chosen[~movable]
+    lifted, trade = lift(problem.given(others, movable.sum()), solution.chosen[movable])
+    goals = {**solution.goals, **dict.fromkeys(lifted.tolist(), "types")}
+    return replace(solution, chosen=np.append(lifted, others), goals=goals, trade=trade)
+
+
+def _serve_goals(problem: Problem) -> Solution:
+    """Each goal knows the genes of those before it."""
     design, panel = problem.design, _Spending(problem)
     staying = problem.required[problem.reference.genes.names[problem.required].isin(problem.kept)]
     kept = goals_today(problem, staying.tolist()) if len(staying) else {}
@@ -113,14 +142,8 @@ def solve(problem: Problem) -> Solution:
     if panel.open:
         panel.take(METHODS[design.method](panel.for_types(0)).chosen, "types")
 
-    goals, trade = panel.goals, TRADES.get(design.method.removesuffix("-ilp"), "")
-    if design.method == "refined":
-        others = {gene: goal for gene, goal in goals.items() if goal != "types"}
-        movable = np.array([gene for gene in goals if gene not in others], dtype=np.intp)
-        lifted, trade = lift(problem.given(list(others), len(movable)), movable)
-        goals = dict.fromkeys(lifted.tolist(), "types") | others
-    chosen = np.array(list(goals), dtype=np.intp)
-    return replace(solution, chosen=chosen, notes=tuple(notes), goals=kept | goals, trade=trade)
+    chosen = np.array(list(panel.goals), dtype=np.intp)
+    return replace(solution, chosen=chosen, notes=tuple(notes), goals=kept | panel.goals)
 
 
 class _Spending:

@@ -12,7 +12,7 @@ from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import BRIGHT_STEP, Panel, marked_types
 from panelsmith.selection.problem import Problem, resolve
-from panelsmith.selection.profiles import profiles_of, shares_seen
+from panelsmith.selection.profiles import highest_other, profiles_of, shares_seen
 
 CLEAR_GAP = 0.4
 FAINTEST_GAP = 0.15
@@ -26,13 +26,14 @@ class Markers:
 
     A gene is `on_off` if it is seen in 40 percentage points more of a type's cells than of any
     other's. A very bright one, such as INS, spills into every cell, and is `clear` by being six
-    times higher. `step` is its lead in mean log value over the next type.
+    times higher. `strength` is its lead in mean log value over the next type, plus half that
+    value: of two specific genes, the brighter is the better probe.
     """
 
     types: np.ndarray
     on_off: np.ndarray
     clear: np.ndarray
-    step: np.ndarray
+    strength: np.ndarray
 
     @classmethod
     def of(
@@ -43,29 +44,21 @@ class Markers:
         mean, seen, surely = (
             x[:, columns] for x in (profiles.levels.mean, profiles.seen, profiles.surely_seen)
         )
-        step = (mean[types] - _highest_other(mean, weights, types)).round(6)
+        step = (mean[types] - highest_other(mean, weights, types)).round(6)
         known = reference.summary.known[:, columns].all(axis=0)
-        gap = surely[types] - _highest_other(seen, weights, types)
+        gap = surely[types] - highest_other(seen, weights, types)
         on_off = known & (gap >= CLEAR_GAP - 1e-9)
         bright = known & (step >= BRIGHT_STEP) & (surely[types] >= 0.5)
         bright &= step**2 >= profiles.levels.within[np.ix_(types, columns)]
-        return cls(types, on_off, on_off | bright, step)
+        return cls(types, on_off, on_off | bright, step + mean[types].round(6) / 2)
 
     def best(self, mask: np.ndarray) -> list[np.ndarray]:
         """For each type, its genes in `mask`, the strongest first."""
         found = map(np.flatnonzero, mask)
         return [
-            x[np.argsort(-step[x], kind="stable")] for x, step in zip(found, self.step, strict=True)
+            x[np.argsort(-row[x], kind="stable")]
+            for x, row in zip(found, self.strength, strict=True)
         ]
-
-
-def _highest_other(values: np.ndarray, weights: np.ndarray, types: np.ndarray) -> np.ndarray:
-    second, first = np.partition(values, -2, axis=0)[-2:]
-    highest = np.where(values[types] == first, second, first)
-    for row, rivals in enumerate(weights[types] > 0):
-        if rivals.sum() < len(values) - 1:
-            highest[row] = values[rivals].max(axis=0)
-    return highest
 
 
 def markers_of(problem: Problem, columns: np.ndarray) -> Markers:
@@ -89,11 +82,15 @@ def markers_by_type(reference: Reference, panel: Panel) -> pd.DataFrame:
     """
     reading, rows = _Reading(reference, panel), []
     marked = [marked_types(reference, column) for column in reading.columns]
+    marked = [types if len(types) <= max(3, len(reference.types) / 2) else [] for types in marked]
     for row, code in enumerate(reading.markers.types):
         name, rivals = reference.types[code], np.flatnonzero(panel.weights.iloc[code] > 0)
         roles = dict.fromkeys(reading.clear[row], ROLES[0])
         signature = reading.signature(row)[0]
-        shared = [place for place, types in enumerate(marked) if name in types]
+        near_the_top = reading.seen[code] >= reading.seen.max(axis=0) / 2
+        shared = [
+            place for place, types in enumerate(marked) if name in types and near_the_top[place]
+        ]
         for place in (*(p for p, positive in signature if positive), *shared):
             roles.setdefault(place, ROLES[1])
         roles |= {place: ROLES[2] for place, positive in signature if not positive}

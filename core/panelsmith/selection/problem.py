@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from panelsmith.errors import PanelsmithError, counted, name_some
-from panelsmith.genes.identify import Genes
+from panelsmith.genes.identify import Genes, table_for
 from panelsmith.genes.match import GeneMatch, match_genes, with_near_matches
 from panelsmith.options import check_positive
 from panelsmith.progress import Progress, silent
@@ -21,7 +21,7 @@ from panelsmith.selection.profiles import TITLES, profiles_of
 ACROSS_LINEAGES = 10.0
 DETECTABLE = 0.05
 NEARLY_AS_WELL = 0.6
-"""A preferred gene is taken if it does this share of the work of another."""
+"""A preferred gene is taken if it shows this share of the difference that another does."""
 EVERY_FAMILY = "all"
 
 
@@ -145,7 +145,7 @@ class Problem:
         targets = np.isin(self.reference.types, self.design.targets or self.reference.types)
         return np.flatnonzero(targets & self.weights.any(axis=1))
 
-    def given(self, columns: Sequence[int], slots: int) -> Problem:
+    def given(self, columns: Sequence[int] | np.ndarray, slots: int) -> Problem:
         """What is left to choose once these genes are in the panel."""
         allowed, more = self.allowed.copy(), np.array(columns, dtype=np.intp)
         allowed[more] = False
@@ -210,8 +210,8 @@ def resolve(reference: Reference, design: Design) -> Problem:
 
     notes = [
         *_unmatched("excluded genes", exclude.not_found),
-        *_unmatched("base panel", base.unmatched),
-        *_unmatched("list to choose from", choose_from.unmatched),
+        *_unmatched("base panel", _without_guesses(base, genes)),
+        *_unmatched("list to choose from", _without_guesses(choose_from, genes)),
     ]
     if absent:
         notes.append(f"Not in the reference, but keeping a slot: {name_some(absent)}.")
@@ -285,7 +285,7 @@ def _left_out(
     limits: AssayLimits | None,
     notes: list[str],
 ) -> dict[str, np.ndarray]:
-    """The allowed columns of each unspecific family, less what the user has let in or prefers."""
+    """The allowed columns of each unspecific family, less what the user has let back in."""
     keys = {name.lower(): key for key, title in TITLES.items() for name in (key, title)}
     lifted = {keys.get(entry.lower(), entry.lower()) for entry in design.allow}
     entries = tuple(e for e in design.allow if e.lower() not in (*keys, EVERY_FAMILY))
@@ -295,9 +295,8 @@ def _left_out(
             f"Nothing was let back in for {with_near_matches(let_in.unmatched)}. "
             f"Name a gene, or one of the families {name_some(TITLES)}."
         )
-    names = [*let_in.genes, *matched(design.prefer, reference.genes).genes]
     allowed = allowed.copy()
-    allowed[reference.genes.positions(names)] = False
+    allowed[reference.genes.positions(let_in.genes)] = False
     if limits and limits.let_in is not None:
         allowed &= ~limits.let_in
     left_out = {}
@@ -354,6 +353,12 @@ def _conflicts(require: GeneMatch, excluded: set[str], design: Design) -> Iterat
             f"Required, but not in the reference: {with_near_matches(require.not_found)}. Correct "
             "the spelling, or let absent genes (such as a transgene) keep their slot."
         )
+
+
+def _without_guesses(match: GeneMatch, genes: Genes) -> dict[str, tuple[str, ...]]:
+    """The unmatched entries. A real gene that the reference merely lacks is no typing slip."""
+    lacking = {entry: () for entry in match.not_found if table_for(genes).named(entry)}
+    return match.unmatched | lacking
 
 
 def _unmatched(where: str, entries: Mapping[str, Sequence[str]]) -> list[str]:

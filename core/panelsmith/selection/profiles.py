@@ -19,7 +19,7 @@ ROUNDS = 8
 DISAGREEMENT = 2.0
 """Variance between donors counts this much more than that between cells: it never averages out."""
 
-UNSPECIFIC = ("mitochondrial", "ribosomal", "stress", "sex", "ubiquitous")
+UNSPECIFIC = ("mitochondrial", "ribosomal", "stress", "sex", "ubiquitous", "unnamed")
 TITLES = {**{name: FAMILIES[name].title for name in UNSPECIFIC}, "everywhere": "High everywhere"}
 BRIGHTEST_SHARE, FEWEST_GENES, FEWEST_CELLS = 0.03, 200, 20
 FLAT = math.log(4)
@@ -53,10 +53,9 @@ def across_donors(
         return Levels(means[0], variances[0], np.zeros((len(doubt), 1)), cells[0], doubt)
     counts, mean, variance = (np.array(x, dtype=np.float32) for x in (cells, means, variances))
     votes = _votes(counts)
-    level = _average(mean, votes, 0)
-    for _ in range(ROUNDS):
-        offset = _average(mean - level, votes, 1)[:, None]
-        level = _average(mean - offset, votes, 0)
+    if votes.shape[2] > 1:
+        mean, variance = _at_one_depth(mean, variance, votes)
+    level, offset = _fitted(mean, votes)
     within = _average(variance, votes, 0)
     chance = _average(variance / np.maximum(counts, 1), votes, 0)
     donors = votes.sum(axis=0) ** 2 / np.maximum((votes**2).sum(axis=0), 1e-9)
@@ -72,11 +71,41 @@ def across_donors(
     return Levels(level.clip(mean.min()), within, DISAGREEMENT * between, worth, doubt)
 
 
+def _fitted(mean: np.ndarray, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    level = _average(mean, votes, 0)
+    for _ in range(ROUNDS):
+        offset = _average(mean - level, votes, 1)[:, None]
+        level = _average(mean - offset, votes, 0)
+    return level, offset
+
+
+def _at_one_depth(
+    mean: np.ndarray, variance: np.ndarray, votes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scale each donor's differences and noise to the average, by the genes that all measured.
+
+    Otherwise a gene that only the deepest file has would beat every gene that all of them show.
+    """
+    shared = (votes.max(axis=1) > 0).all(axis=0)
+    if not shared.any():
+        return mean, variance
+    weights = votes[..., shared]
+    level, _ = _fitted(mean[..., shared], weights)
+    spreads = [
+        (weights * (x - _average(x, weights, 1)[:, None]) ** 2).sum(axis=(1, 2))
+        for x in (mean[..., shared], level)
+    ]
+    noise = _average(variance[..., shared], weights * level.var(axis=0), (1, 2))
+    ratios = np.sqrt((spreads[0] + 1e-9) / (spreads[1] + 1e-9)), noise + 1e-9
+    signal, noise = ((x / x.mean()).clip(1 / 3, 3)[:, None, None] for x in ratios)
+    return mean / signal, variance / noise
+
+
 def _votes(cells: np.ndarray) -> np.ndarray:
     return np.where(cells >= 2, cells / (cells + HALF_A_VOTE), 0)
 
 
-def _average(values: np.ndarray, votes: np.ndarray, axis: int) -> np.ndarray:
+def _average(values: np.ndarray, votes: np.ndarray, axis: int | tuple[int, int]) -> np.ndarray:
     return (values * votes).sum(axis=axis) / np.maximum(votes.sum(axis=axis), 1e-9)
 
 
@@ -117,6 +146,16 @@ def profiles_of(reference: Reference) -> Profiles:
     amount = reference.summary.per_10k if has_amounts else None
     _PROFILES[reference] = Profiles(levels, seen, surely, amount, unspecific if is_rna else {})
     return _PROFILES[reference]
+
+
+def highest_other(values: np.ndarray, weights: np.ndarray, types: np.ndarray) -> np.ndarray:
+    """For each of `types`, the highest value among those that it is to be told from."""
+    second, first = np.partition(values, -2, axis=0)[-2:]
+    highest = np.where(values[types] == first, second, first)
+    for row, rivals in enumerate(weights[types] > 0):
+        if rivals.sum() < len(values) - 1:
+            highest[row] = values[rivals].max(axis=0)
+    return highest
 
 
 def shares_seen(reference: Reference) -> np.ndarray:

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from panelsmith.selection.contrasts import Pairs, screen, signal_of
+from panelsmith.selection.contrasts import Moments, Pairs, screen, signal_of
 from panelsmith.selection.distances import Confusion, Distances, grow, polish
 from panelsmith.selection.fill import Allowance, dimmest_genes
 from panelsmith.selection.markers import markers_of
@@ -21,15 +21,17 @@ from panelsmith.selection.panel import squared_distances
 from panelsmith.selection.problem import Problem, Solution
 from panelsmith.selection.rules import Rules, markers_asked
 
-SMALLEST_CORE = 22
-CORE_PER_TYPE = 1.5
-FLOOR = 0.3
-STEEPNESS, LASTING_STEEPNESS, SUPPORT_STEEPNESS = 4.6, 2.8, 2.3
+ALL_CORE_UP_TO, SMALLEST_CORE = 30, 12
+FLOOR, LASTING_FLOOR, SUPPORT_FLOOR = 0.3, 0.8, 1.5
+STEEPNESS, LASTING_STEEPNESS, SUPPORT_STEEPNESS, LEAD_STEEPNESS = 4.6, 2.75, 2.6, 3.3
 """Each is divided by the root of the number of genes: a larger panel aims further."""
 STEEPEST_AT = 10
 """Smaller panels aim as far as one of this size, or they would stop at a poor separation."""
-LASTING_WEIGHT = 1.2
-LARGEST_POLISHED = 100
+LASTING_WEIGHT, LEAD_WEIGHT = 1.4, 0.125
+HARD = 0.1
+"""Where the best genes leave this loss in the reference itself, another experiment counts half."""
+MOST_POLISHED = 100_000
+"""Genes times rows. In a larger search, swaps take seconds and change little."""
 MOST_PAIRS = 1_200
 SPARE_MARKERS = 3
 THRIFT = 0.1
@@ -91,27 +93,42 @@ def candidates(problem: Problem, pairs: Pairs, allowed: np.ndarray) -> np.ndarra
 def core_size(problem: Problem) -> int:
     """How many genes are chosen against confusion in the reference itself."""
     genes, types = problem.type_genes, problem.weights.any(axis=1).sum()
-    return min(genes, max(SMALLEST_CORE, int(CORE_PER_TYPE * types), genes // 2))
+    if genes <= ALL_CORE_UP_TO:
+        return genes
+    return min(genes, max(SMALLEST_CORE, int(types), genes // 4))
 
 
 def views(problem: Problem, pairs: Pairs, columns: np.ndarray) -> tuple[Distances, Confusion]:
     """The core's distances and loss, with the fixed genes counted in and `columns` on offer.
 
-    Each pair has two rows. The second is its lasting gaps, as if between two further types.
+    The rows are the pairs as they are in the reference, then those of `_elsewhere`.
     """
     signal, fixed = signal_of(problem.reference, problem.efficiency), problem.by_name(problem.fixed)
-    columns, types = np.concatenate([fixed, columns]), len(problem.weights)
-    moments = signal.moments.take(columns)
-    lasting = moments.lasting_gaps(pairs) * np.float32(LASTING_STEEPNESS / STEEPNESS)
-    gaps = np.vstack([moments.gaps(pairs, FLOOR), lasting])
-    both = Pairs(
-        np.append(pairs.first, pairs.first + types),
-        np.append(pairs.second, pairs.second + types),
-        np.append(pairs.weight, pairs.weight * LASTING_WEIGHT),
+    columns, types, size = (
+        np.concatenate([fixed, columns]),
+        len(problem.weights),
+        core_size(problem),
     )
-    distances = Distances(np.zeros(len(both), dtype=np.float32), gaps, signal.correlation(columns))
-    steepness = STEEPNESS / math.sqrt(max(core_size(problem), STEEPEST_AT))
-    return distances.after(len(fixed)), Confusion(both, steepness)
+    moments, steepness = signal.moments.take(columns), STEEPNESS / math.sqrt(max(size, STEEPEST_AT))
+    gaps = moments.gaps(pairs, FLOOR)
+    at_best = np.sort(gaps**2, axis=1)[:, -max(2, 2 * size // types) :].sum(axis=1)
+    weight = LASTING_WEIGHT / (1 + (Confusion(pairs, steepness)(at_best).round(4) / HARD) ** 2)
+    lasting, rows = _elsewhere(problem, pairs, moments, LASTING_FLOOR, LASTING_STEEPNESS)
+    rows = pairs.joined(rows, types, weight)
+    gaps = np.vstack([gaps, lasting * np.float32(LASTING_STEEPNESS / STEEPNESS)])
+    distances = Distances(np.zeros(len(rows), dtype=np.float32), gaps, signal.correlation(columns))
+    return distances.after(len(fixed)), Confusion(rows, steepness)
+
+
+def _elsewhere(
+    problem: Problem, pairs: Pairs, moments: Moments, floor: float, steepness: float
+) -> tuple[np.ndarray, Pairs]:
+    """Gaps in another experiment: a row for each pair, and one for each type's positive genes."""
+    types, weights = problem.wanted, problem.weights
+    leads = moments.leads(weights, types, LASTING_FLOOR) * np.float32(LEAD_STEEPNESS / steepness)
+    alone = Pairs(types, types, weights[types].max(axis=1))
+    gaps = np.vstack([moments.lasting_gaps(pairs, floor), leads])
+    return gaps, pairs.joined(alone, len(weights), LEAD_WEIGHT)
 
 
 def _search(
@@ -130,17 +147,21 @@ def _search(
     rules.markers_only = False
     problem.progress(0.3, "Choosing genes")
     chosen = more(core, loss, chosen, min(slots, core_size(problem)))
-    if 1 < len(chosen) <= LARGEST_POLISHED:
+    # Where support follows, swaps would only fit the luck of the sample.
+    if len(chosen) == slots and 1 < slots <= min(100, MOST_POLISHED // len(core.squared)):
         chosen = polish(core, loss, chosen, rules)
     problem.progress(0.6, "Choosing genes")
     if len(chosen) < slots:
         # Support genes may repeat one another: a probe can fail.
-        moments = signal_of(problem.reference, problem.efficiency).moments
-        owned, offered = (
-            moments.take(x).lasting_gaps(pairs) for x in (problem.by_name(problem.fixed), columns)
+        fixed, moments = (
+            len(problem.fixed),
+            signal_of(problem.reference, problem.efficiency).moments,
         )
-        support = Distances((owned**2).sum(axis=1), offered, np.eye(len(columns), dtype=np.float32))
-        gentle = Confusion(pairs, SUPPORT_STEEPNESS / math.sqrt(problem.type_genes))
+        moments = moments.take(np.concatenate([problem.by_name(problem.fixed), columns]))
+        gaps, rows = _elsewhere(problem, pairs, moments, SUPPORT_FLOOR, SUPPORT_STEEPNESS)
+        unrelated = np.eye(len(columns), dtype=np.float32)
+        support = Distances((gaps[:, :fixed] ** 2).sum(axis=1), gaps[:, fixed:], unrelated)
+        gentle = Confusion(rows, SUPPORT_STEEPNESS / math.sqrt(problem.type_genes))
         chosen = more(support, gentle, chosen, slots)
     return Solution(columns[chosen], float(loss(core.take(chosen).after(slots).squared)))
 

@@ -12,8 +12,8 @@ from panelsmith.selection.problem import Problem
 
 ROOM_FOR_MARKERS = 1.5
 """Places for each type. In a smaller panel, genes that serve several types at once do better."""
-ROOM_FOR_THE_BEST = 2.5
-NEARLY_THE_BEST = 0.85
+PLACES_FOR_EACH_BEST, MOST_OF_THE_BEST = 1.5, 3
+"""Beyond its first place, a type gets one of its strongest markers for each so many places."""
 
 
 def markers_asked(problem: Problem) -> int:
@@ -36,6 +36,7 @@ class Rules:
         everything = np.concatenate([problem.fixed, columns])
         needs, counts = _needs(problem, everything)
         self.needs, self.lacking = needs[:, fixed:], counts - needs[:, :fixed].sum(axis=1)
+        self._turns = counts + np.repeat([0, counts.max(initial=0)], len(counts) // 2)
         twins = np.unique(twin_groups(problem.reference.genes)[everything], return_inverse=True)[1]
         self.twins, self._held = twins[fixed:], np.bincount(twins[:fixed], minlength=len(twins))
         self.allowance, self.markers_only = allowance, False
@@ -48,8 +49,9 @@ class Rules:
             return np.where(repeats, np.minimum(gains, LAST_RESORT), gains)
         # Every type gets its first marker before any gets a second.
         serves = self.needs[:, genes] & ~repeats & (gains > -np.inf)
-        urgency = np.where(serves.any(axis=1), self.lacking, 0)
-        wanted = serves[(urgency > 0) & (urgency == urgency.max(initial=0))].any(axis=0)
+        waiting = serves.any(axis=1) & (self.lacking > 0)
+        turn = np.where(waiting, self._turns - self.lacking, np.inf)
+        wanted = serves[waiting & (turn == turn.min(initial=np.inf))].any(axis=0)
         return np.where(wanted, gains, -np.inf)
 
     def spend(self, gene: int) -> None:
@@ -82,10 +84,12 @@ def _needs(problem: Problem, columns: np.ndarray) -> tuple[np.ndarray, np.ndarra
         return np.zeros((0, len(columns)), dtype=bool), np.zeros(0, dtype=int)
     markers = markers_of(problem, columns)
     enough = markers.on_off.sum(axis=1, keepdims=True) >= asked
-    needs, counts = [np.where(enough, markers.on_off, markers.clear)], [asked]
-    places = (len(problem.base) + problem.type_genes) / len(problem.wanted)
-    if places >= asked + (1 if problem.by_eye else ROOM_FOR_THE_BEST - 1):
-        step = markers.step * markers.clear
-        needs.append(markers.clear & (step >= NEARLY_THE_BEST * step.max(axis=1, keepdims=True)))
-        counts.append(1)
-    return np.vstack(needs), np.repeat(counts, len(problem.wanted))
+    spare = (len(problem.base) + problem.type_genes) / len(problem.wanted) - asked
+    best = min(int(max(spare, 0) / PLACES_FOR_EACH_BEST), MOST_OF_THE_BEST)
+    if problem.by_eye:
+        best = max(int(spare), 1)
+    strongest = np.zeros_like(markers.clear)
+    for row, found in enumerate(markers.best(markers.clear)):
+        strongest[row, found[:best]] = True
+    clear = np.where(enough & (spare >= 1 or not problem.by_eye), markers.on_off, markers.clear)
+    return np.vstack([clear, strongest]), np.append([asked] * len(clear), strongest.sum(axis=1))

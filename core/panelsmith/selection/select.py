@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError, counted
+from panelsmith.errors import PanelsmithError, counted, name_all
 from panelsmith.genes.match import find_member, match_genes
 from panelsmith.options import as_names
 from panelsmith.progress import Progress, silent
@@ -20,6 +20,7 @@ from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
 from panelsmith.selection.goals import goals_today, solve
+from panelsmith.selection.markers import markers_of
 from panelsmith.selection.panel import Panel, gene_table, reached_separation
 from panelsmith.selection.problem import Problem, Solution, pose_problem, resolve
 from panelsmith.selection.profiles import TITLES
@@ -125,7 +126,12 @@ def _panel(problem: Problem, genes: list[str], solution: Solution) -> Panel:
         sets=sets,
         passed_over=passed,
         trade=solution.trade,
-        notes=(*problem.notes, *solution.notes, *_shortfalls(sets)),
+        notes=(
+            *problem.notes,
+            *solution.notes,
+            *_shortfalls(sets),
+            *_few_markers(problem, measured),
+        ),
         gap=solution.gap,
         searched_all=solution.searched_all,
     )
@@ -154,6 +160,18 @@ def _shortfalls(sets: pd.DataFrame) -> list[str]:
         f"The set '{name}' gets {found} of the {wanted} genes that you asked for. {reason}"
         for name, wanted, found, _, reason in short.to_numpy()
     ]
+
+
+def _few_markers(problem: Problem, columns: np.ndarray) -> list[str]:
+    asked = problem.design.markers_per_type
+    if not asked or problem.design.method != "refined":
+        return []
+    found = zip(problem.wanted, markers_of(problem, columns).clear.sum(axis=1), strict=True)
+    short = [f"{problem.reference.types[code]} ({n})" for code, n in found if n < asked]
+    return [
+        f"You asked for {counted(asked, 'clear marker')} for each type. The data, your limits or m "
+        f"allow fewer for {name_all(short)}."
+    ] * bool(short)
 
 
 def select_columns(reference: Reference, design: Design, progress: Progress = silent) -> np.ndarray:

@@ -11,7 +11,7 @@ from panelsmith.errors import counted, name_all
 from panelsmith.genes.families import twin_groups
 from panelsmith.selection.contrasts import variance_trend
 from panelsmith.selection.problem import DETECTABLE, Problem, detectable, matched
-from panelsmith.selection.profiles import profiles_of
+from panelsmith.selection.profiles import TITLES, profiles_of
 from panelsmith.selection.states import Fits
 
 
@@ -96,6 +96,8 @@ def passed_over(problem: Problem, panel: np.ndarray) -> pd.DataFrame:
         stand_in = names[panel[likeness.argmax()]] if likeness.max(initial=0) > 0 else ""
         if names[column] in problem.excluded:
             reason = "You also excluded it."
+        elif family := [TITLES[key] for key, some in problem.left_out.items() if column in some]:
+            reason = f"It is left out as unspecific ({family[0].lower()}). You can let it back in."
         elif not problem.allowed[column]:
             reason = "The assay's rules or your list to choose from leave it out."
         elif problem.budget and _overloads(problem, panel, column, stand_in):

@@ -11,6 +11,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -49,6 +50,13 @@ class Variation:
     columns: np.ndarray
     loadings: np.ndarray
     groups: np.ndarray
+
+    @cached_property
+    def links(self) -> np.ndarray:
+        """Every gene's covariance with the groups, in its own standard deviations."""
+        values = self.cells.sparse_values().astype(np.float32)
+        mean, squares = (np.asarray(x.mean(axis=0)).ravel() for x in (values, values.power(2)))
+        return values.T @ self.groups / np.sqrt(squares - mean**2 + NOISE_FLOOR)[:, None]
 
 
 _VARIATIONS: WeakKeyDictionary[Reference, Variation] = WeakKeyDictionary()
@@ -116,6 +124,17 @@ def variation_recovered(training: Reference, unseen: Cells, columns: np.ndarray)
     actual = patterns(unseen)
     left = actual - _within_types(training, unseen, columns) @ slopes
     return np.array([(actual**2).sum(axis=1), (left**2).sum(axis=1)])
+
+
+def shared_variation(reference: Reference, column: int, others: np.ndarray) -> np.ndarray:
+    """How much of a gene's link to the groups of like cells each other gene has, from 0 to 1."""
+    variation = variation_of(reference)
+    links = variation.links[[column, *others]]
+    own = links[0] @ links[0]
+    overlap = (links[1:] @ links[0]).clip(0)
+    return (
+        overlap**2 / np.maximum(own * np.maximum((links[1:] ** 2).sum(axis=1), own), 1e-12)
+    ).round(6)
 
 
 def variation_of(reference: Reference) -> Variation:

@@ -1,0 +1,144 @@
+"""One m and one budget for types, states, a condition, gene sets and preferred genes; and c."""
+
+import numpy as np
+import pytest
+
+import panelsmith as ps
+from panelsmith.selection.panel import weakest_pairs
+from simulate import simulate_counts, simulate_tissue
+
+SETS = {"mixed": ["n1", "n2", "s0", "s1", "n3", "off", "unknown"], "tiny": ["n9", "off"]}
+
+
+@pytest.fixture(scope="module")
+def tissue():
+    return ps.load_reference(simulate_tissue(), "cell_type")
+
+
+def of_goal(panel, goal):
+    return list(panel.table.index[panel.table["goal"] == goal])
+
+
+@pytest.mark.parametrize("method", ["refined", "sepsolve", "top-de"])
+def test_all_goals_share_m_and_each_reason_names_its_own(tissue, method):
+    wishes = {"gene_sets": SETS, "per_set": 2, "states": 0.4, "condition": "treatment"}
+    panel = ps.select_panel(tissue, m=15, method=method, require="n50", base="t0", **wishes)
+    assert len(set(panel.genes)) == 15
+    assert panel.spent.to_dict() == {
+        "required": 1,
+        "types": 5,
+        "states": 3,
+        "condition": 3,
+        "sets": 3,
+    }
+    assert {gene[0] for gene in of_goal(panel, "condition")} == {"r"}
+    words = {"required": "Required", "types": "types", "states": "states", "sets": "gene set"}
+    for row in ps.explain_panel(tissue, panel).itertuples():
+        assert words.get(row.goal, "condition") in row.reason
+        assert not row.filler or row.goal in ("types", "required")
+    assert set(panel.table["goal"][:9]) >= {"types", "states", "condition", "sets"}
+
+
+def test_places_that_the_types_do_not_need_go_to_states(tissue):
+    assert ps.select_panel(tissue, m=50).spent.to_dict() == {"types": 50}
+    large = ps.select_panel(tissue, m=60)
+    assert large.spent.to_dict() == {"types": 50, "states": 10}
+    assert set(of_goal(large, "types")) == set(ps.select_panel(tissue, m=50).genes)
+    assert ps.select_panel(tissue, m=60, states=0).spent.to_dict() == {"types": 60}
+    assert ps.select_panel(tissue, m=6, states=1).spent.to_dict() == {"states": 6}
+
+
+@pytest.mark.slow
+def test_a_file_without_labels_gives_a_panel():
+    data = simulate_tissue()
+    data.obs = data.obs[["donor", "batch"]]
+    assert {"t", "s", "r"} <= {gene[0] for gene in ps.select_panel(data, None, m=12).genes}
+
+
+def test_a_set_gives_the_genes_that_vary_and_says_what_is_lacking(tissue):
+    panel = ps.select_panel(tissue, m=8, gene_sets=SETS, per_set=2)
+    sets = panel.sets.set_index("set")
+    assert set(sets.loc["mixed", "genes"].split(", ")) == {"s0", "s1"}
+    assert sets["found"].tolist() == [2, 1]
+    assert sets["reason"].tolist() == ["", "It lists 2 genes: 1 hardly detected in this tissue."]
+    assert "'tiny' gets 1 of the 2" in panel.notes[-1]
+    cramped = ps.select_panel(tissue, m=2, gene_sets=SETS, per_set=2).sets
+    assert "3 without room in the panel" in cramped["reason"][0]
+
+
+def test_base_and_required_genes_count_towards_a_quota(tissue):
+    options = {"gene_sets": {"mixed": SETS["mixed"]}, "per_set": 2, "base": "n1", "require": "n2"}
+    assert "sets" not in ps.select_panel(tissue, m=4, **options).spent
+
+
+def test_a_preferred_gene_is_taken_only_where_it_does_nearly_as_well(tissue):
+    plain = ps.select_panel(tissue, m=2).genes
+    sister = next(f"t{n}" for n in range(6) if f"t{n}" not in plain)
+    panel = ps.select_panel(tissue, m=2, prefer=[sister, "n7", "off", "unknown"])
+    assert sister in panel.genes
+    assert "preferred" in panel.table.loc[sister, "reason"]
+    passed = panel.passed_over.set_index("gene")
+    assert set(passed.index) == {"n7", "off", "unknown"}
+    assert "hardly expresses" in passed.loc["off", "reason"]
+    assert "clearly less" in passed.loc["n7", "reason"]
+
+
+def test_textbook_markers_are_preferred_in_blood(pbmc):
+    panel = ps.select_panel(pbmc, prefer=["CD3E", "CD79B", "CD19", "INS", "FOS"])
+    assert {"CD3E", "CD79B"} <= set(panel.genes)
+    passed = panel.passed_over.set_index("gene")["stand_in"]
+    assert passed["CD19"] in ("CD79A", "CD79B")
+    assert passed["INS"] == ""
+    assert "unspecific" in panel.passed_over["reason"].iloc[-1]
+
+
+@pytest.mark.parametrize("tightness", [1, 2, 6])
+def test_all_goals_share_one_budget(tissue, tightness):
+    load = tissue.summary.per_10k
+    dimmest = [*np.argsort(load.max(axis=0))[:17], tissue.genes.names.get_loc("n0")]
+    assay = ps.Fish(max_load=tightness * load[:, dimmest].sum(axis=1).max())
+    wishes = {"gene_sets": SETS, "states": 0.4, "condition": "treatment", "prefer": ["t3"], "c": 2}
+    panel = ps.select_panel(tissue, m=16, base="n0", assay=assay, **wishes)
+    assert len(set(panel.genes)) == 16
+    total = load[:, tissue.genes.positions(panel.measured)].sum(axis=1).max()
+    assert total <= assay.max_load + 1e-6
+
+
+@pytest.mark.parametrize("goal", ["types", "states", "sets"])
+def test_a_gene_is_replaced_by_one_for_the_same_goal(tissue, goal):
+    panel = ps.select_panel(
+        tissue, m=6, states=0.34, gene_sets={"x": ["n1", "n2", "n3"]}, per_set=1
+    )
+    gene = of_goal(panel, goal)[0]
+    new = ps.replace_genes(tissue, panel, gene)
+    (added,) = set(new.genes) - set(panel.genes)
+    assert new.table.loc[added, "goal"] == goal
+    assert ps.find_replacements(tissue, panel, gene)["replacement"][0][0] == gene[0]
+
+
+def test_saved_genes_keep_their_goals(tissue):
+    panel = ps.select_panel(tissue, m=10, states=0.5)
+    saved = ps.Study(design=panel.design, genes=[*panel.genes, "n199"]).panel(tissue)
+    assert saved.table["goal"].tolist() == [*panel.table["goal"], "kept"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_raising_c_never_lowers_the_weakest_pair(seed):
+    reference = ps.load_reference(simulate_counts(5, genes=150, fold=2 + seed, seed=seed))
+    panels = [ps.select_panel(reference, m=20, c=c) for c in (0.1, 0.4, 0.6, 0.8, 1, 1.4, 2, 9)]
+    weakest = [weakest_pairs(panel.separation)["c"][0] for panel in panels]
+    assert weakest == sorted(weakest)
+
+
+def test_c_is_on_the_scale_of_the_separation_shown(pbmc):
+    plain = ps.select_panel(pbmc, c=0.1)
+    start = weakest_pairs(plain.separation)["c"][0]
+    below, above = (ps.select_panel(pbmc, c=start + step) for step in (-0.01, 0.1))
+    assert below.genes == plain.genes
+    assert "already reaches" in below.trade
+    reached = weakest_pairs(above.separation)["c"][0]
+    assert reached >= start + 0.1
+    assert f"from {start:.2f} to {reached:.2f}" in above.trade
+    assert f"exchanging {len(set(above.genes) - set(plain.genes))} gene" in above.trade
+    highest = ps.select_panel(pbmc, c=5)
+    assert ps.type_signatures(pbmc, highest)["clear"].sum() == 7
