@@ -34,7 +34,7 @@ def test_a_file_without_labels_gives_clusters_and_a_panel(bare):
     assert reference.types[:2] == ("Cluster 1", "Cluster 2")
     assert (np.diff(reference.summary.sizes) <= 0).all()
     assert sum("clusters" in note for note in reference.notes) == 1
-    genes = ps.select_panel(bare, None, m=8).genes
+    genes = ps.select_panel(bare, None, m=8, states=0).genes
     assert {int(gene[1:]) // 10 for gene in genes} >= {0, 1, 2, 3}
     assert list(bare.obs) == ["batch"]
 
