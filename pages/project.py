@@ -9,6 +9,7 @@ from panelsmith.app.access import is_owner
 from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.navigation import open_page
 from panelsmith.app.session import offers, open_project, resume, work_folder
+from panelsmith.app.views.run import finished_run
 from panelsmith.app.widgets import action, lead, linked, plain, upload_once
 from panelsmith.io.cache import cache_folder, cache_size, clear_cache
 from panelsmith.project_file import LARGEST_MB, parse_project, project_json
@@ -51,13 +52,13 @@ with share:
     st.subheader("Report", anchor=False)
     st.markdown(
         "One page that opens offline and prints: the verdict, each gene's reasons, the figures, "
-        "the assay checklist, caveats and a methods paragraph."
+        "the assay checklist, your run if one is open, caveats and a methods paragraph."
     )
     report = None
     if panel:
-        write = partial(panel_report, reference, panel, choices)
+        write = partial(panel_report, reference, panel, choices, run=(run := finished_run(work)))
         report = in_background(
-            work, "Writing the report", choices, write, button="Write the report"
+            work, "Writing the report", (choices, id(run)), write, button="Write the report"
         )
     if report:
         st.download_button(

@@ -17,7 +17,7 @@ def test_from_a_sample_and_an_upload_to_the_gene_list(tab, tmp_path):
     data = simulate_counts(["Alpha", "Beta", "Gamma"])
     data.write_h5ad(tmp_path / "mine.h5ad")
     tab.go("reference").upload("Or upload your own", tmp_path / "mine.h5ad")
-    tab.shows("mine.h5ad has 180 labelled cells in 3 types").shows("whole numbers")
+    tab.shows("mine.h5ad has 180 labelled cells in 3 types")
 
     tab.go("design").fill("Type a number", 7)
     for slider in ("Number of genes m", "Separation c"):

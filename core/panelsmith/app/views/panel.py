@@ -14,7 +14,6 @@ from panelsmith.app.widgets import action, chart, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
 from panelsmith.genes.lists import parse_gene_list
-from panelsmith.report.gene_list import panel_table
 from panelsmith.report.panel_figures import (
     closest_pairs,
     dot_plot,
@@ -198,6 +197,8 @@ def _left_out(work: Workspace, panel: Panel) -> None:
 
 
 def _gene_reasons(work: Workspace, panel: Panel) -> None:
+    from panelsmith.report.gene_list import panel_table  # Too slow for the first screen.
+
     reference = work.reference
     reasons = in_background(
         work, "Weighing each gene", panel, lambda _: explain_panel(reference, panel)
