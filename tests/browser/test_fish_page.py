@@ -4,7 +4,7 @@ from zipfile import ZipFile
 import pandas as pd
 
 
-def test_a_fish_panel_goes_from_its_budget_to_the_order(tab):
+def test_a_fish_panel_goes_from_its_budget_to_the_order(tab, tmp_path):
     tab.open("assay").press("FISH (Xenium, MERSCOPE, RNAscope…)")
     tab.shows("within the budget of 3,000").shows("Ours: no vendor figure was found")
     tab.fill("Crowding budget (transcripts per 10,000)", 300).shows("within the budget of 300.")
@@ -13,6 +13,10 @@ def test_a_fish_panel_goes_from_its_budget_to_the_order(tab):
     tab.click("Base panel and vendor's list", role="tab").fill("Base panel", "FTL")
     tab.shows("cannot be met").shows("from FTL")
     tab.fill("Base panel", "HLA-DRB5").shows("within the budget of 300.")
+
+    (tmp_path / "mouse.txt").write_text("Cd3e\nMs4a1\nNkg7\n")
+    tab.upload("List of designable genes", tmp_path / "mouse.txt")
+    tab.shows("Load the list for this species").shows("within the budget of 300.")
 
     tab.go("export").shows("review").shows("HLA or H2").click("Prepare the order")
     with ZipFile(BytesIO(tab.download("Download the order"))) as bundle:

@@ -82,7 +82,7 @@ def test_a_real_catalogue_panel_takes_an_add_on(shared, pancreas, table):
     assert len(panel.base) > 0.97 * len(pd.read_csv(file))
     checklist = ps.check_order(pancreas, None, panel)
     assert checklist.load.crowded == ["delta"]
-    assert "Only the base panel is at fault" in checklist.verdict
+    assert "genes of the base panel are at fault" in checklist.verdict
 
 
 @pytest.mark.slow

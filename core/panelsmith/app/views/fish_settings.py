@@ -26,6 +26,7 @@ from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import Fish, cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
 from panelsmith.assays.fish.platforms import PRESETS, Platform
+from panelsmith.assays.fish.rules import screen_genes
 from panelsmith.assays.fish.stand_ins import LostMarkers, keeping, lost_markers
 from panelsmith.assays.fish.vendor_names import order_names, read_designable
 from panelsmith.errors import counted, name_some
@@ -273,6 +274,12 @@ def _base_panel(work: Workspace) -> None:
 def vendors_list(work: Workspace) -> None:
     """Load the list of the genes that the vendor has probes for, or remove it."""
     designable = work.study.fish.designable
+
+    def use(what: str, listed: dict[str, str]) -> None:
+        fish = replace(work.study.fish, designable=listed)
+        screen_genes(work.reference, fish)  # Refuses a list that has none of these genes.
+        work.change(what, replace(work.design, assay=fish))
+
     st.subheader("The genes that the vendor has probes for", anchor=False)
     if not designable:
         st.caption(
@@ -282,7 +289,7 @@ def vendors_list(work: Workspace) -> None:
         upload_once(
             work,
             "List of designable genes",
-            lambda name, content: work.set("fish.designable", read_designable(content, name)),
+            lambda name, content: use(f"Loaded {name}.", read_designable(content, name)),
             key="designable file",
             help="Text, CSV or Excel, with the vendor's symbols, Ensembl ids or both.",
             max_upload_size=50,
@@ -298,6 +305,6 @@ def vendors_list(work: Workspace) -> None:
     )
     st.button(
         "Remove the list",
-        on_click=action(work, work.set, "fish.designable", {}),
+        on_click=action(work, use, "Removed the vendor's list.", {}),
         help="Any gene may be chosen again, and another list can be loaded.",
     )

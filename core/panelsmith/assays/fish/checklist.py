@@ -10,7 +10,7 @@ import pandas as pd
 
 from panelsmith.assays.fish.crowding import PanelLoad, crowding_notes, is_partial, panel_load
 from panelsmith.assays.fish.platforms import FishSettings
-from panelsmith.assays.fish.rules import UNKNOWN_GENES, Rule, screen_genes
+from panelsmith.assays.fish.rules import DESIGNABLE, UNKNOWN_GENES, Rule, screen_genes
 from panelsmith.assays.fish.vendor_names import (
     OrderNames,
     not_in_reference,
@@ -77,10 +77,11 @@ class Checklist:
         if review:
             titles = name_all(f"'{title}'" for title in review)
             start = f"Before you order, review {len(review)} of {total} checks: {titles}."
-            if owned := int(
-                (self.genes["role"] == "base").groupby(self.genes["check"]).all().sum()
-            ):
-                start += f" Only the base panel is at fault in {counted(owned, 'check')}."
+            owned = int((self.genes["role"] == "base").groupby(self.genes["check"]).all().sum())
+            if owned == len(review):
+                start += " Only genes of the base panel are at fault."
+            elif owned:
+                start += f" In {owned} of them, only genes of the base panel are at fault."
         elif unchecked:
             start = f"The panel passes {passed} of {total} checks."
         else:
@@ -100,15 +101,16 @@ def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Check
         zip(map(labels.__getitem__, known), reference.genes.positions(known), strict=True)
     )
     ordered = names.of(panel.genes).rename(index=labels)
+    new = {gene: column for gene, column in columns.items() if gene in ordered.index}
     checks = [
-        *(_rule_check(rule, columns) for rule in screen.rules),
+        *(_rule_check(rule, new if rule.title == DESIGNABLE else columns) for rule in screen.rules),
         *([_crowding_check(reference, fish, load)] if load.max_load or not preset.handful else ()),
         *([_marker_check(reference, panel)] if preset.handful else ()),
         _size_check(panel, fish),
         _symbol_check(reference, ordered),
         *_absence_checks(reference, panel),
         *([_id_check(reference, ordered, columns)] if preset.gene_list.has_ids else ()),
-        *(() if fish.designable else [Check("Designable genes", "not checked", NO_LIST)]),
+        *(() if fish.designable else [Check(DESIGNABLE, "not checked", NO_LIST)]),
         *(_upload_checks(reference) if preset.takes_reference else ()),
     ]
     checks.sort(key=lambda check: ("review", "not checked", "passed").index(check.status))
@@ -123,6 +125,7 @@ def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Check
         for check in checks
         for gene, finding in check.genes
     ]
+    faults.sort(key=lambda fault: fault[1] == "base")
     genes = pd.DataFrame(faults, columns=["gene", "role", "check", "finding"])
     return Checklist(tuple(checks), genes, load, preset.title, names)
 

@@ -18,6 +18,7 @@ from panelsmith.reference.reference import Reference
 
 # Cells with more counts than this were counted in reads, which say little about molecules.
 MOST_MOLECULES = 100_000
+DESIGNABLE = "Designable genes"
 UNKNOWN_GENES = "the genes were not recognised as human or mouse"
 
 
@@ -196,10 +197,10 @@ def _vendor_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
     if not names.listed.any():
         raise PanelsmithError(
             "No gene of the reference is on the vendor's list of designable genes. Load the list "
-            "for this species, or remove the list."
+            "for this species, or go without one."
         )
     rule = Rule(
-        "Designable genes",
+        DESIGNABLE,
         "On the vendor's list of designable genes",
         "The list that you loaded.",
         ~names.listed,
