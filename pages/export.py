@@ -12,7 +12,6 @@ from panelsmith.report.gene_list import checklist_of, order_table, panel_workboo
 from panelsmith.selection.explain import explain_panel
 
 HEADINGS = {
-    "rank": st.column_config.NumberColumn("#", width=40),
     "gene": "Gene",
     "stain_for": "Stain for",
     "now_called": "Outdated: now called",
@@ -60,7 +59,7 @@ with st.container(horizontal=True):
 st.dataframe(
     genes,
     hide_index=True,
-    column_order=[column for column in HEADINGS if column in genes],
-    column_config=HEADINGS,
+    column_order=["rank", *(column for column in HEADINGS if column in genes)],
+    column_config={**HEADINGS, "rank": st.column_config.NumberColumn("#", width=40)},
 )
 st.caption("The most useful gene comes first. A base panel is not in the list.")

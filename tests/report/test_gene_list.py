@@ -135,6 +135,7 @@ def test_the_workbook_cuts_no_list_short(counts):
     assert not re.search(r"and \d+ more", words)
 
 
+@pytest.mark.slow
 def test_a_facs_workbook_has_cd_names_and_calls_rna_a_hypothesis(pbmc):
     panel = ps.select_panel(pbmc, m=3, require=["NCAM1"], assay=ps.Facs())
     sheets = pd.read_excel(BytesIO(panel_workbook(pbmc, panel)), sheet_name=None)

@@ -6,7 +6,6 @@ import re
 
 import pandas as pd
 
-from panelsmith.assays.facs.assay import Facs
 from panelsmith.assays.fish.checklist import Checklist
 from panelsmith.assays.fish.vendor_names import OrderNames, not_in_reference, order_names
 from panelsmith.errors import name_all
@@ -107,8 +106,7 @@ def order_table(
 ) -> pd.DataFrame:
     """`panel_table` with every id that is known, and today's name for an outdated symbol."""
     table = panel_table(panel, reasons)
-    if isinstance(panel.design.assay, Facs):
-        stains = panel.design.assay.usual_names(reference)
+    if stains := panel.design.assay.usual_names(reference) if panel.design.assay else {}:
         table.insert(2, "stain_for", [stains.get(gene, "") for gene in panel.genes])
     if not reference.transform.is_rna:
         return table

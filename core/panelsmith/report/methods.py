@@ -67,7 +67,8 @@ def _reference(reference: Reference) -> list[str]:
     ):
         labels = f"labelled by '{read.label}'; " * bool(read.label)
         credit = credits.get(file.path, "") if file.path else ""
-        files.append(f"{name}{credit} ({labels}{read.layer} held {DESCRIPTIONS[read.values]})")
+        held = next(words for kind, words in DESCRIPTIONS.items() if kind == read.values)
+        files.append(f"{name}{credit} ({labels}{read.layer} held {held})")
     kind = "clusters" if reference.is_clustered else "types"
     sentences = [
         f"The reference was {name_all(files)}: {reference.summary.sizes.sum():,} cells in "

@@ -35,6 +35,7 @@ def test_our_default_binds_only_on_a_whole_transcriptome(pbmc, counts):
     assert ps.Fish(max_load=3000).limits(partial).budget.max_load == 3000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wish", [{"base": ["SST", "KRT19"]}, {"require": ["SST"]}])
 def test_a_kept_hormone_breaks_the_budget_openly_and_a_looser_one_is_not_refused(pancreas, wish):
     options = {"m": 10, "method": "top-de", **wish}
@@ -67,6 +68,7 @@ def test_a_check_that_was_not_made_is_no_pass(pancreas):
     assert "Not checked: 'Designable genes'" in checklist.verdict
 
 
+@pytest.mark.slow
 def test_outdated_symbols_are_flagged_with_todays_names(pbmc):
     panel = ps.select_panel(pbmc, m=3, require=["GNB2L1", "SDPR", "CD3E"], assay=ps.Fish())
     flagged = ps.check_order(pbmc, None, panel).genes.query("check == 'Outdated symbols'")
