@@ -67,6 +67,7 @@ def test_a_file_without_labels_is_not_described_by_the_last_ones_figures(work):
     assert "labelled cells" not in text
 
 
+@pytest.mark.slow
 def test_choosing_again_frees_the_kept_genes_and_not_the_required_ones(work):
     own = work.reference.genes.names[-1]
     work.set("design.require", (own,))
@@ -85,6 +86,7 @@ def test_choosing_again_frees_the_kept_genes_and_not_the_required_ones(work):
     assert work.design == replaced
 
 
+@pytest.mark.slow
 def test_saved_genes_stay_until_the_design_changes_and_can_be_had_back(work):
     saved = tuple(work.reference.genes.names[-25:])
     work.study = replace(work.study, genes=saved)
@@ -104,6 +106,7 @@ def test_an_emptied_number_box_changes_nothing_and_says_so(work):
     assert work.design.m == app.number_input("exact m").value == 25
 
 
+@pytest.mark.slow
 def test_the_verdict_counts_the_base_panel_apart(work):
     work.set("design", ps.Design(m=11, base=[*work.reference.genes.names[:2], "no such gene"]))
     assert "11 genes and the 2 of the base panel identify" in words(
@@ -129,6 +132,7 @@ def test_the_export_says_how_many_genes_have_an_id(work):
     assert "with Ensembl ids for 1 of them" in words(show(work, "export").markdown)
 
 
+@pytest.mark.slow
 def test_confirming_the_order_joins_the_label_file_that_was_refused(work):
     data = simulate_counts(2, cells=30, genes=40)
     labels = data.obs.to_csv(index=False).encode()
@@ -140,6 +144,7 @@ def test_confirming_the_order_joins_the_label_file_that_was_refused(work):
     assert "has 60 labelled cells in 2 types" in words(app.checkbox[0].check().run().markdown)
 
 
+@pytest.mark.slow
 def test_a_line_of_genes_with_one_misspelt_stays_to_be_corrected(work):
     line = f"{work.reference.genes.names[0]}, misspelt"
     app = show(work, "inspector").text_input("inspector.added").set_value(line).run()

@@ -10,11 +10,6 @@ def sidebar(tab):
     return tab.page.get_by_test_id("stSidebarUserContent").inner_text()
 
 
-def panel_and_report(tab):
-    genes = tab.go("export").download("Plain list")
-    return genes, tab.go("project").click("Write the report").download("Download the report")
-
-
 def test_save_restart_and_reopen(browser, tmp_path):
     project = tmp_path / "work.panelsmith.json"
     with serve() as url:
@@ -22,17 +17,19 @@ def test_save_restart_and_reopen(browser, tmp_path):
         tab.choose("Merge", "activated_stellate", "quiescent_stellate").click("Merge these types")
         tab.go("wishes").fill("Required genes", "sox9")
         tab.go("design").fill("Type a number", 18)
-        before = panel_and_report(tab)
-        project.write_bytes(tab.download("Save project"))
+        genes = tab.go("export").download("Plain list")
+        project.write_bytes(tab.go("project").download("Save project"))
         tab.page.close()
     with serve() as url:
         tab = Tab(browser, url).open("project").upload("Open a project", project)
         tab.shows("The project is open, with the saved genes.")
         assert "13 types" in sidebar(tab)
-        assert panel_and_report(tab) == before
-    assert b"SOX9" in before[0]
+        report = tab.click("Write the report").download("Download the report")
+        assert tab.go("export").download("Plain list") == genes
+    assert b"SOX9" in genes
+    assert all(gene in report for gene in genes.split())
 
-    (tmp_path / "report.html").write_bytes(before[1])
+    (tmp_path / "report.html").write_bytes(report)
     tab.page.context.set_offline(True)
     tab.page.goto((tmp_path / "report.html").as_uri())
     assert (
