@@ -176,7 +176,7 @@ def test_an_unmeetable_budget_names_the_gene(pancreas, m):
 
 def test_low_efficiency_prefers_the_bright_marker():
     rng, types = np.random.default_rng(0), np.repeat([0, 1], 500)
-    rates = {"dim": [0, 3], "rest": [5000, 5000]}
+    rates = {"dim": [0, 6], "rest": [5000, 5000]}
     columns = {gene: rng.poisson(np.take(rate, types)) for gene, rate in rates.items()}
     columns["bright"] = rng.poisson(np.take([60, 240], types) * rng.lognormal(0, 0.4, 1000))
     problem = pose_problem(reference_of(columns, types.astype(str), "counts"), ps.Design(m=1))

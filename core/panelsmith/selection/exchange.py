@@ -111,12 +111,12 @@ def lift(problem: Problem, chosen: np.ndarray) -> tuple[np.ndarray, str]:
         tried = np.argsort(-gains.max(axis=0), kind="stable")[:TRIED]
         tried = tried[gains[:, tried].any(axis=0)]
         offered = distances(np.concatenate([members, tried]))
-        place, best, confused = _best_bargain(offered, confusion, gains[:, tried])
+        row, best, confused = _best_bargain(offered, confusion, gains[:, tried])
         gene = int(tried[best])
-        trial = np.where(np.arange(len(members)) == place, gene, members)
+        trial = np.where(np.arange(len(members)) == row, gene, members)
         if (then := reached(columns[trial])).min() <= now.min():
             break
-        rules.exchange(members[place], gene)
+        rules.exchange(members[row], gene)
         members, now, after = trial, then, confused
         if now.min() >= c:
             ending = ""

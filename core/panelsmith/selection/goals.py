@@ -25,6 +25,8 @@ TYPES_NEED, EACH_TYPE_NEEDS, AT_MOST_FOR_EACH = 50, 2, 6
 """Up to here, more genes for the types still raise their scores in another study."""
 STATES_WITHOUT_LABELS = 0.7
 LEAST_FOR_A_CONDITION = 0.2
+WIDESPREAD = 0.5
+"""In places that are merely spare, what a gene counts that would light up most cells."""
 REMEMBERED = 12
 MOST_SHARES = 5
 """Under a budget, a gene for another goal takes at most this many even shares of what is left."""
@@ -135,8 +137,15 @@ def _serve_goals(problem: Problem) -> Solution:
             )
     if panel.open and design.states != 0:
         problem.progress(0.7, "Choosing genes for states")
+        asked = design.states is not None or reference.is_clustered
         genes = state_genes(
-            reference, sound, panel.columns, panel.open, panel.modest, problem.preferred
+            reference,
+            sound,
+            panel.columns,
+            panel.open,
+            panel.modest,
+            problem.preferred,
+            1 if asked else WIDESPREAD,
         )
         panel.take(genes, "states")
     if panel.open:

@@ -330,7 +330,7 @@ def most_varying_first(reference: Reference, columns: np.ndarray) -> np.ndarray:
 def detectable(reference: Reference) -> np.ndarray:
     """Mask of the genes that some type shows in more than the odd cell."""
     summary = reference.summary
-    return ((summary.detection_rate >= DETECTABLE) & (summary.detected >= 3)).any(axis=0)
+    return ((summary.detection_rate >= DETECTABLE) & (summary.detected >= 3)).sum(axis=0) > 0
 
 
 def usable_genes(reference: Reference) -> np.ndarray:

@@ -69,10 +69,12 @@ def state_genes(
     count: int,
     fits: Fits | None = None,
     preferred: Sequence[int] | np.ndarray = (),
+    widespread: float = 1,
 ) -> Iterator[int]:
     """Yield up to `count` of the `allowed` columns, each adding most to `given` and those before.
 
-    `fits` is asked before every step which columns may still join, as under a budget.
+    `fits` is asked before every step which columns may still join, as under a budget. A gene that
+    most cells of most types show has its gain multiplied by `widespread`.
     A gene's gain is the part of the groups' variance that it explains and the others do not:
     |cov(gene, groups)|^2 / (var(gene) + floor), both conditional on the genes so far.
     """
@@ -90,6 +92,7 @@ def state_genes(
     gram, shared = (values.T @ values).astype(float), shared[kept].astype(float)
     free, variances = np.arange(len(kept)) >= len(given), gram.diagonal() + floor
     favour = np.where(np.isin(columns, preferred), 1 / NEARLY_AS_WELL, 1)
+    favour[np.median(reference.summary.detection_rate[:, columns], axis=0) > 0.5] *= widespread
     factor = np.zeros((len(given) + count, len(kept)))  # The rows of a Cholesky factor.
     for step in range(len(factor)):
         gene = step
