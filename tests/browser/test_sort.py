@@ -25,4 +25,7 @@ def test_six_colour_sort_of_nk_and_b_cells_from_antibody_counts(browser, tmp_pat
         assert "above 100 (edited)" in sheet
         assert "NK: from 2%" in sheet
         assert "your own threshold" not in tab.click("Reset the thresholds").text()
+        tab.fill("Score my own strategy for NK", "CD56+").shows("help most: add CD3−")
+        tab.fill("Markers that must be used", "CD16 APC").shows("CD16 APC")
+        assert "Stains" in pd.ExcelFile(BytesIO(tab.download("Workbook"))).sheet_names
         tab.page.close()

@@ -80,6 +80,7 @@ def test_scatter_and_empty_detectors_are_never_colours():
     assert listed.markers == ["PE-A"]
 
 
+@pytest.mark.slow
 def test_rna_offers_surface_markers_once_each(pbmc):
     limits = ps.Facs().limits(pbmc)
     allowed = set(pbmc.genes.names[limits.allowed])

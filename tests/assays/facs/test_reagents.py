@@ -71,6 +71,11 @@ def test_a_workbook_keeps_even_an_unknown_fluorophore(reference):
     assert ps.Facs(entries).stock(reference).fluorophores("CD4") == ["Glow 9"]
 
 
+def test_clones_are_not_taken_for_antigens():
+    with pytest.raises(ps.PanelsmithError, match="no column headed Antigen"):
+        parse_antibodies("Clone,Fluorophore\nSK1,APC")
+
+
 def test_spellings_of_a_fluorophore():
     groups = [("PE-Cy7", "PE/Cyanine7", "PC7"), ("AF647", "Alexa Fluor 647"), ("PE", "R-PE")]
     assert [len(set(map(colour_key, group))) for group in groups] == [1, 1, 1]

@@ -169,6 +169,7 @@ def test_antibody_counts_are_preferred_to_rna():
     assert design_sort(loaded, ps.Facs(), replace(settings, prefer_antibodies=False)).is_hypothesis
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "first"),
     [("B", "CD20 (MS4A1)+"), ("CD14 Monocytes", "CD14+"), ("FCGR3A Monocytes", "CD16 (FCGR3A)+")],
@@ -219,6 +220,7 @@ def test_mistakes_are_named(blood, options, message):
         ps.plan_sort(blood, "cell_type", **{"target": "NK", **options})
 
 
+@pytest.mark.slow
 def test_the_box_of_each_plot_holds_the_cells_that_pass(plan, pbmc):
     for made, target in ((plan, "NK"), (ps.plan_sort(pbmc, None, "CD4 T"), "CD4 T")):
         for view in map(made.view, made.tree):

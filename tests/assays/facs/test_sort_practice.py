@@ -70,6 +70,19 @@ def test_a_new_donor_is_gated_without_labels(placed):
     assert (placed.apply(new) == wanted).mean() > 0.99
 
 
+def test_several_new_files_are_gated_each_by_itself(placed):
+    files = [donor("new", 1, seed=3), donor("new", 50, seed=4)]
+    wanted = np.concatenate([file.obs["cell_type"] == "NK" for file in files])
+    assert (placed.apply(files) == wanted).mean() > 0.99
+
+
+def test_a_sample_of_the_target_alone_is_not_called_pure():
+    data = simulate_stains({"B": ["CD19"], "Twin": ["CD19"], "T": ["CD3"]}, 100)
+    data.obs["tube"] = data.obs["cell_type"]
+    plan = ps.plan_sort(data, "cell_type", "B", 1, donor="tube")
+    assert plan.by_donor["purity"].tolist() == pytest.approx([0.5], abs=0.05)
+
+
 def test_a_marker_that_fails_in_one_donor_is_passed_over_or_named(donors):
     data = donors.copy()
     data.X[data.obs["donor"] == "dim", data.var_names.get_loc("CD19")] = 1
@@ -167,6 +180,11 @@ def test_a_dump_channel_is_one_threshold_on_the_summed_signal(dump):
     assert plan.score("Lin- CD34+").outcome.f1 > 0.95
 
 
+def test_dumping_a_marker_of_the_target_gets_a_warning(t_cells):
+    plan = ps.plan_sort(t_cells, None, "B", dump=["CD25", "CD3"])
+    assert "Check that B lacks every marker" in plan.warnings[0]
+
+
 def test_targets_share_the_upper_gates_of_one_tree(t_cells):
     plan = ps.plan_sort(t_cells, None, ["CD4 T", "Treg", "CD8 T"], 4)
     top = plan.tree[0]
@@ -180,7 +198,7 @@ def test_targets_share_the_upper_gates_of_one_tree(t_cells):
 
 @pytest.mark.parametrize(
     "text",
-    ["CD3+ CD25 high HLA-DR−", "cd3+cd25hiHLA-DR-", "CD3 pos, CD25++ / HLA-DR neg"],
+    ["CD3+ CD25 high HLA-DR−", "cd3+cd25hiHLA-DR-", "Live singlets > CD3 pos, CD25++ / HLA-DR neg"],
 )
 def test_an_own_strategy_is_read_as_people_write_it(t_cells, text):
     own = ps.plan_sort(t_cells, None, "Treg", 1).score(text)
@@ -199,7 +217,7 @@ def test_an_own_strategy_gets_its_figures_and_its_best_change(t_cells):
 def test_cells_to_stain_follow_from_frequency_and_recovery():
     data = simulate_stains(cells=100, noise=0.1)
     plan = ps.plan_sort(data, None, "B", frequencies={"B": 0.04}, cells_wanted=50_000)
-    assert plan.summary["cells_to_stain"][0] == pytest.approx(1_250_000, abs=1)
+    assert plan.summary["cells_to_stain"][0] == 1_250_000
     assert "stain at least 1.3 million" in plan.sentences[2]
 
 

@@ -204,8 +204,13 @@ def in_each_donor(
         return np.bincount(cells.donors, cells.weights * mask)[present]
 
     own, others = total(wanted), total(~wanted)
-    recovery, leak = total(wanted & kept) / own, total(~wanted & kept) / np.maximum(others, 1e-12)
-    share = own / (own + others) if frequency is None else frequency
+    # A sample of the target alone says nothing of purity, so all samples' other cells stand in.
+    everyone, alone = np.ones(len(kept), dtype=bool), others == 0
+    leak = total(~wanted & kept) / np.where(alone, 1, others)
+    leak[alone] = _share(cells.weights, kept, ~wanted)
+    share = np.where(alone, _share(cells.weights, wanted, everyone), own / (own + others))
+    share[:] = share if frequency is None else frequency
+    recovery = total(wanted & kept) / own
     figures = {
         "target": target,
         "cells": np.bincount(cells.donors[wanted])[present],

@@ -40,7 +40,7 @@ _WORDS: Mapping[str, tuple[Word, ...]] = {
 _WORD = re.compile(
     f"(?:{'|'.join(f'({form})' for form in _WORDS)})" r"(?-i:(?![a-z])|(?=cd))", re.I
 )
-_BETWEEN = re.compile(r"^(?:[\s,;/&>→]|and\b)+", re.IGNORECASE)
+_BETWEEN = re.compile(r"^(?:[\s,;/&>→]|(?:and|live|singlets?|single cells)\b)+", re.IGNORECASE)
 
 Term = tuple[tuple[str, ...], tuple[Word, ...]]
 """The features that a typed marker may mean, and its word."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +21,8 @@ from panelsmith.assays.facs.own_strategy import OwnStrategy, score_strategy
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sort_cells import SortCells, samples_of
 from panelsmith.errors import PanelsmithError, name_all, name_some
+from panelsmith.io.dataset import Dataset
+from panelsmith.reference.join import parts_of
 from panelsmith.reference.load import Data, as_source
 from panelsmith.reference.reference import Reference
 
@@ -175,6 +177,7 @@ class SortPlan:
             return []
         markers = describe_markers(self.reference.reading)
         others = markers["stainable"] & ~markers["antigen"].isin(self.candidates.markers["antigen"])
+        others &= self.reference.donors.measured.all(axis=0)
         return parting_markers(
             self.reference, markers[others], outcome.target, str(outcome.obstacle)
         )
@@ -302,14 +305,15 @@ class SortPlan:
         donor is placed anew in each donor of `other`, so give whole samples.
         """
         targets = self.targets if target is None else [self._target(target)]
+        return np.concatenate([self._collect(file, targets) for file in parts_of(as_source(other))])
+
+    def _collect(self, source: Dataset, targets: Sequence[str]) -> np.ndarray:
         gates = [gate for name in targets for gate in self.gates[name]]
         channels = [self.channels[key] for key in dict.fromkeys(gate.marker for gate in gates)]
-        source, features = as_source(other), [name for c in channels for name in c.features]
+        features = [name for channel in channels for name in channel.features]
         needs_totals = any(gate.threshold > 0 for gate in gates)
         read = read_markers(source, features, Measurement.of(self.reference), needs_totals)
-        samples = samples_of(
-            other if isinstance(other, Reference) else source, self.cells.donor_column
-        )
+        samples = samples_of(source, self.cells.donor_column)
         values = {
             c.marker: c.placed_anew(read[list(c.features)].to_numpy(), samples) for c in channels
         }

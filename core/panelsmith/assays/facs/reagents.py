@@ -156,13 +156,18 @@ def _under_headings(rows: Rows) -> list[str] | None:
     for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
         headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
         named = [k for k, heading in enumerate(headings) if _ANTIGEN_HEADING.fullmatch(heading)]
+        dyes = [k for k, heading in enumerate(headings) if _DYE_HEADING.fullmatch(heading)]
+        if dyes and not named and sum(map(bool, row)) > 1 and not row[0].endswith(":"):
+            raise PanelsmithError(
+                "The table has fluorophores, but no column headed Antigen, Marker or Antibody. "
+                "Give the column of antigens one of those headings."
+            )
         if not named:
             continue
         body = [cells for cells in rows[number + 1 :] if cells != row]
         if sum(map(bool, row)) == 1 and not named[0]:
             return _entries(body)
         antigen = next(k for word in _BEST_HEADING for k in named if headings[k].startswith(word))
-        dyes = [k for k, heading in enumerate(headings) if _DYE_HEADING.fullmatch(heading)]
         entries = []
         for cells in body:
             name, dye = (cells[k] if k < len(cells) else "" for k in (antigen, [*dyes, 999][0]))

@@ -188,10 +188,8 @@ def _samples(reference: Reference, column: str | None) -> tuple[str | None, list
     return column, own if column else files, codes
 
 
-def samples_of(other: Reference | Dataset, column: str | None) -> np.ndarray:
+def samples_of(other: Dataset, column: str | None) -> np.ndarray:
     """Each of some other cells' sample: by a plan's own column, else by any with ample groups."""
-    if isinstance(other, Reference):
-        return _samples(other, column if column in other.source.obs.columns else "auto")[2]
     for name in [column] if column in other.obs.columns else donor_columns(other.obs):
         if _ample(codes := groups_of(other.obs, name)[1]) or name == column:
             return codes

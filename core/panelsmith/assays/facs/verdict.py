@@ -8,6 +8,7 @@ from itertools import product
 
 import pandas as pd
 
+from panelsmith.assays.facs.channels import DUMP
 from panelsmith.assays.facs.gates import LEAST_RECOVERY, USABLE, Outcome, strategy
 from panelsmith.assays.facs.own_strategy import OwnStrategy
 from panelsmith.assays.facs.reagents import colour_key
@@ -99,7 +100,9 @@ def describe(outcome: Outcome) -> str:
 
 def cells_to_stain(wanted: int, frequency: float, recovery: float) -> float:
     """Live single cells, if the sorter lost none. NaN if the gates keep none of the target."""
-    return math.ceil(wanted / (frequency * recovery)) if frequency * recovery else math.nan
+    return (
+        math.ceil(round(wanted / (frequency * recovery), 3)) if frequency * recovery else math.nan
+    )
 
 
 def staining(outcome: Outcome, wanted: int, is_hypothesis: bool) -> str:
@@ -127,6 +130,11 @@ def caveats(outcome: Outcome, by_donor: pd.DataFrame) -> list[str]:
         )
     if edited := [step.gate.label for step in outcome.steps if step.gate.edited]:
         lines.append(f"For {outcome.target}, your own threshold is used at {name_some(edited)}.")
+    if any(step.gate.marker == DUMP and step.gate.word != "−" for step in outcome.steps):
+        lines.append(
+            f"The dump gate of {outcome.target} lets stained cells pass. Check that "
+            f"{outcome.target} lacks every marker in the dump channel."
+        )
     if not outcome.works:
         return lines
     if outcome.recovery < LOW_RECOVERY:
