@@ -126,7 +126,7 @@ def channels_of(
     scale = cells.scales[features[0]]
     measured = scale.summed(cells.columns(features))
     ways: list[tuple[Placement | None, np.ndarray]] = [(None, np.ones((2, len(cells.donor_names))))]
-    if cells.is_protein and len(cells.donor_names) > 1:
+    if cells.is_protein and cells.has_mixed_samples:
         ways += placements(scale.to_axis(measured), cells.donors, cells.weights)
     codes, donors, found = cells.codes[searched], cells.donors[searched], []
     for placement, landmarks in ways:

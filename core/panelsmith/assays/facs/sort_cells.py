@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ HELD_OUT = 0.25
 MOST_SEARCHED = 25_000
 UNLABELLED = "unlabelled cells"
 PER_TOTAL = ("counts", "linear")
-AMPLE_CELLS = 300
+AMPLE_CELLS, PURE_SAMPLE = 300, 0.9
 UNITS = {"antibody": "antibody counts", "intensity": "intensity", "log": "log value"}
 
 
@@ -90,6 +91,15 @@ class SortCells:
     donors: np.ndarray
     donor_names: tuple[str, ...]
     donor_column: str | None
+
+    @cached_property
+    def has_mixed_samples(self) -> bool:
+        """Whether there are several samples, most of them mixtures. Lining up samples of one sorted
+        type each would wipe out their differences, and make new ones of the landmarks' noise."""
+        sizes = pd.Series(self.weights).groupby([self.donors, self.codes]).sum().groupby(level=0)
+        return len(self.donor_names) > 1 and bool(
+            (sizes.max() / sizes.sum()).median() < PURE_SAMPLE
+        )
 
     def columns(self, markers: Sequence[str]) -> np.ndarray:
         return self.values[:, [self.markers.get_loc(marker) for marker in markers]].toarray()
