@@ -17,7 +17,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from panelsmith.progress import Progress, silent
+from panelsmith.progress import Progress
 
 COUNT_WEIGHT, PATTERN_WEIGHT, SHARE_WEIGHT = 0.35, 0.3, 0.5
 DISPERSION = 1.5  # The negative binomial's size.
@@ -187,11 +187,12 @@ def as_in_reference(known: KnownCells, counts: np.ndarray, controls: float = 0.0
 
 
 def learned(
-    known: KnownCells, counts: np.ndarray, controls: float = 0.0, progress: Progress = silent
+    known: KnownCells, counts: np.ndarray, controls: float, freedom: float, progress: Progress
 ) -> Caller:
     """The caller with each probe's efficiency and background, and each type's look in this run.
 
-    The probes are fitted first, so that the types move only once cells have found their own.
+    The probes are fitted first, so that the types move only once cells have found their own. With
+    a `freedom` of 0 in place of 1, they do not move at all.
     """
     caller = as_in_reference(known, counts, controls)
     weight = COUNT_WEIGHT * _sharpness(counts)
@@ -205,7 +206,7 @@ def learned(
             scores = weight * by_size.max(axis=2) + caller.log_shares
         else:
             seen = _moments(counts, chances, known.moments.scale.power)
-            caller = _fit_types(caller, known.moments, seen, sums, cells)
+            caller = _fit_types(caller, known.moments, seen, sums, cells, freedom)
             scores = caller.scores(counts)
         chances = softmax(scores, axis=1)
     return caller
@@ -237,7 +238,12 @@ def _fit_probes(
 
 
 def _fit_types(
-    caller: Caller, known: Moments, seen: Moments, sums: np.ndarray, cells: np.ndarray
+    caller: Caller,
+    known: Moments,
+    seen: Moments,
+    sums: np.ndarray,
+    cells: np.ndarray,
+    freedom: float,
 ) -> Caller:
     """Both files are standardised over the same mix: the types that the run really holds."""
     mix = cells / (cells + RARE * cells.sum())
@@ -247,12 +253,12 @@ def _fit_types(
     # A probe that shows none of the reference's contrast, such as a failed one, loses its say.
     contrast = (mix @ (found * expected) + PRIOR_CONTRAST) / (mix @ expected**2 + PRIOR_CONTRAST)
     centres = np.maximum(contrast, 0) * expected
-    centres += (CENTRE_PULL * cells / (cells + PRIOR_CELLS))[:, None] * (found - centres)
+    centres += (freedom * CENTRE_PULL * cells / (cells + PRIOR_CELLS))[:, None] * (found - centres)
     covariance += COVARIANCE_PULL * (own_covariance - covariance)
     surplus = (sums + PRIOR_COUNTS) / (caller.profiles * cells[:, None] + PRIOR_COUNTS)
     return replace(
         caller,
-        profiles=caller.profiles * surplus**PROFILE_PULL,
+        profiles=caller.profiles * surplus ** (freedom * PROFILE_PULL),
         scale=scale,
         reference_scale=reference_scale,
         expected=expected,

@@ -23,6 +23,7 @@ WITNESSES, WITNESSES_PER_TYPE = 50, 4
 LOOK_ALIKES, MOST_PEERS = 20, 400
 CELL_LIKENESS, GROUP_LIKENESS, SOME_LIKENESS = 0.68, 0.75, 0.5
 FEWEST_TO_LEARN, ONE_TYPE, POOR_SUPPORT, NO_SUPPORT = 10, 0.75, 0.3, 0.1
+UNLIKE_TO_ALIKE = (0.88, 0.95)
 FEWEST_FOUND, DOUBLET_GAIN = 5, 0.12
 NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE, TOO_CLOSE = REASONS = (
     "no counts",
@@ -136,7 +137,9 @@ def fit_judge(
     plain = _judge(as_in_reference(known, counts, controls), False, known, counts)
     if not learn or len(counts) < FEWEST_TO_LEARN:
         return plain
-    adapted = _judge(learned(known, counts, controls, progress), True, known, counts)
+    # Where the types already look as in the reference, letting them move would only blur them.
+    freedom = float(np.interp(np.median(plain.likeness), UNLIKE_TO_ALIKE, (1, 0)))
+    adapted = _judge(learned(known, counts, controls, freedom, progress), True, known, counts)
     no_better = adapted.support < max(plain.support, POOR_SUPPORT)
     return plain if plain.is_one_type and no_better else adapted
 
