@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     reference, rng = ps.load_reference(args.reference, args.label), np.random.default_rng(0)
-    counts = ad.read_h5ad(args.run).to_df()
+    counts = ad.read_h5ad(args.run).to_df().astype(float)
     counts = counts[counts.columns.intersection(reference.genes.names)]
     model, some = ps.fit_detection(reference, None, list(counts)), max(1, counts.shape[1] // 20)
 
