@@ -28,7 +28,7 @@ PROBE_WORDS = {
 FOLDS, FEWEST_CELLS, FEWEST_EXPECTED = 12, 30, 20
 CLEAR, SURE = 3.0, 2.0  # Standard errors.
 SOME_CONTRAST, STRONG_CONTRAST, MARKS = 1.5, 4.0, 0.3
-TOGETHER = 0.1
+TOGETHER, LUMPY = 0.1, 4.0
 DIM, FAINT, FLAT, ABSENT = 0.2, 1.5, 1.1, 0.1
 
 
@@ -73,6 +73,12 @@ def judge_probes(
     adrift &= seen.rise + SURE * seen.rise_error < np.median(seen.rise) / 2
     brightest_here = known.profiles[judge.found].max(axis=0, initial=0)
     elsewhere = brightest_here < ABSENT * known.profiles.max(axis=0)
+    # A stray probe can itself hide a type, or make cells odd. It shows in bright cells that no
+    # other gene goes with; an absent type leaves only an even background.
+    company = _has_company(counts)
+    elsewhere &= (
+        company | ~adrift | ((counts**2).sum(axis=0) - total**2 / cells < LUMPY * total + 1)
+    )
     always = np.ones(len(total), dtype=bool)
     cases = [
         (always & (cells < FEWEST_CELLS), CANNOT_TELL, "too few cells"),
@@ -88,7 +94,11 @@ def judge_probes(
             CANNOT_TELL,
             "nearly all cells are of one type",
         ),
-        (_marks_strangers(judge, counts), CANNOT_TELL, "highest in cells that fit no known type"),
+        (
+            company & _marks_strangers(judge, counts),
+            CANNOT_TELL,
+            "highest in cells that fit no known type",
+        ),
         (_stands_alone(judge), CANNOT_TELL, "no other gene marks its type, to check it by"),
         (flat, UNSPECIFIC, "no higher in the types that should show it"),
         (adrift, UNSPECIFIC, "follows neither the types nor a cell's other counts"),
@@ -112,6 +122,16 @@ def _stands_alone(judge: Judge) -> np.ndarray:
     return marks.any(axis=0) & (marks.sum(axis=1)[own] == 1)
 
 
+def _has_company(counts: np.ndarray) -> np.ndarray:
+    """Genes that rise and fall with some other gene."""
+    if len(counts) < FEWEST_CELLS:
+        return np.zeros(counts.shape[1], dtype=bool)
+    centred = np.sqrt(counts) - np.sqrt(counts).mean(axis=0)
+    centred /= np.linalg.norm(centred, axis=0) + 1e-12
+    together = np.sort(centred.T @ centred, axis=1)[:, :-1].max(axis=1, initial=0)
+    return together > max(TOGETHER, 2 * CLEAR / np.sqrt(len(counts)))
+
+
 def _marks_strangers(judge: Judge, counts: np.ndarray) -> np.ndarray:
     """Genes that may well mark a type which the reference lacks."""
     odd = judge.likeness < GROUP_LIKENESS
@@ -120,11 +140,6 @@ def _marks_strangers(judge: Judge, counts: np.ndarray) -> np.ndarray:
     roots = np.sqrt(counts)
     error = roots.std(axis=0) * np.sqrt(1 / odd.sum() + 1 / (~odd).sum())
     clear = roots[odd].mean(axis=0) - roots[~odd].mean(axis=0) > (CLEAR + 1) * error
-    # A stray probe makes cells odd by itself, but then no other gene goes with it.
-    centred = roots - roots.mean(axis=0)
-    centred /= np.linalg.norm(centred, axis=0) + 1e-12
-    together = np.sort(centred.T @ centred, axis=1)[:, :-1].max(axis=1, initial=0)
-    clear &= together > max(TOGETHER, 2 * CLEAR / np.sqrt(len(counts)))
     return clear & (counts[odd].mean(axis=0) > FAINT * counts[~odd].mean(axis=0))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -116,7 +116,7 @@ def neighbours_figure(neighbours: pd.DataFrame, xy: np.ndarray, types: Sequence[
     return _tissue([dots, here], 320).update_layout(showlegend=False, dragmode=False)
 
 
-def paired_bars(table: pd.DataFrame, axis: dict[str, object]) -> go.Figure:
+def paired_bars(table: pd.DataFrame, axis: Mapping[str, object]) -> go.Figure:
     """Two columns side by side for each row: the run's in blue, and what it is held against."""
     bars = [
         go.Bar(

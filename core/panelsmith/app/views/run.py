@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import streamlit as st
@@ -62,10 +62,15 @@ WORST_FIRST = (verdicts.FAILED, verdicts.UNSPECIFIC, verdicts.WEAK, verdicts.CAN
 NUMBER = st.column_config.NumberColumn(format="%.2f")
 
 
+def _named_under(work: Workspace) -> tuple[Any, ...]:
+    """The run, the settings and the panel of the latest naming."""
+    return cast(Any, work.jobs[NAMING].key)[1]
+
+
 def finished_run(work: Workspace) -> Annotation | None:
     """The open run, if its cells have been named under the present settings."""
     job, source = work.jobs.get(NAMING), work.scratch.get(RUN_SOURCE)
-    if job and job.succeeded and job.key[1][:2] == run_key(work, source):
+    if job and job.succeeded and _named_under(work)[:2] == run_key(work, source):
         return job.future.result()
     return None
 
@@ -222,7 +227,7 @@ def _version_2(work: Workspace, run: Annotation) -> None:
         lead(new.headline)
 
         def use() -> None:
-            panel = work.jobs[NAMING].key[1][2]  # type: ignore[index]
+            panel = _named_under(work)[2]
             work.scratch[RUN_PANEL] = run.query.source, panel
             work.change("Version 2 is now your panel.", new.panel.design)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import streamlit as st
 
@@ -24,18 +26,18 @@ def map_tab(work: Workspace, run: Annotation) -> None:
         notes(["This file holds no positions of cells, so there is no map."])
         return
     xy, name = np.asarray(run.query.source.xy), next(iter(run.sections))
-    kept = {"persist_state": "session"}
+    kept: dict[str, Any] = {"persist_state": "session"}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         by = st.selectbox(
             "Colour by",
             [CALL, CONFIDENCE, *run.genes],
             help="Each cell's call, the chance that its best type is right, or one gene's counts.",
             key="map colour",
-            **kept,  # type: ignore[arg-type]
+            **kept,
         )
         if len(run.sections) > 1:
             about = "Sections are drawn one at a time."
-            name = st.selectbox("Section", list(run.sections), help=about, key="section", **kept)  # type: ignore[call-overload]
+            name = st.selectbox("Section", list(run.sections), help=about, key="section", **kept)
         place, rows = (run.query.source, name), run.sections[name]
         whole, (where, box) = len(rows), work.scratch.get(WINDOW, (None, None))
         if where == place:
