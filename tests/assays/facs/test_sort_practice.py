@@ -116,6 +116,12 @@ def test_a_name_says_where_its_threshold_lies():
     assert [labels(moved, target) for target in plan.targets] == [["CD4 low"], ["CD4+"]]
 
 
+def test_on_rna_a_gate_that_drops_dimmer_positive_cells_is_high(pbmc):
+    plan = ps.plan_sort(pbmc, None, "B", antibodies=["HLA-DRA"])
+    moved = (plan.adjusted(thresholds={"B": {"HLA-DRA+": level}}) for level in (0, 60))
+    assert [one.gates["B"][0].word for one in moved] == ["+", "high"]
+
+
 def test_a_marker_on_every_cell_is_positive_and_one_on_none_negative():
     stained = {name: [*markers, "CD117"] for name, markers in STAINED.items()}
     plan = ps.plan_sort(simulate_stains(stained, 200), None, "B", require="CD117, CD34")

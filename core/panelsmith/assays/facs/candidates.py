@@ -11,7 +11,7 @@ import pandas as pd
 from panelsmith.assays.facs.channels import DUMP, Channel, Sign, channels_of
 from panelsmith.assays.facs.gate_score import Cut, GateProblem
 from panelsmith.assays.facs.gate_search import GateSearch
-from panelsmith.assays.facs.gates import Gate
+from panelsmith.assays.facs.gates import LEAST_RECOVERY, Gate
 from panelsmith.assays.facs.markers import ROUTINE
 from panelsmith.assays.facs.sort_cells import SortCells
 from panelsmith.progress import Progress, silent
@@ -64,7 +64,7 @@ class Candidates:
 
     def with_dump(self, members: Sequence[str]) -> Candidates:
         """With these markers in one colour, and so in no other."""
-        name = f"Dump ({', '.join(self.markers['name'][list(members)])})"
+        name = f"Dump ({', '.join(self.markers['name'][m].split(' (')[0] for m in members)})"
         row = pd.DataFrame({"name": name, "antigen": DUMP, "standing": ROUTINE}, [DUMP])
         antigens = self.markers["antigen"]
         gone = antigens.index[antigens.isin(antigens[list(members)])]
@@ -131,12 +131,12 @@ def _contrast(passing: np.ndarray, code: int) -> float:
 
 def _positive(passing: np.ndarray, cells: SortCells, code: int) -> np.ndarray:
     """Channels by levels: where a population is positive. A stain must part most of it from most
-    of another; a gene must show in a seventh of it, and twice as often as in the other cells."""
+    of another; a gene must show in a tenth of it, and twice as often as in the other cells."""
     own, sizes = passing[:, code], np.delete(cells.sizes(), code)
     others = np.delete(passing, code, axis=1)
     if cells.is_protein:
         return np.asarray(own - others[:, sizes > 0].min(axis=1, initial=1) >= 0.5)
-    return np.asarray((own >= 0.15) & (own * sizes.sum() >= 2 * (sizes @ others)))
+    return np.asarray((own >= LEAST_RECOVERY) & (own * sizes.sum() >= 2 * (sizes @ others)))
 
 
 @dataclass(frozen=True, eq=False)

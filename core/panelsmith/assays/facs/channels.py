@@ -192,10 +192,15 @@ def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale, background: f
 
 
 def _detected(levels: np.ndarray, passing: np.ndarray) -> Shades:
-    """On RNA a gene is detected or not; "low" and "high" cut into the cells that show it most."""
-    most = passing[passing[:, 0].argmax()]
-    among = most / (most[0] or 1)
-    few, half = (
-        float(levels[among >= share].max(initial=levels[0])) for share in (1 - STRAY_SHARE, 0.5)
+    """On RNA a gene is detected or not. "Low" and "high" cut into the cells that show it, in any
+    population that does so at least half as often as the first."""
+    shows = passing[passing[:, 0] >= passing[:, 0].max() / 2]
+    among = shows / np.maximum(shows[:, :1], 1e-12)
+
+    def last(shares: np.ndarray, least: float) -> float:
+        return float(levels[shares >= least].max(initial=levels[0]))
+
+    dimmest, brightest = among.min(axis=0), among.max(axis=0)
+    return Shades(
+        levels[0], last(dimmest, 1 - STRAY_SHARE), last(dimmest, 0.5), last(brightest, 0.5)
     )
-    return Shades(levels[0], few, half, half)

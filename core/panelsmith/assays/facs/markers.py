@@ -108,6 +108,7 @@ def _readings(name: str) -> Iterator[str]:
     while (shorter := re.sub(r"[ _|]+[^ _|]*(?:\d[^ _|]+|[^ _|]\d)$", "", outside)) != outside:
         yield (outside := shorter)
     yield from re.findall(r"\((.*?)\)", bare)
+    yield re.sub("^INTEGRIN", "ITG", _squashed(outside))
 
 
 def antigen_key(name: str) -> str:

@@ -50,7 +50,7 @@ FLUOROPHORE = re.compile(
 )
 _FILLER = re.compile(
     r"(?<![^\W_])(?:anti(?:body|bodies)?|mAb|human|mouse|rat|hu|ms|monoclonal|purified|conjugated?"
-    r"|BioLegend|BD|Horizon|Pharmingen|OptiBuild|eBioscience|Invitrogen|Miltenyi|REAfinity"
+    r"|chain|BioLegend|BD|Horizon|Pharmingen|OptiBuild|eBioscience|Invitrogen|Miltenyi|REAfinity"
     r"|clone:? *[\w./-]+|1:\d+|[\d.]+ ?[uμ][lg])(?![^\W_])|^[aα][- ]?(?=CD\d)",
     re.IGNORECASE,
 )

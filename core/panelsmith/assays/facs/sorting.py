@@ -163,6 +163,8 @@ def _on_offer(
             why = why or ("Not in every file" if allowed[found].any() else "It is also excluded")
             where = "required" if entry in settings.require else "in the dump channel"
             raise PanelsmithError(f"{entry} cannot be {where}. {why}.")
+    if added := [entry for entry, found in asked.items() if found[0] not in stock.markers.index]:
+        notes.append(f"Also used, as you asked: {name_all(added)}.")
     listed = [*stock.markers.index, *(name for found in asked.values() for name in found)]
     markers = markers[allowed & everywhere & markers.index.isin(listed)]
     if markers.empty:

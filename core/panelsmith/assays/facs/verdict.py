@@ -115,7 +115,7 @@ def staining(outcome: Outcome, wanted: int, is_hypothesis: bool) -> str:
     amount = f"{rounded / 1e6:,g} million" if rounded >= 1e6 else f"{rounded:,}"
     guess = " Recovery is judged by RNA, and a stain often does better." * is_hypothesis
     return (
-        f"For {counted(wanted, 'cell')} of {outcome.target}, stain at least {amount} live cells, "
+        f"To collect {wanted:,} of them, stain at least {amount} live cells, "
         f"and more for what washing and the sorter lose.{guess}"
     )
 
