@@ -15,7 +15,7 @@ def test_forty_genes_on_a_base_panel_with_three_replaced(tab, tmp_path):
     tab.shows("8 matched, 0 ambiguous, 0 not found")
     tab.go("assay").press("FISH (Xenium, MERSCOPE, RNAscope…)")
     tab.go("design").fill("Type a number", 40).shows("With 40 genes and the 8 of the base panel")
-    tab.shows("What the new genes add to the base panel")
+    tab.shows("Gain over the base panel")
     first = tab.go("export").download("Plain list").decode().split()
     assert len(first) == 40
     assert not set(first) & set(BASE)
