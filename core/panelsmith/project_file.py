@@ -120,10 +120,6 @@ def find_references(study: Study, folder: Path) -> list[Path]:
     return found
 
 
-def find_reference(study: Study, folder: Path) -> Path:
-    return find_references(study, folder)[0]
-
-
 def _check_size(size: int, name: str) -> None:
     if size > LARGEST_MB * 2**20:
         raise PanelsmithError(f"{name} is over {LARGEST_MB} MB, too large to be a project file.")

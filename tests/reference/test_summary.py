@@ -8,7 +8,7 @@ from scipy import sparse
 from panelsmith.reference import summary as module
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.donors import read_donors
-from panelsmith.reference.summary import Chunk, summarise, summarise_chunks
+from panelsmith.reference.summary import Chunk, summarise_blocks, summarise_chunks, total
 from panelsmith.reference.values import Transform
 
 TYPES = 7
@@ -26,6 +26,10 @@ def random_cells(kind, seed=0):
     obs, measured = pd.DataFrame({"donor": np.arange(200) % 3}), np.ones((1, 30), dtype=bool)
     donors = read_donors([obs], ["donor"], ["cells"], measured, TYPES)
     return Cells(raw, transform.factors(raw), codes, np.arange(200), transform, donors)
+
+
+def summarise(cells, types):
+    return total(summarise_blocks(cells, types))
 
 
 def log_values(row, kind):

@@ -178,11 +178,6 @@ def total(summaries: Sequence[TypeSummary]) -> TypeSummary:
     return TypeSummary(np.sum([one.sizes for one in summaries], axis=0), sums, measured)
 
 
-def summarise(cells: Cells, types: int) -> TypeSummary:
-    """Reduce cells to their per-type sums."""
-    return total(summarise_blocks(cells, types))
-
-
 def summarise_blocks(cells: Cells, types: int) -> list[TypeSummary]:
     """A summary for each block of donors, also for those that have none of these cells."""
     measured = cells.donors.measured[cells.donors.block_files]
