@@ -60,7 +60,7 @@ def test_a_marker_that_the_budget_removes_can_be_kept_under_a_higher_one():
 def test_four_genes_read_by_eye_give_two_targets_their_bright_markers(pancreas, pbmc, platform):
     fish = ps.Fish(platform=platform)
     panel = ps.select_panel(pancreas, m=4, targets=["beta", "delta"], assay=fish)
-    assert {"IAPP", "SST"} <= set(panel.genes) and not lost_in(pancreas, panel)
+    assert {"INS", "SST"} <= set(panel.genes) and not lost_in(pancreas, panel)
     for reference, targets in ((pancreas, ["beta", "delta"]), (pbmc, ["B", "Dendritic"])):
         panel = ps.select_panel(reference, m=4, targets=targets, assay=fish)
         status = ps.check_order(reference, None, panel).table.set_index("check")["status"]
@@ -76,4 +76,4 @@ def test_four_genes_cannot_mark_eight_types_and_the_checklist_says_so(pbmc):
 @pytest.mark.slow
 def test_the_command_line_names_them_too(capsys):
     assert main(["select", str(sample_path("baron_pancreas_h1")), "--platform", "xenium"]) == 0
-    assert "INS, the best markers of beta, are left out" in capsys.readouterr().err
+    assert "SST, the best marker of delta, is left out" in capsys.readouterr().err
