@@ -32,12 +32,15 @@ def main() -> None:
     model, some = ps.fit_detection(reference, None, list(counts)), max(1, counts.shape[1] // 20)
 
     def verdicts(counts: pd.DataFrame) -> pd.Series:
-        return ps.annotate_file(model, ad.AnnData(counts)).probes["verdict"]
+        return ps.annotate_file(model, ad.AnnData(counts.to_numpy(), var=counts[:0].T)).probes[
+            "verdict"
+        ]
 
     print(
         f"As it is, {verdicts(counts).isin(BLAMED).sum()} of {counts.shape[1]} probes are blamed."
     )
-    zeroed, shuffled = [], []
+    zeroed: list[str] = []
+    shuffled: list[str] = []
     for _ in range(args.repeats):
         genes, damaged = rng.permutation(counts.columns), counts.copy()
         dead, stray = genes[:some], genes[some : 2 * some]

@@ -7,6 +7,7 @@ from streamlit.testing.v1 import AppTest
 import panelsmith as ps
 from panelsmith.app.views import inspector as cell_finder
 from panelsmith.app.views.inspector import TABS
+from panelsmith.app.views.run import finished_run
 from panelsmith.app.workspace import Workspace
 from panelsmith.evidence.settings import Edits, InspectorSettings
 from simulate import simulate_counts
@@ -35,6 +36,7 @@ def opened(data, **settings):
 @pytest.mark.parametrize(
     "types", [["![x](y) <b>T</b>", "10"], [f"细胞 *{n}* " * 9 for n in range(100)]], ids=len
 )
+@pytest.mark.slow
 def test_every_tab_with_few_and_many_types(types, monkeypatch):
     monkeypatch.setattr(cell_finder, "MAPPED", 200)
     data = simulate_counts(types=types, cells=8, genes=300)
@@ -46,6 +48,7 @@ def test_every_tab_with_few_and_many_types(types, monkeypatch):
     assert not any("![x]" in text.value for text in (*page.markdown, *page.caption))
 
 
+@pytest.mark.slow
 def test_what_the_settings_name_may_be_gone(counts):
     edits = (Edits("cell3", ("type0", "type1"), {"type1": {"g0": 0.5, "gone": 0.1}}),)
     page, work = opened(counts, cell="gone", a="gone", added=("gone",), edits=edits)
@@ -55,3 +58,20 @@ def test_what_the_settings_name_may_be_gone(counts):
     work.merge_types(["type1", "type2"])
     assert settled(page, work).button(key="reset edits").disabled
     assert work.study.inspector.edits == edits
+
+
+@pytest.mark.slow
+def test_the_run_keeps_its_genes_when_version_2_becomes_the_panel(pbmc):
+    work = Workspace(pbmc)
+    page = AppTest.from_file(str(Path(__file__).parents[2] / "app.py"), default_timeout=120)
+    page.session_state["workspace"] = work
+    page.run().switch_page("pages/annotate.py").run()
+    next(button for button in page.button if "simulated" in button.label).click()
+    for tab in ("Types", "Probes", "Cells", "Version 2"):
+        page.session_state["run tabs"] = tab
+        settled(page, work)
+    first = finished_run(work)
+    next(button for button in page.button if "version 2" in button.label).click()
+    settled(page, work)
+    assert set(work.design.exclude) == {"BANK1", "CD8B"}
+    assert finished_run(work) is first and len(first.genes) == 50

@@ -188,15 +188,17 @@ def test_version_2_replaces_bad_probes_and_serves_the_confused_pair(pbmc):
     genes = ["CD3D", "CD3E", "IL32", "MS4A1", "CD79A", "LYZ", "S100A8", "FCGR3A", "GNLY", "GZMB"]
     counts = pbmc.sample.raw[:, pbmc.genes.positions(genes)].toarray()
     counts[:, 3] = 0
-    cells = ad.AnnData(counts, var=pd.DataFrame(index=genes))
+    cells = ad.AnnData(np.c_[counts, counts[:, 0]], var=pd.DataFrame(index=[*genes, "GFP"]))
     result = ps.annotate_file(ps.fit_detection(pbmc, None, genes), cells)
     second = ps.design_next(result, ps.Design(require=["MS4A1", "LYZ"]), add=3)
-    assert set(genes) - set(second.panel.genes) == {"MS4A1"} and len(second.panel.genes) == 13
+    assert set(genes) - set(second.panel.genes) == {"MS4A1"} and len(second.panel.genes) == 14
+    assert second.changes.set_index("gene")["change"]["GFP"] == "kept"
     pair = second.pairs.set_index(["a", "b"]).loc["CD4 T", "CD8 T"]
     assert pair["after"] < pair["before"] / 1.5
     assert ps.design_next(result, second.panel.design, add=3).panel.design == second.panel.design
 
 
+@pytest.mark.slow
 def test_the_inspector_agrees_with_the_call_or_says_why(run):
     agreed = []
     for cell, row in pd.concat([run.table[::40], run.table.groupby("reason").head(3)]).iterrows():

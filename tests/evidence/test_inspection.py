@@ -151,6 +151,7 @@ def test_mistakes_are_named(model, arguments, options, message):
         model.inspect(*arguments, **options)
 
 
+@pytest.mark.slow
 def test_a_table_copied_for_typing_is_no_surer_than_the_cell(model):
     seen = set()
     for row in range(0, 1200, 30):

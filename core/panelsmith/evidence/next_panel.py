@@ -11,7 +11,8 @@ from scipy.special import ndtr
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evidence.probes import FAILED, UNSPECIFIC
 from panelsmith.evidence.run import Annotation
-from panelsmith.genes.match import match_genes
+from panelsmith.evidence.settings import MOST_MARKERS
+from panelsmith.genes.match import match_genes, shared_columns
 from panelsmith.options import check_whole
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.reference import Reference
@@ -81,7 +82,8 @@ def design_next(
     base, excluded = matched(list(design.base)), matched(list(design.exclude))
     ordered = [gene for gene in (*verdicts.index, *annotation.left_out) if gene not in base]
     keep = [gene for gene in ordered if gene not in (*bad, *excluded)]
-    require = sound(tuple(design.require))
+    unknown = [gene for gene in _not_in_reference(annotation) if gene not in design.base]
+    require = list(dict.fromkeys([*sound(tuple(design.require)), *unknown]))
     unmeasured = sum(not set(matched([entry])) & {*keep, *base} for entry in require)
     decided = {
         frozenset(pair[:2]) for pair in (*design.priorities.pairs, *design.priorities.ignore)
@@ -97,6 +99,7 @@ def design_next(
         keep=keep,
         states=0 if len(pairs) else design.states,
         require=require,
+        keep_absent=design.keep_absent or bool(unknown),
         base=sound(tuple(design.base)),
         exclude=(*design.exclude, *bad),
         priorities=replace(design.priorities, pairs=(*design.priorities.pairs, *weighted)),
@@ -108,6 +111,7 @@ def design_next(
         before=[_mixed_up(reference, working, pair) for pair in ends],
         after=[_mixed_up(reference, panel.measured, pair) for pair in ends],
     )
+    ordered += unknown
     dropped = [gene for gene in dict.fromkeys([*bad, *ordered]) if gene not in panel.genes]
     rows = [(gene, "dropped", verdicts.get(gene, "left out"), "") for gene in dropped]
     rows += [
@@ -115,10 +119,23 @@ def design_next(
         for gene in panel.genes
         if gene not in ordered
     ]
-    rows += [(gene, "kept", verdicts.get(gene, ""), "") for gene in panel.genes if gene in ordered]
+    rows += [
+        (gene, "kept", verdicts.get(gene, "not in the reference"), "")
+        for gene in panel.genes
+        if gene in ordered
+    ]
     return NextPanel(
         panel, pd.DataFrame(rows, columns=["gene", "change", "probe", "tells_apart"]), pairs
     )
+
+
+def _not_in_reference(annotation: Annotation) -> list[str]:
+    """Genes such as GFP, if the whole run is the panel. Nothing speaks against them."""
+    theirs = annotation.query.genes
+    found = shared_columns(annotation.reference.genes, theirs, annotation.detector.columns)
+    whole = (found >= 0).sum() == len(annotation.genes) + len(annotation.left_out)
+    others = np.delete(theirs.names, found[found >= 0])
+    return list(others) if whole and len(theirs) <= MOST_MARKERS else []
 
 
 def _mixed_up(reference: Reference, genes: list[str], pair: tuple[str, str]) -> float:

@@ -108,8 +108,8 @@ class RunSettings:
 
     markers: Literal["auto", "panel", "shared"] = option(
         "auto",
-        "The panel's genes, or all that the run shares with the reference. Automatic takes the "
-        "panel if the run measured it.",
+        "The panel's genes, or all that the run shares with the reference. Automatic takes a "
+        "saved panel if the run measured it.",
         None,
     )
     left_out: Names = option((), "Genes that count as not measured.", GENES)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -30,7 +31,7 @@ from panelsmith.evidence.model import DetectionModel, annotate_chosen, fit_model
 from panelsmith.evidence.qtable import plausible_totals, tornado, without_each_gene
 from panelsmith.evidence.query import open_query
 from panelsmith.evidence.run import Annotation
-from panelsmith.evidence.settings import InspectorSettings
+from panelsmith.evidence.settings import MOST_MARKERS, InspectorSettings
 from panelsmith.evidence.what_if import alternative_tables, simpler_rules
 from panelsmith.genes.lists import parse_gene_list
 from panelsmith.io.dataset import Dataset
@@ -261,14 +262,20 @@ def current_run(work: Workspace, source: Dataset) -> Annotation | None:
     """
     reference, settings = work.reference, work.study.inspector
     of, panel = work.scratch.get(RUN_PANEL, (None, None))
-    if of is not source:
-        panel = [] if settings.second_file.markers == "shared" else panel_markers(work)
+    # An unsaved panel may lie inside a larger targeted run by chance.
+    targeted = all(layer.matrix.shape[1] <= MOST_MARKERS for layer in source.layers.values())
+    which, shared = settings.second_file.markers, replace(settings.second_file, markers="shared")
+    if which == "shared" or (which == "auto" and targeted and not work.study.genes):
+        panel = panel if which == "auto" and of is source else []
+    elif of is not source or not panel:
+        panel = panel_markers(work)
     if panel is None:
         return None
 
     def annotate(progress: Progress) -> Annotation:
         query = open_query(source, reference)
-        run = annotate_chosen(reference, panel, query, settings, part(progress, 0, 0.85))
+        chosen = settings if panel else replace(settings, second_file=shared)
+        run = annotate_chosen(reference, panel, query, chosen, part(progress, 0, 0.85))
         progress(0.85, "Judging the probes")
         _ = run.probes, run.sections
         return run
