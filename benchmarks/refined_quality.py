@@ -20,7 +20,8 @@ from fish_selection import held_out_f1, load, training_parts
 import panelsmith as ps
 from panelsmith.install import sample_path
 from panelsmith.selection.design import Method
-from panelsmith.selection.select import select_columns
+from panelsmith.selection.panel import weakest_pairs
+from panelsmith.selection.select import select, select_columns
 
 SPLITS = 3
 METHODS: tuple[Method, ...] = ("refined", "sepsolve", "top-de")
@@ -37,13 +38,14 @@ def mean_f1(whole: ps.Reference, designs: list[ps.Design]) -> np.ndarray:
 
 def effect_of_c(whole: ps.Reference) -> pd.DataFrame:
     """Jaccard is between the panels of five half-samples."""
-    designs = [ps.Design(m=25, c=c) for c in (0.1, 0.2, 0.4, 0.8, 1.6)]
+    designs = [ps.Design(m=25, c=c) for c in (0.4, 1.2, 1.4, 1.6, 2)]
     halves = [part for part, _ in training_parts(whole, 5, 0.5)]
     default, rows = {*select_columns(whole, ps.Design(m=25))}, {}
     for design, f1 in zip(designs, mean_f1(whole, designs), strict=True):
         panels = [{*select_columns(half, design)} for half in halves]
         rows[design.c] = {
             "genes changed of 25": len({*select_columns(whole, design)} - default),
+            "weakest pair": weakest_pairs(select(whole, design).separation)["c"][0],
             "F1": f1,
             "Jaccard": np.mean([len(a & b) / len(a | b) for a, b in combinations(panels, 2)]),
         }

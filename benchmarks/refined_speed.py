@@ -45,6 +45,9 @@ def steps(path: Path, m: int) -> dict[str, dict[str, float]]:
         partial(ps.select_panel, reference, m=m, assay=crowded)
     )
     rows["replacements for 100"] = measure(partial(find_replacements, reference, choose(m=100)))
+    rows[f"select {m + 1}, as a slider does"] = measure(partial(choose, m=m + 1))
+    rows["select 100, half for states"] = measure(partial(choose, m=100, states=0.5))
+    rows["select 500, half for states"] = measure(partial(choose, m=500, states=0.5))
     rows["select 1000"] = measure(partial(choose, m=1000))
     return rows
 

@@ -115,11 +115,12 @@ def test_tiny_types(cells):
 
 def test_with_too_many_pairs_the_closest_are_still_followed(monkeypatch):
     monkeypatch.setattr("panelsmith.selection.refined.MOST_PAIRS", 12)
+    monkeypatch.setattr("panelsmith.selection.refined.FAR_PAIRS_TIMES_GENES", 150)
     means = {"family": [0, 0, 6, 6, 12, 12, 18, 18], "sibling": [0, 2] * 4, "noise": [0] * 8}
     reference = reference_of(*normal(means, cells=50))
     pairs = followed_pairs(pose_problem(reference, ps.Design(m=2)))
     followed = {*zip(pairs.first, pairs.second, strict=True)}
-    assert len(followed) == 12
+    assert len(followed) == 14 + 6
     assert followed >= {(0, 1), (2, 3), (4, 5), (6, 7)}
     assert ps.select_panel(reference, m=2).genes == ["family", "sibling"]
 

@@ -32,7 +32,8 @@ HARD = 0.1
 """Where the best genes leave this loss in the reference itself, another experiment counts half."""
 MOST_POLISHED = 100_000
 """Genes times rows. In a larger search, swaps take seconds and change little."""
-MOST_PAIRS = 1_200
+MOST_RANKED = 150_000
+MOST_PAIRS, PAIRS_PER_TYPE, FAR_PAIRS_TIMES_GENES = 1_200, 4, 36_000
 SPARE_MARKERS = 3
 THRIFT = 0.1
 """Under a budget, a gene that takes ten even shares of the load left must be twice as good."""
@@ -63,18 +64,20 @@ def refined(problem: Problem) -> Solution:
 def followed_pairs(problem: Problem) -> Pairs:
     """Every pair that matters, up to about 50 types.
 
-    Past that, half are each type's nearest neighbours and half an even spread of the others.
+    Past that, each type's nearest neighbours and an even spread of the others. The larger the
+    panel, the less the distant pairs need watching.
     """
-    pairs = Pairs.of(problem.weights)
+    pairs, genes = Pairs.of(problem.weights), problem.design.m
     if len(pairs) <= MOST_PAIRS:
         return pairs
+    near = min(max(MOST_PAIRS // 2, PAIRS_PER_TYPE * len(problem.weights)), len(pairs) // 2)
+    far = min(FAR_PAIRS_TIMES_GENES // max(genes, 25), len(pairs) - near)
     apart = squared_distances(problem.reference.summary.mean).round(6)
     nearness = problem.weights / (1 + apart)
     ranks = np.argsort(-nearness, axis=1, kind="stable").argsort(axis=1)
     order = np.argsort(np.minimum(ranks, ranks.T)[pairs.first, pairs.second], kind="stable")
-    half = MOST_PAIRS // 2
-    spread = np.linspace(half, len(pairs) - 1, half).astype(np.intp)
-    return pairs.take(np.sort(np.concatenate([order[:half], order[spread]])))
+    spread = np.linspace(near, len(pairs) - 1, far).astype(np.intp)
+    return pairs.take(np.sort(np.concatenate([order[:near], order[spread]])))
 
 
 def candidates(problem: Problem, pairs: Pairs, allowed: np.ndarray) -> np.ndarray:
@@ -176,4 +179,10 @@ def rank_genes(problem: Problem, columns: np.ndarray) -> np.ndarray:
         return columns
     columns = problem.by_name(columns)
     anew = replace(problem, required=columns[:0], slots=len(columns), held=0)
-    return columns[list(grow(*views(anew, followed_pairs(problem), columns), len(columns)))]
+    distances, loss = views(anew, followed_pairs(problem), columns)
+    steps = min(len(columns), MOST_RANKED // len(distances.squared))
+    head = np.fromiter(grow(distances, loss, steps), np.intp)
+    # In a very large search, the rest go by what each would add to the head alone.
+    losses = loss(distances.given(head).with_each())
+    rest = np.argsort(losses, kind="stable")
+    return columns[np.append(head, rest[~np.isin(rest, head)])]

@@ -154,7 +154,7 @@ def variation_of(reference: Reference) -> Variation:
         rank = min(PATTERNS + SPARE_PATTERNS, *residuals.shape)
         scores, sizes, loadings = randomized_svd(residuals, rank, n_iter=4, random_state=0)
         # The last spare pattern shows how large one is that holds only noise.
-        signal = np.sqrt(sizes**2 - (sizes[-1] ** 2 if rank > PATTERNS else 0))[:PATTERNS]
+        signal = np.sqrt((sizes**2 - (sizes[-1] ** 2 if rank > PATTERNS else 0)).clip(0))[:PATTERNS]
         groups = _groups(reference, cells, scores[:, :PATTERNS] * signal)
         shrunk = loadings[:PATTERNS].T * signal / np.maximum(sizes[:PATTERNS], 1e-9)
         _VARIATIONS[reference] = Variation(cells, columns, shrunk, groups)
