@@ -105,9 +105,9 @@ def test_the_checklist_names_every_gene_that_breaks_a_rule(pbmc):
         *((gene, "base", "Ribosomal") for gene in ribosomal),
         ("FTL", "required", "Too bright"),
         ("INS", "base", "Too dim"),
-        ("GFP", "required", "In the reference"),
+        ("GFP", "required", "Not in the reference"),
         ("GFP", "required", "Ensembl ids"),
-        ("NOSUCHGENE", "base", "In the reference"),
+        ("NOSUCHGENE", "base", "Not in the reference"),
     }
     assert "CD3E" not in set(checklist.genes["gene"])
     status = checklist.table.set_index("check")["status"]

@@ -191,7 +191,7 @@ def test_no_list_is_cut_short_in_a_file(counts):
     _, bundle = bundle_of(counts, ps.Fish(max_counts=5, min_counts=0), base=[*base, *"ABCDEFGHIJ"])
     details = csv_in(bundle, "checklist.csv").set_index("check")["detail"]
     assert "g10 and g11." in details["Too bright"]
-    assert "H, I and J." in details["In the reference"]
+    assert "H, I and J." in details["Not in the reference"]
 
 
 def test_a_gene_that_a_file_did_not_measure_is_not_given_to_the_vendor_as_zero(tmp_path):

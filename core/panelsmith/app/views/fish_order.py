@@ -10,6 +10,7 @@ from panelsmith.app.widgets import notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import fish_of
 from panelsmith.assays.fish.checklist import Checklist
+from panelsmith.assays.fish.platforms import PLAIN_LIST
 from panelsmith.selection.panel import Panel
 
 STATUSES = {"review": "⚠ Review", "not checked": "○ Not checked", "passed": "✓ Passed"}
@@ -81,13 +82,14 @@ def order_files(work: Workspace, panel: Panel) -> None:
                 icon=":material/download:",
                 help="Unpack it first: README.txt says what each file is for.",
             )
-        st.download_button(
-            f"{listing.title} only",
-            fish.gene_list(reference, panel),
-            listing.file,
-            on_click="ignore",
-            icon=":material/download:",
-            help=listing.about,
-        )
+        if listing is not PLAIN_LIST:  # The page offers that one to everybody.
+            st.download_button(
+                f"{listing.title} only",
+                fish.gene_list(reference, panel),
+                listing.file,
+                on_click="ignore",
+                icon=":material/download:",
+                help=listing.about,
+            )
     if bundle:
         notes(bundle.notes)

@@ -196,23 +196,30 @@ def _absence_checks(reference: Reference, panel: Panel) -> Iterator[Check]:
     if unknown := [*panel.absent, *(symbol for symbol, _ in base)]:
         detail = "The reference lacks these, so no rule was checked for them, nor their crowding."
         faults = tuple((gene, "no single gene of the reference matches") for gene in unknown)
-        yield Check("In the reference", "review", detail, faults)
+        yield Check("Not in the reference", "review", detail, faults)
 
 
 def _id_check(reference: Reference, ordered: pd.DataFrame, columns: Mapping[str, int]) -> Check:
-    faults = []
+    faults, advice = [], set()
     for gene, used in ordered["id"].items():
         if not used:
             faults.append((str(gene), "no Ensembl id is known; fill it in"))
+            advice.add("Where no id is known, fill it in before you upload the list.")
         elif (own := reference.genes.ids[columns[str(gene)]]) not in ("", used):
             faults.append((str(gene), f"{own} in the reference, but ordered as {used}"))
-    return _about_genes("Ensembl ids", "Each gene is ordered by its one id", faults)
+            advice.add(
+                "Where your reference has another id, the order already uses the current or the "
+                "vendor's one. See that the vendor's designer shows the same gene."
+            )
+    if not faults:
+        return Check("Ensembl ids", "passed", "Each gene has an id.")
+    return Check("Ensembl ids", "review", " ".join(sorted(advice)), tuple(faults))
 
 
 def _upload_checks(reference: Reference) -> Iterator[Check]:
     if not reference.has_counts:
         detail = "The reference holds no counts, so the order has no reference for the vendor."
-        yield Check("Vendor's reference", "review", detail)
+        yield Check("Reference for the vendor", "review", detail)
     elif is_partial(reference):
         detail = f"The vendor wants all genes; the reference holds only {len(reference.genes):,}."
-        yield Check("Vendor's reference", "review", detail)
+        yield Check("Reference for the vendor", "review", detail)

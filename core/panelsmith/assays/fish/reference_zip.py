@@ -66,7 +66,7 @@ def reference_zip(
         if len(fewer) >= len(rows):
             raise PanelsmithError(
                 f"Even two cells of each type do not fit in {max_cells:,} cells and "
-                f"{max_bytes / 1e6:g} MB. Raise the limits of the vendor's reference."
+                f"{max_bytes / 1e6:g} MB. Raise the limits of the reference for the vendor."
             )
         rows = fewer
 
@@ -96,7 +96,7 @@ def _notes(
 ) -> list[str]:
     written, available = labels[rows].value_counts(), labels[kept].value_counts()
     notes = [
-        f"The vendor's reference holds {counted(len(rows), 'cell')} of "
+        f"Your reference for the vendor holds {counted(len(rows), 'cell')} of "
         f"{counted(int((written > 0).sum()), 'type')}, in {size / 1e6:,.1f} MB."
     ]
     if len(rows) < len(kept):
@@ -183,7 +183,7 @@ def _chunks(
 ) -> Iterator[tuple[int, sparse.coo_matrix]]:
     matrix, columns = reference.reading.stored.matrix, _shared(reference)[1]
     for start in range(0, len(rows), CHUNK_CELLS):
-        progress(start / len(rows), "Writing the vendor's reference")
+        progress(start / len(rows), "Writing the reference for the vendor")
         chunk = matrix.rows(rows[start : start + CHUNK_CELLS])
         chunk = (chunk if len(columns) == chunk.shape[1] else chunk[:, columns]).tocoo()
         whole = np.rint(chunk.data)
