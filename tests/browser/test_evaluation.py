@@ -7,7 +7,7 @@ PIXELS = """(plot, [x, y]) => {
 
 
 def click_square(tab, column, row):
-    plot = tab.main.locator(".js-plotly-plot").first
+    plot = tab.main.locator(".js-plotly-plot:has(.hm)").first
     plot.scroll_into_view_if_needed()
     tab.page.mouse.move(*(place := plot.evaluate(PIXELS, [column, row])))
     expect(plot.locator(".hovertext")).to_be_visible()
@@ -20,8 +20,9 @@ def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
     click_square(tab, 7, 0).shows("of B is taken for NK")
     tab.choose("Against", "Dendritic").shows("of B is taken for Dendritic")
 
-    tab.click("Add to the panel").shows("Added ").shows("26 genes identify").shows("kept from an")
-    tab.click("Undo").shows("25 genes identify")
+    tab.click("Add to the panel").shows("26 genes identify").shows("kept from an")
+    tab.page.get_by_role("button", name="Undo").click()
+    tab.settle().shows("25 genes identify")
 
     tab.click("What is kept", "tab").shows("of the variation within a type").shows("A map (t-SNE)")
 

@@ -92,6 +92,8 @@ class Sweep:
                 f"Keep c = {c:g}: with {counted(size, 'gene')} it scores {f1[c]:.3f}, and no "
                 f"other c tried is more than {LEVEL_WITHIN} better."
             )
+        if np.ptp(f1) <= LEVEL_WITHIN:
+            return f"With {counted(size, 'gene')}, every c tried scores about {f1[c]:.2f}."
         against = f", against {f1[current]:.3f} for c = {current:g}" if current in f1 else ""
         return f"Try c = {c:g}: with {counted(size, 'gene')} it scores {f1[c]:.3f}{against}."
 
