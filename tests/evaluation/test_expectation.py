@@ -18,7 +18,7 @@ def test_the_verdict_leads_with_a_range_under_the_best_case():
     result = ps.assess_separation(data, "cell_type", genes=MARKERS)
     study, imaging = result.expectation.study, result.expectation.imaging
     assert study.low < study.score < study.high <= result.macro_f1
-    assert study.score == pytest.approx(np.mean(result.evaluation.as_measured.f1**2.2), abs=0.03)
+    assert study.score == pytest.approx(np.mean(result.evaluation.as_measured.f1**1.9), abs=0.03)
     assert imaging.score < study.score
     assert f"{study} in another study" in result.sentences[0]
     assert f"{imaging} in FISH" in result.sentences[0]

@@ -19,9 +19,9 @@ from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Progress, part
 from panelsmith.reference.reference import Reference
 
-STUDY_POWER = 2.2
+STUDY_POWER = 1.9
 """Another study turns a type's F1 into this power of it, which about doubles a few mistakes."""
-IMAGING_DEPTH = 0.7
+IMAGING_DEPTH = 0.35
 """The counts of a gene in an average cell of an imaging run."""
 RANGE_POWER = 1.6
 """The range runs from this power of the expected score to this root of it."""
@@ -29,7 +29,7 @@ RANGE_POWER = 1.6
 PROBE_SPREAD, CELL_SPREAD, DISPERSION = 0.5, 0.4, 2.0
 BACKGROUND = 1.0
 BRIGHTEST = 8.0
-BY_EYE_GAIN = 4.0
+BY_EYE_GAIN = 8.0
 WELL_DETECTED = 0.2
 KINSHIP_GENES, KINSHIP_POWER, MOST_KIN = 500, 2, 2.0
 SIMULATED_CELLS, SIMULATED_GENES = 4_000, 200
