@@ -28,6 +28,7 @@ def test_the_verdict_leads_with_a_range_under_the_best_case():
     )
 
 
+@pytest.mark.slow
 def test_a_fish_design_expects_less_of_a_fainter_assay_and_of_fewer_markers():
     reference = ps.load_reference(simulate_counts(fold=20), "cell_type")
 
@@ -41,6 +42,7 @@ def test_a_fish_design_expects_less_of_a_fainter_assay_and_of_fewer_markers():
     assert expected(MARKERS) > expected(MARKERS, 0.2) + 0.05
 
 
+@pytest.mark.slow
 def test_noise_promises_nothing():
     noise = simulate_counts(types=3, cells=30, genes=1500, fold=1)
     assert ps.assess_separation(noise, "cell_type", m=20).expectation.imaging.high < 0.5
@@ -78,6 +80,7 @@ def test_unrelated_types_are_not_blended_for_sharing_housekeeping_genes(pbmc):
     assert expected["B"] > 0.65 and expected["B"] > expected["CD4 T"] + 0.1
 
 
+@pytest.mark.slow
 def test_another_file_gives_the_expectation():
     """Two types trade their markers in the second file, which no test within files can see."""
     first, second = halves(simulate_counts(cells=160, fold=12, markers=2))
@@ -106,6 +109,7 @@ def test_a_gene_that_a_file_lacks_is_missing_and_not_zero():
     assert any("lacks: g50" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_a_file_is_judged_on_the_genes_that_it_has():
     first, second = halves(simulate_counts(cells=160, fold=15))
     reference = ps.load_reference([first, second[:, second.var_names != "g0"].copy()], "cell_type")
@@ -114,6 +118,7 @@ def test_a_file_is_judged_on_the_genes_that_it_has():
     assert ps.stress_panel(reference, None, MARKERS).intact.macro_f1 > 0.9
 
 
+@pytest.mark.slow
 def test_only_targets_count():
     data = simulate_counts(fold=20)
     result = ps.assess_separation(data, "cell_type", genes=MARKERS[:4], targets=["type0", "type1"])
@@ -146,6 +151,7 @@ def test_every_goal_holds_in_folds_resamples_and_sweeps(counts):
     assert sweep["macro_f1"].iloc[-1] == scored.macro_f1
 
 
+@pytest.mark.slow
 def test_variation_is_recovered_only_by_the_genes_that_carry_it():
     data = simulate_counts(types=2, cells=200, genes=120)
     matrix, rng = data.X.toarray(), np.random.default_rng(0)

@@ -40,6 +40,7 @@ def test_a_pair_that_more_genes_would_part_is_only_confused(counts):
     assert result.notes[0].startswith("Optimistic")
 
 
+@pytest.mark.slow
 def test_an_ignored_pair_is_not_held_against_the_panel(twins):
     result = ps.assess_separation(twins, m=9, priorities=ps.Priorities(ignore=[("1", "<b>a")]))
     assert not result.verdict.inseparable
@@ -54,6 +55,7 @@ def test_an_ignored_pair_is_not_held_against_the_panel(twins):
     assert not listed.verdict.missed
 
 
+@pytest.mark.slow
 def test_a_saved_panel_is_its_design_only_while_that_gives_its_genes(counts):
     reference, design = ps.load_reference(counts, "cell_type"), ps.Design(m=4)
 

@@ -106,6 +106,7 @@ def test_a_type_that_was_never_identified_cannot_be_lost():
     assert stress.hangs_on.empty and "would be lost" not in " ".join(stress.sentences)
 
 
+@pytest.mark.slow
 def test_stress_names_the_gene_that_a_type_hangs_on():
     data = simulate_counts(cells=100, fold=15)
     genes = ["g0", "g1", "g3", "g4", "g6"]

@@ -10,6 +10,7 @@ from panelsmith.evaluation.sweep import Sweep
 from simulate import simulate_counts
 
 
+@pytest.mark.slow
 def test_each_point_of_a_sweep_is_a_cross_validation(counts):
     sweep = ps.sweep_panels(counts, "cell_type", m=[1, 8], c=[0.2, 1.0], method="sepsolve")
     assert len(sweep.table) == 4
@@ -30,6 +31,7 @@ def test_a_sweep_keeps_to_the_sizes_that_the_design_allows():
         ps.sweep_panels(data, "cell_type", m=50)
 
 
+@pytest.mark.slow
 def test_the_search_for_the_smallest_panel_starts_at_one_gene():
     data = simulate_counts(types=2, fold=40, genes=120)
     sweep = ps.sweep_panels(data, "cell_type", method="top-de")
@@ -45,6 +47,7 @@ def test_c_is_changed_only_for_a_real_gain():
     assert sweep.advice_on_c(40, 0.4).startswith("Keep c = 0.4:")
 
 
+@pytest.mark.slow
 def test_a_designed_panel_is_compared_by_its_honest_score(counts):
     panel = ps.select_panel(counts, "cell_type", m=8)
     lists = {"ours": panel, "type": ["g0", "g1", "g60", "nonesuch"], "foreign": ["nonesuch"]}
@@ -64,6 +67,7 @@ def test_a_designed_panel_is_compared_by_its_honest_score(counts):
         ps.compare_panels(counts, "cell_type", lists)
 
 
+@pytest.mark.slow
 def test_a_kept_panel_is_chosen_again_under_its_own_assay(counts):
     assay = ps.Fish(max_load=None, max_counts=4, min_counts=None)
     panels = {
