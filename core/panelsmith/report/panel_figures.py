@@ -17,6 +17,7 @@ from panelsmith.report.style import (
     LONGEST_LABEL,
     ORANGE,
     PALETTE,
+    VERMILION,
     escaped,
     name_axis,
     new_figure,
@@ -99,7 +100,7 @@ def closest_pairs(panel: Panel) -> go.Figure:
         height=max(150, 80 + 36 * len(pairs)),
         xaxis={"title": "Separation reached", "range": [0, 1.1 * max(WELL_APART, c, *pairs["c"])]},
         yaxis={**name_axis(labels, reverse=True), "ticktext": labels, "automargin": False},
-        shapes=[{**line, "line": {"color": GREY, "dash": "dash"}}] if c else [],
+        shapes=[{**line, "line": {"color": VERMILION, "dash": "dash", "width": 3}}] if c else [],
         annotations=[{**label, "showarrow": False}] if c else [],
         margin={"l": 135, "r": 10, "t": 30, "b": 50, "autoexpand": False},
     )

@@ -122,7 +122,9 @@ def _by_type(work: Workspace, panel: Panel) -> None:
     )
     best = (markers.groupby("cell_type").cumcount() < MARKERS_SHOWN) | (markers["role"] == ROLES[2])
     markers = markers[markers["cell_type"] == chosen if chosen else best]
-    share = partial(st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent")
+    share = partial(
+        st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent", width=135
+    )
     table(
         markers.round(2),
         "markers by type",
@@ -133,13 +135,13 @@ def _by_type(work: Workspace, panel: Panel) -> None:
             name for name in markers if name != "look_for" or len(unclear) > MOST_SIGNATURES
         ],
         column_config={
-            "cell_type": "Type",
+            "cell_type": st.column_config.TextColumn("Type", width=175),
             "look_for": "Look for",
             "gene": "Gene",
-            "role": "It is",
+            "role": st.column_config.TextColumn("It is", width=185),
             "detected": share("Seen in", color="blue", help="The share of this type's cells."),
             "nearest": st.column_config.TextColumn(
-                "Nearest other type", help="It shows the gene most."
+                "Nearest other type", width=175, help="It shows the gene most."
             ),
             "detected_nearest": share(
                 "Seen there in", color="gray", help="The share of its cells."
