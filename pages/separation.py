@@ -13,7 +13,7 @@ work = open_page("Will the panel tell your cell types apart?")
 panel = current_panel(work)
 with st.container():
     if separation := separation_view.current_separation(work, panel):
-        separation_view.verdict(work, separation)
+        caveats = separation_view.verdict(work, separation)
         pairs, scores, maps = st.tabs(
             ["Confusions", "Scores", "What is kept"], key="separation tab", on_change="rerun"
         )
@@ -26,5 +26,5 @@ with st.container():
         if maps.open:
             with maps:
                 separation_view.what_is_kept(work, panel)
-        notes(separation.notes[separation.evaluation.optimistic :])
+        notes(caveats)
 scoring_options(work)

@@ -62,6 +62,14 @@ def test_the_worst_donor_is_named_and_sets_the_low_end():
     assert any(line.startswith("The worst donor is bob") for line in result.sentences)
 
 
+def test_libraries_are_not_called_donors_and_rnascope_is_not_simulated(counts):
+    counts.obs["library"] = ["one", "two"] * 120
+    assay = ps.Fish(platform="rnascope")
+    result = ps.assess_separation(counts, "cell_type", genes=MARKERS, assay=assay, donor="library")
+    assert result.expectation.imaging is None and "in a new sample" in result.sentences[0]
+    assert "donor" not in " ".join([*result.sentences, *result.notes])
+
+
 def test_a_donor_with_few_types_is_not_set_beside_the_others():
     data = simulate_counts(types=6, cells=90, fold=12)
     data.obs["donor"] = np.where(np.arange(540) < 30, "narrow", np.arange(540) % 3)

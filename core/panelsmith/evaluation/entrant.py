@@ -141,10 +141,7 @@ def fixed_beforehand(design: Design) -> tuple[str, ...]:
         "the preferred genes": design.prefer,
     }
     which = name_some(words for words, genes in named.items() if genes)
-    warning = (
-        f"Optimistic if {which} came from this reference: the cells that test those genes have "
-        "then had a say in picking them."
-    )
+    warning = f"If you picked {which} from this same reference, the score is too high."
     return (warning,) if which else ()
 
 

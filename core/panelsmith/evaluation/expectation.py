@@ -5,6 +5,7 @@ The constants were fitted to pairs of studies; benchmarks/expected_score.py chec
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,6 @@ RANGE_POWER = 1.6
 PROBE_SPREAD, CELL_SPREAD, DISPERSION = 0.5, 0.4, 2.0
 BACKGROUND = 1.0
 BRIGHTEST = 8.0
-BY_EYE_GAIN = 8.0
 WELL_DETECTED = 0.2
 KINSHIP_GENES, KINSHIP_POWER, MOST_KIN = 500, 2, 2.0
 SIMULATED_CELLS, SIMULATED_GENES = 4_000, 200
@@ -38,7 +38,12 @@ ALLOWANCE = (
     "The expected score allows for about twice the mistakes made here, as in published pairs of "
     "RNA studies. With a second file in the reference it is measured instead."
 )
-FROM_DONORS = "A new donor is measured as yours were. In another laboratory, expect somewhat less."
+FROM_DONORS = "The range is for cells measured as yours were. In another laboratory, expect less."
+BY_EYE = (
+    "RNAscope and HCR are not simulated, so the range is for sequencing. Judge a panel that is "
+    "read by eye by each type's markers, on the Design page."
+)
+INDIVIDUAL = re.compile("donor|patient|individual|subject|participant|mouse|animal", re.IGNORECASE)
 FROM_FILES = "For the expected score, each file tests genes that were chosen from the other files."
 SIMULATED = (
     "The range for FISH comes from a simulated run, tuned to three published imaging experiments. "
@@ -142,6 +147,7 @@ class Expectation:
     """What to expect in another `study` and, for RNA that may be imaged, in an `imaging` run.
 
     `elsewhere` names the first, which is only a new donor if it rests on donors alone.
+    `unit` is the word for a donor, or for a sample if that is what the column holds.
     `planned` is the one that fits the design's assay. `by_donor` and `by_file` are as `by_group`
     gives them, and empty if there is only one.
     """
@@ -150,6 +156,7 @@ class Expectation:
     imaging: Expected | None
     for_fish: bool
     elsewhere: str
+    unit: str
     by_donor: pd.DataFrame
     by_file: pd.DataFrame
     notes: tuple[str, ...]
@@ -177,7 +184,7 @@ class Expectation:
     def details(self) -> list[str]:
         """The worst file and the worst donor."""
         lines = []
-        for kind, table in (("file", self.by_file), ("donor", self.by_donor)):
+        for kind, table in (("file", self.by_file), (self.unit, self.by_donor)):
             if len(scored := table.dropna()) > 1:
                 worst, best = scored.iloc[0], scored["macro_f1"].max()
                 lines.append(
@@ -197,6 +204,7 @@ def expect(
 ) -> Expectation:
     """From the panel's scores `as_measured` in the reference to those of an experiment."""
     reference, assay = folds.reference, entrant.design.assay
+    unit = "donor" if INDIVIDUAL.search(folds.donor or reference.donors.column or "") else "sample"
     by_donor = by_group(folds, as_measured, folds.group, folds.donors)
     by_file, across, notes = by_donor[:0], None, [FROM_DONORS if folds.donor else ALLOWANCE]
     if len(folds.donors) == len(reference.donors.files):  # No file names its donors.
@@ -213,22 +221,24 @@ def expect(
     if len(by_donor) and (unscored := by_donor["macro_f1"].isna().sum()):
         notes.append(
             f"Too few cells or types for a score of their own: {unscored:,} of the "
-            f"{len(by_donor):,} donors. Test more cells, or leave out larger groups."
+            f"{len(by_donor):,} {unit}s. Test more cells, or leave out larger groups."
         )
     seen = pd.Series([*by_donor["macro_f1"], *by_file["macro_f1"]], dtype=float)
     study, imaging = in_another_study(folds, as_measured, across), None
     for_fish = assay is not None and assay.kind == "fish"
-    if reference.transform.is_rna and (for_fish or assay is None):
+    limits = assay.limits(reference) if assay and for_fish else None
+    if limits and limits.by_eye:
+        notes.append(BY_EYE)
+    elif reference.transform.is_rna and (for_fish or assay is None):
         progress(0.9, "Simulating a FISH experiment")
-        depth = IMAGING_DEPTH
-        if assay:
-            limits = assay.limits(reference)
-            depth *= limits.efficiency * (BY_EYE_GAIN if limits.by_eye else 1)
+        depth = IMAGING_DEPTH * (limits.efficiency if limits else 1)
         simulated = in_imaging(folds, entrant.columns, depth, settings.seed)
         imaging = expected_range(np.minimum(simulated, study), seen, best_case)
         notes.append(SIMULATED)
     elif reference.transform.is_rna:
         notes.append("These scores are for RNA. Antibodies to the same genes may do much worse.")
     in_study = expected_range(study, seen, best_case)
-    elsewhere = "a new donor" if folds.donor and across is None else "another study"
-    return Expectation(in_study, imaging, for_fish, elsewhere, by_donor, by_file, tuple(notes))
+    elsewhere = f"a new {unit}" if folds.donor and across is None else "another study"
+    return Expectation(
+        in_study, imaging, for_fish, elsewhere, unit, by_donor, by_file, tuple(notes)
+    )

@@ -113,7 +113,10 @@ def expected_ranges(separation: Separation) -> go.Figure:
     dot = {"mode": "markers", "hovertemplate": "%{hovertext}: %{x:.2f}<extra></extra>"}
     marker = {"size": 13, "symbol": "diamond", "color": GREY}
     traces = [go.Scatter(x=[separation.macro_f1], y=[0], hovertext=names[0], marker=marker, **dot)]
-    for name, groups in (("Each donor", expectation.by_donor), ("Each file", expectation.by_file)):
+    for name, groups in (
+        (f"Each {expectation.unit}", expectation.by_donor),
+        ("Each file", expectation.by_file),
+    ):
         if len(groups := groups.dropna()):
             place = {"x": groups["macro_f1"], "y": [len(names)] * len(groups)}
             marker = {"size": 10, "opacity": 0.7, "color": ORANGE}

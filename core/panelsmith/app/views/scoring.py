@@ -56,6 +56,14 @@ def answer(sentences: Sequence[str]) -> None:
     points(sentences[1:])
 
 
+def warn_if_optimistic(lines: Sequence[str]) -> list[str]:
+    """Warn of a score that is known to be too high, and give back the other notes."""
+    warnings = [line for line in lines if line.startswith("Optimistic:")]
+    for line in warnings:
+        st.warning(plain(line), icon=":material/warning:")
+    return [line for line in lines if line not in warnings]
+
+
 def points(sentences: Sequence[str]) -> None:
     st.markdown("\n".join(f"- {plain(sentence)}" for sentence in sentences))
 

@@ -10,7 +10,13 @@ import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.scoring import SCORE_HELP, clickable_chart, points, score_column
+from panelsmith.app.views.scoring import (
+    SCORE_HELP,
+    clickable_chart,
+    points,
+    score_column,
+    warn_if_optimistic,
+)
 from panelsmith.app.widgets import (
     action,
     chart,
@@ -66,8 +72,8 @@ def current_separation(work: Workspace, panel: Panel) -> Separation | None:
     return separation
 
 
-def verdict(work: Workspace, separation: Separation) -> None:
-    """The verdict in words, and an offer to merge what cannot be told apart."""
+def verdict(work: Workspace, separation: Separation) -> list[str]:
+    """The verdict, and an offer to merge what cannot be told apart. Returns the notes left."""
 
     headline, *details = separation.sentences
     lead(headline)
@@ -76,8 +82,7 @@ def verdict(work: Workspace, separation: Separation) -> None:
         points(details)
     with picture:
         chart(expected_ranges(separation), "expected score", SCORE_HELP)
-    if separation.evaluation.optimistic:
-        st.warning(plain(separation.notes[0]), icon=":material/warning:")
+    caveats = warn_if_optimistic(separation.notes)
     offers = separation.verdict.inseparable[:MERGES_OFFERED] * (len(work.reference.types) > 2)
     with st.container(horizontal=True):
         for pair in offers:
@@ -88,6 +93,7 @@ def verdict(work: Workspace, separation: Separation) -> None:
                 help="Treat the two as one type, so that no genes are spent on parting them.",
                 on_click=action(work, _merge, work, pair),
             )
+    return caveats
 
 
 def _merge(work: Workspace, pair: Pair) -> None:
@@ -133,7 +139,10 @@ def scores(separation: Separation) -> None:
         },
     )
     expectation = separation.expectation
-    for title, groups in (("File", expectation.by_file), ("Donor", expectation.by_donor)):
+    for title, groups in (
+        ("File", expectation.by_file),
+        (expectation.unit.capitalize(), expectation.by_donor),
+    ):
         if len(groups):
             table(
                 groups,
@@ -242,7 +251,7 @@ def confusions(work: Workspace, panel: Panel, separation: Separation) -> None:
         )
     left, right = st.columns(2)
     with left:
-        _present_genes(genes)
+        _present_genes(genes, pair)
     with right:
         _additions(work, panel, pair)
     if len(separation.verdict.pairs):
@@ -281,7 +290,7 @@ def _mistakes(separation: Separation, pair: Pair) -> str:
     return " ".join(sentences)
 
 
-def _present_genes(genes: pd.DataFrame) -> None:
+def _present_genes(genes: pd.DataFrame, pair: Pair) -> None:
     st.markdown("**The panel's genes for this pair**")
     table(
         genes,
@@ -293,8 +302,10 @@ def _present_genes(genes: pd.DataFrame) -> None:
             "gene": "Gene",
             "higher_in": st.column_config.TextColumn("Higher in", width=130),
             "effect": st.column_config.NumberColumn("Difference", format="%.2f"),
-            "detected_first": percent_column("Seen in first", "The share of its cells with it."),
-            "detected_second": percent_column("In second"),
+            "detected_first": percent_column(
+                f"Seen in {pair[0]}", "The share of its cells with it."
+            ),
+            "detected_second": percent_column(f"Seen in {pair[1]}"),
         },
     )
 
@@ -324,7 +335,7 @@ def _additions(work: Workspace, panel: Panel, pair: Pair) -> None:
         column_config={
             "gene": "Gene",
             "higher": st.column_config.TextColumn("Higher in", width="medium"),
-            "confused": st.column_config.NumberColumn("Overlap with it", format="%.1f%%"),
+            "confused": st.column_config.NumberColumn("Still confused if added", format="%.1f%%"),
         },
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -10,8 +10,8 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.scoring import clickable_chart, score_column
-from panelsmith.app.widgets import action, lead, notes, number_box, percent_column, plain, table
+from panelsmith.app.views.scoring import clickable_chart, score_column, warn_if_optimistic
+from panelsmith.app.widgets import action, lead, notes, number_box, percent_column, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.evaluation.folds import MANY_TYPES
@@ -127,8 +127,7 @@ def _offer(row: Any, work: Workspace, m: int, c: float) -> None:
 
 
 def _points(sweep: Sweep, name: str) -> None:
-    if sweep.optimistic:
-        st.warning(plain(sweep.notes[0]), icon=":material/warning:")
+    caveats = warn_if_optimistic(sweep.notes)
     table(
         sweep.table,
         name,
@@ -143,5 +142,5 @@ def _points(sweep: Sweep, name: str) -> None:
             "share": percent_column("Share of its cells"),
         },
     )
-    notes([BEST_CASE, *sweep.notes[sweep.optimistic :]])
+    notes([BEST_CASE, *caveats])
     st.page_link("pages/separation.py", label="See what to expect in the experiment")
