@@ -45,6 +45,7 @@ def checkout(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.slow
 def test_python_examples_run(page, checkout, monkeypatch):
     monkeypatch.chdir(checkout)
     names = {}
@@ -53,6 +54,7 @@ def test_python_examples_run(page, checkout, monkeypatch):
 
 
 @pytest.mark.parametrize("line", COMMAND_LINES, ids=lambda line: line.split()[1])
+@pytest.mark.slow
 def test_commands_succeed(line, checkout, monkeypatch):
     monkeypatch.chdir(checkout)
     assert main(shlex.split(line, comments=True)[1:]) == 0

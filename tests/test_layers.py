@@ -1,6 +1,7 @@
 """Data flows down the layers, and imports point up them."""
 
 import ast
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -28,7 +29,12 @@ LAYERS = [
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 
+@cache
 def imports():
+    return list(_imports())
+
+
+def _imports():
     """Each file, its part of the package, and every module that it imports, as a list of words."""
     for file in PACKAGE.rglob("*.py"):
         path = file.relative_to(PACKAGE)
