@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from uuid import uuid4
 
 import streamlit as st
 
@@ -31,7 +32,12 @@ def design_controls(work: Workspace) -> None:
     size, exact, separation, method = st.columns([3, 1.3, 3, 2.6], gap="medium")
     most = 100 if design.m <= 100 else 500 if design.m <= 500 else 1000
     slider(work, "Number of genes m", "design.m", where=size, max_value=most)
-    number_box(work, "Type a number", "design.m", where=exact, key="exact m")
+    # The box is made anew when the slider moves. One that is only updated lags behind, and sends
+    # its old number back as if it had been typed.
+    box = st.session_state.get("m box", "exact m")
+    if st.session_state.get(box) not in (None, design.m):
+        box = st.session_state["m box"] = f"exact m {uuid4().hex}"
+    number_box(work, "Type a number", "design.m", where=exact, key=box)
     slider(
         work,
         "Separation c",
