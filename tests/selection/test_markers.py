@@ -131,7 +131,7 @@ def test_the_list_by_type(pbmc):
     ]
     assert table.loc["CD4 T", "role"].to_dict() == {"CD3D": "positive", "NKG7": "negative"}
     signatures = ps.type_signatures(pbmc, panel).set_index("cell_type")
-    assert signatures.loc["CD4 T", ["clear", "signature"]].tolist() == [False, "CD3D+ NKG7-"]
+    assert signatures.loc["CD4 T", ["clear", "signature"]].tolist() == [False, "CD3D+ NKG7−"]
     assert signatures.loc["B", "clear"]
     assert "from FCGR3A Monocytes" not in signatures.loc["CD4 T", "sentence"]
     assert "Dendritic" in signatures.loc["CD14 Monocytes", "sentence"]

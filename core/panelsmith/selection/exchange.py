@@ -76,9 +76,10 @@ def lift(problem: Problem, chosen: np.ndarray) -> tuple[np.ndarray, str]:
     now = reached(chosen)
     start = now.min()
     if start >= c:
+        one, other = (reference.types[codes[now.argmin()]] for codes in (pairs.first, pairs.second))
         return chosen, (
-            f"Every pair already reaches c = {c:g}, so nothing was given up for it. "
-            f"Genes are exchanged only above {np.floor(100 * start) / 100:.2f}."
+            f"Every pair already reaches c = {c:g}. Raise c past {start:.2f} to trade some genes "
+            f"for a wider gap between {one} and {other}."
         )
     short = f"The weakest pair stays at {start:.2f}, short of c = {c:g}."
     further = "A higher c lets more genes be exchanged."

@@ -107,13 +107,13 @@ def markers_by_type(reference: Reference, panel: Panel) -> pd.DataFrame:
 def type_signatures(reference: Reference, panel: Panel) -> pd.DataFrame:
     """How to recognise each type: by a `clear` marker, or else by a combination of genes.
 
-    Columns: `cell_type`, `clear`, the `signature` (such as "CD3D+ NKG7-") and a `sentence`.
+    Columns: `cell_type`, `clear`, the `signature` of genes on and off, and a `sentence`.
     """
     reading, rows = _Reading(reference, panel), []
     for row, code in enumerate(reading.markers.types):
         name, (genes, left) = reference.types[code], reading.signature(row)
         symbols = reference.genes.symbols[reading.columns]
-        signature = " ".join(f"{symbols[place]}{'+' if on else '-'}" for place, on in genes)
+        signature = " ".join(f"{symbols[place]}{'+' if on else '−'}" for place, on in genes)
         if clear := len(reading.clear[row]) > 0:
             sentence = f"{symbols[genes[0][0]]} is a clear marker of {name}."
         elif genes:

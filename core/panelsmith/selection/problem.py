@@ -362,6 +362,9 @@ def _without_guesses(match: GeneMatch, genes: Genes) -> dict[str, tuple[str, ...
 
 
 def _unmatched(where: str, entries: Mapping[str, Sequence[str]]) -> list[str]:
-    if not entries:
-        return []
-    return [f"In the {where}, no single gene matches {with_near_matches(entries)}."]
+    unclear = {entry: near for entry, near in entries.items() if near}
+    lacking = [entry for entry in entries if entry not in unclear]
+    return [
+        *[f"The reference lacks {name_some(lacking)}, of the {where}."] * bool(lacking),
+        *[f"In the {where}, no single gene matches {with_near_matches(unclear)}."] * bool(unclear),
+    ]

@@ -150,8 +150,9 @@ def profiles_of(reference: Reference) -> Profiles:
 
 def highest_other(values: np.ndarray, weights: np.ndarray, types: np.ndarray) -> np.ndarray:
     """For each of `types`, the highest value among those that it is to be told from."""
-    second, first = np.partition(values, -2, axis=0)[-2:]
-    highest: np.ndarray = np.where(values[types] == first, second, first)
+    ordered = np.partition(values, -2, axis=0)
+    second, first = ordered[-2], ordered[-1]
+    highest = np.where(values[types] == first, second, first)
     for row, rivals in enumerate(weights[types] > 0):
         if rivals.sum() < len(values) - 1:
             highest[row] = values[rivals].max(axis=0)
