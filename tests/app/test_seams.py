@@ -125,11 +125,12 @@ def test_a_project_waits_for_its_upload_and_then_opens_with_its_genes(work):
     assert (work.panel.genes, work.awaited) == (["g49", "g48"], None)
 
 
-def test_the_export_says_how_many_genes_have_an_id(work):
+def test_the_export_shows_an_id_only_for_genes_that_have_one(work):
     data = simulate_counts(2, cells=30, genes=20)
     data.var_names = ["CCL5_ENSG00000161570", *data.var_names[1:]]
     work.use(ps.load_reference(data))
-    assert "with Ensembl ids for 1 of them" in words(show(work, "export").markdown)
+    ids = show(work, "export").dataframe[0].value["ensembl_id"]
+    assert list(filter(None, ids)) == ["ENSG00000161570"]
 
 
 @pytest.mark.slow
