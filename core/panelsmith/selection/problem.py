@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.genes.identify import Genes, table_for
 from panelsmith.genes.match import GeneMatch, match_genes, with_near_matches
 from panelsmith.options import check_positive
@@ -214,16 +214,16 @@ def resolve(reference: Reference, design: Design) -> Problem:
         *_unmatched("list to choose from", _without_guesses(choose_from, genes)),
     ]
     if absent:
-        notes.append(f"Not in the reference, but keeping a slot: {name_some(absent)}.")
+        notes.append(f"Not in the reference, but keeping a slot: {name_all(absent)}.")
     if owned := [gene for gene in require.genes if gene in base.genes]:
-        notes.append(f"Required, but already in the base panel: {name_some(owned)}.")
+        notes.append(f"Required, but already in the base panel: {name_all(owned)}.")
     if owned := [gene for gene in base.genes if gene in exclude.genes]:
-        notes.append(f"Excluded, but still measured by the base panel: {name_some(owned)}.")
+        notes.append(f"Excluded, but still measured by the base panel: {name_all(owned)}.")
 
     limits = design.assay.limits(reference) if design.assay else None
     demanded = genes.names.isin(set(require.genes) - set(base.genes))
     if limits and (unfit := genes.symbols[demanded & ~limits.allowed]).size:
-        named = name_some(sorted(unfit))
+        named = name_all(sorted(unfit))
         notes.append(f"Required, although the assay's rules would leave them out: {named}.")
     allowed = usable_genes(reference)
     counts = [f"{allowed.sum():,} vary in this reference"]
@@ -315,7 +315,7 @@ def _leaving_enough(
     if not 0 <= spare < len(columns):
         return left_out
     needed = most_varying_first(reference, columns)[: len(columns) - spare]
-    named = name_some(reference.genes.symbols[needed])
+    named = name_all(reference.genes.symbols[needed])
     notes.append(f"Taken although unspecific, because no other gene is left: {named}.")
     rest = {key: some[~np.isin(some, needed)] for key, some in left_out.items()}
     return {key: some for key, some in rest.items() if len(some)}

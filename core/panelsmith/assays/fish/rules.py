@@ -10,7 +10,7 @@ import pandas as pd
 
 from panelsmith.assays.fish.platforms import FAMILY_SOURCES, FishSettings
 from panelsmith.assays.fish.vendor_names import order_names
-from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.errors import PanelsmithError, name_all
 from panelsmith.genes.families import FAMILIES, family_members
 from panelsmith.genes.identify import Genes, gene_facts
 from panelsmith.genes.match import match_genes
@@ -96,10 +96,10 @@ def screen_genes(reference: Reference, fish: FishSettings) -> Screen:
     for rule in rules:
         if rule.obstacle:
             skipped.setdefault(rule.obstacle, []).append(f"'{rule.title}'")
-    notes = [f"Not applied, as {why}: {name_some(titles)}." for why, titles in skipped.items()]
+    notes = [f"Not applied, as {why}: {name_all(titles)}." for why, titles in skipped.items()]
     rescue = match_genes(fish.rescue, genes)
     if unmatched := rescue.unmatched:
-        notes.append(f"Among the genes to rescue, no single gene matches {name_some(unmatched)}.")
+        notes.append(f"Among the genes to rescue, no single gene matches {name_all(unmatched)}.")
     return Screen(rules, genes.names.isin(rescue.genes), tuple(notes))
 
 
