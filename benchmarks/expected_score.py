@@ -63,6 +63,7 @@ def measure(folder: Path) -> list[dict]:
     for m in (m for m in SIZES if m < len(offered)):
         verdict = ps.assess_separation(reference, m=m, choose_from=offered)
         told = verdict.expectation.imaging if imaging else verdict.expectation.study
+        assert told, "RNA counts always have an expected score"
         learnt, carried = reached(data, experiment, list(verdict.genes))
         columns = reference.genes.positions(verdict.genes)
         rows.append(

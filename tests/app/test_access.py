@@ -44,7 +44,7 @@ def test_a_reachable_server_opens_no_path(monkeypatch, server):
         access.opener("cells.h5ad")
 
 
-@pytest.mark.parametrize("key", [None, "", "wrong", KEY[:-1], "é"])
+@pytest.mark.parametrize("key", [None, "", "wrong", pytest.param(KEY[:-1], id="nearly"), "é"])
 @pytest.mark.parametrize("folder", ["", "/data"])
 def test_without_the_key_a_private_server_gives_no_file(monkeypatch, key, folder):
     pretend_server(monkeypatch, key=key)

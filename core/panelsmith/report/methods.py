@@ -51,7 +51,8 @@ def _scoring(separation: Separation, settings: EvaluationSettings) -> list[str]:
     )
     imaging = ", and that for FISH from a simulated imaging run" * bool(expectation.imaging)
     return [
-        f"The score is the macro F1 of a logistic regression [2] on held-out {held_out} in "
+        "The score is the macro F1 of a logistic regression with the default penalty of "
+        f"scikit-learn [2], on held-out {held_out} in "
         f"{len(evaluation.panels)} folds, with the genes {genes} (seed {settings.seed}).",
         f"The score to expect in another study was {study}{imaging}.",
         f"Stability is the mean Jaccard index of the panels from {settings.runs} half-samples.",
