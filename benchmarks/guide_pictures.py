@@ -9,6 +9,7 @@ the guide cannot be done. Without --out, the pictures in docs/ are replaced.
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -94,7 +95,7 @@ def xenium(tab: Any, camera: Camera) -> None:
     tab.go("design").fill("Type a number", 50).click("Gain over the base panel", "tab")
     tab.shows("the cells confused fall")
     tab.go("separation").shows("FISH")
-    camera.take("xenium-verdict", "expect a score", "Click a square")
+    camera.take("xenium-verdict", "expect a score", "The less the halves overlap")
 
     first = tab.go("export").download("Plain list").decode().split()
     tab.click("Prepare the order")
@@ -134,22 +135,13 @@ def sort(tab: Any, camera: Camera) -> None:
     assert "hypothesis" in tab.download("Printable page").decode()
 
 
-def click_on_map(tab: Any) -> None:
-    box = tab.main.get_by_test_id("stPlotlyChart").first.bounding_box()
-    spot = box["x"] + 0.42 * box["width"], box["y"] + 0.5 * box["height"]
-    tab.page.mouse.move(*spot, steps=3)
-    tab.settle()
-    tab.page.mouse.click(*spot, delay=100)
-    tab.shows("Its neighbours").settle()
-
-
 def run(tab: Any, camera: Camera) -> None:
     tab.open("annotate").click("Try a simulated run").shows("failed (CD8B)")
-    camera.take("run-tissue", "get a firm type", "Click a cell")
+    camera.take("run-tissue", "is simulated", "Click a cell")
     tab.click("Probes", "tab").shows("unspecific")
     camera.take("run-probes", "negative controls", "A sound probe")
 
-    click_on_map(tab.click("Tissue", "tab"))
+    tab.go("inspector").click("Next contradictory cell").shows("Its neighbours")
     tab.fill("Cell, in simulated_run.h5ad", CONTRADICTORY)
     tab.shows("It is B").shows("despite IL32 and CD3E").shows("may have spilled over")
     camera.take("run-cell", "Cell, in simulated_run.h5ad", "If genes were independent")
@@ -182,6 +174,7 @@ def main() -> None:
     if args.command:
         found = shutil.which(args.command) or parser.error(f"{args.command} is not a program")
         command = [str(Path(found).absolute())]
+        os.environ.pop("PYTHONPATH", None)  # It could lead back to the checkout.
 
     with (
         TemporaryDirectory() as elsewhere,

@@ -24,6 +24,7 @@ if source is None:
     view.example(work)
 else:
     with st.container():
+        view.say_if_simulated(work)
         if run := current_run(work, source):
             view.result(work, run)
     view.controls(work)

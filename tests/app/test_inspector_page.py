@@ -61,6 +61,29 @@ def test_what_the_settings_name_may_be_gone(counts):
 
 
 @pytest.mark.slow
+def test_the_inspector_opens_on_the_run_and_goes_through_its_contradictory_cells(pbmc):
+    work = Workspace(pbmc)
+    page = AppTest.from_file(str(Path(__file__).parents[2] / "app.py"), default_timeout=120)
+    page.session_state["workspace"] = work
+
+    def press(label):
+        next(button for button in page.button if button.label == label).click()
+        settled(page, work)
+        return work.study.inspector.file, work.study.inspector.cell
+
+    page.run().switch_page("pages/annotate.py").run()
+    press("Try a simulated run")
+    assert "not a real experiment" in page.info[0].value
+    first, second, *_ = finished_run(work).table.query("reason == 'like a doublet'").index
+    settled(page.switch_page("pages/inspector.py"), work)
+    assert work.study.inspector.cell == first
+    assert press("Next contradictory cell") == ("simulated_run.h5ad", second)
+    file, cell = press("A cell of the reference")
+    assert file is None and cell in pbmc.source.obs.index
+    assert press("A cell of your run") == ("simulated_run.h5ad", first)
+
+
+@pytest.mark.slow
 def test_the_run_keeps_its_genes_when_version_2_becomes_the_panel(pbmc):
     work = Workspace(pbmc)
     page = AppTest.from_file(str(Path(__file__).parents[2] / "app.py"), default_timeout=120)

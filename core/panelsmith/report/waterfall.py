@@ -80,7 +80,7 @@ def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figu
             base=rows["start"].to_numpy(),
             width=0.8,  # Plotly would widen the bars of a trace to the gaps between them.
             marker={"color": fill, "line": {"color": fill, "width": 1}, **marker},
-            text=[f"{value:+.{digits}f}" for value in rows["contribution"]],
+            text=[f"{value:+z.{digits}f}" for value in rows["contribution"]],
             textposition="outside" if count <= MOST_LABELS else "none",
             textfont={"size": 12 if count <= 16 else 9},
             constraintext="none",

@@ -284,7 +284,7 @@ def vendors_list(work: Workspace) -> None:
     if not designable:
         st.caption(
             "Without this list, a chosen gene may turn out to have no probes. Download it from "
-            "the vendor's site; we may not ship it."
+            "the vendor's site."
         )
         upload_once(
             work,

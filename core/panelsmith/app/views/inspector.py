@@ -26,6 +26,7 @@ from panelsmith.app.views.q_editor import q_table_tab
 from panelsmith.app.widgets import action, bound, chart, linked, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.evidence.calls import DOUBLET
 from panelsmith.evidence.fit import opening_cell, ranked
 from panelsmith.evidence.inspection import (
     Inspection,
@@ -52,7 +53,7 @@ RANKINGS: dict[Ranking, tuple[str, str]] = {
     "mislabelled": ("Possibly mislabelled", "Another type fits better than the label."),
 }
 PERCENT = st.column_config.NumberColumn(format="percent")
-SUBJECT = "inspected cell"
+SUBJECT, VISITED_RUN = "inspected cell", "run seen in the inspector"
 RUN_TAB = "Its call and neighbours"
 TABS = ["q-table", "Find a cell", "All types", "Sensitivity", "Other tables and rules"]
 
@@ -64,9 +65,9 @@ def look_at(work: Workspace, cell: str | None, file: str | None = None) -> None:
 
 
 def cell_controls(
-    work: Workspace, inspection: Inspection, source: Dataset, suspects: pd.DataFrame | None
+    work: Workspace, inspection: Inspection, source: Dataset, cells: list[str]
 ) -> None:
-    """One row: the cell's id, the candidates, and the way to another cell."""
+    """One row: the cell's id, the candidates, and the way to the next of `cells`."""
     subject, pair = inspection.subject, inspection.table.names
 
     def find(text: str) -> None:
@@ -93,22 +94,28 @@ def cell_controls(
             + " unless you choose another.",
             **linked(work, f"candidate {side}", pair[side], partial(choose, side)),
         )
-    if suspects is None:
-        with last.container(gap="xxsmall"):
-            st.page_link("pages/annotate.py", label="Back to the run")
-            st.button(
-                "A cell of the reference", on_click=look_at, args=(work, None), type="tertiary"
-            )
-        return
-    ranking = work.study.inspector.ranking
-    cells = list(ranked(suspects, ranking, LISTED)["cell"])
+    ranking = "contradictory" if subject.file else work.study.inspector.ranking
     after = cells[cells.index(subject.cell) + 1 :] if subject.cell in cells else []
     last.button(
         f"Next {ranking} cell",
         disabled=not cells,
-        help="Goes down the list under 'Find a cell'.",
-        on_click=lambda: look_at(work, [*after, *cells][0]),
+        help="Goes through the run's cells that look like two types at once."
+        if subject.file
+        else "Goes down the list under 'Find a cell'.",
+        on_click=lambda: look_at(work, [*after, *cells][0], subject.file),
         width="stretch",
+    )
+
+
+def _switch_file(work: Workspace, run: Dataset, in_run: bool) -> None:
+    """The way from a run's cells to the reference's, and back."""
+    label, file = ("A cell of the reference", None) if in_run else ("A cell of your run", run.name)
+    st.button(
+        label,
+        icon=":material/swap_horiz:",
+        type="tertiary",
+        on_click=look_at,
+        args=(work, None, file),
     )
 
 
@@ -235,19 +242,29 @@ def ranking_tab(work: Workspace, inspection: Inspection) -> None:
 
 def cell_page(work: Workspace) -> None:
     """The cell and its candidates, the verdict, and one tab of detail."""
-    source, suspects = work.scratch.get(RUN_SOURCE), None
+    run, suspects = work.scratch.get(RUN_SOURCE), None
+    if run is not None and work.scratch.get(VISITED_RUN) is not run:
+        work.scratch[VISITED_RUN] = run
+        if work.study.inspector.file != run.name:
+            look_at(work, None, run.name)
     with st.container():
-        if source is not None and work.study.inspector.file == source.name:
-            subject = _from_run(work, source)
+        if run is not None and work.study.inspector.file == run.name:
+            source = run
+            subject, cells = _from_run(work, run)
         else:
             source = work.reference.source
             subject, suspects = _from_reference(work)
+            ranking = work.study.inspector.ranking
+            cells = [] if suspects is None else list(ranked(suspects, ranking, LISTED)["cell"])
         if subject is None:
             marker_controls(work)  # They may be what is wrong.
             return
         inspection = inspect_subject(subject, work.study.inspector)
-        cell_controls(work, inspection, source, suspects)
-        notes(_surroundings(subject))
+        cell_controls(work, inspection, source, cells)
+        if run is not None:
+            with st.container(horizontal=True, wrap=False, horizontal_alignment="right"):
+                notes(_surroundings(subject))
+                _switch_file(work, run, source is run)
         difference = filter(None, [why_different(inspection)])
         answer(inspection, [*subject.remarks(inspection.table), *difference])
 
@@ -257,14 +274,18 @@ def cell_page(work: Workspace) -> None:
         (q_table_tab, find, ranking_tab, sensitivity_tab, alternatives_tab)[tab](work, inspection)
 
 
-def _from_run(work: Workspace, source: Dataset) -> Subject | None:
+def _from_run(work: Workspace, source: Dataset) -> tuple[Subject | None, list[str]]:
+    """The subject and the cells that look like two types, once the run is named."""
     annotation = inspected_run(work, source)
     if annotation is None:
         st.button("Back to the reference", on_click=look_at, args=(work, None))
-        return None
+        return None, []
     q_from = work.study.inspector.second_file.q_from
     find = partial(annotation.subject, q_from=q_from)
-    return _subject(work, (annotation, q_from), find, annotation.cell_id(0))
+    rows = np.flatnonzero(annotation.table["reason"] == DOUBLET)[:LISTED]
+    cells = [annotation.cell_id(int(row)) for row in rows]
+    first = cells[0] if cells else annotation.cell_id(0)
+    return _subject(work, (annotation, q_from), find, first), cells
 
 
 def _from_reference(work: Workspace) -> tuple[Subject | None, pd.DataFrame | None]:

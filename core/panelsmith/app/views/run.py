@@ -39,6 +39,7 @@ from panelsmith.report import run_figures as figures
 from panelsmith.report.run_section import PROBES, SHARES
 
 MARKERS = {"auto": "Automatic", "panel": "The current panel", "shared": "Every gene of the run"}
+SIMULATED = "This run is simulated from the blood sample. It is not a real experiment."
 ROWS_SHOWN, MOST_LABELS = 2_000, 100
 CELL_HEADINGS = {
     "cell": "Cell",
@@ -80,8 +81,14 @@ def example(work: Workspace) -> None:
     if work.reference.source.name == sample_path("pbmc3k").name:
         file = sample_path("simulated_run")
         picked = {"run file": PickedFile(file.name, partial(open_source, file))}
-        about = "Simulated from this sample. It is not a real experiment."
-        st.button("Try a simulated run", help=about, on_click=work.scratch.update, args=(picked,))
+        st.button(
+            "Try a simulated run", help=SIMULATED, on_click=work.scratch.update, args=(picked,)
+        )
+
+
+def say_if_simulated(work: Workspace) -> None:
+    if work.scratch[RUN_SOURCE].name == sample_path("simulated_run").name:
+        st.info(SIMULATED, icon=":material/science:")
 
 
 def controls(work: Workspace) -> None:

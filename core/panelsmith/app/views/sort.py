@@ -282,6 +282,11 @@ def own_strategy(work: Workspace, plan: SortPlan, target: str) -> None:
     with errors_shown():
         own, ours = plan.score(text, target), plan.outcomes[target]
         st.markdown(plain(comparison(own, ours)))
+        if plan.is_hypothesis:
+            st.info(
+                "This is judged by RNA. A good antibody scores badly here if its gene is seldom "
+                "detected, so do not drop a proven one for that."
+            )
         rows = {"Yours": own.outcome, "Yours, with the change": own.changed, "The plan": ours}
         frame = pd.DataFrame(
             [
