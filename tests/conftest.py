@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,13 @@ from panelsmith.install import sample_path
 from simulate import simulate_counts
 
 os.environ["PANELSMITH_CACHE"] = os.environ["PANELSMITH_WORK"] = "off"  # The user's own folders.
+MAIN = sys.modules["__main__"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Streamlit's AppTest leaves its script as __main__, which a spawned process would run."""
+    sys.modules["__main__"] = MAIN
 
 
 def pytest_collection_modifyitems(items):
