@@ -115,6 +115,7 @@ def test_commands_start_from_the_saved_settings(counts, tmp_path, capsys, comman
     assert said in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_command_line_plans_the_saved_sort(capsys):
     assert main(["sort", str(FORMAT_1)]) == 0
     gates = pd.read_csv(StringIO(capsys.readouterr().out))

@@ -104,6 +104,7 @@ def test_overlap_matches_the_bayes_error_of_two_gaussians():
     )
 
 
+@pytest.mark.slow
 def test_the_map_keeps_types_together_and_copes_with_one_gene():
     cells = ps.load_reference(simulate_counts(cells=30, fold=30), "cell_type").sample
     points = embed(cells, np.arange(12))

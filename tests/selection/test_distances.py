@@ -116,7 +116,7 @@ def test_an_allowance_always_completes_the_panel_within_budget(seed):
 
 def test_gaps_discount_chance_and_keep_their_sign():
     mean, variance = np.array([[1.0, 1.0], [3.0, 1.1]]), np.array([[1.0, 1.0], [2.0, 1.0]])
-    moments = Moments(mean, variance, variance / [[10], [20]], None, unit=0.5)
+    moments = Moments(mean, variance, variance / [[10], [20]], None, np.zeros((1, 2)), unit=0.5)
     gaps = moments.gaps(Pairs.of(1 - np.eye(2)), floor=0.2)
     assert gaps[0] == pytest.approx([-math.sqrt((4 - 0.1 - 0.1) / (1.5 + 0.1)), 0])
 

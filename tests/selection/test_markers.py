@@ -1,12 +1,18 @@
 """Lists that a biologist would sign."""
 
+import re
+from pathlib import Path
+
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.genes.families import family_members
+from panelsmith.genes.families import FAMILIES, established_markers, family_members
+from panelsmith.genes.identify import read_genes
+from panelsmith.genes.table import gene_table
+from panelsmith.selection.profiles import TITLES
 from simulate import simulate_counts
 
 UNSPECIFIC = (
@@ -51,6 +57,33 @@ def test_default_lists_hold_the_textbook_markers(pbmc, pancreas):
     assert islets <= set(ps.select_panel(pancreas).genes)
 
 
+@pytest.mark.slow
+def test_a_large_panel_has_room_for_the_dimmer_textbook_markers(pancreas):
+    assert {"CFTR", "MAFA", "RGS5", "VWF"} <= set(ps.select_panel(pancreas, m=100).genes)
+
+
+@pytest.mark.parametrize(
+    ("rate", "species", "wins"), [(2, "human", True), (0.3, "human", False), (2, "pig", False)]
+)
+def test_an_established_marker_wins_only_where_the_data_bear_it_out(rate, species, wins):
+    rates = {"HVCN1": [0, 5], "SNX2": [0, 5], "MS4A1": [0, rate]}
+    data = from_rates(rates, [200, 200], cell_type=["a", "b"])
+    panel = ps.select_panel(ps.load_reference(data, species=species), m=2, targets=["b"])
+    assert ("MS4A1" in panel.genes) == wins
+    assert panel.table["reason"].str.contains("widely used").sum() == wins
+
+
+def test_every_established_marker_is_a_gene_that_may_be_chosen():
+    listed = Path(ps.__file__).parent / "genes/data/established.txt"
+    symbols = re.sub("#.*", "", listed.read_text(encoding="utf-8")).split()
+    assert len(set(symbols)) == len(symbols)
+    tables = gene_table("human"), gene_table("mouse")
+    assert [name for name in symbols if not any(table.named(name) for table in tables)] == []
+    genes = read_genes(pd.DataFrame(index=symbols), "human")
+    assert established_markers(genes).all()
+    assert not any(family_members(genes, family).any() for family in TITLES if family in FAMILIES)
+
+
 def test_families_follow_the_nomenclature(pbmc):
     def members(family):
         return set(pbmc.genes.symbols[family_members(pbmc.genes, family)])
@@ -59,6 +92,8 @@ def test_families_follow_the_nomenclature(pbmc):
     assert not {"RPS6KA1", "RPS6KB1", "RPS19BP1"} & members("ribosomal")
     assert {"MT-CO1", "MTRNR2L1"} <= members("mitochondrial")
     assert not {"MT2A", "MTOR"} & members("mitochondrial")
+    assert {"ATP5E", "COX7C", "NDUFA4", "TOMM7"} <= members("ubiquitous")
+    assert not {"COX4I2", "COX6A2", "NDUFA4L2", "MYL9"} & members("ubiquitous")
     assert "RP11-290F20.3" in members("unnamed")
 
 

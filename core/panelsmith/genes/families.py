@@ -1,4 +1,4 @@
-"""Families of genes that make poor markers, and genes that one probe cannot tell apart.
+"""Genes that make poor markers or established ones, and those that a probe cannot tell apart.
 
 The patterns follow the nomenclature of human and mouse. The lists within them are model-labelled.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -51,8 +52,10 @@ FAMILIES = {
     ),
     "ubiquitous": Family(
         "Housekeeping",
-        "ACTB, B2M, GAPDH, MALAT1, NEAT1 and the like",
+        "ACTB, B2M, GAPDH, MALAT1, the respiratory chain and the like",
         r"(?:ACTB|ACTG1|B2M|GAPDH|MALAT1|NEAT1|EEF1(?:A1|B2|D|G)|EEF2|EIF1|UB[BC]|TPT1|PTMA|PPIA"
+        r"|ATP5[A-P]\w*|COX(?:4I1|5[AB]|6[AB]1|6C|7A2|7[BC]|8A)|NDUF[ABCSV]\d+|UQCR\w+|TOMM7"
+        r"|BTF3|CFL1|DDX5|EIF3[A-M]|HNRNP\w+|MYL6|NACA|NPM1|OAZ1|PABPC1|PFN1|SERF2"
         rf"|TMSB(?:4X|10)|FTL1?|FTH1|H3F3[AB]|H3[-._]3[AB]){_COPY}",
     ),
     "unnamed": Family(
@@ -88,6 +91,14 @@ def family_members(genes: Genes, family: str) -> np.ndarray:
     """Mask of the genes whose symbol puts them in a family."""
     matches = re.compile(FAMILIES[family].pattern, re.IGNORECASE).fullmatch
     return np.array([matches(symbol) is not None for symbol in genes.symbols], dtype=bool)
+
+
+@lru_cache(maxsize=4)
+def established_markers(genes: Genes) -> np.ndarray:
+    """Mask of the genes by which the literature routinely names some human or mouse cell type."""
+    text = (Path(__file__).parent / "data" / "established.txt").read_text(encoding="utf-8")
+    listed = re.sub("#.*", "", text).split() if genes.species else []
+    return pd.Index(genes.symbols).str.upper().str.replace(r"[._]", "-", regex=True).isin(listed)
 
 
 @lru_cache(maxsize=4)

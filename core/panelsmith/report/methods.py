@@ -24,7 +24,8 @@ CITATIONS = (
 )
 METHODS = {
     "refined": "its refined method, a greedy search that minimises the expected confusion "
-    "between types, allowing for what another experiment would lose of their differences",
+    "between types, allowing for what another experiment would lose of their differences and "
+    "favouring established marker genes",
     "sepsolve": "the linear program of SepSolve (Borozan et al. 2025), solved with HiGHS",
     "sepsolve-ilp": "the integer program of SepSolve (Borozan et al. 2025), solved with HiGHS",
     "top-de": "taking each type's best marker by Welch's t-test in turn",

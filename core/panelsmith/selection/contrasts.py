@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln, xlog1py, xlogy
 
+from panelsmith.genes.families import established_markers
 from panelsmith.reference.cells import Cells, sample_per_type
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.profiles import Levels, across_donors, highest_other, profiles_of
@@ -32,7 +33,9 @@ MOST_CELLS = 6_000
 """Correlations are shrunk, and gain nothing from more."""
 CORRELATION_FLOOR = 0.1
 NEAREST = 0.3
-COUNTED, SPILL, BACKGROUND, DISPERSION = 0.7, 0.3, 0.05, 0.12
+COUNTED, SPILL, BACKGROUND, DISPERSION = 0.7, 0.2, 0.05, 0.12
+ESTABLISHED_GAP, ESTABLISHED_LEAD = 0.15, 0.6
+"""How much more of an established marker's difference is expected in another experiment."""
 
 
 def thinned_values(
@@ -109,12 +112,14 @@ class Moments:
 
     `unit` is the variance of a typical marker within a type. Floors are given in that unit.
     `imaged` is a type's level in a simulated imaging assay, in standard deviations, for RNA.
+    `established` is one row, with a 1 for each marker that many studies have confirmed.
     """
 
     mean: np.ndarray
     variance: np.ndarray
     error: np.ndarray
     imaged: np.ndarray | None
+    established: np.ndarray
     unit: float
 
     def take(self, columns: np.ndarray) -> Moments:
@@ -122,7 +127,8 @@ class Moments:
             return np.ascontiguousarray(values[:, columns])
 
         imaged = None if self.imaged is None else some(self.imaged)
-        return Moments(some(self.mean), some(self.variance), some(self.error), imaged, self.unit)
+        mean, variance, error = some(self.mean), some(self.variance), some(self.error)
+        return Moments(mean, variance, error, imaged, some(self.established), self.unit)
 
     def gaps(self, pairs: Pairs, floor: float) -> np.ndarray:
         """Differences of means in standard deviations, pairs by genes, less what chance explains.
@@ -147,7 +153,8 @@ class Moments:
         level = usual + NEAREST * (highest_other(self.mean, weights, types) - usual)
         lead = (self.mean[types] - level).clip(0) ** 2 - self.error[types]
         noise = (1 - NEAREST) * self.variance[types] + NEAREST * spread + floor * self.unit
-        return np.sqrt(lead.clip(0) / noise) * np.isfinite(self.error).all(axis=0)
+        trust = np.isfinite(self.error).all(axis=0) * (1 + ESTABLISHED_LEAD * self.established)
+        return np.sqrt(lead.clip(0) / noise) * trust
 
     def lasting_gaps(self, pairs: Pairs, floor: float) -> np.ndarray:
         """What is left of the gaps in another experiment, whose noise adds to the reference's.
@@ -158,7 +165,8 @@ class Moments:
         if self.imaged is None:
             return gaps
         imaged = (self.imaged[pairs.first] - self.imaged[pairs.second]) ** 2
-        return gaps * np.sqrt(imaged / (imaged + gaps**2 + 1e-9))
+        trust = 1 + ESTABLISHED_GAP * self.established
+        return gaps * np.sqrt(imaged / (imaged + gaps**2 + 1e-9)) * trust
 
 
 def imaged_levels(amount: np.ndarray) -> np.ndarray:
@@ -252,7 +260,9 @@ def signal_of(reference: Reference, efficiency: float = 1.0) -> Signal:
         cells = cells.take(
             sample_per_type(cells.codes, reference.source.obs.index[cells.rows], most)
         )
-    signal = Signal(cells, Moments(mean, variance, error, imaged, unit), efficiency, noise)
+    established = established_markers(reference.genes)[None].astype(np.float32)
+    moments = Moments(mean, variance, error, imaged, established, unit)
+    signal = Signal(cells, moments, efficiency, noise)
     # Keep the plain signal and the latest thinned one.
     others = {key: other for key, other in known.items() if 1 in (key, efficiency)}
     _SIGNALS[reference] = {**others, efficiency: signal}

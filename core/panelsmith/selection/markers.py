@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import name_all
+from panelsmith.genes.families import established_markers
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import BRIGHT_STEP, Panel, marked_types
@@ -16,6 +17,7 @@ from panelsmith.selection.profiles import highest_other, profiles_of, shares_see
 
 CLEAR_GAP = 0.4
 FAINTEST_GAP = 0.15
+ESTABLISHED_STRENGTH = 2.5
 LONGEST_SIGNATURE = 4
 ROLES = ("clear marker", "positive", "negative")
 
@@ -27,7 +29,8 @@ class Markers:
     A gene is `on_off` if it is seen in 40 percentage points more of a type's cells than of any
     other's. A very bright one, such as INS, spills into every cell, and is `clear` by being six
     times higher. `strength` is its lead in mean log value over the next type, plus half that
-    value: of two specific genes, the brighter is the better probe.
+    value: of two specific genes, the brighter is the better probe. That of an established marker
+    counts more, since it has held in other studies and has tested probes.
     """
 
     types: np.ndarray
@@ -50,7 +53,8 @@ class Markers:
         on_off = known & (gap >= CLEAR_GAP - 1e-9)
         bright = known & (step >= BRIGHT_STEP) & (surely[types] >= 0.5)
         bright &= step**2 >= profiles.levels.within[np.ix_(types, columns)]
-        return cls(types, on_off, on_off | bright, step + mean[types].round(6) / 2)
+        favour = np.where(established_markers(reference.genes)[columns], ESTABLISHED_STRENGTH, 1)
+        return cls(types, on_off, on_off | bright, (step + mean[types].round(6) / 2) * favour)
 
     def best(self, mask: np.ndarray) -> list[np.ndarray]:
         """For each type, its genes in `mask`, the strongest first."""

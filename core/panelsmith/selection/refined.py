@@ -34,7 +34,7 @@ MOST_POLISHED = 100_000
 """Genes times rows. In a larger search, swaps take seconds and change little."""
 MOST_RANKED = 150_000
 MOST_PAIRS, PAIRS_PER_TYPE, FAR_PAIRS_TIMES_GENES = 1_200, 4, 36_000
-SPARE_MARKERS = 3
+SPARE_MARKERS = 5
 THRIFT = 0.1
 """Under a budget, a gene that takes ten even shares of the load left must be twice as good."""
 

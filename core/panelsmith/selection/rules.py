@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from panelsmith.genes.families import twin_groups
+from panelsmith.genes.families import established_markers, twin_groups
 from panelsmith.selection.distances import LAST_RESORT
 from panelsmith.selection.fill import Allowance
 from panelsmith.selection.markers import markers_of
@@ -14,6 +14,8 @@ ROOM_FOR_MARKERS = 1.5
 """Places for each type. In a smaller panel, genes that serve several types at once do better."""
 PLACES_FOR_EACH_BEST, MOST_OF_THE_BEST = 1.5, 3
 """Beyond its first place, a type gets one of its strongest markers for each so many places."""
+MOST_ESTABLISHED = 6
+"""Among its strongest markers, one for each place beyond its first, it gets the established."""
 
 
 def markers_asked(problem: Problem) -> int:
@@ -86,10 +88,13 @@ def _needs(problem: Problem, columns: np.ndarray) -> tuple[np.ndarray, np.ndarra
     enough = markers.on_off.sum(axis=1, keepdims=True) >= asked
     spare = (len(problem.base) + problem.type_genes) / len(problem.wanted) - asked
     best = min(int(max(spare, 0) / PLACES_FOR_EACH_BEST), MOST_OF_THE_BEST)
+    further = int(np.clip(spare + 0.5, 0, MOST_ESTABLISHED))
     if problem.by_eye:
-        best = max(int(spare), 1)
+        best = further = max(int(spare), 1)
     strongest = np.zeros_like(markers.clear)
+    established = established_markers(problem.reference.genes)[columns]
     for row, found in enumerate(markers.best(markers.clear)):
+        strongest[row, found[:further]] = established[found[:further]]
         strongest[row, found[:best]] = True
     clear = np.where(enough & (spare >= 1 or not problem.by_eye), markers.on_off, markers.clear)
     return np.vstack([clear, strongest]), np.append([asked] * len(clear), strongest.sum(axis=1))

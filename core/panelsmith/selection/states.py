@@ -32,8 +32,8 @@ PATTERNS, SPARE_PATTERNS = 20, 10
 GROUPS, CLUSTERINGS = 24, 8
 SMALLEST_GROUP = 10
 """A group of this many cells counts half, so that a few odd cells draw no gene."""
-NOISE_FLOOR = 0.2
-"""Added to each gene's variance: it favours large differences, and keeps the regression stable."""
+RIDGE, NOISE_FLOOR = 0.2, 0.5
+"""Added to each gene's variance: to keep a regression stable, and to favour large differences."""
 SHORTLIST = 500
 BATCH = re.compile("batch|library|lane|plate|study|platform", re.IGNORECASE)
 FEW_CELLS = 3
@@ -122,7 +122,7 @@ def variation_recovered(training: Reference, unseen: Cells, columns: np.ndarray)
         return _residuals(training, cells, variation.columns) @ variation.loadings
 
     known, panel = patterns(variation.cells), _within_types(training, variation.cells, columns)
-    ridge = NOISE_FLOOR * len(panel) * np.eye(len(columns))
+    ridge = RIDGE * len(panel) * np.eye(len(columns))
     slopes = np.linalg.solve(panel.T @ panel + ridge, panel.T @ known)
     actual = patterns(unseen)
     left = actual - _within_types(training, unseen, columns) @ slopes
