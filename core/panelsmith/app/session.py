@@ -109,13 +109,7 @@ def sample_reference(name: str) -> Reference:
 def current_workspace() -> Workspace:
     """This tab's workspace. A new tab starts on the file given at launch, else on a sample."""
     if "workspace" not in st.session_state:
-        # An empty chart makes the browser load Plotly while the sample is being read.
-        placeholder = st.empty()
-        placeholder.plotly_chart(
-            {"data": [{}], "layout": {"height": 10}}, config={"staticPlot": True}
-        )
         st.session_state["workspace"] = Workspace(sample_reference(FIRST_SAMPLE))
-        placeholder.empty()
     work = st.session_state["workspace"]
     if work.first_state is None and (file := access.launch_file()) and work.is_untouched:
         work.first_state = work.reference.token, work.study

@@ -18,7 +18,7 @@ from panelsmith.genes.identify import Genes
 
 @dataclass(frozen=True)
 class Family:
-    """Genes whose whole symbol matches `pattern`, in any letter case."""
+    """Genes whose whole symbol, in capitals, matches `pattern`."""
 
     title: str
     members: str
@@ -83,14 +83,20 @@ _TWINS = r"""
     SERPINA1[A-E] SERPINB[34] SFTPA[12] SMN[12] SULT1A[1-4] TPS(?:AB1|B2|D1) TRBC[12] TRGC[12]
     TUBA1[ABC] TUBB2[AB] UGT1A\d+ UGT2B\d+ XCL[12]
 """
-_TWIN_GROUPS = re.compile("|".join(f"({group})" for group in _TWINS.split()), re.IGNORECASE)
+_ANY_TWIN = re.compile("|".join(_TWINS.split()))  # Ten times faster, for having no groups.
+_TWIN_GROUPS = re.compile("|".join(f"({group})" for group in _TWINS.split()))
+
+
+@lru_cache(maxsize=4)
+def _capitals(genes: Genes) -> list[str]:
+    return [symbol.upper() for symbol in genes.symbols]
 
 
 @lru_cache(maxsize=4 * len(FAMILIES))
 def family_members(genes: Genes, family: str) -> np.ndarray:
     """Mask of the genes whose symbol puts them in a family."""
-    matches = re.compile(FAMILIES[family].pattern, re.IGNORECASE).fullmatch
-    return np.array([matches(symbol) is not None for symbol in genes.symbols], dtype=bool)
+    matches = re.compile(FAMILIES[family].pattern).fullmatch
+    return np.fromiter(map(matches, _capitals(genes)), bool, len(genes))
 
 
 @lru_cache(maxsize=4)
@@ -98,12 +104,13 @@ def established_markers(genes: Genes) -> np.ndarray:
     """Mask of the genes by which the literature routinely names some human or mouse cell type."""
     text = (Path(__file__).parent / "data" / "established.txt").read_text(encoding="utf-8")
     listed = re.sub("#.*", "", text).split() if genes.species else []
-    return pd.Index(genes.symbols).str.upper().str.replace(r"[._]", "-", regex=True).isin(listed)
+    spellings = {name.replace("-", mark) for name in listed for mark in "-._"}
+    return np.array([symbol in spellings for symbol in _capitals(genes)], dtype=bool)
 
 
 @lru_cache(maxsize=4)
 def twin_groups(genes: Genes) -> np.ndarray:
     """A number for each gene, which near-identical paralogues and repeats of a symbol share."""
-    found = zip(genes.symbols, map(_TWIN_GROUPS.fullmatch, genes.symbols), strict=True)
-    keys = [match.lastindex if match else symbol for symbol, match in found]
+    found = (_ANY_TWIN.fullmatch(name) and _TWIN_GROUPS.fullmatch(name) for name in _capitals(genes))
+    keys = [m.lastindex if m else symbol for symbol, m in zip(genes.symbols, found, strict=True)]
     return pd.factorize(np.array(keys, dtype=object))[0]
