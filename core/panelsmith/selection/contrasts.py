@@ -175,7 +175,7 @@ def imaged_levels(amount: np.ndarray) -> np.ndarray:
     Part of a cell's counts come from its neighbours. The arcsinh steadies a negative binomial.
     """
     counts = COUNTED * ((1 - SPILL) * amount + SPILL * amount.mean(axis=0)) + BACKGROUND
-    return 2 * np.arcsinh(np.sqrt(counts * DISPERSION)) / np.sqrt(DISPERSION)
+    return 2 * np.arcsinh(np.sqrt(counts * DISPERSION)) / DISPERSION**0.5
 
 
 @dataclass(eq=False)

@@ -65,9 +65,10 @@ def followed_pairs(problem: Problem) -> Pairs:
     """Every pair that matters, up to about 50 types.
 
     Past that, each type's nearest neighbours and an even spread of the others. The larger the
-    panel, the less the distant pairs need watching.
+    panel, the less the distant pairs need watching. Its size counts by the next power of two, so
+    that a small move of m keeps the pairs, and with them the candidates and their correlations.
     """
-    pairs, genes = Pairs.of(problem.weights), problem.design.m
+    pairs, genes = Pairs.of(problem.weights), 2 ** (problem.design.m - 1).bit_length()
     if len(pairs) <= MOST_PAIRS:
         return pairs
     near = min(max(MOST_PAIRS // 2, PAIRS_PER_TYPE * len(problem.weights)), len(pairs) // 2)
