@@ -32,10 +32,10 @@ AT_REST = """(sidebar) => document.querySelector('[data-testid="stSidebar"]').te
 def redraw(tab: Any, slider: str) -> float:
     before = tab.page.get_by_test_id("stSidebar").text_content()
     tab.page.get_by_role("slider", name=slider).focus()
-    start = time.perf_counter()
+    began = time.perf_counter()
     tab.page.keyboard.press("ArrowRight")
     tab.page.wait_for_function(AT_REST, arg=before)
-    elapsed = time.perf_counter() - start
+    elapsed = time.perf_counter() - began
     tab.settle()
     return elapsed
 
@@ -47,17 +47,26 @@ def redraws(tab: Any, name: str, m: int) -> None:
         print(f"{name}, {m} genes, {slider}: median {median(times):.2f} s, most {max(times):.2f} s")
 
 
+def start(browser: Any, work: Path) -> list[float]:
+    """Seconds from the command to the answer, and to its figures."""
+    tab, times, began = dashboard.Tab(browser, ""), [], time.perf_counter()
+    with dashboard.serve(work=work) as url:
+        tab.page.goto(f"{url}/{tab.query}", wait_until="commit")
+        for selector in ("h5", ".js-plotly-plot .point"):
+            tab.page.wait_for_function(f"document.querySelector('{selector}')")
+            times.append(time.perf_counter() - began)
+        tab.page.close()
+    return times
+
+
 def main() -> None:
     compileall.compile_dir(Path(panelsmith.__file__).parent, quiet=1)  # As installing does.
     with dashboard.chromium() as browser, TemporaryDirectory() as folder:
-        tab = dashboard.Tab(browser, "")
-        start = time.perf_counter()
-        with dashboard.serve(work=Path(folder) / "work") as url:
-            tab.page.goto(f"{url}/{tab.query}", wait_until="commit")
-            for what, selector in (("answer", "h5"), ("figures", ".js-plotly-plot .point")):
-                tab.page.wait_for_function(f"document.querySelector('{selector}')")
-                print(f"From the command to the {what}: {time.perf_counter() - start:.1f} s")
-            tab.settle()
+        starts = zip(*(start(browser, Path(folder)) for _ in range(5)), strict=True)
+        for what, times in zip(("answer", "figures"), starts, strict=True):
+            print(f"Command to {what}: median {median(times):.1f} s, most {max(times):.1f} s")
+        with dashboard.serve(work=Path(folder)) as url:
+            tab = dashboard.Tab(browser, url).open()
             for name, title in SAMPLES.items():
                 redraws(tab.go("reference").choose("Choose a sample", title), name, 25)
             many = Path(folder) / "many.h5ad"
