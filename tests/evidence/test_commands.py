@@ -45,6 +45,8 @@ def test_inspect_gives_the_numbers_of_python(run, files, model, tmp_path):
     assert list(table["contribution"]) == pytest.approx(expected.table.contributions, abs=1e-4)
     assert expected.verdict.sentence in said
     run(*start, "--cell", cell, "--show", "types")
+    third = next(name for name in model.types if name not in expected.edits.pair)
+    assert f"and B is {third}." in run(*start, "--cell", cell, "--set-q", third, "g1", "40%")[1]
     table.to_csv(tmp_path / "q.csv", index=False)
     again = run("weigh", tmp_path / "q.csv")[0]
     assert again["contribution"].sum() == pytest.approx(expected.log_lr, abs=1e-3)

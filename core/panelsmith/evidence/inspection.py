@@ -364,6 +364,10 @@ def inspect_named(
     if spread is not None:
         settings = replace(settings, use_ranges=True, spread=spread)
     edits = inspect_subject(subject, settings).edits
+    others = {str(name) for name, _ in q or {}} - {*edits.pair}
+    if len(others) == 1 and b is None and others <= {*model.types}:  # It names the rival.
+        settings = replace(settings, a=edits.pair[0], b=others.pop(), prior=prior)
+        edits = inspect_subject(subject, settings).edits
     for (name, gene), value in (q or {}).items():
         if str(name) not in edits.pair:
             raise PanelsmithError(
