@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from io import StringIO
 from pathlib import Path
 from zipfile import ZipFile
@@ -10,9 +10,12 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.cli import main
+from panelsmith.install import sample_path
 from panelsmith.project_file import parse_project, project_json
+from panelsmith.reference.load import as_source
 
 FORMAT_1 = Path(__file__).parent / "export" / "format-1.panelsmith.json"
+FORMAT_2 = FORMAT_1.with_name("format-2.panelsmith.json")
 
 
 @pytest.fixture
@@ -43,9 +46,13 @@ def leaves(value, path=()):
     return {path: value}
 
 
+def rewritten(file):
+    return project_json(ps.read_project(file))
+
+
 def test_the_first_format_opens_with_nothing_lost():
     old = json.loads(FORMAT_1.read_bytes())["choices"]
-    new = json.loads(project_json(ps.read_project(FORMAT_1)))["choices"]
+    new = json.loads(rewritten(FORMAT_1))["choices"]
     origin = old["evaluation"].pop("origins")["Small"]["design"]
     del old["design"]["assay"]
     old["inspector"]["second_file"] |= {"fit_efficiency": True, "markers": "auto"}  # The defaults.
@@ -60,6 +67,29 @@ def test_the_first_format_opens_with_nothing_lost():
         (origin, new["panels"]["Small"]["design"]),
     ]:
         assert {path: leaves(after).get(path) for path in leaves(before)} == leaves(before)
+
+
+def test_the_second_format_opens_with_nothing_lost():
+    old, new = (json.loads(text) for text in (FORMAT_2.read_bytes(), rewritten(FORMAT_2)))
+    del old["versions"], old["format_version"]
+    assert {path: leaves(new).get(path) for path in leaves(old)} == leaves(old)
+    assert ps.read_project(FORMAT_2).reproduce(sample_path("pbmc3k")).genes == old["genes"]
+
+
+def test_the_first_format_opens_on_a_file_whose_controls_it_took_for_genes(counts):
+    saved = json.loads(FORMAT_1.read_bytes())
+    saved["reference"] = asdict(ps.load_reference(counts).fingerprint)
+    del saved["reference"]["has_controls"]
+    saved["choices"]["reference"] |= {"merge": {}, "drop": []}
+    first = parse_project(json.dumps(saved).encode(), "old.json")
+    with pytest.raises(ps.PanelsmithError, match="differ from it"):
+        first.read(as_source(counts[:, 1:].copy()))
+
+    counts.var_names = [*counts.var_names[:-2], "ERCC-00002", "Blank-1"]
+    assert "counted 2 more features" in " ".join(first.read(as_source(counts)).notes)
+    second = replace(first, made_from=replace(first.made_from, has_controls=False))
+    with pytest.raises(ps.PanelsmithError, match="differ from it"):
+        second.read(as_source(counts))
 
 
 @pytest.mark.slow

@@ -55,7 +55,8 @@ def parse_project(content: bytes, name: str) -> Study:
         )
     try:
         choices = _from_format_1(stated["choices"]) if number == 1 else stated["choices"]
-        whole = {**choices, "genes": stated["genes"], "made_from": {**stated["reference"]}}
+        made_from = {"has_controls": number == 1, **stated["reference"]}
+        whole = {**choices, "genes": stated["genes"], "made_from": made_from}
         with plain_errors():
             return TypeAdapter(Study).validate_python(whole)
     except PanelsmithError as error:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from panelsmith.errors import PanelsmithError
+from panelsmith.errors import PanelsmithError, counted
 from panelsmith.genes.identify import read_genes
 from panelsmith.io.anndata_file import from_anndata
 from panelsmith.io.dataset import Dataset, Modality
@@ -198,6 +198,13 @@ def reopen(
         reading = read_source(source, settings, "rna", cluster, progress, clusters)
         if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
             return group_types(reading, settings)
+        aside = saved.features - len(reading.genes)
+        if saved.has_controls and aside > 0 and source.notes:
+            note = (
+                f"The project counted {counted(aside, 'more feature')} among the genes than are "
+                "read now, so only the number of cells could be checked against it."
+            )
+            return group_types(replace(reading, notes=(*reading.notes, note)), settings)
         difference = f"the genes, labels or values in {source.name} differ from it"
     labelled = f", labelled by '{settings.label}'" if settings.label else ""
     raise PanelsmithError(

@@ -75,7 +75,8 @@ class Fingerprint:
     `raw_total` does, as it does not depend on the cofactor.
 
     `files` names the files if there are several. `clusters` holds each cell's, if the types are
-    clusters: another version of a library might find others.
+    clusters: another version of a library might find others. `has_controls` marks one of project
+    format 1, which counted controls and other features that are now set aside among the genes.
     """
 
     name: str
@@ -86,6 +87,7 @@ class Fingerprint:
     raw_total: float | None = None
     files: tuple[str, ...] = ()
     clusters: str = ""
+    has_controls: bool = False
 
     def matches(self, saved: Fingerprint) -> bool:
         ours, theirs = self.magnitude, saved.magnitude
