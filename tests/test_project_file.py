@@ -79,15 +79,18 @@ def test_the_second_format_opens_with_nothing_lost():
 def test_the_first_format_opens_on_a_file_whose_controls_it_took_for_genes(counts):
     saved = json.loads(FORMAT_1.read_bytes())
     saved["reference"] = asdict(ps.load_reference(counts).fingerprint)
-    del saved["reference"]["has_controls"]
+    del saved["reference"]["is_first_format"]
     saved["choices"]["reference"] |= {"merge": {}, "drop": []}
     first = parse_project(json.dumps(saved).encode(), "old.json")
     with pytest.raises(ps.PanelsmithError, match="differ from it"):
         first.read(as_source(counts[:, 1:].copy()))
 
+    tube = replace(first, made_from=replace(first.made_from, name="a.fcs"))
+    assert tube.read(replace(as_source(one_count_more(counts.copy())), name="a.fcs")).types
+
     counts.var_names = [*counts.var_names[:-2], "ERCC-00002", "Blank-1"]
-    assert "counted 2 more features" in " ".join(first.read(as_source(counts)).notes)
-    second = replace(first, made_from=replace(first.made_from, has_controls=False))
+    assert "only the number of cells" in " ".join(first.read(as_source(counts)).notes)
+    second = replace(first, made_from=replace(first.made_from, is_first_format=False))
     with pytest.raises(ps.PanelsmithError, match="differ from it"):
         second.read(as_source(counts))
 

@@ -35,7 +35,7 @@ class CommandLine:
 
     flag: str | None = None
     words: str | tuple[str, ...] | None = None
-    parse: Callable[[str], object] | None = None
+    parse: Callable[[str], Any] | None = None
 
 
 def option(default: Any, help: str, cli: CommandLine | None = CommandLine(), **bounds: Any) -> Any:

@@ -55,7 +55,7 @@ def parse_project(content: bytes, name: str) -> Study:
         )
     try:
         choices = _from_format_1(stated["choices"]) if number == 1 else stated["choices"]
-        made_from = {"has_controls": number == 1, **stated["reference"]}
+        made_from = {"is_first_format": number == 1, **stated["reference"]}
         whole = {**choices, "genes": stated["genes"], "made_from": made_from}
         with plain_errors():
             return TypeAdapter(Study).validate_python(whole)
@@ -98,12 +98,6 @@ def read_project(path: str | os.PathLike[str]) -> Study:
 
 def is_project(path: Path) -> bool:
     return path.suffix.lower() == ".json"
-
-
-def sample_of(study: Study) -> Path | None:
-    """The sample that the study was made from, judging by its name."""
-    name = study.made_from.name.removesuffix(".h5ad") if study.made_from else ""
-    return sample_path(name) if name in SAMPLES else None
 
 
 def find_references(study: Study, folder: Path) -> list[Path]:

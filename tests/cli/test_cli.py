@@ -24,6 +24,25 @@ def test_select_prints_the_panel_of_python(file, counts, capsys):
     assert list(table["gene"]) == ps.select_panel(counts, "cell_type", m=7, c=0.6).genes
 
 
+def test_a_list_given_twice_keeps_both(file, capsys):
+    table = printed(capsys, file, "-m", 2, "--require", "g70", "--require", "g71")
+    assert set(table["gene"]) == {"g70", "g71"}
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("select --merge type0 a --merge type0 b", 1, "--merge is given twice for type0"),
+        ("select --out panel.tsv", 1, "writes no .tsv file"),
+        ("stress --genes g0,g3 -m 9 --folds 2", 0, "--genes names the panel: -m."),
+    ],
+)
+def test_no_option_is_ignored_in_silence(file, capsys, monkeypatch, tmp_path, words, status, said):
+    monkeypatch.chdir(tmp_path)
+    assert main([*words.split(), file]) == status
+    assert said in capsys.readouterr().err
+
+
 def test_several_files_are_one_reference(counts, tmp_path, capsys):
     counts[::2].write_h5ad(one := tmp_path / "one.h5ad")
     counts[1::2, 3:].write_h5ad(two := tmp_path / "two.h5ad")

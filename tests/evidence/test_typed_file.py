@@ -15,6 +15,7 @@ ROWS = (TypedRow("CD3D", 0.8, 0.2, True), TypedRow("MS4A1", 0.05, 0.7, False))
         ("My table\n\nGene;qA;qB;Detected?\nCD3D;0,8;0,2;WAHR\n;;;\nMS4A1;0,05;0,7;FALSCH", "AB"),
         ("seen\tq B\tq A\tmarker\nyes\t20%\t80 %\tCD3D\nno\t70%\t5%\tMS4A1", "AB"),
         ("gene,q_a (%),q_b (%),detected\nCD3D,80,20,+\nMS4A1,5,70,-", "AB"),
+        ("gene,q_a,q_b,seen\n,-,-,\nCD3D,0.8,0.2,1\nMS4A1,0.05,0.7,0\nTotal,0.85,0.9,1", "AB"),
         ("CD3D,0.8,0.2,TRUE\nMS4A1,0.05,0.7,FALSE", "AB"),
         (",gene,T cell,B cell,call\n0,CD3D,.8,.2,y\n1,MS4A1,.05,.7,n", ("T cell", "B cell")),
         ("gene,q_T,q_B,detected\nCD3D,0.8,0.2,1\nMS4A1,0.05,0.7,0", "TB"),

@@ -57,6 +57,17 @@ def genes_of(names):
         "T cell CD3D\nOther cells MS4A1 & LYZ",
         "Lymphoid cells (CD3D, MS4A1), myeloid cells (LYZ)",
         "CD3D|MS4A1|LYZ",
+        "- **CD3D** – T cells\n- `MS4A1`\n- *LYZ* (monocytes)",
+        "| Type | Markers |\n|---|---|\n| lymphoid | CD3D, MS4A1 |\n| myeloid | LYZ |",
+        "markers = {\n 'T': ['CD3D'],  # all\n 'other cells': ['MS4A1', 'LYZ'],\n}",
+        'list(T = c("CD3D"), other = c("MS4A1", "LYZ"))',
+        '[1] "CD3D"  "MS4A1"\n[3] "LYZ"',
+        "Index(['CD3D', 'MS4A1',\n 'LYZ'], dtype='object')",
+        "['CD3D' 'MS4A1' 'LYZ']",
+        "CD3D # T cells\nMS4A1 or LYZ",
+        "T,B,Mono\nCD3D,MS4A1,LYZ",
+        "Cell type,Marker 1,Marker 2\nT,CD3D,\nB,MS4A1,LYZ",
+        "Type,Gene,Other genes\nT,CD3D,\nB,MS4A1,LYZ",
     ],
 )
 def test_a_list_as_people_keep_it(text):
@@ -69,6 +80,9 @@ def test_a_list_as_people_keep_it(text):
     [
         ("CD3D,LYZ,GFP\nMS4A1,CD4,tdTomato", ["CD3D", "LYZ", "GFP", "MS4A1", "CD4", "tdTomato"]),
         ("CD3D,LYZ,GFP\nMS4A1", ["CD3D", "LYZ", "GFP", "MS4A1"]),
+        ("elav nSyb\nrepo Gad1x", ["elav", "nSyb", "repo", "Gad1x"]),
+        ("['l(2)gl', 'si:ch211-1', Granzyme B]", ["l(2)gl", "si:ch211-1", "Granzyme B"]),
+        ("T,SOX2\nCD3D,LYZ", ["T", "SOX2", "CD3D", "LYZ"]),
         ("g1,g2\ng3", ["g1", "g2", "g3"]),
         ("g1,g2,\ng3,g4,", ["g1", "g2", "g3", "g4"]),
         ("Qdot 605-A\nHLA DR", ["Qdot 605-A", "HLA DR"]),

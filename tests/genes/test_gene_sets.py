@@ -29,6 +29,7 @@ LONG = (
         GMT.format(""),
         GMT.format("http://x").replace("\t", ","),
         "sep=;\nSource: a paper\nhypoxia;interferon response\nCA9;ISG15\nVEGFA;MX1\nSLC2A1;",
+        "- **hypoxia:** `CA9`, VEGFA, SLC2A1\n- **interferon response**: ISG15, MX1",
         LONG,
         "Exported: today\n\nPathway,Gene\n" + LONG,
         "\n".join(",".join(line.split(",")[::-1]) for line in LONG.splitlines()),

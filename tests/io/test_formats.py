@@ -111,7 +111,7 @@ def test_sizes_that_a_small_file_declares_count_against_the_limit(data):
     [
         ("cells.csv", b"", "is empty"),
         ("cells.rds", b"<html>Please sign in</html>", "does not start as a .rds file"),
-        ("photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a file of single-cell data"),
+        ("photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "in no format that can be read"),
         ("cells.cloupe", b"data", "filtered_feature_bc_matrix.h5"),
         ("weights.h5", write.hdf5({"weights": [1, 2]}), "holds weights and no matrix"),
         ("matrix.mtx", b"%%MatrixMarket matrix coordinate real general\n1 1 0\n", "one zip"),

@@ -11,7 +11,7 @@ from writers import write_formats as write
 from writers import write_r
 
 CONTROLS = ["Blank-1", "NegPrb3", "Negative12", "ERCC-00002", "__no_feature", "N_unmapped"]
-CONTROLS += ["NegControlProbe_00041", "chr1:1000-2000"]
+CONTROLS += ["NegControlProbe_00041", "chr1:1000-2000", "antisense_PROKR2", "NegativeControl1"]
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def seurat(data, **assays):
 
 
 def test_controls_are_left_out_of_every_format(data):
-    extra = ad.AnnData(np.ones((120, 10)), var=pd.DataFrame(index=[*CONTROLS, "ERCC1", "NEGR1"]))
+    extra = ad.AnnData(np.ones((120, 12)), var=pd.DataFrame(index=[*CONTROLS, "ERCC1", "NEGR1"]))
     extra.obs_names = data.obs_names
     both = ad.concat([data, extra], axis="var", merge="first")
     for source in (
@@ -51,6 +51,13 @@ def test_numbers_about_cells_are_no_genes(data, by_rows):
     source = open_upload("m.csv", (table if by_rows else table.T).to_csv().encode())
     assert genes(source) == [*data.var_names, "GFP", "ID2"]
     assert set(about) <= set(source.obs)
+
+
+def test_facts_about_genes_are_no_cells_and_an_empty_well_is_no_control(data):
+    wells = [*(f"plate1_{number}" for number in range(119)), "plate1_Blank1"]
+    table = data.to_df().T.set_axis(wells, axis="columns").assign(tx_len=900, NumCells=7)
+    source = open_upload("m.csv", table.to_csv().encode())
+    assert (genes(source), list(source.obs.index)) == (list(data.var_names), wells)
 
 
 @pytest.mark.parametrize("heading", ["Cell_Index", "EntityID", "cell number"])

@@ -67,6 +67,8 @@ def _check_outputs(args: argparse.Namespace) -> None:
             raise PanelsmithError(
                 f"{flag} is in {out.parent}, which is not a folder. Create it first."
             )
+        if out.suffix.lower() in (".tsv", ".xls"):
+            raise PanelsmithError(f"{flag} writes no {out.suffix} file. Use .csv or .xlsx.")
         if sum(out.resolve() == other.resolve() for other in written.values()) > 1:
             raise PanelsmithError(f"{flag} would overwrite {out}, which another option writes.")
     typed = [

@@ -13,10 +13,11 @@ from panelsmith.cli.options import (
     add_design_options,
     add_options,
     add_reference_options,
+    given,
     open_study,
 )
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
-from panelsmith.errors import PanelsmithError
+from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evaluation.compare import TABLES, compare
 from panelsmith.evaluation.entrant import Entrant, GeneList, enter, enter_list
 from panelsmith.evaluation.separation import judge_panel
@@ -27,6 +28,7 @@ from panelsmith.evaluation.sweep import curve_sizes, map_sizes, sweep_design, us
 from panelsmith.evaluation.variation import variation_kept
 from panelsmith.genes.lists import GENES_HELP, genes_from
 from panelsmith.reference.reference import Reference
+from panelsmith.selection.design import Design
 
 DESIGNED = "Panelsmith"
 VERDICT_TABLES = (
@@ -39,6 +41,7 @@ VERDICT_TABLES = (
     "files",
     "variation",
 )
+CHOOSING = ("m", "c", "method", "require", "keep", "prefer", "gene_sets", "states")
 SKIP = "Leave out listed genes that the reference lacks."
 
 
@@ -66,6 +69,8 @@ def _open(args: argparse.Namespace) -> tuple[Reference, Entrant, EvaluationSetti
     if getattr(args, "genes", None) is None:
         entrant = enter(reference, study.panel(reference, show_progress), show_progress)
     else:
+        if idle := [args.flags[Design, name] for name in given(args, Design) if name in CHOOSING]:
+            say(f"Not used, because --genes names the panel: {name_some(idle)}.")
         genes = genes_from(args.genes)
         entrant = enter_list(reference, genes, study.design, skip_missing=args.skip_missing)
     return reference, entrant, study.evaluation

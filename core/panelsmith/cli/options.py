@@ -70,9 +70,8 @@ def _form(field: FieldInfo, typed: CommandLine, default: object) -> dict[str, An
         return {"action": "store_const", "const": not default, "help": "Not: " * default + about}
     form: dict[str, Any] = {"metavar": typed.words or "VALUE", "help": about}
     if isinstance(default, tuple | Mapping):
-        if typed.parse is None:
-            count = len(typed.words) if isinstance(typed.words, tuple) else None
-            form |= {"action": "append", "nargs": count, "help": f"{about} Repeatable."}
+        count = len(typed.words) if isinstance(typed.words, tuple) else None
+        form |= {"action": "append", "nargs": count, "help": f"{about} Repeatable."}
     elif default is not None:
         form["help"] = f"{about} Default: {default}."
     if get_origin(field.annotation) is Literal:
@@ -87,14 +86,26 @@ def given(args: argparse.Namespace, cls: type) -> dict[str, Any]:
         if owner is not cls or (value := getattr(args, flag)) is None:
             continue
         field = declared(cls)[name]
-        if (typed := _typed(field)) and typed.parse:
-            value = typed.parse(value)
+        parse = typed.parse if (typed := _typed(field)) else None
+        if parse and isinstance(field.default, Mapping):
+            value = _each_key_once(flag, [pair for one in value for pair in parse(one).items()])
+        elif parse and isinstance(field.default, tuple):
+            value = [entry for one in value for entry in parse(one)]
+        elif parse:
+            value = parse(value)
         elif isinstance(field.default, Mapping) and len(value[0]) == 2:
-            value = dict(value)
+            value = _each_key_once(flag, value)
         elif str(value).lower() == "none" and NoneType in get_args(field.annotation):
             value = None
         found[name] = value
     return found
+
+
+def _each_key_once(flag: str, pairs: list[Any]) -> dict[str, Any]:
+    entries = dict(pairs)
+    if twice := [key for key, entry in pairs if entries[key] != entry]:
+        raise PanelsmithError(f"{flag} is given twice for {twice[0]}. Keep one of them.")
+    return entries
 
 
 def applied(args: argparse.Namespace, settings: Settings) -> Settings:

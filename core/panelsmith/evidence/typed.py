@@ -14,7 +14,7 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.decision import NEITHER, Weighing, between
 from panelsmith.evidence.qtable import CERTAINTY_NOTE, QTable, soften
 from panelsmith.evidence.settings import MOST_MARKERS, USUAL_SPREAD, TypedRow, TypedTable
-from panelsmith.files.tables import NUMBER, parse_number, read_table
+from panelsmith.files.tables import NUMBER, TOTAL, parse_number, read_table
 from panelsmith.options import check_share, existing_file
 
 LAYOUT = "Give it the columns gene, q_a, q_b and detected."
@@ -111,7 +111,7 @@ def parse_q_table(content: bytes | Path, name: str) -> TypedTable:
     rows = read_table(content, name).to_numpy().tolist()
     has_header = not _is_data(rows[0])
     headings = rows[0] if has_header else [""] * len(rows[0])
-    body = [row for row in rows[has_header:] if row != headings and not row[0].startswith("#")]
+    body = [row for row in rows[has_header:] if row != headings and not _is_aside(row)]
     if not 1 <= len(body) <= MOST_MARKERS:
         raise PanelsmithError(
             f"{name} has {len(body):,} rows of genes, and a q-table takes 1 to {MOST_MARKERS:,}."
@@ -181,6 +181,12 @@ def _check_percentages(cells: list[str], name: str) -> None:
             f"mean {max(bare):g}% or {max(bare):.0%}. Remove % from the heading, or add it to the "
             "values."
         )
+
+
+def _is_aside(row: list[str]) -> bool:
+    """A comment, a row of totals, or one of units under the header."""
+    is_units = not any(map(_is_number, row)) and row[0] in ("", "-") and "-" in row[1:]
+    return row[0].startswith("#") or any(map(TOTAL.fullmatch, row)) or is_units
 
 
 def _is_number(text: str) -> bool:

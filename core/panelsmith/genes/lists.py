@@ -20,6 +20,7 @@ from panelsmith.files.tables import (
     read_content,
     read_sheets,
     split_rows,
+    tidy,
 )
 from panelsmith.genes.names import ensembl_id, undo_date
 from panelsmith.genes.table import gene_of_protein, gene_table, is_known_gene, table_of_id
@@ -31,8 +32,16 @@ GENE_HEADINGS = (  # The best first. Each is matched against a heading's letters
     re.compile(r"names?"),
 )
 ID_HEADING = re.compile(r"ensembl(gene)?(ids?)?|(gene|feature)?(stable)?ids?")
+MORE_GENES = re.compile(r".*(genes|markers)|(gene|marker)\d+")
 SYMBOL = re.compile(r"\S*(?:\d|[A-Z]{3})\S*")
 LABEL = re.compile(r"(.*?)(?::\s+|:$|\s+[=–—-]\s+|:(?=[A-Z]\w+$))(.*)")
+FOREIGN_SYMBOL = re.compile(r"[a-z][\w.-]+|[A-Z][\w.-]*\d[\w.-]*")
+TYPE_WORD = re.compile(r"T|B|NK|(?i:.*\b(cells?|types?|markers?)\b.*)")
+CODE = re.compile(
+    r"""(?s)(?:[\w.]+ *(?:=|<-) *)?(?:(?:c|list|Index|array)\(|[\[{]|\(['"]).*[)\]}"]"""
+)
+IN_CODE = re.compile(r""""([^"]*)"|'([^']*)'|([^\n,'"()\[\]{}=:<]+)""")
+IS_KEY = re.compile(r"\s*(?:<-|[:=(])")
 FEWEST_GENES = 0.5
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".xls", ".json", ".gmt")
 GENES_HELP = "names separated by commas, or a file"
@@ -40,9 +49,11 @@ GENES_HELP = "names separated by commas, or a file"
 
 def parse_gene_list(text: str) -> list[str]:
     """The entries of a pasted list, each once: one a line, with separators, or a whole table."""
-    text = text.strip().removeprefix("\ufeff")
-    if code := re.fullmatch(r"(?:\w+ *(?:=|<-) *)?(?:c\(|\[)(.*)[)\]]", text, re.DOTALL):
-        text = code[1].replace('"', "")
+    text = without_markdown(text).strip()
+    if CODE.fullmatch(text):
+        text = re.sub(r"#.*|\[\d+\]|\b(dtype|name)=.*", "", text)
+        values = (one for one in IN_CODE.finditer(text) if not IS_KEY.match(text, one.end()))
+        return all_entries([["".join(one.groups("")) for one in values]])
     if sets := gmt_sets(text):
         if len(sets) > 1:
             raise PanelsmithError(
@@ -50,9 +61,18 @@ def parse_gene_list(text: str) -> list[str]:
                 "list. Load it as gene sets, or keep only the line of the set that you mean."
             )
         return next(iter(sets.values()))
+    if all(map(FOREIGN_SYMBOL.fullmatch, words := text.split())) and not _symbols_in([words]):
+        text = text if _is_gene(text) else "\n".join(words)  # elav nSyb brp
     rows = split_rows(text, "The list")
     entries = _under_heading(rows)
     return _without_heading(rows) if entries is None else entries
+
+
+def without_markdown(text: str) -> str:
+    """Text as a chat or a notebook shows it. A table gets tabs between its cells."""
+    text = re.sub(r"(?m)^(```.*|\|[-:| ]+\r?)$\n?|\*\*|`", "", tidy(text))
+    text = re.sub(r"(?<!\S)\*([^\s*]+)\*", r"\1", text)
+    return re.sub(r"(?m)^\|(.*)\| *\r?$", lambda row: row[1].replace("|", "\t"), text)
 
 
 def gmt_sets(text: str, *, surely: bool = False) -> dict[str, list[str]]:
@@ -148,7 +168,12 @@ def _under_heading(rows: Rows) -> list[str] | None:
             # Markers of a type often run on into columns without a heading.
             if not any(row[genes + 1 :]):
                 return _without_heading([cells[genes:] for cells in body])
-            alike = [k for k in named if headings[k] == headings[genes]]
+            alike = [
+                k
+                for k, heading in enumerate(headings)
+                if heading == headings[genes]
+                or (MORE_GENES.fullmatch(heading) and share_of_genes(column_of(body, k)) > 0.5)
+            ]
             overfull = [cells for cells in body if any(cells[len(row) :])]
             listed = all_entries([column_of(body, k) for k in alike])
             return _each_once([*listed, *_symbols_in(overfull)])
@@ -165,6 +190,7 @@ def _without_heading(rows: Rows) -> list[str]:
     width = max(map(len, rows), default=0)
     if len(rows) < 2 or width < 2:
         return all_entries(rows)
+    rows = rows[_names_types(rows[0]) :]
     columns = [column_of(rows, k) for k in range(width)]
     shares = [share_of_genes(column) for column in columns]
     has_numbers = any(any(column[1:]) and _is_numeric(column[1:]) for column in columns)
@@ -175,7 +201,8 @@ def _without_heading(rows: Rows) -> list[str]:
         wordy = len(set(filled)) < len(filled) or any(" " in cell for cell in filled)
         descriptive = wordy and sum(map(bool, map(SYMBOL.fullmatch, filled))) < len(filled) / 2
         unlike_genes = share < FEWEST_GENES * max(shares) and (has_numbers or descriptive)
-        return unlike_genes or (_is_numeric(column[1:]) and (any(column[1:]) or not column[0]))
+        numbers = _is_numeric(column[1:]) and (any(column[1:]) or not column[0])
+        return unlike_genes or numbers or _names_types(column)
 
     kept = [k for k in range(width) if not is_aside(columns[k], shares[k])] or [0]
     with_ids = [k for k in kept if sum(map(bool, map(ensembl_id, columns[k]))) > len(rows) / 2]
@@ -191,6 +218,13 @@ def _without_heading(rows: Rows) -> list[str]:
         for entry in _entries(cell)
         if k in kept or _is_symbol(entry.upper() if entry.islower() else entry)
     )
+
+
+def _names_types(cells: list[str]) -> bool:
+    """Whether a row or column heads the genes. T is a gene too, but not beside B and NK."""
+    filled = [cell for cell in cells if cell]
+    headings = sum(bool(TYPE_WORD.fullmatch(cell)) and ":" not in cell for cell in filled)
+    return headings > 1 and not _symbols_in([filled])
 
 
 def _is_symbol(entry: str) -> bool:
@@ -252,7 +286,7 @@ def _words(part: str) -> list[str]:
         return [alone[1]]
     text = re.sub(r"(?i)^.*\bcells?\b|\.$", "", part)
     words = re.split(r"[\s()]+|(?<=\w\w)[/|](?=\w\w)", text)
-    words = [word for word in words if word not in ("", "and", "&", "+", "•")]
+    words = [word for word in words if word not in ("", "and", "or", "&", "+", "•")]
     known, sure = sum(map(_is_gene, words)), sum(map(_is_symbol, words))
     if len(words) < 2 or _is_gene(part):
         return words if sure and not _is_gene(part) else [part]
@@ -262,7 +296,8 @@ def _words(part: str) -> list[str]:
 
 
 def _bare(entry: str) -> str:
-    """Without the quotes of code, the bullet of a list, or the apostrophe that protects a cell."""
+    """Without quotes, a bullet, a comment, or the apostrophe that protects a cell."""
+    entry = re.sub(r"\s+#\s.*", "", entry)
     return re.sub(r"^(?:[-*•]|\d+[.)])\s+|^['\"‘“]|['\"’”]$", "", entry.strip())
 
 

@@ -21,9 +21,15 @@ from panelsmith.files.tables import (
     read_content,
     read_sheets,
     split_rows,
-    tidy,
 )
-from panelsmith.genes.lists import LIST_SUFFIXES, all_entries, column_of, gmt_sets, share_of_genes
+from panelsmith.genes.lists import (
+    LIST_SUFFIXES,
+    all_entries,
+    column_of,
+    gmt_sets,
+    share_of_genes,
+    without_markdown,
+)
 from panelsmith.options import existing_file
 
 GeneSets = dict[str, list[str]]
@@ -46,7 +52,7 @@ SETS_HELP = "'name: A, B; other: C, D', or a GMT file or a table"
 
 def parse_gene_sets(text: str) -> GeneSets:
     """Pasted sets by name: lines such as 'hypoxia: CA9, VEGFA', a GMT file's lines, or a table."""
-    lines = tidy(text).splitlines()
+    lines = without_markdown(text).splitlines()
     text = "\n".join(one for one in lines if not (is_markup(one) or one.startswith("# "))).strip(
         "\n "
     )

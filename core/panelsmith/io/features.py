@@ -26,12 +26,15 @@ KINDS = {  # As Cell Ranger, Xenium and others state them.
     "other": r"(crispr guide|multiplexing|antigen) capture|custom|hto|peaks|atac",
 }
 NAMES = {  # As the instruments and pipelines write them.
-    "control": r"(blank|neg(ative|prb|probe)|falsecode|systemcontrol)[-_. ]?(\d+|wtx)?"
-    r"|(negcontrol(probe|codeword)?|(unassigned|deprecated)codeword|intergenic.region)[-_.].*",
+    "control": r"(\w+_)?(blank|neg(ative|prb|probe)|false(code)?|systemcontrol|no.?target"
+    r"|neg(ative)?.?(control|ctrl)(.?(probe|codeword))?)[-_. ]?(\d+|wtx)?"
+    r"|(negcontrol(probe|codeword)?|(unassigned|deprecated)codeword|intergenic.region|antisense)"
+    r"[-_.].*",
     "other": r"(gspikein.)?ercc[-_.]\d.*|hto[-_.].*|ercc\d{5}|sirv\d+|(rna.)?spike.?(in)?[-_.]?\d+"
     r"|(hto|hashtag|cmo)[-_. ]?\d+"
     r"|(x?[-_]{2})?(no.feature|ambiguous|too.low.aqual|not.aligned|alignment.not.unique)"
-    r"|n.(unmapped|multimapping|nofeature|ambiguous)|(chr\w+|\d\d?|[xy])[-:_]\d{3,}[-_]\d{3,}",
+    r"|n.(unmapped|multimapping|nofeature|ambiguous)|unassigned_\D+"
+    r"|(chr\w+|\d\d?|[xy])[-:_]\d{3,}[-_]\d{3,}",
     "antibody": r".*\Wpabo|.*total.?seq.*",
 }
 ASIDE = {
@@ -67,7 +70,8 @@ ABOUT_CELLS = re.compile(
     r"|well|tag|phase|doublets?|size|factor|depth|reads|umis?|mito|ratio|fraction|total|pseudotime"
     r"|slide|column|width|height|diameter|perimeter|run|subject|treatment|mouse|animal|tissue|region"
     r"|genotype|experiment|library|channel|pool|dose|weight|layer|intensity|dapi|mean|max|min|median"
-    r"|time(point)?|section|slice|row|col|area|volume|(pca?|umap|t.?sne|harmony)_?\d+)(?![a-z-])"
+    r"|time(point)?|section|slice|row|col|area|volume|bmi|bregma|[hd]pf|image(row|col)|genes"
+    r"|(pca?|umap|t.?sne|harmony)_?\d+)(?![a-z-])"
 )
 
 

@@ -138,7 +138,7 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
             "was saved under that name. Download or save it again."
         )
     if b"\0\0" in start and not is_workbook(first_bytes(file, 8)):
-        raise PanelsmithError(f"{name} is not a file of single-cell data. {SUPPORTED}")
+        raise PanelsmithError(f"{name} is in no format that can be read. {SUPPORTED}")
     return with_whole_cells(read_text_matrix(file, name))
 
 
@@ -174,9 +174,13 @@ def _open_bundle(members: Members, name: str, wrappings: int, only: str | None =
     if not paths:
         raise PanelsmithError(f"{name} holds no file of single-cell data. {SUPPORTED}")
 
+    unread = sorted(set(filter(MTX.search, members)) - set(paths)) if not (only or runs) else []
+    notes = [f"Not read, in favour of {name_some(paths, 2)}: {name_some(unread)}."] * bool(unread)
+
     def sample(path: str) -> Dataset:
         if MTX.search(path):
             source = read_mtx(members, path, name if len(paths) == 1 else path)
+            source = replace(source, notes=(*source.notes, *notes))
         else:
             source = _open_file(members[path](), PurePosixPath(path).name, wrappings + 1)
         if path in runs:

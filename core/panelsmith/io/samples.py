@@ -37,7 +37,8 @@ def choose_samples(paths: Sequence[str], name: str) -> list[str]:
     for endings in FORMATS:
         pattern = re.compile(rf"(?i)\.({endings})(\.(gz|bz2|xz|zst))?$")
         found = found or sorted(filter(pattern.search, paths))
-    found = [path for path in found if not ASIDE.search(path.rpartition("/")[2])] or found
+    aside = {path for path in found if ASIDE.search(path.rpartition("/")[2])}
+    found = [path for path in found if path not in aside or MTX.search(path)] or found
     found = [path for path in found if f"{path}.gz" not in found]
     filtered = [path for path in found if re.search(r"(?<!un)filtered|cell_feature", path)]
     if filtered:  # A sample that has only its raw matrix is kept, if GEO numbers it.

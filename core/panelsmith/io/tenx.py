@@ -67,7 +67,7 @@ def beside(members: Members, matrix: str, words: tuple[str, ...]) -> str | None:
 
 
 def _words(title: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", title.lower()))
+    return set(re.findall(r"[^\W_]+", title.lower().replace("matrix", " matrix")))
 
 
 def read_mtx(members: Members, matrix: str, name: str) -> Dataset:

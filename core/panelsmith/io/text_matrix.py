@@ -84,8 +84,13 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
     about = {*texts, *named, *(k for k in range(width) if ANNOTATION.fullmatch(header[k]))}
     values = [k for k in range(width) if k not in about and header[k]]
     barcodes = [k for k in values if BARCODE.search(header[k])]
-    if len(barcodes) > len(values) / 2:  # Among cells, a plain word heads facts about the genes.
-        about |= {k for k in values if re.fullmatch(r"\D+", header[k])} - set(barcodes)
+    words = {k for k in values if re.fullmatch(r"\D+", header[k])} - set(barcodes)
+    if len(barcodes) > len(values) / 2 or (
+        0 < len(words) < len(values) / 10
+        and names is not None
+        and _gene_likeness(columns[names]) - _gene_likeness(header) > 0.3
+    ):  # Among barcodes or numbered cells, a plain word heads facts about the genes.
+        about |= words
         values = [k for k in values if k not in about]
     if stray := [
         k for k in range(1, width) if not header[k] and k not in about and any(columns[k])
@@ -106,11 +111,13 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
 
 def cells_are_rows(rows: Sequence[str], columns: Sequence[str], corner: str = "") -> bool | None:
     """Whether the row names are cells and the column names genes; None if nothing tells."""
-    if any(map(SCATTER.fullmatch, columns)) or any(map(is_control, columns)):
+    if any(map(SCATTER.fullmatch, columns)):
         return True
     evidence = _gene_likeness(columns) - _gene_likeness(rows)
     if abs(evidence) > 0.3:
         return evidence > 0
+    if any(map(is_control, columns)) and not GENE_HEADING.fullmatch(corner):
+        return True
     if CELL_HEADING.fullmatch(corner) or GENE_HEADING.fullmatch(corner):
         return bool(CELL_HEADING.fullmatch(corner))
     return None
@@ -263,12 +270,13 @@ def read_text_matrix(file: File, name: str) -> Dataset:
 def _lines(file: File, name: str) -> Iterator[Iterator[Line]]:
     """The lines that hold anything, with their numbers."""
     limits.check_file(file, name)
+    is_sheet = tables.is_workbook(first_bytes(file, 8))
     with unpacked(file) as stream:
-        start = stream.read(BYTES_JUDGED) + stream.readline(BYTES_JUDGED)
+        start = b"" if is_sheet else stream.read(BYTES_JUDGED) + stream.readline(BYTES_JUDGED)
     # Whole characters, also in UTF-16.
     encoding = tables.decode(start[: len(start) // 2 * 2] if start[-1:] == b"\n" else start)[1]
     with unpacked(file) as stream, TextIOWrapper(stream, encoding=encoding) as decoded:
-        text = _sheet_lines(file, name) if tables.is_workbook(first_bytes(file, 8)) else decoded
+        text = _sheet_lines(file, name) if is_sheet else decoded
         try:
             yield (
                 (number, line.rstrip("\n").removeprefix("\ufeff"))

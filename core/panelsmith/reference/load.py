@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from panelsmith.errors import PanelsmithError, counted
+from panelsmith.errors import PanelsmithError
 from panelsmith.genes.identify import read_genes
 from panelsmith.io.anndata_file import from_anndata
 from panelsmith.io.dataset import Dataset, Modality
@@ -198,11 +198,12 @@ def reopen(
         reading = read_source(source, settings, "rna", cluster, progress, clusters)
         if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
             return group_types(reading, settings)
-        aside = saved.features - len(reading.genes)
-        if saved.has_controls and aside > 0 and source.notes:
+        has_fewer = len(reading.genes) < saved.features and source.notes
+        is_same_fcs = source.name == saved.name and saved.name.lower().endswith(".fcs")
+        if saved.is_first_format and (has_fewer or is_same_fcs):
             note = (
-                f"The project counted {counted(aside, 'more feature')} among the genes than are "
-                "read now, so only the number of cells could be checked against it."
+                f"The project is from a version that read such files in another way, so only the "
+                f"number of cells was checked. Make sure that {source.name} is its reference."
             )
             return group_types(replace(reading, notes=(*reading.notes, note)), settings)
         difference = f"the genes, labels or values in {source.name} differ from it"

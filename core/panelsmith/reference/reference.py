@@ -75,8 +75,8 @@ class Fingerprint:
     `raw_total` does, as it does not depend on the cofactor.
 
     `files` names the files if there are several. `clusters` holds each cell's, if the types are
-    clusters: another version of a library might find others. `has_controls` marks one of project
-    format 1, which counted controls and other features that are now set aside among the genes.
+    clusters: another version of a library might find others. Project format 1 took its
+    fingerprints with controls among the genes, and with some FCS files left uncompensated.
     """
 
     name: str
@@ -87,7 +87,7 @@ class Fingerprint:
     raw_total: float | None = None
     files: tuple[str, ...] = ()
     clusters: str = ""
-    has_controls: bool = False
+    is_first_format: bool = False
 
     def matches(self, saved: Fingerprint) -> bool:
         ours, theirs = self.magnitude, saved.magnitude
