@@ -65,6 +65,7 @@ def genes_of(names):
         "Index(['CD3D', 'MS4A1',\n 'LYZ'], dtype='object')",
         "['CD3D' 'MS4A1' 'LYZ']",
         "CD3D # T cells\nMS4A1 or LYZ",
+        "[CD3D, MS4A1]\nLYZ (CD3D)",
         "T,B,Mono\nCD3D,MS4A1,LYZ",
         "Cell type,Marker 1,Marker 2\nT,CD3D,\nB,MS4A1,LYZ",
         "Type,Gene,Other genes\nT,CD3D,\nB,MS4A1,LYZ",

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from panelsmith import load_reference
 from panelsmith.io.anndata_file import from_anndata
 from panelsmith.io.open import open_upload
 from writers import write_formats as write
@@ -58,6 +59,17 @@ def test_facts_about_genes_are_no_cells_and_an_empty_well_is_no_control(data):
     table = data.to_df().T.set_axis(wells, axis="columns").assign(tx_len=900, NumCells=7)
     source = open_upload("m.csv", table.to_csv().encode())
     assert (genes(source), list(source.obs.index)) == (list(data.var_names), wells)
+
+
+def test_a_layer_of_what_was_detected_is_not_taken_for_counts(counts):
+    counts.layers["detected"], counts.layers["umi"] = (counts.X > 0).astype(int), counts.X.copy()
+    counts.X = counts.X.astype(float).log1p()
+    assert load_reference(counts).reading.layer == "layers/umi"
+
+
+def test_a_type_of_empty_cells_is_named(counts):
+    counts.X = counts.X.toarray() * (counts.obs[["cell_type"]] != "type1").to_numpy()
+    assert "all of their cells are empty: type1." in " ".join(load_reference(counts).notes)
 
 
 @pytest.mark.parametrize("heading", ["Cell_Index", "EntityID", "cell number"])

@@ -37,11 +37,10 @@ SYMBOL = re.compile(r"\S*(?:\d|[A-Z]{3})\S*")
 LABEL = re.compile(r"(.*?)(?::\s+|:$|\s+[=–—-]\s+|:(?=[A-Z]\w+$))(.*)")
 FOREIGN_SYMBOL = re.compile(r"[a-z][\w.-]+|[A-Z][\w.-]*\d[\w.-]*")
 TYPE_WORD = re.compile(r"T|B|NK|(?i:.*\b(cells?|types?|markers?)\b.*)")
-CODE = re.compile(
-    r"""(?s)(?:[\w.]+ *(?:=|<-) *)?(?:(?:c|list|Index|array)\(|[\[{]|\(['"]).*[)\]}"]"""
-)
-IN_CODE = re.compile(r""""([^"]*)"|'([^']*)'|([^\n,'"()\[\]{}=:<]+)""")
-IS_KEY = re.compile(r"\s*(?:<-|[:=(])")
+CALL = r"\b(?:c|list|Index|array)\("
+CODE = re.compile(rf"""(?s)(?:[\w.]+ *(?:=|<-) *)?(?:{CALL}|[\[{{]|\(['"]).*[)\]}}"]""")
+IN_CODE = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,'"()\[\]{}=:<][^\n,'"()\[\]{}=:<]*)""")
+IS_KEY = re.compile(r"\s*(?:<-|[:=])")
 FEWEST_GENES = 0.5
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".xls", ".json", ".gmt")
 GENES_HELP = "names separated by commas, or a file"
@@ -51,7 +50,7 @@ def parse_gene_list(text: str) -> list[str]:
     """The entries of a pasted list, each once: one a line, with separators, or a whole table."""
     text = without_markdown(text).strip()
     if CODE.fullmatch(text):
-        text = re.sub(r"#.*|\[\d+\]|\b(dtype|name)=.*", "", text)
+        text = re.sub(rf"#.*|\[\d+\]|\b(dtype|name)=.*|{CALL}", "(", text)
         values = (one for one in IN_CODE.finditer(text) if not IS_KEY.match(text, one.end()))
         return all_entries([["".join(one.groups("")) for one in values]])
     if sets := gmt_sets(text):

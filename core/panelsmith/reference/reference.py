@@ -290,8 +290,10 @@ def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
     if dropped.any():
         cells = counted(int(label_sizes[dropped].sum()), "cell")
         notes.append(f"Dropped at your request: {name_some(labels[dropped])} ({cells}).")
-    if single := list(sizes.index[sizes < 2]):
+    if single := list(sizes.index[sizes == 1]):
         notes.append(f"Set aside, because a single cell shows no spread: {name_some(single)}.")
+    if hollow := list(sizes.index[sizes == 0]):
+        notes.append(f"Set aside, because all of their cells are empty: {name_some(hollow)}.")
     if small := [f"{name} ({sizes[name]})" for name in types if sizes[name] < SMALL_TYPE]:
         notes.append(
             f"Kept, but with under {SMALL_TYPE} cells their markers are less certain: "

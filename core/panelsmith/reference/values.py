@@ -213,7 +213,8 @@ def choose_layer(source: Dataset, values: Values = "auto", prefer: Modality = "r
     def merit(name: str) -> tuple[bool, bool, int, int, int]:
         block = rows[name]
         narrow, thin = block.shape[1] < widest / 2, block.nnz < min(most, _dense(block) // 20) / 2
-        return narrow, thin, BEST_FIRST.index(kinds[name]), -block.shape[1], -block.nnz
+        is_mask = bool((block.data == 1).all())  # It says only what was detected.
+        return narrow, thin or is_mask, BEST_FIRST.index(kinds[name]), -block.shape[1], -block.nnz
 
     return min(names, key=merit)
 
