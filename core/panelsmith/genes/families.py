@@ -111,6 +111,8 @@ def established_markers(genes: Genes) -> np.ndarray:
 @lru_cache(maxsize=4)
 def twin_groups(genes: Genes) -> np.ndarray:
     """A number for each gene, which near-identical paralogues and repeats of a symbol share."""
-    found = (_ANY_TWIN.fullmatch(name) and _TWIN_GROUPS.fullmatch(name) for name in _capitals(genes))
+    found = (
+        _ANY_TWIN.fullmatch(name) and _TWIN_GROUPS.fullmatch(name) for name in _capitals(genes)
+    )
     keys = [m.lastindex if m else symbol for symbol, m in zip(genes.symbols, found, strict=True)]
     return pd.factorize(np.array(keys, dtype=object))[0]

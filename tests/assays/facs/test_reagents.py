@@ -25,8 +25,19 @@ WRITTEN = {
     "CD4-1 (APC-R700)": ("CD4", "APC-R700"),
     "PECAM-1 APC/Fire 750": ("PECAM1", "APC/Fire 750"),
     "145Nd_CD4": ("CD4", "145Nd"),
+    "GrB AA750": ("GZMB", "AA750"),
+    "TCF-1": ("TCF7", ""),
+    "TCF1/TCF7 PE": ("TCF7", "PE"),
+    "TCF1": ("TCF7", ""),
+    "HLA-DR,DP,DQ PacB": ("HLA-DRA", "PacB"),
+    "IgA": ("IGHA1", ""),
+    "huCD8 KO": ("CD8A", "KO"),
+    "αPD-1": ("PDCD1", ""),
+    "Integrin β7": ("ITGB7", ""),
+    "Galectin-3": ("LGALS3", ""),
+    "CD45.2 APC": ("PTPRC", "APC"),
 }
-GENES = ["APC", "ITGA2B", *dict.fromkeys(gene for gene, _ in WRITTEN.values())]
+GENES = ["APC", "ITGA2B", "HNF1A", "CD79A", *dict.fromkeys(gene for gene, _ in WRITTEN.values())]
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +55,19 @@ def test_antigen_and_fluorophore_are_read_in_any_order(reference, entry):
 
 
 def test_every_entry_has_a_fate(reference):
-    stock = ps.Facs(["APC", "Zombie NIR", "CD45RA PE", "CD999", "CD4"]).stock(reference)
-    words = ["fluorophore", "Viability", "isoforms", "Not found", "Can be used"]
+    stock = ps.Facs(["APC", "Zombie NIR", "CD45RA PE", "HLA-A,B,C", "CD999", "CD4"]).stock(
+        reference
+    )
+    words = ["fluorophore", "Viability", "isoforms", "every nucleated", "Not found", "Can be used"]
     assert all(word in fate for word, fate in zip(words, stock.account["fate"], strict=True))
     assert list(stock.markers.index) == ["CD4"]
+
+
+def test_a_channel_is_found_under_another_of_its_bench_names():
+    data = simulate_stains(cells=50)
+    data.var_names = ["HLA-A-B-C", "Granzyme B", "mCD45", *data.var_names[3:]]
+    stock = ps.Facs(["MHC-I", "GrB PE", "hCD45"]).stock(ps.load_reference(data))
+    assert list(stock.entries["features"]) == [["HLA-A-B-C"], ["Granzyme B"], []]
 
 
 @pytest.mark.parametrize(

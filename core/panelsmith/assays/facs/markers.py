@@ -12,6 +12,7 @@ from panelsmith.assays.facs.reagents import read_reagent
 from panelsmith.genes.identify import gene_facts, table_for
 from panelsmith.genes.match import match_genes
 from panelsmith.genes.names import ANTIBODY_TAG
+from panelsmith.genes.table import gene_of_protein
 from panelsmith.reference.load import load_reference
 from panelsmith.reference.reference import Reading, Reference
 from panelsmith.reference.values import choose_layer, judge
@@ -34,11 +35,36 @@ CD303 CLEC4C; CD304 NRP1; CD314 KLRK1 NKG2D; CD324 CDH1; CD326 EPCAM; CD335 NCR1
 HLA-DR HLA-DRA HLA-DRB1 HLA-DRB5; MHC-II H2-Aa H2-Ab1 H2-Eb1 I-A/I-E MHC-class-II; IgD IGHD;
 IgM IGHM; TCRab TRAC TRBC1 TRBC2 TCRb abTCR; TCRgd TRDC TCRyd gdTCR; FceRI FCER1A FceRIa; KLRG1;
 XCR1; Podoplanin PDPN; NK1.1 KLRB1C; F4/80 ADGRE1 EMR1; Ly-6C LY6C1 LY6C2; Ly-6G; Sca-1 LY6A;
-Siglec-F; Siglec-H; Ter-119;
+Siglec-F; Siglec-H; Ter-119; HLA-ABC MHC-I MHC-class-I HLA-class-I HLA-I;
 NTPDase3 ENTPD3; DLK1 Pref-1; GLUT2 SLC2A2; GP2; TM4SF4; LGR5; P2RY12; TMEM119; ACSA-2 ATP1B2;
 GLAST SLC1A3 ACSA-1; NG2 CSPG4; LYVE1; FOLR2; MERTK; FAP; TIM-4 TIMD4; GPR56 ADGRG1
 """
-ISOFORMS = ("CD45RA", "CD45RO", "CD45RB", "B220")
+NOT_BY_RNA = {
+    **dict.fromkeys(
+        ("CD45RA", "CD45RO", "CD45RB", "B220"),
+        "Not used, as gene counts cannot tell isoforms apart",
+    ),
+    "HLAABC": "Not used, as every nucleated cell stains for it, whatever its RNA shows",
+}
+# From an antigen, in capitals and without gaps, to its gene. An allele is read as the whole gene.
+_GENE_NAMES = {
+    r"^(?:HU?|M|A)(?=CD\d|PDL?\d)": "",
+    r"^(CD45|CD90|THY1)[12]$": r"\1",
+    r"^H2([KD])[BDK]$": r"H2-\g<1>1",
+    r"^IA[BDK]$": "H2-Ab1",
+    r"^HLA(D[PQ])$": r"HLA-\1A1",
+    r"^(?:TCR)?V([ABDG]\d+)$": r"TR\1",
+    r"^INTEGRIN|^(?=[AB]\w{1,2}INTEGRIN$)": "ITG",
+    r"INTEGRIN$": "",
+    r"^TR([ABDG])(?=\d)": r"TR\1V",
+    r"^GALECTIN": "LGALS",
+    r"^CLAUDIN": "CLDN",
+    r"^AQUAPORIN": "AQP",
+    r"^CATHEPSIN": "CTS",
+    r"^GLYCOPHORIN": "GYP",
+    r"^(?:CYTO)?KERATIN": "KRT",
+}
+_IN_MOUSE = {"INS": "Ins2", "LYZ": "Lyz2"}
 # Class I MHC is on every nucleated cell, so whatever its RNA shows, no cell stains negative for it.
 ON_EVERY_CELL = re.compile(r"B2M|HLA-[ABCE]|H2-[KD]1", re.IGNORECASE)
 
@@ -69,7 +95,6 @@ _NO_ANTIBODY = re.compile(
 ROUTINE, CD_ANTIGEN, OTHER = range(3)
 MOST_ANTIBODIES = 500
 NEVER_A_GATE = "Viability, DNA or time, which is never a gate of the plan"
-AN_ISOFORM = "Not used, as gene counts cannot tell isoforms apart"
 
 
 def _spelt(name: str) -> str:
@@ -108,15 +133,23 @@ def _readings(name: str) -> Iterator[str]:
     while (shorter := re.sub(r"[ _|]+[^ _|]*(?:\d[^ _|]+|[^ _|]\d)$", "", outside)) != outside:
         yield (outside := shorter)
     yield from re.findall(r"\((.*?)\)", bare)
-    yield re.sub("^INTEGRIN", "ITG", _squashed(outside))
+    yield outside.partition("/")[0]
+
+
+def _as_gene(name: str) -> str:
+    name = _squashed(name)
+    for antigen, gene in _GENE_NAMES.items():
+        name = re.sub(antigen, gene, name)
+    return name
 
 
 def antigen_key(name: str) -> str:
     """What an antibody binds, the same for 'CD8a', 'anti-human CD8 FITC' and 'CD8_TotalSeqB'."""
     readings = list(_readings(name))
-    has_number = _CD_NAME.search(_spelt(readings[0]))
-    usual = next(filter(None, map(routine_name, readings[1:2] if has_number else readings)), None)
-    return _squashed(usual or readings[1]) or name
+    likely = readings[1:2] if _CD_NAME.search(_spelt(readings[0])) else readings
+    genes = [*filter(None, map(gene_of_protein, likely))]
+    usual = filter(None, map(routine_name, [*likely, *genes]))
+    return _squashed(next(usual, None) or [*genes, readings[1]][0]) or name
 
 
 def is_never_a_gate(channel: str) -> bool:
@@ -255,11 +288,18 @@ def match_antibodies(
             return []
         key = antigen_key(entry)
         key = "HLADR" if key == "MHCII" and key not in antigens else key
+        if key not in antigens and not protein and routine_name(gene := _as_gene(antigen)):
+            key = antigen_key(gene)
         if same := markers.index[antigens == key].tolist():
             return same
-        if key in ISOFORMS:
+        if key in NOT_BY_RNA:
             return []
-        spellings = [name for text in _readings(entry) for name in (text, _squashed(text)) if name]
+        texts = [*filter(None, _readings(entry))]
+        spellings = [name for text in texts for name in (text, _squashed(text))]
+        if gene := next(filter(None, map(gene_of_protein, texts)), ""):
+            spellings = [gene, _IN_MOUSE.get(gene, gene)]  # TCF1 is also a former symbol of HNF1A.
+        elif not protein:
+            spellings += map(_as_gene, texts)
         genes = match_genes(spellings, reading.genes).matched
         return [genes[name] for name in spellings if name in genes][:1]
 
@@ -274,8 +314,8 @@ def why_unusable(entry: str, found: list[str], markers: pd.DataFrame, reading: R
         return NEVER_A_GATE
     if not read_reagent(entry).antigen:
         return "A fluorophore with no antigen beside it"
-    if antigen_key(entry) in ISOFORMS and not measures_protein(reading):
-        return AN_ISOFORM
+    if antigen_key(entry) in NOT_BY_RNA and not measures_protein(reading):
+        return NOT_BY_RNA[antigen_key(entry)]
     return "Not found in the reference"
 
 

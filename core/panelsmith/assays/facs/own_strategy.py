@@ -14,8 +14,8 @@ from panelsmith.assays.facs.channels import DUMP, Channel, Word, as_gated
 from panelsmith.assays.facs.gate_score import Cut, Cuts, TargetScore
 from panelsmith.assays.facs.gates import Gate, Outcome, run_gates, strategy
 from panelsmith.assays.facs.markers import (
-    AN_ISOFORM,
     NEVER_A_GATE,
+    NOT_BY_RNA,
     describe_markers,
     match_antibodies,
     why_unusable,
@@ -104,10 +104,8 @@ def score_strategy(
         if not (one or name in markers.index) or "+" in name:
             return []
         found = match_antibodies([name], reference.reading, markers)[name]
-        if (why := why_unusable(name, found, markers, reference.reading)) in (
-            NEVER_A_GATE,
-            AN_ISOFORM,
-        ):
+        why = why_unusable(name, found, markers, reference.reading)
+        if why in (NEVER_A_GATE, *NOT_BY_RNA.values()):
             raise PanelsmithError(f"Leave {name} out of the strategy. {why}.")
         return found
 

@@ -20,7 +20,7 @@ _FAMILIES = {
     "BUV": r"BUV|Brilliant Ultra Violet",
     "BV": r"BV|Brilliant Violet",
     "BB": r"BB|Brilliant Blue",
-    "AF": r"AF|Alexa Fluor|Alexa|Ax|A(?=(?:488|594|647|700)\b)",
+    "AF": r"AF|Alexa Fluor|Alexa|Ax|A(?=(?:488|594|647|700|750)\b)",
     "EF": r"eFluor|eF|e(?=(?:450|506|610|660|710|780)\b)",
     "SB": r"SB|Super Bright",
     "R": r"R(?=7[01][08])",
@@ -31,13 +31,13 @@ _FAMILIES = {
 _OTHER_FAMILIES = (
     r"CF|Fire|Dazzle|Vio|Qdot|QD|Q(?=[5-8]\d[05])|DyLight|ATTO|iFluor|SB[VBYR]|SBUV"
     r"|Star Bright [a-z]+|Spark [a-z]+|Nova Fluor [a-z]+|cFluor [a-z]{1,3}|Vio Bright [a-z]?"
-    r"|KIRAVIA Blue|(?:violet|red|m)Fluor|Coralite|Janelia Fluor"
+    r"|KIRAVIA Blue|(?:violet|red|m)Fluor|Coralite|Janelia Fluor|SNv|AA(?=7[05]0)"
 )
 _NUMBERED = "|".join([*_FAMILIES.values(), _OTHER_FAMILIES]).replace(" ", _GAP)
 _SINGLE = (
     r"FITC|Per CP|R?PE|APC|Cy(?:anine)? [2357](?:[.,_-]?5)?|Pac(?:ific)? (?:Blue|Orange|Green)"
     r"|(?:Texas|Tx) Red|Am Cyan|Vio (?:Blue|Green|Bright)|Krome Orange|KrO|ECD|PC[57](?:\.5)?"
-    r"|TRITC|Phycoerythrin|Allophycocyanin|Fluorescein|PB|Biotin(?:ylated)?"
+    r"|TRITC|Phycoerythrin|Allophycocyanin|Fluorescein|PB|Pac[BO]|KO|Biotin(?:ylated)?"
 ).replace(" ", _GAP)
 _DYE = rf"(?:(?:{_NUMBERED}){_GAP}[3-8]\d\d|{_SINGLE})"
 _METALS = "Y|Cd|In|La|Pr|Nd|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Pt|Bi"
@@ -85,7 +85,7 @@ def read_reagent(entry: str) -> Reagent:
 
     A fluorophore that is not known here stands last, in square brackets.
     """
-    text = _tidy(entry)
+    text = _without_commas(_tidy(entry))
     dyes = list(FLUOROPHORE.finditer(text)) or list(re.finditer(r" \[([^]]+)]$", text))
     if dyes:
         text = f"{text[: dyes[-1].start()]} {text[dyes[-1].end() :]}"
@@ -105,7 +105,9 @@ def colour_key(fluorophore: str) -> str:
         ("^(RPE|PHYCOERYTHRIN)", "PE"),
         ("ALLOPHYCOCYANIN", "APC"),
         ("FLUORESCEIN", "FITC"),
-        ("^PAC(IFIC)?BLUE", "PB"),
+        ("^PAC(IFIC)?B(LUE)?$", "PB"),
+        ("^(KROMEORANGE|KRO)$", "KO"),
+        (r"^AA(?=\d)", "APCAF"),
         ("^PE(TEXASRED|TXRED|TR)", "ECD"),
     ):
         key = re.sub(spelt, short, key)
@@ -119,7 +121,13 @@ def _tidy(text: str) -> str:
 
 def parse_antibodies(text: str) -> list[str]:
     """The entries of a pasted list or table, each once and with its fluorophore."""
-    return _entries(split_rows(text.strip(), "The list"))
+    return _entries(split_rows(_without_commas(text.strip()), "The list"))
+
+
+def _without_commas(text: str) -> str:
+    """HLA-A,B,C and CD66a,c,e are one antibody each."""
+    names = r"(?i)(?:HLA-(?:[ABC]|D[PQR])|CD\d+[a-e])(?:, ?(?:[A-E]|D[PQR])(?![\w-]))+"
+    return re.sub(names, lambda name: re.sub(", ?", "/", name[0]), text)
 
 
 def read_antibodies(file: File, name: str) -> list[str]:
@@ -181,6 +189,7 @@ def _under_headings(rows: Rows) -> list[str] | None:
 
 def _paired(row: list[str]) -> list[str]:
     """The entries of one row. A cell with a fluorophore alone belongs to the antigen beside it."""
+    row = [_without_commas(cell) for cell in row]
     parts = [part.strip() for cell in row for part in re.split(r"[,;\t\n，、](?![^(]*\))", cell)]
     return _joined([part for part in parts if part])
 
