@@ -58,6 +58,20 @@ def firm(calls):
     return (calls["cell_type"] != "undecided").to_numpy()
 
 
+BLOOD = ["CD3D", "CD3E", "IL7R", "LTB", "CCR7", "CD8A", "CD8B", "CCL5", "GZMK", "NKG7", "GNLY"]
+BLOOD += ["GZMB", "MS4A1", "CD79A", "TCL1A", "HLA-DRA", "LYZ", "S100A8", "CD14", "FCGR3A", "MS4A7"]
+BLOOD += ["FCER1A", "CST3", "PPBP"]
+
+
+def sorted_from(pbmc, *types):
+    """A run of 300 cells of each type, and their labels."""
+    sample = pbmc.sample
+    rows = np.concatenate([np.flatnonzero(sample.codes == pbmc.type_code(t))[:300] for t in types])
+    counts = sample.raw[rows][:, pbmc.genes.positions(BLOOD)]
+    labels = np.array(pbmc.types)[sample.codes[rows]]
+    return ad.AnnData(counts, var=pd.DataFrame(index=BLOOD)), labels
+
+
 def test_efficiency_and_background_are_learned(run):
     learned = run.judge.caller
     at = [NAMES.index(gene) for gene in run.genes]
@@ -147,6 +161,31 @@ def test_one_sorted_type_and_few_cells(model, rows):
     assert (calls["cell_type"] == LABELS[rows])[firm(calls)].all() and firm(calls).mean() > 0.6
 
 
+def test_a_run_of_two_types_is_not_split_among_the_absent_ones(pbmc):
+    cells, labels = sorted_from(pbmc, "CD4 T", "B")
+    calls = ps.fit_detection(pbmc, None, BLOOD).annotate(cells)
+    assert (calls["cell_type"] == labels).mean() > 0.8
+
+
+def test_a_run_of_close_relatives_is_named_only_tentatively(pbmc):
+    cells, labels = sorted_from(pbmc, "CD4 T", "CD8 T")
+    calls = ps.fit_detection(pbmc, None, BLOOD).annotate(cells)
+    assert firm(calls).mean() < 0.05 and (calls["verdict"] == labels).mean() > 0.5
+
+
+def test_a_few_shared_genes_do_not_make_another_tissue_fit(pbmc):
+    noise = np.random.default_rng(0).poisson(0.15, (1000, 12))
+    cells = ad.AnnData(
+        noise, var=pd.DataFrame(index=[*BLOOD[::3], "GFP", "tdTomato", "WPRE", "Cre"])
+    )
+    result = ps.annotate_file(ps.fit_detection(pbmc, None, BLOOD[::3]), cells)
+    assert "does not fit this run, or the shared genes are too few" in result.headline
+    assert result.notes[:2] == (
+        "8 of the run's 12 genes used.",
+        "Not in the reference: GFP, tdTomato, WPRE and Cre.",
+    )
+
+
 def test_empty_cells_are_undecided(model):
     for counts in (np.zeros((30, GENES)), np.r_[np.zeros((30, GENES)), RUN]):
         result = ps.annotate_file(model, cells_of(counts))
@@ -196,6 +235,17 @@ def test_version_2_replaces_bad_probes_and_serves_the_confused_pair(pbmc):
     pair = second.pairs.set_index(["a", "b"]).loc["CD4 T", "CD8 T"]
     assert pair["after"] < pair["before"] / 1.5
     assert ps.design_next(result, second.panel.design, add=3).panel.design == second.panel.design
+
+
+def test_version_2_is_smaller_where_the_reference_has_no_more_genes(damaged):
+    second = ps.design_next(damaged, add=1)
+    assert set(NAMES) - set(second.panel.genes) == {"g1", "g7"}
+    assert "no further gene to offer for 3 places" in second.headline
+
+
+def test_a_background_in_a_run_is_not_detected(model):
+    result = ps.annotate_file(model, cells_of(draw(TRUTH, 1, 3.0, 0.4)))
+    assert (result.inspect("c0").frame().set_index("gene")["threshold"][NAMES[:30]] > 0).all()
 
 
 @pytest.mark.slow

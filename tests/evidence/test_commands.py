@@ -55,7 +55,7 @@ def test_inspect_gives_the_numbers_of_python(run, files, model, tmp_path):
 def test_annotate_uses_the_genes_of_a_targeted_run(run, files, model):
     table, said = run("annotate", *files)
     assert list(table["verdict"]) == list(model.annotate(files[1])["verdict"])
-    assert "24 markers" in said
+    assert "24 of the run's 24 genes" in said
     row, _ = run(
         "inspect", files[0], "--genes", ",".join(model.genes), "--in", files[1], "--cell", "cell1"
     )
@@ -73,7 +73,7 @@ def test_a_project_brings_its_genes_settings_and_edits(run, files, model):
     table = run("inspect", project, "--cell", "cell0")[0].set_index("gene")
     assert list(table.index) == genes and set(table["threshold"]) == {1}
     assert table.loc["g3", "q_b"] == 0.4
-    assert "7 markers" in run("annotate", project, files[1])[1]
+    assert "7 of the run's 24 genes" in run("annotate", project, files[1])[1]
 
 
 @pytest.mark.slow

@@ -22,8 +22,9 @@ SURE_SCALE, SURE_KNEE = 2.2, 2.7
 WITNESSES, WITNESSES_PER_TYPE = 50, 4
 LOOK_ALIKES, MOST_PEERS = 20, 400
 CELL_LIKENESS, GROUP_LIKENESS, SOME_LIKENESS = 0.68, 0.75, 0.5
-FEWEST_TO_LEARN, ONE_TYPE, POOR_SUPPORT, NO_SUPPORT = 10, 0.75, 0.3, 0.1
+FEWEST_TO_LEARN, ONE_TYPE, POOR_SUPPORT, NO_SUPPORT, FEW_CLEAR = 10, 0.75, 0.3, 0.15, 0.05
 UNLIKE_TO_ALIKE = (0.88, 0.95)
+RELATED, ONE_FAMILY, BROKEN_UP, LIKENESS_LOST = 0.2, 0.9, 0.15, 0.03
 FEWEST_FOUND, DOUBLET_GAIN = 5, 0.12
 NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE, TOO_CLOSE = REASONS = (
     "no counts",
@@ -40,7 +41,7 @@ class Judge:
 
     Likeness is taken over the `witnesses`, the best markers of every type. `usual` is that of each
     type's own cells in the reference, and `peers` are some of the run's cells, by their best type.
-    `best` and `likeness` (of the look-alikes) are those of the cells that the caller learned from.
+    `best`, its `lead` and `likeness` (of the look-alikes) are those of the cells that were drawn.
     """
 
     caller: Caller
@@ -50,6 +51,7 @@ class Judge:
     known_cells: np.ndarray
     peers: Sequence[np.ndarray]
     best: np.ndarray
+    lead: np.ndarray
     likeness: np.ndarray
 
     @property
@@ -64,12 +66,29 @@ class Judge:
         return np.bincount(alike, minlength=len(self.usual)) >= FEWEST_FOUND
 
     @property
+    def shares(self) -> np.ndarray:
+        return np.bincount(self.best, minlength=len(self.usual)) / max(len(self.best), 1)
+
+    @property
     def is_one_type(self) -> bool:
-        return bool(np.bincount(self.best, minlength=1).max() >= ONE_TYPE * len(self.best))
+        return bool(self.shares.max() >= ONE_TYPE)
+
+    @property
+    def unchecked(self) -> np.ndarray:
+        """In a run of one family of types, those that a dim or bright probe could have made up."""
+        centres, commonest = _unit(self.caller.expected[:, self.witnesses]), self.shares.argmax()
+        family = centres @ centres[commonest] > RELATED
+        family &= not self.has_learned and self.shares[family].sum() >= ONE_FAMILY
+        family[commonest] &= not self.is_one_type
+        return family
 
     @property
     def fits(self) -> bool:
-        return self.support >= NO_SUPPORT
+        """With few genes some cells resemble any type by chance, but then they resemble several."""
+        clear = (self.likeness > GROUP_LIKENESS) & (calibrated(self.lead) >= DECISIVE)
+        return self.support >= NO_SUPPORT and bool(
+            clear.mean() >= FEW_CLEAR or self.likeness.mean() > GROUP_LIKENESS
+        )
 
     def call(self, counts: np.ndarray, types: Sequence[str]) -> pd.DataFrame:
         """One row a cell."""
@@ -99,6 +118,7 @@ class Judge:
         doubts = {
             "few markers of its type": ~alike | ~shown,
             "few reference cells": self.known_cells[best] < FEW_CELLS,
+            "the run holds only similar types": self.unchecked[best],
             "other types possible": probability < SURE_ENOUGH,
         }
         reasons = np.array([*REASONS, *doubts, ""], dtype=object)
@@ -129,10 +149,10 @@ def calibrated(lead: np.ndarray) -> np.ndarray:
 def fit_judge(
     known: KnownCells, counts: np.ndarray, learn: bool, controls: float, progress: Progress = silent
 ) -> Judge:
-    """Learn from these cells of a run, unless they are too few or nearly all of one type.
+    """Learn from these cells of a run, unless they are too few or of too few types.
 
-    A probe is learned from the contrast between types. In a run of one type, learning would split
-    that type along its noise; the reference's rates then explain the run better, and are kept.
+    A probe is learned from the contrast between types. In a run of one or two, learning would split
+    them along their noise; the reference's rates then explain the run better, and are kept.
     """
     plain = _judge(as_in_reference(known, counts, controls), False, known, counts)
     if not learn or len(counts) < FEWEST_TO_LEARN:
@@ -140,8 +160,11 @@ def fit_judge(
     # Where the types already look as in the reference, letting them move would only blur them.
     freedom = float(np.interp(np.median(plain.likeness), UNLIKE_TO_ALIKE, (1, 0)))
     adapted = _judge(learned(known, counts, controls, freedom, progress), True, known, counts)
-    no_better = adapted.support < max(plain.support, POOR_SUPPORT)
-    return plain if plain.is_one_type and no_better else adapted
+    worse = adapted.likeness.mean() < plain.likeness.mean() - LIKENESS_LOST
+    if plain.is_one_type:
+        broken_up = adapted.shares.max() < plain.shares.max() - BROKEN_UP
+        worse |= (broken_up and plain.fits) or adapted.support < max(plain.support, POOR_SUPPORT)
+    return plain if worse and (plain.fits or plain.is_one_type) else adapted
 
 
 def _judge(caller: Caller, has_learned: bool, known: KnownCells, counts: np.ndarray) -> Judge:
@@ -151,7 +174,8 @@ def _judge(caller: Caller, has_learned: bool, known: KnownCells, counts: np.ndar
     expected = caller.expected[:, witnesses]
     own = _unit(caller.reference_scale(known.counts)[:, witnesses]) * _unit(expected)[known.codes]
     usual = pd.Series(own.sum(axis=1)).groupby(known.codes).median()
-    best, logs = caller.scores(counts).argmax(axis=1), caller.scale(counts)[:, witnesses]
+    scores, logs = caller.scores(counts), caller.scale(counts)[:, witnesses]
+    best = scores.argmax(axis=1)
     peers = [logs[best == code][:MOST_PEERS] for code in range(known.types)]
     return Judge(
         caller,
@@ -161,6 +185,7 @@ def _judge(caller: Caller, has_learned: bool, known: KnownCells, counts: np.ndar
         known.members.sum(axis=0),
         peers,
         best,
+        np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1),
         _group_likeness(logs, best, peers, expected),
     )
 

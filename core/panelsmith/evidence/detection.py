@@ -34,9 +34,9 @@ def is_continuous(reference: Reference) -> bool:
     return not reference.has_counts and raw.nnz > MOSTLY_FILLED * raw.shape[0] * raw.shape[1]
 
 
-def background_thresholds(counts: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def background_thresholds(counts: np.ndarray, codes: np.ndarray, gain: float) -> np.ndarray:
     """0 for most genes. A gene with a background in most cells, such as insulin in a pancreas, gets
-    the count that tells most about the type, if that at least doubles what 'above 0' tells."""
+    the count that tells most about the type, if that adds `gain` times what 'above 0' tells."""
     members = [codes == code for code in np.unique(codes)]
     sizes = np.array([member.sum() for member in members])
     voice = np.minimum(sizes, FULL_VOICE) / np.minimum(sizes, FULL_VOICE).sum()
@@ -52,7 +52,7 @@ def background_thresholds(counts: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
     told = np.stack([information(threshold) for threshold in COUNT_THRESHOLDS])
     by_chance = voice @ (1 / sizes)
-    worthwhile = told.max(axis=0) - told[0] > np.maximum(told[0], LEAST_GAIN + by_chance)
+    worthwhile = told.max(axis=0) - told[0] > np.maximum(gain * told[0], LEAST_GAIN + by_chance)
     return np.where(worthwhile, np.array(COUNT_THRESHOLDS)[told.argmax(axis=0)], 0)
 
 
@@ -129,10 +129,10 @@ class Detector:
         at = pd.Index(self.columns).get_indexer(columns)
         return Detector(columns, self.thresholds[at], self.rules[at], self.depth)
 
-    def tuned(self, cells: Observed, codes: np.ndarray) -> Detector:
+    def tuned(self, cells: Observed, codes: np.ndarray, gain: float = 1) -> Detector:
         """With the thresholds that follow the background chosen on these labelled cells."""
         free, thresholds = self.rules == BACKGROUND, self.thresholds.copy()
-        thresholds[free] = background_thresholds(cells.values[:, free], codes)
+        thresholds[free] = background_thresholds(cells.values[:, free], codes, gain)
         return replace(self, thresholds=thresholds)
 
 

@@ -11,13 +11,13 @@ from scipy.special import ndtr
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evidence.probes import FAILED, UNSPECIFIC
 from panelsmith.evidence.run import Annotation
-from panelsmith.evidence.settings import MOST_MARKERS
-from panelsmith.genes.match import match_genes, shared_columns
+from panelsmith.genes.match import match_genes
 from panelsmith.options import check_whole
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
+from panelsmith.selection.problem import resolve
 from panelsmith.selection.select import select
 
 GENES_PER_PAIR, MOST_PAIRS, PAIR_WEIGHT = 2, 5, 10.0
@@ -28,11 +28,13 @@ NOISE, HELPFUL = 0.5, 0.42
 class NextPanel:
     """`changes` has a row for each gene, and `pairs` one for each pair that the run confused, with
     the share of the reference's cells that are mixed up on the working genes `before`, and `after`.
+    The reference had no genes for `lacking` places.
     """
 
     panel: Panel
     changes: pd.DataFrame
     pairs: pd.DataFrame
+    lacking: int = 0
 
     @property
     def headline(self) -> str:
@@ -40,11 +42,15 @@ class NextPanel:
             self.changes["gene"][self.changes["change"] == change]
             for change in ("kept", "dropped", "new")
         )
+        short = (
+            f" The reference has no further gene to offer for {counted(self.lacking, 'place')}: "
+            "load one with all genes, or allow more."
+        ) * bool(self.lacking)
         if not len(out) and not len(new):
-            return "Version 2 is the same panel: no probe needs replacing, and no gene is added."
+            return f"Version 2 is the same panel: no probe needs replacing.{short}"
         drops = f", drops {name_some(out, 5)}" if len(out) else ""
         adds = f" and adds {name_some(new, 5)}" if len(new) else ""
-        return f"Version 2 keeps {counted(len(kept), 'gene')}{drops}{adds}."
+        return f"Version 2 keeps {counted(len(kept), 'gene')}{drops}{adds}.{short}"
 
 
 def design_next(
@@ -82,7 +88,7 @@ def design_next(
     base, excluded = matched(list(design.base)), matched(list(design.exclude))
     ordered = [gene for gene in (*verdicts.index, *annotation.left_out) if gene not in base]
     keep = [gene for gene in ordered if gene not in (*bad, *excluded)]
-    unknown = [gene for gene in _not_in_reference(annotation) if gene not in design.base]
+    unknown = [gene for gene in annotation.unknown if gene not in design.base]
     require = list(dict.fromkeys([*sound(tuple(design.require)), *unknown]))
     unmeasured = sum(not set(matched([entry])) & {*keep, *base} for entry in require)
     decided = {
@@ -104,7 +110,9 @@ def design_next(
         exclude=(*design.exclude, *bad),
         priorities=replace(design.priorities, pairs=(*design.priorities.pairs, *weighted)),
     )
-    panel = select(reference, next_design, progress)
+    problem = resolve(reference, next_design)
+    lacking = max(problem.slots - int(problem.allowed.sum()), 0)
+    panel = select(reference, replace(next_design, m=max(next_design.m - lacking, 1)), progress)
     working = [gene for gene in verdicts.index if gene not in bad]
     ends = list(zip(pairs["a"], pairs["b"], strict=True))
     pairs = pairs.assign(
@@ -124,18 +132,8 @@ def design_next(
         for gene in panel.genes
         if gene in ordered
     ]
-    return NextPanel(
-        panel, pd.DataFrame(rows, columns=["gene", "change", "probe", "tells_apart"]), pairs
-    )
-
-
-def _not_in_reference(annotation: Annotation) -> list[str]:
-    """Genes such as GFP, if the whole run is the panel. Nothing speaks against them."""
-    theirs = annotation.query.genes
-    found = shared_columns(annotation.reference.genes, theirs, annotation.detector.columns)
-    whole = (found >= 0).sum() == len(annotation.genes) + len(annotation.left_out)
-    others = np.delete(theirs.names, found[found >= 0])
-    return list(others) if whole and len(theirs) <= MOST_MARKERS else []
+    changes = pd.DataFrame(rows, columns=["gene", "change", "probe", "tells_apart"])
+    return NextPanel(panel, changes, pairs, lacking)
 
 
 def _mixed_up(reference: Reference, genes: list[str], pair: tuple[str, str]) -> float:

@@ -84,7 +84,7 @@ def judge_probes(
         (always & (cells < FEWEST_CELLS), CANNOT_TELL, "too few cells"),
         (always & (not judge.fits), CANNOT_TELL, "the reference does not fit the run"),
         (follows & (efficiency < DIM), WEAK, "in the right types, but dim"),
-        (follows & faint, WEAK, "only a little higher in the right types"),
+        (follows & faint, WEAK, "hardly stands out in the right types"),
         (follows, WORKED, "highest in the types that should show it"),
         (elsewhere & ~(due & (total == 0)), CANNOT_TELL, "the types that show it were not found"),
         (silent & due, FAILED, "no more counts than background"),

@@ -20,7 +20,8 @@ from panelsmith.evidence.inspection import Inspection, cell_name, find_row, insp
 from panelsmith.evidence.probes import FAILED, FEWEST_CELLS, PROBE_WORDS, UNSPECIFIC, judge_probes
 from panelsmith.evidence.query import COUNTS, Query, find_markers, known_cells
 from panelsmith.evidence.run_cell import RunCell, nearest_cells
-from panelsmith.evidence.settings import InspectorSettings
+from panelsmith.evidence.settings import MOST_MARKERS, InspectorSettings
+from panelsmith.genes.match import shared_columns
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 OUTCOMES = ("firm", "tentative", UNDECIDED, NEITHER)
 MANY_MISFITS = 0.15
+THRESHOLD_GAIN = 0.25  # In an image, every bright gene spills into its neighbours.
 CONFUSED_SHARE, CONFUSED_CELLS = 0.05, 10
 
 
@@ -58,6 +60,15 @@ class Annotation:
     @property
     def genes(self) -> list[str]:
         return list(self.reference.genes.names[self.detector.columns])
+
+    @cached_property
+    def unknown(self) -> list[str]:
+        """Genes such as GFP that the reference lacks, if all the run's other genes are markers."""
+        theirs = self.query.genes
+        found = shared_columns(self.reference.genes, theirs, self.detector.columns)
+        whole = (found >= 0).sum() == len(self.columns) + len(self.left_out)
+        others = np.delete(theirs.names, found[found >= 0])
+        return list(others) if whole and len(theirs) <= MOST_MARKERS else []
 
     @property
     def fits(self) -> bool:
@@ -130,11 +141,11 @@ class Annotation:
         if not len(self.rows):
             return "No cell has any counts of the markers, so none is named."
         if not self.fits:
-            few = ", or the cells are too few to show that it does" * (
-                len(self.rows) < FEWEST_CELLS
-            )
+            sizes = {"cells": len(self.rows), "shared genes": len(self.columns)}
+            scarce = " and ".join(what for what, size in sizes.items() if size < FEWEST_CELLS)
+            few = f", or the {scarce} are too few to show that it does" * bool(scarce)
             return (
-                f"The reference does not fit this run{few}: hardly any cells resemble the types "
+                f"The reference does not fit this run{few}: few cells clearly resemble a type "
                 f"of {name}, so none is named."
             )
         return (
@@ -156,13 +167,18 @@ class Annotation:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = [f"{counted(len(self.columns), 'marker')} used.", *self.query.source.notes]
+        used, measured = len(self.columns), len(self.query.genes)
+        notes = [f"{used:,} of the run's {counted(measured, 'gene')} used."]
+        if self.unknown:
+            notes.append(f"Not in the reference: {name_some(self.unknown)}.")
+        notes += self.query.source.notes
         if self.judge.has_learned:
             cells = counted(len(self.rows), "cell")
             notes.append(f"Each probe's efficiency and background were learned from {cells}.")
         else:
             notes.append(
-                "The reference's rates are used as they are. Learning them needs a mix of types."
+                "The reference's rates are used as they are. Learning them needs a mix of several "
+                "types."
             )
         if self.controls is not None and len(self.rows):
             usual = np.median(self.values.mean(axis=0))
@@ -258,7 +274,7 @@ class Annotation:
             return self.reference_fit
         alike = self.judge.likeness > SOME_LIKENESS
         cells, codes = self._observed(self.values[alike], self.detector), self.judge.best[alike]
-        detector = self.detector.tuned(cells, codes)
+        detector = self.detector.tuned(cells, codes, THRESHOLD_GAIN)
         cells = replace(cells, thresholds=detector.thresholds)
         expected = chance_of_more(self.judge.caller.profiles, self.query.counts(cells.thresholds))
         labelled = self.query.source, self.rows[alike], codes
