@@ -21,6 +21,7 @@ with errors_shown():
     reference, design = work.reference, work.design
     status.markdown(f"**{plain(reference.source.name)}**")
     assay = f", for {work.study.assay.upper()}" if design.assay else ""
+    assay += f" ({work.study.fish.preset.title})" if work.study.assay == "fish" else ""
     status.caption(
         f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types  \n"
         f"m = {counted(design.m, 'gene')}, c = {design.c:g}{assay}"

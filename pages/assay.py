@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
+from panelsmith.app.background import panel_soon
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.facs_settings import facs_settings
 from panelsmith.app.views.fish_settings import fish_settings, use_platform
@@ -35,6 +36,7 @@ st.radio(
 if show_settings := SETTINGS.get(work.study.assay):
     show_settings(work)
 else:
+    panel_soon(work)  # So that choosing an assay can show which genes came and went.
     lead("No assay is chosen, so the panel may hold genes that yours cannot measure.")
     st.markdown(
         "- **FISH** leaves out genes that are too dim or too bright to image, keeps every cell "

@@ -78,3 +78,46 @@ def test_the_picture_marks_the_pairs_that_fall_short_of_c(pbmc, c):
     short = [colour == ORANGE for colour in bars.marker.color]
     assert short == [reached < c for reached in bars.x]
     assert any(short) == (c > 1)
+
+
+def test_keeping_a_marker_says_beforehand_that_it_breaks_the_budget(pancreas):
+    work = Workspace(pancreas, ps.Study(design=ps.Design(assay=ps.Fish())))
+    app = show(work, "export")
+    labels = {button.key: button.label for button in app.button}
+    assert "over the budget" in labels["keep SST for delta"]
+    assert "budget" not in labels["keep INS for beta"]
+    app.button("keep SST for delta").click().run()
+    assert "That puts delta over the crowding budget" in words(app.markdown)
+    assert ps.check_order(pancreas, None, work.panel).load.crowded == ["delta"]
+
+
+@pytest.mark.parametrize(
+    ("button", "required"), [("Stop requiring", {"g0"}), ("Keep a place for", {"g0", "GFP"})]
+)
+def test_one_click_gets_past_a_required_gene_that_the_reference_lacks(counts, button, required):
+    design = ps.Design(m=6, require=["GFP", "g0"])
+    work = Workspace(ps.load_reference(counts), ps.Study(design=design))
+    assert not press(show(work, "design"), f"{button} GFP").error
+    assert set(work.panel.table.query("required").index) == required
+
+
+def test_the_donor_column_is_not_offered_as_a_condition(counts):
+    data = counts.copy()
+    data.obs["donor"] = [f"d{n % 3}" for n in range(data.n_obs)]
+    data.obs["treatment"] = [("none", "drug")[n % 2] for n in range(data.n_obs)]
+    app = show(Workspace(ps.load_reference(data, "cell_type")), "wishes")
+    offered = app.selectbox("design.condition").options
+    assert "treatment" in offered and "donor" not in offered
+
+
+@pytest.mark.parametrize(
+    ("lists", "size"),
+    [
+        ({"choose_from": ["g0", "g1", "g2"], "require": ["g9"]}, 4),
+        ({"require": ["g0", "g1", "g2", "g3", "g4", "g5"]}, 6),
+    ],
+)
+def test_one_click_makes_m_fit_the_lists(counts, lists, size):
+    work = Workspace(ps.load_reference(counts), ps.Study(design=ps.Design(m=5, **lists)))
+    assert not press(show(work, "design"), f"Use {size} genes").error
+    assert len(work.panel.genes) == size

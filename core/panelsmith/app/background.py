@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import wait
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import streamlit as st
 
-from panelsmith.app.widgets import errors_shown, plain
+from panelsmith.app.widgets import action, errors_shown, plain
 from panelsmith.app.workspace import CHOOSING, Job, Workspace
+from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.progress import Progress
 from panelsmith.selection.panel import Panel
+from panelsmith.selection.problem import matched, resolve
 
 Result = TypeVar("Result")
 
@@ -95,11 +99,35 @@ def panel_if_ready(work: Workspace) -> Panel | None:
     """The panel for the current settings; otherwise the page shows progress or what is wrong."""
     panel = in_background(work, CHOOSING, *_choosing(work))
     if (job := work.jobs.get(CHOOSING)) and job.failed and not job.cancelled:
-        with st.container(horizontal=True):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            _ways_out(work)
             st.page_link("pages/design.py", label="Change m, c or the method")
             st.page_link("pages/wishes.py", label="Change genes and goals")
             st.page_link("pages/assay.py", label="Change the assay")
     return panel
+
+
+def _ways_out(work: Workspace) -> None:
+    """One click past the conflicts that a change of reference or of limits often brings."""
+    design = work.design
+
+    def offer(label: str, what: str, **changes: Any) -> None:
+        st.button(
+            plain(label), on_click=action(work, work.change, what, replace(design, **changes))
+        )
+
+    absent = matched(design.require, work.reference.genes).not_found
+    if absent and not design.keep_absent:
+        names, rest = name_some(absent, 5), [gene for gene in design.require if gene not in absent]
+        offer(f"Stop requiring {names}", f"No longer required: {names}.", require=rest)
+        offer(f"Keep a place for {names}", f"A place is kept for {names}.", keep_absent=True)
+        return
+    with suppress(PanelsmithError):
+        problem = resolve(work.reference, design)
+        free = int(problem.allowed.sum()) + sum(map(len, problem.left_out.values()))
+        size = design.m - problem.slots + min(max(problem.slots, 0), free)
+        if size not in (0, design.m):
+            offer(f"Use {counted(size, 'gene')}", f"Now m = {size}.", m=size)
 
 
 def current_panel(work: Workspace) -> Panel:

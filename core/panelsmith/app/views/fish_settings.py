@@ -27,7 +27,7 @@ from panelsmith.assays.fish.assay import Fish, cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
 from panelsmith.assays.fish.platforms import PRESETS, Platform
 from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.assays.fish.stand_ins import LostMarkers, keeping, lost_markers
+from panelsmith.assays.fish.stand_ins import LostMarkers, keeping, lost_markers, overfilled_by
 from panelsmith.assays.fish.vendor_names import order_names, read_designable
 from panelsmith.errors import counted, name_some
 from panelsmith.report.load_figure import LOAD_HELP, load_figure
@@ -110,6 +110,9 @@ def lost_markers_offer(work: Workspace, panel: Panel) -> list[str]:
             design = replace(design, assay=replace(work.study.fish, max_load=budget))
             label += f" (budget {budget:,.0f})"
             what += f" The crowding budget rose to {budget:,.0f}."
+        elif crowded := overfilled_by(work.reference, panel, work.study.fish, gene):
+            label += " (over the budget)"
+            what += f" That puts {name_some(crowded)} over the crowding budget."
         st.button(
             f":small[{plain(label)}]",
             type="tertiary",

@@ -62,9 +62,12 @@ def variation_goals(work: Workspace) -> None:
         format="%g",
         placeholder="The places that the types do not need",
     )
-    obs, label = work.reference.source.obs, work.reference.reading.label
+    obs, settings = work.reference.source.obs, work.reference.decided
     columns = [
-        name for name in label_columns(obs) if name != label and obs[name].nunique() <= MOST_LEVELS
+        name
+        for name in label_columns(obs)
+        if name not in (work.reference.reading.label, settings.donor)
+        and obs[name].nunique() <= MOST_LEVELS
     ]
     condition.selectbox(
         "Also show the condition in",
@@ -136,8 +139,8 @@ def sets_met(panel: Panel) -> None:
 
 def passed_over(panel: Panel) -> None:
     if len(panel.passed_over):
-        columns = {"gene": "Passed over", "reason": "Why", "stand_in": "In its place"}
-        help = "The preferred genes that are not in the panel."
+        columns = {"gene": "Passed over", "reason": "Why", "stand_in": "Most like it in the panel"}
+        help = "The preferred genes that are not in the panel. To insist on one, require it."
         table(panel.passed_over, "passed over", help, height=250, column_config=columns)
 
 

@@ -96,6 +96,16 @@ def keeping(
     return design, 10.0 * math.ceil(needed / 10)
 
 
+def overfilled_by(reference: Reference, panel: Panel, fish: FishSettings, gene: str) -> list[str]:
+    """The types that the user's own genes would newly put over the budget, with this one more."""
+    if (budget := crowding_budget(reference, fish)) is None:
+        return []
+    before = budget.load[:, _demanded(reference, panel)].sum(axis=1)
+    after = before + budget.load[:, reference.genes.names.get_loc(gene)]
+    over = (before <= budget.max_load) & (after > budget.max_load)
+    return [reference.types[code] for code in np.flatnonzero(over)]
+
+
 def _demanded(reference: Reference, panel: Panel) -> np.ndarray:
     required = panel.table.index[panel.table["required"]].difference(panel.absent)
     return reference.genes.positions([*panel.base, *required])
