@@ -22,6 +22,6 @@ if panel.design.assay:
 
     said = lost_markers_offer(work, panel)
 with above:
-    notes(filter(None, [panel.trade, *said]))
+    notes(said if panel.saved else [panel.trade, *said])
 panel_view.details(work, panel)
 panel_view.replace_form(work, panel)

@@ -241,3 +241,12 @@ def test_progress_rises_and_can_cancel(counts, name):
     with pytest.raises(Cancelled):
         getattr(ps, name)(counts, "cell_type", m=4, progress=cancel_late)
     assert len(seen) > 5 and min(np.diff(seen)) > -1e-9
+
+
+@pytest.mark.slow
+def test_a_score_on_clusters_says_that_they_came_from_the_same_cells(counts):
+    bare = counts.copy()
+    bare.obs = bare.obs[[]]
+    for data, said in ((bare, True), (counts, False)):
+        folds = split_cells(ps.load_reference(data), ps.Design(), EvaluationSettings())
+        assert any("clusters were found in these same" in note for note in folds.notes) == said

@@ -1,10 +1,12 @@
 """One m and one budget for types, states, a condition, gene sets and preferred genes; and c."""
 
+import re
+
 import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.selection.panel import weakest_pairs
+from panelsmith.selection.panel import beside, weakest_pairs
 from simulate import simulate_counts, simulate_tissue
 
 SETS = {"mixed": ["n1", "n2", "s0", "s1", "n3", "off", "unknown"], "tiny": ["n9", "off"]}
@@ -88,7 +90,8 @@ def test_textbook_markers_are_preferred_in_blood(pbmc):
     assert {"CD3E", "CD79B"} <= set(panel.genes)
     passed = panel.passed_over.set_index("gene")["stand_in"]
     assert passed["CD19"] in ("CD79A", "CD79B")
-    assert passed["INS"] == ""
+    assert passed["INS"] == passed["FOS"] == ""
+    assert "Preferred, but passed over: CD19, INS and FOS." in panel.notes
     assert "unspecific" in panel.passed_over["reason"].iloc[-1]
 
 
@@ -130,6 +133,20 @@ def test_raising_c_never_lowers_the_weakest_pair(seed):
     assert weakest == sorted(weakest)
 
 
+def test_the_advice_names_the_c_from_which_genes_are_exchanged():
+    reference = ps.load_reference(simulate_counts(5, genes=150, fold=1.5))
+    plain = ps.select_panel(reference, m=10, c=0.1)
+    advised = float(re.search(r"Raise c past (\d\.\d\d)", plain.trade)[1])
+    assert advised > weakest_pairs(plain.separation)["c"][0] + 0.02
+    assert "Raise c" in ps.select_panel(reference, m=10, c=advised - 0.01).trade
+    assert set(ps.select_panel(reference, m=10, c=advised + 0.01).genes) != set(plain.genes)
+    assert "Raise c" not in ps.select_panel(reference, m=10, c=0.1, keep=plain.genes).trade
+
+
+def test_a_separation_is_not_rounded_up_to_the_c_that_it_misses():
+    assert [beside(x, 0.4) for x in (0.398, 0.4, 0.386, 0.456)] == ["0.39", "0.40", "0.39", "0.46"]
+
+
 def test_c_is_on_the_scale_of_the_separation_shown(pbmc):
     plain = ps.select_panel(pbmc, c=0.1)
     start = weakest_pairs(plain.separation)["c"][0]
@@ -142,3 +159,19 @@ def test_c_is_on_the_scale_of_the_separation_shown(pbmc):
     assert f"exchanging {len(set(above.genes) - set(plain.genes))} gene" in above.trade
     highest = ps.select_panel(pbmc, c=5)
     assert ps.type_signatures(pbmc, highest)["clear"].sum() == 7
+
+
+def test_a_short_set_tells_unspecific_genes_from_those_that_the_user_ruled_out(pbmc):
+    panel = ps.select_panel(pbmc, gene_sets={"x": ["FOS", "JUN", "ISG15"]}, exclude=["ISG15"])
+    assert panel.sets["reason"][0] == (
+        "It lists 3 genes: 2 left out as unspecific and 1 ruled out by your gene lists."
+    )
+
+
+def test_a_preferred_gene_is_told_which_limit_it_met(pbmc):
+    listed = ["ACTB", "CD3D", "LYZ"]
+    panel = ps.select_panel(pbmc, m=2, choose_from=listed, prefer=["ACTB", "CD3E"], assay=ps.Fish())
+    assert panel.passed_over.to_numpy().tolist() == [
+        ["ACTB", "The assay's rules leave it out.", ""],
+        ["CD3E", "It is not on your list to choose from.", "CD3D"],
+    ]

@@ -172,6 +172,13 @@ def test_the_list_by_type(pbmc):
     assert "Dendritic" in signatures.loc["CD14 Monocytes", "sentence"]
 
 
+def test_a_type_is_not_known_by_what_it_picks_up_from_another(pbmc):
+    genes = ["LYZ", "GPX1", "CCL5", "CD79B", "FCGR3A"]
+    signatures = ps.type_signatures(pbmc, ps.select_panel(pbmc, m=5, require=genes))
+    signature = signatures.set_index("cell_type")["signature"]
+    assert "+" not in signature["CD4 T"] and "LYZ+" in signature["CD14 Monocytes"]
+
+
 def test_a_panel_without_a_measured_gene_can_be_read(counts):
     reference = ps.load_reference(counts)
     panel = ps.select_panel(reference, m=1, require=["EGFP"], keep_absent=True)

@@ -161,6 +161,11 @@ def split_cells(
     else:
         sample_fold[dealt] = np.arange(len(dealt)) % settings.folds
         notes.append(f"Each cell is tested once, in one of {settings.folds} rounds.")
+    if reference.is_clustered:
+        notes.append(
+            "The clusters were found in these same cells. A high score shows that the panel finds "
+            "them again, not that they are cell types."
+        )
 
     fold = sample_fold[used]
     scored = _learnable(codes, fold) & (fold != NEVER)

@@ -44,6 +44,7 @@ KEY = {
     "Base panel": {
         "gene": "A gene that you already own. It is not ordered again.",
         "ensembl_id": "Its Ensembl id, where one is known.",
+        "now_called": "Today's name, where the symbol is outdated.",
         "in_reference": "FALSE if the reference lacks it, so that nothing is known about it here.",
         "marks": "The cell types in which it is clearly on.",
     },
@@ -62,7 +63,7 @@ KEY = {
     "Passed over": {
         "gene": "A gene that you preferred, and that is not in the panel.",
         "reason": "Why.",
-        "stand_in": "The gene that does its job.",
+        "stand_in": "The gene of the panel that is most like it.",
     },
     "Left out": {
         "family": "The word with which to let this kind of gene back in.",
@@ -140,10 +141,11 @@ def base_table(reference: Reference, panel: Panel) -> pd.DataFrame:
     """Every gene of the base panel, those that the reference lacks last."""
     named = _names(reference, panel).of(panel.base)
     marks = gene_table(reference, panel.base, [])["marks"]
-    rows = [(*named.loc[gene, ["symbol", "id"]], True, marks[gene]) for gene in panel.base]
-    rows += [(*gene, False, "") for gene in not_in_reference(panel.design.base, reference.genes)]
-    table = pd.DataFrame(rows, columns=["gene", "ensembl_id", "in_reference", "marks"])
-    return _without_empty(table, "ensembl_id")
+    lacking = not_in_reference(panel.design.base, reference.genes)
+    rows = [(*named.loc[g, ["symbol", "id", "todays"]], True, marks[g]) for g in panel.base]
+    rows += [(*gene, "", False, "") for gene in lacking]
+    columns = ["gene", "ensembl_id", "now_called", "in_reference", "marks"]
+    return _without_empty(pd.DataFrame(rows, columns=columns), "ensembl_id", "now_called")
 
 
 def by_type_table(reference: Reference, panel: Panel) -> pd.DataFrame:

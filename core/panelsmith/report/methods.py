@@ -123,8 +123,8 @@ def _lists(reference: Reference, panel: Panel) -> dict[str, Collection[str]]:
     kept = table.index.isin(match_genes(panel.design.keep, genes).genes)
     listed = match_genes(panel.design.choose_from, genes).genes
     return {
-        f"They complement a base panel of {size}:": (
-            base if len(base) <= MOST_NAMED else ["they are listed separately"]
+        "They complement a base panel of": (
+            [f"{size}: {name_all(base)}" if len(base) <= MOST_NAMED else size] * bool(base)
         ),
         "We required": table["symbol"][table["required"]],
         "From an earlier panel we kept": table["symbol"][kept & ~table["required"]],
@@ -161,6 +161,7 @@ def _goals(reference: Reference, panel: Panel) -> dict[str, Collection[str]]:
         "Variation within types was given": places("states"),
         f"The effect of '{design.condition}' within types was given": places("condition"),
         "Gene sets are represented as follows:": [
-            f"{name} by {found} of the {wanted} wanted" for name, found, wanted in quotas
+            f"{name} by {counted(found, 'gene')} ({wanted} wanted)"
+            for name, found, wanted in quotas
         ],
     }

@@ -25,9 +25,8 @@ from panelsmith.report.style import (
     short,
     type_colours,
 )
-from panelsmith.selection.panel import Panel, weakest_pairs
+from panelsmith.selection.panel import WELL_APART, Panel, beside, weakest_pairs
 
-WELL_APART = 2.0
 FAINTEST_DOT = 0.02
 LABEL_ANGLE = 60
 MOST_SLANTED = 60
@@ -87,10 +86,10 @@ def closest_pairs(panel: Panel) -> go.Figure:
         y=list(range(len(pairs))),
         orientation="h",
         marker_color=[ORANGE if reached < c else BLUE for reached in pairs["c"]],
-        texttemplate="%{x:.2f}",
+        text=[beside(reached, c) for reached in pairs["c"]],
         textposition="inside",
         hovertext=[escaped(f"{first} against {second}") for first, second in names],
-        hovertemplate="%{hovertext}: %{x:.2f}<extra></extra>",
+        hovertemplate="%{hovertext}: %{text}<extra></extra>",
     )
     labels = [f"{short(first, 20)}<br>{short(second, 20)}" for first, second in names]
     line = {"type": "line", "x0": c, "x1": c, "y0": 0, "y1": 1, "yref": "paper"}

@@ -97,6 +97,12 @@ def _titled(table: pd.DataFrame, **titles: str) -> pd.DataFrame:
     return table[[name for name in titles if name in table]].rename(columns=titles)
 
 
+def _with_todays_names(table: pd.DataFrame) -> pd.DataFrame:
+    if "now_called" in table:
+        table["gene"] += [f" (now {name})" if name else "" for name in table["now_called"]]
+    return table
+
+
 def _verdict(
     reference: Reference,
     panel: Panel,
@@ -183,11 +189,8 @@ def _by_type(reference: Reference, panel: Panel) -> Section:
 
 
 def _genes(reference: Reference, panel: Panel) -> Section:
-    table = order_table(reference, panel, explain_panel(reference, panel))
-    if "now_called" in table:
-        table["gene"] += [f" (now {name})" if name else "" for name in table["now_called"]]
     table = _titled(
-        table,
+        _with_todays_names(order_table(reference, panel, explain_panel(reference, panel))),
         gene="Gene, most useful first",
         stain_for="Stain for",
         reason="Why it is in the panel",
@@ -201,7 +204,7 @@ def _genes(reference: Reference, panel: Panel) -> Section:
 
 
 def _base(reference: Reference, panel: Panel) -> list[Section]:
-    base = base_table(reference, panel)
+    base = _with_todays_names(base_table(reference, panel))
     openings = {True: "Measured, but not ordered again", False: "Not in the reference"}
     text = [
         f"{words}: {name_all(genes)}."
@@ -232,7 +235,7 @@ def _wishes(reference: Reference, panel: Panel) -> list[Section]:
             reason="Why fewer",
         ),
         "Preferred genes that were passed over": _titled(
-            panel.passed_over, gene="Gene", reason="Why", stand_in="In its place"
+            panel.passed_over, gene="Gene", reason="Why", stand_in="Most like it"
         ),
         "Left out as poor markers": _titled(
             panel.left_out, title="Kind of gene", genes="Genes", examples="Such as"

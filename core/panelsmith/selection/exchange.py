@@ -9,7 +9,7 @@ from panelsmith.selection.contrasts import Pairs, screen, signal_of
 from panelsmith.selection.distances import Confusion, Distances, Exchanges
 from panelsmith.selection.explain import OBSERVED_STEEPNESS
 from panelsmith.selection.fill import Allowance
-from panelsmith.selection.panel import reached_separation
+from panelsmith.selection.panel import WELL_APART, beside, reached_separation
 from panelsmith.selection.problem import NEARLY_AS_WELL, Problem
 from panelsmith.selection.refined import candidates, followed_pairs, views
 from panelsmith.selection.rules import Rules
@@ -74,17 +74,19 @@ def lift(problem: Problem, chosen: np.ndarray) -> tuple[np.ndarray, str]:
         return reached_separation(reference, panel)[pairs.first, pairs.second]
 
     now = reached(chosen)
-    start = now.min()
-    if start >= c:
+    start, most = now.min(), min(int(EXCHANGED * c**3 * len(chosen) + 1e-9), MOST_EXCHANGES)
+    short = f"The weakest pair stays at {beside(start, c)}, short of c = {c:g}."
+    if start >= c or not most:
+        state = f"Every pair already reaches c = {c:g}." if start >= c else short
+        if not len(chosen):
+            return chosen, f"{state} No gene is free to be exchanged."
         one, other = (reference.types[codes[now.argmin()]] for codes in (pairs.first, pairs.second))
-        return chosen, (
-            f"Every pair already reaches c = {c:g}. Raise c past {start:.2f} to trade some genes "
-            f"for a wider gap between {one} and {other}."
+        acts_from = max(start, (EXCHANGED * len(chosen)) ** (-1 / 3))
+        advice = (
+            f" Raise c past {acts_from:.2f}, and genes are exchanged wherever that widens the gap "
+            f"between {one} and {other}."
         )
-    short = f"The weakest pair stays at {start:.2f}, short of c = {c:g}."
-    further = "A higher c lets more genes be exchanged."
-    if not (most := min(int(EXCHANGED * c**3 * len(chosen) + 1e-9), MOST_EXCHANGES)):
-        return chosen, f"{short} {further if len(chosen) else 'No gene is free to be exchanged.'}"
+        return chosen, state + advice * bool(acts_from < WELL_APART)
     followed, free = followed_pairs(problem), problem.by_name(np.flatnonzero(problem.allowed))
     signal = signal_of(reference, problem.efficiency)
     weak = screen(signal, pairs.take(np.argsort(now, kind="stable")[:3]), free, 100)
@@ -123,6 +125,7 @@ def lift(problem: Problem, chosen: np.ndarray) -> tuple[np.ndarray, str]:
             ending = ""
             break
     else:
+        further = "A higher c lets more genes be exchanged."
         ending = further if most < MOST_EXCHANGES else f"{most} exchanges are the most."
     if now.min() == start:
         return chosen, f"{short} No exchange of genes raises it."

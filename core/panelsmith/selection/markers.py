@@ -156,7 +156,10 @@ class _Reading:
         seen, steps = self.seen[code], self.mean[code] - self.mean[rivals]
         bright = np.where(abs(steps) >= BRIGHT_STEP, np.sign(steps) * CLEAR_GAP, 0)
         gaps = (seen - self.seen[rivals] + bright) * (self.known[code] & self.known[rivals])
-        gaps = np.hstack([gaps * (seen >= 0.25), -gaps * (seen <= 0.5)]).clip(0)
+        # What a type only picks up from a far brighter one is not a gene to look for in it.
+        level = self.mean - self.mean.min(axis=0).clip(max=0)
+        shows = (seen >= 0.25) & (level[code] >= level.max(axis=0) / 3)
+        gaps = np.hstack([gaps * shows, -gaps * (seen <= 0.5)]).clip(0)
         genes: list[tuple[int, bool]] = []
         reached, count = np.zeros((len(rivals), 1)), len(self.columns)
         while count and len(genes) < LONGEST_SIGNATURE:

@@ -13,6 +13,7 @@ from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design, Priorities
 
 BRIGHT_STEP = math.log(6)
+WELL_APART = 2.0
 GOALS = ("required", "kept", "types", "states", "condition", "sets")
 
 
@@ -108,15 +109,20 @@ def weakest_pairs(separation: pd.DataFrame, weights: pd.DataFrame | None = None)
     return pairs.sort_values("c", kind="stable", ignore_index=True)
 
 
+def beside(reached: float, c: float) -> str:
+    """A separation to two decimals, never rounded up to the c that it misses."""
+    return f"{math.floor(reached * 100) / 100 if reached < c <= round(reached, 2) else reached:.2f}"
+
+
 def separation_sentence(panel: Panel) -> str:
     """How many pairs reach c, and which are the weakest. It is no verdict on accuracy."""
     pairs = weakest_pairs(panel.separation, panel.weights)
     genes = counted(len(panel.genes), "gene")
     genes += f" and the {len(panel.base):,} of the base panel" if panel.base else ""
-    weak = [f"{one} against {other} ({c:.2f})" for one, other, c in pairs.head(2).to_numpy()]
+    c = panel.design.c if panel.design.method == "refined" else 1
+    weak = [f"{one} against {other} ({beside(x, c)})" for one, other, x in pairs.head(2).to_numpy()]
     if len(pairs) == 1:
         return f"With {genes}, the separation reached is: {weak[0]}."
-    c = panel.design.c if panel.design.method == "refined" else 1
     which = "of types" if len(pairs) == math.comb(len(panel.weights), 2) else "that matter"
     return (
         f"With {genes}, {(pairs['c'] >= c).sum():,} of {len(pairs):,} pairs {which} "

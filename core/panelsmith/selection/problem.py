@@ -214,7 +214,7 @@ def resolve(reference: Reference, design: Design) -> Problem:
         *_unmatched("list to choose from", _without_guesses(choose_from, genes)),
     ]
     if absent:
-        notes.append(f"Not in the reference, but keeping a slot: {name_all(absent)}.")
+        notes.append(f"Not in the reference, but keeping a place: {name_all(absent)}.")
     if owned := [gene for gene in require.genes if gene in base.genes]:
         notes.append(f"Required, but already in the base panel: {name_all(owned)}.")
     if owned := [gene for gene in base.genes if gene in exclude.genes]:
@@ -351,7 +351,7 @@ def _conflicts(require: GeneMatch, excluded: set[str], design: Design) -> Iterat
     if require.not_found and not design.keep_absent:
         yield (
             f"Required, but not in the reference: {with_near_matches(require.not_found)}. Correct "
-            "the spelling, or let absent genes (such as a transgene) keep their slot."
+            "the spelling, remove the gene, or keep a place for it, as for a transgene."
         )
 
 

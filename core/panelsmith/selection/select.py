@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError, counted, name_all
+from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.genes.match import find_member, match_genes
 from panelsmith.options import as_names
 from panelsmith.progress import Progress, silent
@@ -92,7 +92,7 @@ def saved_panel(reference: Reference, design: Design, genes: Sequence[str]) -> P
             goals |= goals_today(problem, list(goals))
     absent = tuple(gene for gene, column in zip(genes, known, strict=True) if column < 0)
     kept = problem.kept | (set(absent) - set(problem.absent))
-    trade = "These genes were saved with the project. Moving c chooses anew."
+    trade = "These genes were saved with the project."
     solution = Solution(known[:0], math.nan, goals=goals, trade=trade)
     problem = replace(problem, absent=absent, kept=kept, left_out={})
     return replace(_panel(problem, list(genes), solution), saved=True)
@@ -131,6 +131,7 @@ def _panel(problem: Problem, genes: list[str], solution: Solution) -> Panel:
             *solution.notes,
             *_shortfalls(sets),
             *_few_markers(problem, measured),
+            *[f"Preferred, but passed over: {name_some(passed['gene'])}."] * bool(len(passed)),
         ),
         gap=solution.gap,
         searched_all=solution.searched_all,

@@ -60,10 +60,16 @@ def set_table(problem: Problem, panel: np.ndarray) -> pd.DataFrame:
         held, others = members[np.isin(members, panel)], members[~np.isin(members, panel)]
         entries = problem.design.gene_sets[name]
         faint, usable = ~detectable(reference)[others], _usable(problem)[others]
+        unspecific = ~faint & np.isin(
+            others, [c for some in problem.left_out.values() for c in some]
+        )
         causes = {
             "not in the reference": len(matched(entries, reference.genes).unmatched),
             "hardly detected in this tissue": faint.sum(),
-            "excluded, unspecific or unfit for the assay": (~faint & ~usable).sum(),
+            "left out as unspecific": unspecific.sum(),
+            "ruled out by your gene lists" + " or the assay" * bool(problem.design.assay): (
+                ~faint & ~usable & ~unspecific
+            ).sum(),
             "without room in the panel" + " or its budget" * bool(problem.budget): usable.sum(),
         }
         reason = ""
@@ -81,6 +87,7 @@ def passed_over(problem: Problem, panel: np.ndarray) -> pd.DataFrame:
     """
     reference, names = problem.reference, problem.reference.genes.names
     match, mean = matched(problem.design.prefer, reference.genes), reference.summary.mean
+    listed = matched(problem.design.choose_from, reference.genes).genes
     rows = [
         (entry, "No single gene of the reference has this name.", "") for entry in match.unmatched
     ]
@@ -93,13 +100,16 @@ def passed_over(problem: Problem, panel: np.ndarray) -> pd.DataFrame:
             continue
         centred = mean[:, [column, *panel]] - mean[:, [column, *panel]].mean(axis=0)
         likeness = centred[:, 0] @ centred[:, 1:] / (np.linalg.norm(centred[:, 1:], axis=0) + 0.1)
-        stand_in = names[panel[likeness.argmax()]] if likeness.max(initial=0) > 0 else ""
+        marks = not any(members[column] for members in profiles_of(reference).unspecific.values())
+        stand_in = names[panel[likeness.argmax()]] if marks and likeness.max(initial=0) > 0 else ""
         if names[column] in problem.excluded:
             reason = "You also excluded it."
         elif family := [TITLES[key] for key, some in problem.left_out.items() if column in some]:
             reason = f"It is left out as unspecific ({family[0].lower()}). You can let it back in."
+        elif problem.design.choose_from and names[column] not in listed:
+            reason = "It is not on your list to choose from."
         elif not problem.allowed[column]:
-            reason = "The assay's rules or your list to choose from leave it out."
+            reason = "The assay's rules leave it out."
         elif problem.budget and _overloads(problem, panel, column, stand_in):
             reason = "It is too bright for what is left of the crowding budget."
         else:

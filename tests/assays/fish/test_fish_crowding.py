@@ -5,6 +5,7 @@ import pytest
 import panelsmith as ps
 from panelsmith.assays.fish.crowding import PanelLoad
 from panelsmith.genes.lists import read_gene_list
+from panelsmith.report.gene_list import base_table
 from panelsmith.report.load_figure import load_figure
 from simulate import log_normalised, simulate_counts
 
@@ -75,6 +76,8 @@ def test_outdated_symbols_are_flagged_with_todays_names(pbmc):
     found = dict(zip(flagged["gene"], flagged["finding"], strict=True))
     assert found == {"GNB2L1": "now called RACK1", "SDPR": "now called CAVIN2"}
     assert "SDPR is now CAVIN2" in " ".join(panel.notes)
+    owned = base_table(pbmc, ps.select_panel(pbmc, m=3, base=["CAVIN2", "CD3E", "NOSUCHGENE"]))
+    assert owned["now_called"].tolist() == ["CAVIN2", "", ""]
 
 
 @pytest.mark.parametrize("table", ["hBrain_v1_metadata", "hMulti_v1_metadata_annotations"])

@@ -222,8 +222,9 @@ def side_by_side(comparison: Comparison) -> None:
                 "At 25% detection", "With a quarter of the molecules."
             ),
             "jaccard": percent_column(
-                "Genes in common",
-                "Between panels from different halves of the cells (Jaccard index).",
+                "Genes that come back",
+                "The genes in common when the panel is chosen from different halves of the cells "
+                "(Jaccard index).",
             ),
             "scored": "Tested",
         },

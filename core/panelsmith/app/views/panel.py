@@ -129,7 +129,7 @@ def _by_type(work: Workspace, panel: Panel) -> None:
         markers.round(2),
         "markers by type",
         "A clear marker is on in this type and off, or far weaker, in every other. A positive one "
-        "is shared with other types; a negative one is absent here and on in a similar type.",
+        "is shared with other types; a negative one is rare here and on in a similar type.",
         height=560,
         column_order=[
             name for name in markers if name != "look_for" or len(unclear) > MOST_SIGNATURES
