@@ -81,8 +81,9 @@ def test_numbered_cells_keep_their_ids(data, heading):
 
 def test_abseq_among_the_genes_gets_its_own_matrix(data):
     table = data.to_df().assign(**{"CD3:UCHT1|CD3E|AHS0231|pAbO": 500})
-    layers = open_upload("m.csv", table.to_csv().encode()).layers
-    assert [(one.modality, one.matrix.shape[1]) for one in layers.values()] == [
+    source = open_upload("m.csv", table.to_csv().encode())
+    assert "as antibodies: CD3:UCHT1" in source.notes[-1]
+    assert [(one.modality, one.matrix.shape[1]) for one in source.layers.values()] == [
         ("rna", 60),
         ("antibody", 1),
     ]

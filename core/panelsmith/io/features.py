@@ -38,6 +38,7 @@ NAMES = {  # As the instruments and pipelines write them.
     "antibody": r".*\Wpabo|.*total.?seq.*",
 }
 ASIDE = {
+    "antibody": "Kept apart from the genes, as antibodies",
     "control": "Kept apart from the genes, as controls that measure the background",
     "other": "Left out for being neither genes nor antibodies",
 }
@@ -172,6 +173,7 @@ def sort_features(source: Dataset) -> Dataset:
         if (kinds == "antibody").any():
             part = _only(layer, kinds == "antibody", "antibody")
             antibodies[f"{key} (antibodies)" if key in layers else key] = part
+            kinds = kinds if key in layers else kinds.replace("antibody", "")  # Apart from none.
         if (kinds == "control").any():
             controls.append(_only(layer, kinds == "control", "rna"))
         for kind, start in ASIDE.items():
