@@ -95,6 +95,15 @@ def test_the_first_format_opens_on_a_file_whose_controls_it_took_for_genes(count
         second.read(as_source(counts))
 
 
+def test_the_first_format_opens_on_a_run_whose_cell_0_it_took_for_a_cell(counts):
+    saved = asdict(ps.load_reference(counts).fingerprint) | {"is_first_format": True}
+    study = ps.Study(made_from=saved)
+    counts.obs["fov"], counts.obs["cell_ID"] = np.divmod(np.arange(counts.n_obs), 80)
+    assert study.read(as_source(counts)).summary.sizes.sum() == counts.n_obs - 3
+    with pytest.raises(ps.PanelsmithError, match="has 236 cells"):
+        study.read(as_source(counts[:-1].copy()))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["select", "order", "report"])
 def test_the_saved_genes_are_the_panel_whatever_the_method_would_choose(command, tmp_path):

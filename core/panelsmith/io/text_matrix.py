@@ -100,9 +100,9 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
         )
     if len(values) < 2:
         raise PanelsmithError(
-            f"{name} holds no table of counts: it needs a row of names, and columns of numbers "
-            "below. If it lists each cell's type, open the counts first and add this as their "
-            "label file."
+            f"{name} holds no table of counts: it needs a row of names, and a column of numbers "
+            "for each cell or each gene. If it has a line for each gene in each cell, pivot it. "
+            "If it lists each cell's type, open the counts first and add this as their label file."
         )
     if names is None and all(is_value(header[k]) for k in values):
         raise PanelsmithError(f"{name} has no gene names. Put them in its first row or column.")

@@ -189,7 +189,9 @@ def reopen(
     if sorted(part.name for part in parts) == sorted(saved.files):
         source = join(sorted(parts, key=lambda part: saved.files.index(part.name)))
     files = zip(parts_of(source), (settings, *settings.further), strict=False)
-    if len(source.obs) != saved.cells:
+    # Format 1 counted cell 0 of each CosMx field as a cell.
+    fields = source.obs["fov"].nunique() if saved.is_first_format and "fov" in source.obs else 0
+    if not 0 <= (lost := saved.cells - len(source.obs)) <= fields:
         difference = f"{source.name} has {len(source.obs):,} cells"
     elif bare := [one.name for one, own in files if own.label and own.label not in one.obs]:
         difference = f"{bare[0]} has no such labels (were they from a second file?)"
@@ -198,7 +200,7 @@ def reopen(
         reading = read_source(source, settings, "rna", cluster, progress, clusters)
         if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
             return group_types(reading, settings)
-        has_fewer = len(reading.genes) < saved.features and source.notes
+        has_fewer = (lost or len(reading.genes) < saved.features) and source.notes
         is_same_fcs = source.name == saved.name and saved.name.lower().endswith(".fcs")
         if saved.is_first_format and (has_fewer or is_same_fcs):
             note = (
