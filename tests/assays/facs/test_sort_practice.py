@@ -211,6 +211,26 @@ def test_an_own_strategy_is_read_as_people_write_it(t_cells, text):
     assert [step.gate.label for step in own.outcome.steps] == ["CD3+", "CD25 high", "HLA-DR−"]
 
 
+@pytest.mark.parametrize(
+    "text", ["CD3- Foo+", "CD3-Foo+", "FSC low CD3+", "Foo- CD3+", "HLA-DR hi Foo2+", "Lin- CD3+"]
+)
+def test_an_unknown_marker_of_a_strategy_is_not_swallowed_by_its_neighbour(t_cells, text):
+    with pytest.raises(ps.PanelsmithError, match=r"cannot be read|dump channel"):
+        ps.plan_sort(t_cells, None, "Treg", 1).score(text)
+
+
+def test_spillover_is_no_positive_marker_and_is_named_where_it_is_used():
+    stained = {"B": ("CD19",), "Other": ("CD19",), "T": ("CD3",)}
+    data = simulate_stains(stained, [1000, 30, 1000], antibodies=("CD19", "CD3", "CD4"))
+    rng, data.var = np.random.default_rng(0), data.var[[]]
+    data.X = data.X * 300 + rng.normal(0, 500, data.shape).astype(np.float32)
+    data.X[:1000, 2] = 0.4 * data.X[:1000, 0] + rng.normal(0, 100, 1000)
+    reference = ps.load_reference(data, "cell_type", values="intensity")
+    plan = ps.plan_sort(reference, None, "B", 1)
+    assert plan.markers == ["CD19"] and plan.warnings == []
+    assert "CD4 follows CD19" in ps.plan_sort(reference, None, "B", require=["CD4"]).warnings[0]
+
+
 def test_an_own_strategy_gets_its_figures_and_its_best_change(t_cells):
     plan = ps.plan_sort(t_cells, None, "CD4 T", 3)
     own = plan.score("CD3+ CD4+")

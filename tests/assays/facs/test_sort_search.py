@@ -19,6 +19,7 @@ def problem(bins, wanted, max_markers, **options):
     defaults = {
         "donors": np.zeros(bins.shape[1], dtype=int),
         "allowed": np.ones(sides, dtype=bool),
+        "spilled": np.zeros((targets, len(bins)), dtype=bool),
         "shaded": np.zeros(sides, dtype=bool),
         "defining": np.zeros((targets, len(bins), BINS - 1), dtype=bool),
         "required": np.zeros((targets, len(bins)), dtype=bool),

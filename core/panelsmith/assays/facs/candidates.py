@@ -111,6 +111,7 @@ class Candidates:
             shaded=np.array([channel.named("low", "high") for channel in self.channels]),
             defining=np.array([allowed[:, 1] & _positive(passing, cells, code) for code in codes]),
             required=needed,
+            spilled=np.array([markers.index.isin([*cells.spillover(name)]) for name in targets]),
             max_markers=max_markers,
             purity_weight=odds / (1 + odds),
             two_sided=protein,

@@ -28,6 +28,7 @@ GATE_COST, CHANCE_CELLS, HIGHEST_GATE_COST = 0.002, 1.5, 0.1
 POSITIVE_WORTH, USABLE_WORTH, REQUIRED_WORTH = 0.2, 0.6, 10.0
 TELLING_CELLS = 50  # A donor with this many cells of the target counts half.
 SHADE_COST = 0.004  # Plain + and - gates are easier to set on controls.
+SPILLOVER_COST = 0.03  # For a positive gate on another marker's light.
 WORST_SHARE = 0.5
 TIE = 1e-9
 
@@ -51,8 +52,8 @@ class GateProblem:
     `costs` are what each marker must add to the summed F. `allowed` is markers by sides (below,
     above) by levels, as is `shaded`, which marks the cuts called low or high.
     `defining` is targets by markers by levels: the cuts above which a target
-    counts as positive. `required` is targets by markers. With `two_sided`, a marker may be cut from
-    both sides, to keep dim cells.
+    counts as positive. `required` and `spilled` are targets by markers. With `two_sided`, a marker
+    may be cut from both sides, to keep dim cells.
     """
 
     bins: np.ndarray
@@ -65,6 +66,7 @@ class GateProblem:
     shaded: np.ndarray
     defining: np.ndarray
     required: np.ndarray
+    spilled: np.ndarray
     max_markers: int
     purity_weight: float = 0.5
     two_sided: bool = True
@@ -85,6 +87,7 @@ class TargetScore:
         self.problem, self.bins, self.insists = problem, problem.bins, False
         self.wanted = wanted = problem.wanted[target]
         self.defining, self.required = problem.defining[target], problem.required[target]
+        self.spilled = problem.spilled[target]
         self.hits, self.burden = problem.weights * wanted, problem.weights * problem.purity_weight
         self.donors = problem.donors * by_donor
         self.count, self.slots = self.donors.max() + 1, self.donors * BINS
@@ -140,7 +143,8 @@ class TargetScore:
         required = {cut.marker for cut in cuts if self.required[cut.marker]}
         asked = POSITIVE_WORTH * self._is_positive(cuts) + REQUIRED_WORTH * len(required)
         usable = USABLE_WORTH * self.usability(cuts) if self.insists else 0
-        return self.score(cuts) + asked + usable - self.gate_cost * len(cuts)
+        spilled = SPILLOVER_COST * sum(cut.positive and self.spilled[cut.marker] for cut in cuts)
+        return self.score(cuts) + asked + usable - spilled - self.gate_cost * len(cuts)
 
     def suits(self, cut: Cut) -> bool:
         """Whether most of the target passes this cut."""

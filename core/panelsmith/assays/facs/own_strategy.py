@@ -20,7 +20,7 @@ from panelsmith.assays.facs.markers import (
     match_antibodies,
     why_unusable,
 )
-from panelsmith.assays.facs.reagents import parse_antibodies
+from panelsmith.assays.facs.reagents import parse_antibodies, read_reagent
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sort_cells import sort_cells
 from panelsmith.errors import PanelsmithError
@@ -41,6 +41,7 @@ _WORD = re.compile(
     f"(?:{'|'.join(f'({form})' for form in _WORDS)})" r"(?-i:(?![a-z])|(?=cd))", re.I
 )
 _BETWEEN = re.compile(r"^(?:[\s,;/&>→]|(?:and|live|singlets?|single cells)\b)+", re.IGNORECASE)
+_CD_ALONE = re.compile(r"(?i)h?CD\d+(?: ?R[ABO]| ?alpha| ?beta|[a-zα-ε]\d?|[.-]\d|/\d+)?")
 
 Term = tuple[tuple[str, ...], tuple[Word, ...]]
 """The features that a typed marker may mean, and its word."""
@@ -85,6 +86,15 @@ def read_strategy(text: str, features_of: Callable[[str], list[str]]) -> list[Te
     )
 
 
+def _is_one_marker(name: str) -> bool:
+    """An antibody is found by a part of its name, so 'CD19- Foo' must not pass for one."""
+    antigen = re.sub(r"\(.*?\)", "", read_reagent(name).antigen).strip()
+    if re.search(r"(?i)CD\d", antigen):
+        return "+" not in name and bool(_CD_ALONE.fullmatch(antigen))
+    inner_word = any(antigen[word.end() :][:1] == " " for word in _WORD.finditer(antigen))
+    return "+" not in name and not inner_word and len(parse_antibodies(name)) == 1
+
+
 def score_strategy(
     reference: Reference, candidates: Candidates, settings: SortSettings, target: str, text: str
 ) -> OwnStrategy:
@@ -93,17 +103,19 @@ def score_strategy(
     markers = describe_markers(reference.reading)
 
     def features_of(name: str) -> list[str]:
-        if (
-            re.match(r"(?i)(dump|lin(eage)?)\b( \(.*\))?$", name)
-            and DUMP in candidates.markers.index
-        ):
+        is_dump = re.match(r"(?i)(dump|lin(eage)?)\b( \(.*\))?$", name)
+        if is_dump and DUMP in candidates.markers.index:
             return [DUMP]
         if shown := markers.index[(markers["name"] == name) & ~markers["barred"]].tolist():
             return shown
-        one = len(re.findall(r"(?i)CD\d", name)) < 2 and len(parse_antibodies(name)) == 1
-        if not (one or name in markers.index) or "+" in name:
+        if name not in markers.index and not _is_one_marker(name):
             return []
         found = match_antibodies([name], reference.reading, markers)[name]
+        if is_dump and not found:
+            raise PanelsmithError(
+                f"{name} stands for the dump channel, and this plan has none. List its markers as "
+                "the dump channel, or write each with its own −."
+            )
         why = why_unusable(name, found, markers, reference.reading)
         if why in (NEVER_A_GATE, *NOT_BY_RNA.values()):
             raise PanelsmithError(f"Leave {name} out of the strategy. {why}.")

@@ -163,6 +163,7 @@ class SortPlan:
             )
         for target, outcome in self.outcomes.items():
             lines += verdict.caveats(outcome, self.by_donor[self.by_donor["target"] == target])
+            lines += self._spillover(target)
             keys = [gate.key for gate in self.gates[target]]
             if idle := [key for key in self.settings.thresholds.get(target, {}) if key not in keys]:
                 lines.append(f"{target} has no gate {name_all(idle)} for your threshold to move.")
@@ -171,6 +172,18 @@ class SortPlan:
                 helpers = self._helpers(outcome)
                 lines.append(verdict.next_steps(outcome, out_of_colours=full, helpers=helpers))
         return lines
+
+    def _spillover(self, target: str) -> list[str]:
+        sources, names = self.candidates.cells.spillover(target), self.names
+        follow = dict.fromkeys(
+            f"{gate.name} follows {names.get(sources[gate.marker], sources[gate.marker])}"
+            for gate in self.gates[target]
+            if gate.marker in sources
+        )
+        return [
+            f"Within {target}, {name_all(follow)}, as spillover does. If the file is not "
+            "compensated, these gates will lie elsewhere on a sorter that is."
+        ] * bool(follow)
 
     def _helpers(self, outcome: Outcome) -> list[str]:
         if outcome.obstacle not in self.reference.types:

@@ -23,7 +23,7 @@ HELD_OUT = 0.25
 MOST_SEARCHED = 25_000
 UNLABELLED = "unlabelled cells"
 PER_TOTAL = ("counts", "linear")
-AMPLE_CELLS, PURE_SAMPLE = 300, 0.9
+AMPLE_CELLS, PURE_SAMPLE, IN_STEP = 300, 0.9, 0.95
 UNITS = {"antibody": "antibody counts", "intensity": "intensity", "log": "log value"}
 
 
@@ -106,6 +106,16 @@ class SortCells:
 
     def column(self, marker: str) -> np.ndarray:
         return self.columns([marker]).ravel()
+
+    def spillover(self, population: str) -> dict[str, str]:
+        """The channels that, within one population, only follow a brighter one; and that one."""
+        rows = np.flatnonzero(self.is_a(population))
+        if len(rows) < 30 or next(iter(self.scales.values())).kind != "intensity":
+            return {}
+        values = pd.DataFrame(self.values[rows].toarray(), columns=self.markers)
+        level, together = values.median(), values.rank().corr() > IN_STEP
+        sources = {m: level[together[m]].idxmax() for m in self.markers if together[m].any()}
+        return {m: str(source) for m, source in sources.items() if level[source] > 2 * level[m]}
 
     def is_a(self, population: str) -> np.ndarray:
         return self.codes == self.populations.index(population)
