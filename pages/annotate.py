@@ -4,13 +4,12 @@ import streamlit as st
 
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views import run as view
-from panelsmith.app.views.evidence import RUN_SOURCE, current_run
-from panelsmith.app.views.file_picker import pick_source
+from panelsmith.app.views.evidence import current_run
 from panelsmith.app.widgets import lead, notes
 
 work = open_page("Did my experiment work?")
 intro = st.container()
-source = work.scratch[RUN_SOURCE] = pick_source(work, "run", "Your run")
+source = view.pick_run(work)
 if source is None:
     with intro:
         lead("Open your finished run, to name its cells and to see which probes worked.")
@@ -21,7 +20,7 @@ if source is None:
                 f"{len(work.reference.types)} types of {work.reference.source.name}."
             ]
         )
-    view.example(work)
+    view.offers(work)
 else:
     with st.container():
         view.say_if_simulated(work)

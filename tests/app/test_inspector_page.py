@@ -10,6 +10,7 @@ from panelsmith.app.views.inspector import TABS
 from panelsmith.app.views.run import finished_run
 from panelsmith.app.workspace import Workspace
 from panelsmith.evidence.settings import Edits, InspectorSettings
+from panelsmith.install import sample_path
 from simulate import simulate_counts
 
 
@@ -98,3 +99,8 @@ def test_the_run_keeps_its_genes_when_version_2_becomes_the_panel(pbmc):
     settled(page, work)
     assert set(work.design.exclude) == {"BANK1", "CD8B"}
     assert finished_run(work) is first and len(first.genes) == 50
+
+    work.use(ps.load_reference(sample_path("baron_pancreas_h1"), "cell_type"))
+    next(b for b in page.run().button if b.label.endswith("h5ad again")).click()
+    settled(page, work)
+    assert "does not fit" in finished_run(work).headline

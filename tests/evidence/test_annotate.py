@@ -196,8 +196,10 @@ def test_empty_cells_are_undecided(model):
 
 
 def test_two_cells_in_one_are_named_as_both(model):
-    calls = model.annotate(cells_of(np.r_[RUN[:30] + RUN[400:430], RUN]))[:30]
-    found = calls.query("reason == 'like a doublet'")
+    result = ps.annotate_file(model, cells_of(np.r_[RUN[:30] + RUN[400:430], RUN]))
+    found = result.table[:30].query("reason == 'like a doublet'")
+    told = result.subject(found.index[0]).told_call
+    assert all(words in told for words in ("two cells in one", "type0", "type1"))
     assert len(found) >= 10
     assert {*found["best_type"], *found["doublet_with"]} == {"type0", "type1"}
 
@@ -253,14 +255,14 @@ def test_the_inspector_agrees_with_the_call_or_says_why(run):
     agreed = []
     for cell, row in pd.concat([run.table[::40], run.table.groupby("reason").head(3)]).iterrows():
         inspection = run.inspect(cell)
-        assert inspection.table.names == (row["best_type"], row["runner_up"])
+        assert inspection.table.names == (row["best_type"], row["doublet_with"] or row["runner_up"])
         same = (inspection.verdict.call, inspection.verdict.tentative) == (
             row["verdict"],
             row["tentative"],
         )
         assert same == (why_different(inspection) == "")
         assert inspection.verdict.tentative or not (inspection.verdict.decided and row["reason"])
-        parts = counts_against_detection(inspection)
+        parts = counts_against_detection(run.inspect(cell, row["best_type"], row["runner_up"]))
         assert parts["from_counts"].sum() == pytest.approx(row["calibrated_log_lr"], abs=1e-6)
         agreed.append(same)
     assert np.mean(agreed[:20]) > 0.7

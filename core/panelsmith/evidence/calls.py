@@ -33,6 +33,7 @@ NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE, TOO_CLOSE = REASONS = (
     "fits no type",
     "too close to call",
 )
+ONLY_RELATIVES = "the run holds only similar types"
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class Judge:
             np.arange(len(counts)),
         )
         scores, empty = self.caller.scores(counts), ~counts.any(axis=1)
-        scores[empty] = 0
+        scores[empty] *= 1e-9  # No evidence, but the best guess is not the first in the alphabet.
         best, rival = np.argsort(-scores, axis=1, kind="stable")[:, :2].T
         lead = scores[rows, best] - scores[rows, rival]
         # The other types keep their distance from the runner-up, so that many far ones add little.
@@ -118,7 +119,7 @@ class Judge:
         doubts = {
             "few markers of its type": ~alike | ~shown,
             "few reference cells": self.known_cells[best] < FEW_CELLS,
-            "the run holds only similar types": self.unchecked[best],
+            ONLY_RELATIVES: self.unchecked[best],
             "other types possible": probability < SURE_ENOUGH,
         }
         reasons = np.array([*REASONS, *doubts, ""], dtype=object)

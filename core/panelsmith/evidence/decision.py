@@ -65,7 +65,8 @@ def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decis
         return Decision(UNDECIDED, f"Undecided: the markers {lean}.")
     doubts = (*_weak_points(table, abs(table.log_lr) - DECISIVE / factor), *doubts)
     against = np.argsort(-np.abs(table.contributions), kind="stable")
-    genes = [table.genes[gene] for gene in against[table.contradicts[against]]]
+    against = against[table.contradicts[against]]
+    genes = [f"{'the missing ' * (not table.detected[k])}{table.genes[k]}" for k in against]
     despite = f", despite {name_some(genes, 3)}" if genes else ""
     grounds = f"the markers favour that {times(strength)} to 1 over {loser}{despite}."
     return Decision(winner, grounds, True, doubts)

@@ -283,9 +283,10 @@ def _notes(
         if usual > 0 and (ratio := subject.observed.totals[0] / usual) > 0:
             effect = "less" if ratio < 1 else "more"
             notes.append(
-                f"This cell has {ratio:.2g} times the counts of a usual {table.a} cell"
-                + (f", so a missed gene says {effect}." if not 0.8 < ratio < 1.25 else ".")
-                + " Each estimated q allows for that."
+                f"This cell has about as many counts as a usual {table.a} cell."
+                if 0.8 < ratio < 1.25
+                else f"This cell has {ratio:.2g} times the counts of a usual {table.a} cell, so a "
+                f"missed gene says {effect}. Each estimated q allows for that."
             )
     elif subject.model.use_depth:
         notes.append("A cell's total counts did not help to predict its genes, so q ignores them.")

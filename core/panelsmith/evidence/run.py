@@ -12,7 +12,7 @@ from natsort import natsorted
 
 from panelsmith.errors import counted, name_some
 from panelsmith.evidence.caller import KnownCells, chance_of_more
-from panelsmith.evidence.calls import SOME_LIKENESS, TOO_CLOSE, Judge, fit_judge
+from panelsmith.evidence.calls import ONLY_RELATIVES, SOME_LIKENESS, TOO_CLOSE, Judge, fit_judge
 from panelsmith.evidence.decision import NEITHER, UNDECIDED
 from panelsmith.evidence.detection import BACKGROUND, Detector, Observed, make_detector
 from panelsmith.evidence.fit import Fit, fit_labelled, fit_reference
@@ -200,6 +200,11 @@ class Annotation:
             warnings.append(
                 f"{misfits:.0%} of the cells fit no single type. The tissue may hold types that "
                 "the reference lacks, or cells that were merged when they were outlined."
+            )
+        if (self.table["reason"] == ONLY_RELATIVES).mean() > MANY_MISFITS:
+            warnings.append(
+                "Nearly all cells are of closely related types, so a dim or bright probe cannot be "
+                "told from a real difference between them. Their calls are only tentative."
             )
         if self.missing:
             warnings.append(

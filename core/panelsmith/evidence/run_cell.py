@@ -35,17 +35,27 @@ class RunCell(Subject):
 
     @property
     def first_choices(self) -> tuple[str | None, ...]:
-        return self.call["best_type"], self.call["runner_up"]
+        return self.call["best_type"], self.call["doublet_with"] or self.call["runner_up"]
 
     @property
     def short_call(self) -> str:
         return f"{self.call['verdict']}{' (tentative)' * bool(self.call['tentative'])}"
 
+    @property
+    def told_call(self) -> str:
+        """The call, or why there is none."""
+        call = self.call
+        if call["reason"] == DOUBLET:
+            return f"like two cells in one, {call['best_type']} and {call['doublet_with']}"
+        if call["reason"] == NO_TYPE:
+            return "like no type of the reference"
+        return self.short_call + f" ({call['reason']})" * (call["reason"] in (NO_COUNTS, NO_FIT))
+
     def qualified(self, verdict: Decision) -> Decision:
         """Yes or no is never surer than the counts that it was taken from."""
         if not verdict.decided or not self.call["reason"]:
             return verdict
-        doubt = f"From its counts, the cell's call is {self.short_call}: {self.call['reason']}."
+        doubt = f"Its counts allow no firm call ({self.call['reason']})."
         return replace(verdict, doubts=(*verdict.doubts, doubt))
 
     def remarks(self, table: QTable) -> list[str]:
@@ -106,16 +116,13 @@ def why_different(inspection: Inspection) -> str:
     cell, verdict = inspection.subject, inspection.verdict
     if not isinstance(cell, RunCell) or verdict.short == cell.short_call:
         return ""
-    start = f"The run calls this cell {cell.short_call}, and this table says {verdict.short}."
+    start = f"By its counts this cell is {cell.told_call}; this table says {verdict.short}."
     if len(inspection.edits) or not inspection.table.counted.all():
         return f"{start} Your edits count only here."
     if cell.call["best_type"] not in inspection.table.names:
         return f"{start} Its best type, {cell.call['best_type']}, is not among your candidates."
-    if (reason := cell.call["reason"]) in (NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE):
-        return (
-            f"{start} The table compares two types. The call also asks whether the cell resembles "
-            f"its best type at all, and found: {reason}."
-        )
+    if cell.call["reason"] in (NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE):
+        return f"{start} The table asks which of two types fits better; the call, if one fits well."
     both = counts_against_detection(inspection)
     gaps = (both["from_counts"] - both["from_detection"]).abs()
     genes = both[(gaps >= min(CONTRADICTION, gaps.max() / 2)) & both["count"].notna()].head(3)

@@ -34,6 +34,7 @@ PROBE_MARKS = {
     verdicts.FAILED: (VERMILION, "x"),
 }
 MOST_NAMED = 12
+SHOWN_AS = {NEITHER: "of no single type"}
 
 
 def some_of(rows: np.ndarray, most: int) -> np.ndarray:
@@ -70,7 +71,9 @@ def calls_map(
     groups = {name: rows for name in colours if len(rows := np.flatnonzero(calls == name))}
     traces = [
         _dots(xy[rows], len(xy), color=colours[name]).update(
-            name=short(name), hovertemplate=f"{short(name)}<extra></extra>", showlegend=True
+            name=short(SHOWN_AS.get(name, name)),
+            hovertemplate="%{fullData.name}<extra></extra>",
+            showlegend=True,
         )
         for name, rows in groups.items()
     ]
@@ -104,7 +107,7 @@ def neighbours_figure(neighbours: pd.DataFrame, xy: np.ndarray, types: Sequence[
         y=neighbours["y"],
         mode="markers+text",
         marker={"size": 22, "color": [colours.get(name, GREY) for name in neighbours["verdict"]]},
-        text=[short(name, 16) for name in neighbours["verdict"]],
+        text=[short(SHOWN_AS.get(name, name), 18) for name in neighbours["verdict"]],
         textposition="top center",
         hovertext=[escaped(cell) for cell in neighbours.index],
         hoverinfo="text",

@@ -108,7 +108,7 @@ def details(work: Workspace, weighing: Weighing) -> None:
             st.markdown(f"**{plain(weighing.prior_sentence)}**")
     number_box(
         work,
-        f"Expected share of {plain(weighing.table.a[:20])}, %",
+        f"Expected share of {plain(weighing.table.a[:40])}, %",
         "inspector.prior",
         where=asked,
         scale=100,

@@ -42,7 +42,7 @@ from panelsmith.io.dataset import Dataset
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.report.evidence_figures import cell_map_figure, ranking_figure
-from panelsmith.report.run_figures import neighbours_figure, paired_bars
+from panelsmith.report.run_figures import SHOWN_AS, neighbours_figure, paired_bars
 from panelsmith.report.style import short
 
 LISTED, MAPPED = 100, 1_500
@@ -205,7 +205,7 @@ def run_tab(work: Workspace, inspection: Inspection) -> None:
         chart(
             paired_bars(bars, {"title": {"text": title}, "hoverformat": "+.2f"}),
             "counts against yes or no",
-            f"The run calls it {cell.short_call}. These are the genes, with their counts, that the "
+            f"The run's call: {cell.told_call}. These are the genes, with their counts, that the "
             "call and the q-table weigh most differently.",
         )
     with right:
@@ -219,9 +219,10 @@ def run_tab(work: Workspace, inspection: Inspection) -> None:
 def _surroundings(cell: Subject) -> list[str]:
     if not isinstance(cell, RunCell):
         return []
-    near = [f"{n} {name}" for name, n in cell.neighbours["verdict"].value_counts().items()]
+    calls = cell.neighbours["verdict"].value_counts()
+    near = [f"{n} {SHOWN_AS.get(name, name)}" for name, n in calls.items()]
     beside = f" Its neighbours: {name_some(near)}." if near else ""
-    return [f"The run's call, from the counts: {cell.short_call}.{beside}"]
+    return [f"The run's call, from the counts: {cell.told_call}.{beside}"]
 
 
 def ranking_tab(work: Workspace, inspection: Inspection) -> None:

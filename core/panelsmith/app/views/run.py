@@ -13,6 +13,7 @@ import streamlit as st
 from panelsmith.app.background import in_background
 from panelsmith.app.draft import PickedFile
 from panelsmith.app.views.evidence import NAMING, RUN_PANEL, RUN_SOURCE, genes_box, run_key, tabs
+from panelsmith.app.views.file_picker import pick_source
 from panelsmith.app.views.tissue import map_tab, open_cell
 from panelsmith.app.widgets import (
     action,
@@ -33,6 +34,7 @@ from panelsmith.evidence.next_panel import design_next
 from panelsmith.evidence.run import OUTCOMES, Annotation
 from panelsmith.files.write import to_csv
 from panelsmith.install import sample_path
+from panelsmith.io.dataset import Dataset
 from panelsmith.io.open import open_source
 from panelsmith.reference.labels import label_columns
 from panelsmith.report import run_figures as figures
@@ -40,6 +42,7 @@ from panelsmith.report.run_section import PROBES, SHARES
 
 MARKERS = {"auto": "Automatic", "panel": "The current panel", "shared": "Every gene of the run"}
 SIMULATED = "This run is simulated from the blood sample. It is not a real experiment."
+RUN_FILE = "run file"
 ROWS_SHOWN, MOST_LABELS = 2_000, 100
 CELL_HEADINGS = {
     "cell": "Cell",
@@ -76,11 +79,27 @@ def finished_run(work: Workspace) -> Annotation | None:
     return None
 
 
-def example(work: Workspace) -> None:
-    """Offer the simulated run, if the reference is the sample that it was made from."""
+def pick_run(work: Workspace) -> Dataset | None:
+    """The open run. Another reference closes it, so the tab remembers it for `offers`."""
+    source = work.scratch[RUN_SOURCE] = pick_source(work, "run", "Your run")
+    if source is not None:
+        st.session_state[RUN_FILE] = work.scratch[RUN_FILE]
+    return source
+
+
+def offers(work: Workspace) -> None:
+    """The run that was open before, and the simulated one if the reference is its sample."""
+    if (last := st.session_state.get(RUN_FILE)) and RUN_FILE not in work.scratch:
+        st.button(
+            plain(f"Open {last.name} again"),
+            type="primary",
+            help="Its cells are then named by the reference that is loaded now.",
+            on_click=work.scratch.update,
+            args=({RUN_FILE: last},),
+        )
     if work.reference.source.name == sample_path("pbmc3k").name:
         file = sample_path("simulated_run")
-        picked = {"run file": PickedFile(file.name, partial(open_source, file))}
+        picked = {RUN_FILE: PickedFile(file.name, partial(open_source, file))}
         st.button(
             "Try a simulated run", help=SIMULATED, on_click=work.scratch.update, args=(picked,)
         )
