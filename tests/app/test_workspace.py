@@ -49,3 +49,20 @@ def test_a_merge_removes_only_the_priorities_of_the_merged_types(counts):
     work.set("design.priorities.ignore", [("both", "type2")])
     work.regroup({}, ("type3",))
     assert work.design.priorities == ps.Priorities({"type2": 3}, pairs[1:])
+
+
+def test_goals_stay_when_a_file_is_added_or_removed_but_not_for_another_reference(counts):
+    first = ps.load_reference(counts)
+    more = simulate_counts(seed=1)
+    more.obs["treatment"] = ["none", "drug"] * (more.n_obs // 2)
+    work = Workspace(first)
+    work.set("design.targets", ["type1"])
+    work.set("design.priorities", ps.Priorities({"type2": 3}))
+    wished = work.design
+    work.use(ps.load_reference([first.source, more], "cell_type"))
+    assert work.design == wished and not work.notices
+    work.set("design.condition", "treatment")
+    work.use(first)
+    assert work.design == wished and "the condition" in work.notices[0]
+    work.use(ps.load_reference(more, "cell_type"))
+    assert work.design == ps.Design()

@@ -167,13 +167,15 @@ class Workspace:
         other_clusters = reference.decided.clustering != self.reference.decided.clustering
         if other_file or new.label != old.label or other_clusters:
             kept = self.study.for_other_cells()
+            if other_file and _shares_types(reference, self.reference):
+                kept = kept.changed("design", _with_goals(kept.design, self.design, reference))
             # Picking the label column of a file just opened must not block the way back.
             if other_file or kept != self.study or not self.previous:
                 self._leave(reference)
             if lost := _left_behind(self.study, kept):
                 self.notices.append(
                     f"Left with {old.source.name} by {old.label}: {name_some(lost)}. "
-                    + ("'Back to…' on the Reference page returns to them." if self.previous else "")
+                    + ("'Back to…' on the Reference page undoes this." if self.previous else "")
                 )
             self.study, self.last_change = kept, None
             self.scratch.pop(SET_ASIDE, None)
@@ -264,6 +266,21 @@ class Workspace:
 
 def _same_files(one: Reference, other: Reference) -> bool:
     return parts_of(one.source) == parts_of(other.source)
+
+
+def _shares_types(one: Reference, other: Reference) -> bool:
+    """Whether a labelled file was only added or removed, so that the types keep their meaning."""
+    shared = any(part in parts_of(other.source) for part in parts_of(one.source))
+    return shared and not (one.is_clustered or other.is_clustered)
+
+
+def _with_goals(design: Design, earlier: Design, reference: Reference) -> Design:
+    """With the targets, priorities and condition of `earlier`, as far as their columns remain."""
+    obs, priorities = reference.source.obs, earlier.priorities
+    if priorities.hierarchy not in obs:
+        priorities = replace(priorities, hierarchy=None)
+    condition = earlier.condition if earlier.condition in obs else None
+    return replace(design, targets=earlier.targets, priorities=priorities, condition=condition)
 
 
 def is_large(reference: Reference) -> bool:
