@@ -11,7 +11,7 @@ from panelsmith.evaluation.entrant import select_again
 from panelsmith.evaluation.folds import split_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Cancelled, silent
-from simulate import log_normalised, simulate_counts
+from simulate import log_normalised, simulate_counts, simulate_tissue
 
 MARKERS = ["g0", "g3", "g6", "g9"]
 
@@ -250,3 +250,13 @@ def test_a_score_on_clusters_says_that_they_came_from_the_same_cells(counts):
     for data, said in ((bare, True), (counts, False)):
         folds = split_cells(ps.load_reference(data), ps.Design(), EvaluationSettings())
         assert any("clusters were found in these same" in note for note in folds.notes) == said
+
+
+def test_one_treated_and_one_untreated_donor_can_be_scored():
+    data = simulate_tissue()
+    data.obs["donor"] = data.obs["treatment"]
+    reference = ps.load_reference(data, "cell_type", donor="donor")
+    scored = ps.cross_validate(reference, m=5, condition="treatment")
+    assert scored.donor == "donor" and [len(genes) for genes in scored.panels] == [5, 5]
+    with pytest.raises(ps.PanelsmithError, match="No type has cells under two values"):
+        ps.sweep_panels(reference, m=[5], condition="cell_type")

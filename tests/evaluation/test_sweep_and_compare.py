@@ -45,6 +45,8 @@ def test_c_is_changed_only_for_a_real_gain():
     assert [sweep.suggested_c(12), sweep.suggested_c(40)] == [1.0, 0.4]
     assert sweep.advice_on_c(12, 0.4).startswith("Try c = 1:")
     assert sweep.advice_on_c(40, 0.4).startswith("Keep c = 0.4:")
+    steps = pd.DataFrame({"m": 25, "c": [0.4, 0.8, 1.0], "macro_f1": [0.875, 0.878, 0.887]})
+    assert Sweep(steps, False, ()).suggested_c(25) == 1
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.cli import main
-from simulate import simulate_counts
+from simulate import simulate_counts, simulate_tissue
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
@@ -98,3 +98,11 @@ def test_the_command_reports_clusters_as_clusters_and_takes_a_run(counts, tmp_pa
     assert main(["report", str(file), "-m", "8", "--run", str(file), "--out", str(out)]) == 0
     text = Page(out.read_text(encoding="utf-8")).text
     assert "Leiden" in text and "labelled by" not in text and "The run: cells.h5ad" in text
+
+
+@pytest.mark.slow
+def test_the_methods_say_when_the_expected_score_comes_from_donors():
+    reference = ps.load_reference(simulate_tissue(), "cell_type")
+    text = Page(ps.panel_report(reference, ps.select_panel(reference, m=3))).text
+    assert "expect in a new donor was that of the groups held out" in text
+    assert "fixed allowance" not in text

@@ -14,9 +14,11 @@ from panelsmith.genes.match import match_genes, with_near_matches
 from panelsmith.options import as_names
 from panelsmith.progress import Progress
 from panelsmith.reference.reference import Reference
+from panelsmith.selection.condition import responses_to
 from panelsmith.selection.design import Assay, AssayLimits, Design
+from panelsmith.selection.goals import state_places
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.problem import pose_problem
+from panelsmith.selection.problem import pose_problem, resolve
 from panelsmith.selection.select import select_columns
 
 GeneList = Panel | Iterable[str]
@@ -153,6 +155,12 @@ def select_again(resample: Reference, design: Design, progress: Progress) -> np.
     """
     if not {*design.targets} & {*resample.types}:
         design = replace(design, targets=())
+    if design.condition:
+        try:
+            responses_to(resample, design.condition)
+        except PanelsmithError:  # The donor left out was the only treated one, say.
+            places = state_places(resolve(resample, design))
+            design = replace(design, condition=None, states=min(places / design.m, 1))
     with suppress(PanelsmithError):
         return select_columns(resample, design, progress)
     design = replace(design, m=min(design.m, possible_sizes(resample, design)[1]))

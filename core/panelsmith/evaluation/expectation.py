@@ -34,9 +34,10 @@ WELL_DETECTED = 0.2
 KINSHIP_GENES, KINSHIP_POWER, MOST_KIN = 500, 2, 2.0
 SIMULATED_CELLS, SIMULATED_GENES = 4_000, 200
 FEWEST_IN_GROUP, FEWEST_OF_TYPE = 20, 5
+SECOND_FILE = " With a second file in the reference it is measured instead."
 ALLOWANCE = (
     "The expected score allows for about twice the mistakes made here, as in published pairs of "
-    "RNA studies. With a second file in the reference it is measured instead."
+    f"RNA studies.{SECOND_FILE}"
 )
 FROM_DONORS = "The range is for cells measured as yours were. In another laboratory, expect less."
 BY_EYE = (
@@ -217,6 +218,7 @@ def expect(
             by_file = by_group(files, across, files.cells.file, list(reference.donors.files))
             notes = [FROM_FILES]
         except PanelsmithError:
+            notes = [note.removesuffix(SECOND_FILE) for note in notes]
             notes.append("The files share too few types or genes for one to test another.")
     if len(by_donor) and (unscored := by_donor["macro_f1"].isna().sum()):
         notes.append(

@@ -60,10 +60,11 @@ class Sweep:
         """The best c at the size nearest to `m`.
 
         Gains under 0.01 are mostly noise, so of the c within that of the best, this is the one
-        closest to `usual`.
+        closest to `usual`. It is `usual` itself, or more than 0.01 better.
         """
-        rows = self.table[self.table["m"] == self.nearest_m(m)]
-        good = rows.loc[rows["macro_f1"] >= rows["macro_f1"].max() - LEVEL_WITHIN, "c"]
+        f1 = self.table[self.table["m"] == self.nearest_m(m)].set_index("c")["macro_f1"]
+        worth_it = (f1.index == usual) | (f1 - LEVEL_WITHIN > f1.get(usual, -1))
+        good = f1.index[worth_it & (f1 >= f1.max() - LEVEL_WITHIN)]
         return float(min(good, key=lambda c: abs(c - usual)))
 
     def advice_on_m(self, target: float) -> str:

@@ -45,8 +45,9 @@ def render_sections(title: str, sections: Sequence[Section]) -> str:
 
 def _drawn(figure: go.Figure, name: str) -> str:
     height = min(figure.layout.height, PAGE_HEIGHT)
+    right = max(figure.layout.margin.r or 0, 30)
     figure = go.Figure(figure).update_layout(
-        template="plotly_white", width=PAGE_WIDTH, height=height, margin_r=30
+        template="plotly_white", width=PAGE_WIDTH, height=height, margin_r=right
     )
     config = {"displaylogo": False, "toImageButtonOptions": {"format": "svg", "filename": name}}
     return figure.to_html(full_html=False, include_plotlyjs=False, div_id=name, config=config)

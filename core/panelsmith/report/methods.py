@@ -48,6 +48,8 @@ def _scoring(separation: Separation, settings: EvaluationSettings) -> list[str]:
     study = (
         "measured by leaving each file out in turn"
         if len(expectation.by_file)
+        else "that of the groups held out, from the panel's own counts alone"
+        if evaluation.donor
         else "estimated from it by a fixed allowance"
     )
     imaging = ", and that for FISH from a simulated imaging run" * bool(expectation.imaging)
@@ -55,7 +57,7 @@ def _scoring(separation: Separation, settings: EvaluationSettings) -> list[str]:
         "The score is the macro F1 of a logistic regression with the default penalty of "
         f"scikit-learn [2], on held-out {held_out} in "
         f"{len(evaluation.panels)} folds, with the genes {genes} (seed {settings.seed}).",
-        f"The score to expect in another study was {study}{imaging}.",
+        f"The score to expect in {expectation.elsewhere} was {study}{imaging}.",
         f"Stability is the mean Jaccard index of the panels from {settings.runs} half-samples.",
     ]
 

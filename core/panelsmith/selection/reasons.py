@@ -40,9 +40,8 @@ def reasons(problem: Problem, table: pd.DataFrame) -> list[str]:
             return f"{start}: not in the reference."
         if goal == "states":
             spread = summary.variance[:, column] * summary.sizes / (summary.sizes + 20)
-            return (
-                f"For states: varies among the cells of a type, most in {types[spread.argmax()]}."
-            )
+            most = types[spread.argmax()]
+            return f"For cell states: varies among the cells of a type, most in {most}."
         if goal == "condition":
             responses = responses_to(reference, str(problem.design.condition))
             return f"For the condition: {responses.sentence(column)}."
