@@ -247,7 +247,9 @@ def test_version_2_is_smaller_where_the_reference_has_no_more_genes(damaged):
 
 def test_a_background_in_a_run_is_not_detected(model):
     result = ps.annotate_file(model, cells_of(draw(TRUTH, 1, 3.0, 0.4)))
-    assert (result.inspect("c0").frame().set_index("gene")["threshold"][NAMES[:30]] > 0).all()
+    inspection = result.inspect("c0")
+    assert (inspection.frame().set_index("gene")["threshold"][NAMES[:30]] > 0).all()
+    assert any(note.startswith("Not taken as detected") for note in inspection.notes)
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decis
     doubts = (*_weak_points(table, abs(table.log_lr) - DECISIVE / factor), *doubts)
     against = np.argsort(-np.abs(table.contributions), kind="stable")
     against = against[table.contradicts[against]]
-    genes = [f"{'the missing ' * (not table.detected[k])}{table.genes[k]}" for k in against]
+    genes = [f"{'too little ' * (not table.detected[k])}{table.genes[k]}" for k in against]
     despite = f", despite {name_some(genes, 3)}" if genes else ""
     grounds = f"the markers favour that {times(strength)} to 1 over {loser}{despite}."
     return Decision(winner, grounds, True, doubts)

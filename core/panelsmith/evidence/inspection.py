@@ -22,7 +22,7 @@ from panelsmith.evidence.decision import (
     between,
     percent,
 )
-from panelsmith.evidence.detection import Observed
+from panelsmith.evidence.detection import BACKGROUND, Observed
 from panelsmith.evidence.fit import Fit, marker_columns
 from panelsmith.evidence.qtable import CERTAINTY_NOTE, INTERVAL_ERRORS, QTable, soften
 from panelsmith.evidence.rates import Rates, doublet_gain, likeliest_partner, log_likelihood, misfit
@@ -290,6 +290,13 @@ def _notes(
             )
     elif subject.model.use_depth:
         notes.append("A cell's total counts did not help to predict its genes, so q ignores them.")
+    values, limits = subject.observed.values[0], subject.observed.thresholds
+    low = (subject.model.detector.rules == BACKGROUND) & (values > 0) & (values <= limits)
+    if faint := [
+        k for k in np.argsort(-abs(table.contributions)) if low[k] and not table.detected[k]
+    ]:
+        named = name_some((f"{table.genes[k]} ({values[k]:.3g})" for k in faint), 4)
+        notes.append(f"Not taken as detected, as cells of many types have that little: {named}.")
     if groups:
         named = "; ".join(name_some(group, 6) for group in groups[:5])
         more = f"; and {len(groups) - 5} more groups" if len(groups) > 5 else ""

@@ -122,7 +122,10 @@ def why_different(inspection: Inspection) -> str:
     if cell.call["best_type"] not in inspection.table.names:
         return f"{start} Its best type, {cell.call['best_type']}, is not among your candidates."
     if cell.call["reason"] in (NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE):
-        return f"{start} The table asks which of two types fits better; the call, if one fits well."
+        return (
+            f"{start} The table only asks which of two types fits better. The call also asks "
+            "whether any one type fits well."
+        )
     both = counts_against_detection(inspection)
     gaps = (both["from_counts"] - both["from_detection"]).abs()
     genes = both[(gaps >= min(CONTRADICTION, gaps.max() / 2)) & both["count"].notna()].head(3)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -41,9 +40,9 @@ KEY = {
 }
 
 
-def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
-    """The cells that reach a gate, with the gate as a box. `types` are all of the reference's."""
-    colours = _colours(view, types)
+def gate_figure(view: GateView, plan: SortPlan) -> go.Figure:
+    """The cells that reach a gate, with the gate as a box."""
+    colours = _colours(view, plan)
     targets = view.node.targets
     dots = [
         go.Scatter(
@@ -82,13 +81,17 @@ def gate_figure(view: GateView, types: Sequence[str]) -> go.Figure:
     )
 
 
-def _colours(view: GateView, types: Sequence[str]) -> dict[str | None, str]:
-    """Each type's own, except for an obstacle that would look like the target."""
-    own, target = type_colours(types), view.node.targets[0]
-    colours: dict[str | None, str] = {None: GREY}
-    for name in filter(None, (name for name, _ in view.groups)):
-        obstacle = pair_colours(types, target, name)[1] if name in own else VERMILION
-        colours[name] = own[name] if name in view.node.targets else obstacle
+def _colours(view: GateView, plan: SortPlan) -> dict[str | None, str]:
+    """Each type's own, but for an obstacle that looks like a target: that changes in all plots."""
+    types, here = plan.reference.types, view.node.targets
+    own = type_colours(types)
+    colours: dict[str | None, str] = {None: GREY, **{name: own[name] for name in here}}
+    for name, _ in view.groups:
+        if name in own and name not in here:
+            others = (pair_colours(types, t, name)[1] for t in (*here, *plan.targets) if t != name)
+            taken = (own[name], *colours.values())
+            colours[name] = next((colour for colour in others if colour not in taken), own[name])
+        colours.setdefault(name, VERMILION)
     return colours
 
 
@@ -119,7 +122,7 @@ def sort_sheet(plan: SortPlan) -> str:
         plan=plan,
         diagram=tree_diagram(plan),
         views=[plan.view(node) for node in plan.tree],
-        colours_of=partial(_colours, types=plan.reference.types),
+        colours_of=partial(_colours, plan=plan),
         size=PLOT_SIZE,
     )
 
@@ -131,7 +134,7 @@ def sort_sections(plan: SortPlan) -> list[Section]:
         cells = f"gate {view.node.parent}" if view.node.parent else "all test cells"
         ends = f" It collects {name_all(view.node.ends)}." if view.node.ends else ""
         caption = f"The box keeps {percent(view.passed)} of {cells}.{ends}"
-        figures.append((gate_figure(view, plan.reference.types), caption))
+        figures.append((gate_figure(view, plan), caption))
     tables = [plan.stains.drop(columns="in_file"), plan.table.drop(columns="marker")]
     tables += [plan.by_donor.reset_index(names=plan.donor_kind)] if plan.donor_kind else []
     headline, *details = plan.sentences

@@ -237,7 +237,7 @@ def test_names_stay_text_in_the_sheet_and_figures():
     sheet = ps.sort_sheet(plan)
     assert "&lt;img src=x onerror=alert(1)&gt; 细胞" in sheet
     [view] = map(plan.view, plan.tree)
-    figure = gate_figure(view, plan.reference.types)
+    figure = gate_figure(view, plan)
     for text in (sheet, str(figure.to_dict())):
         assert "<img" not in text
         assert "<b>" not in text

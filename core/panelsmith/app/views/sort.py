@@ -195,7 +195,7 @@ def gating_tree(work: Workspace, plan: SortPlan) -> None:
             )
             with column:
                 caption = f"The box keeps {percent(view.passed)} of {cells}."
-                chart(gate_figure(view, plan.reference.types), f"gate {node.number}", caption)
+                chart(gate_figure(view, plan), f"gate {node.number}", caption)
                 _thresholds(work, plan, node)
     if plan.settings.thresholds:
         reset = action(work, work.set, "sort.thresholds", {})
