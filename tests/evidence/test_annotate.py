@@ -167,8 +167,10 @@ def test_a_run_of_two_types_is_not_split_among_the_absent_ones(pbmc):
     assert (calls["cell_type"] == labels).mean() > 0.8
 
 
-def test_a_run_of_close_relatives_is_named_only_tentatively(pbmc):
-    cells, labels = sorted_from(pbmc, "CD4 T", "CD8 T")
+@pytest.mark.parametrize("count", [600, 680])
+def test_a_run_of_close_relatives_is_named_only_tentatively(pbmc, count):
+    cells, labels = sorted_from(pbmc, "CD4 T", "CD8 T", "NK")
+    cells, labels = cells[:count].copy(), labels[:count]
     calls = ps.fit_detection(pbmc, None, BLOOD).annotate(cells)
     assert firm(calls).mean() < 0.05 and (calls["verdict"] == labels).mean() > 0.5
 

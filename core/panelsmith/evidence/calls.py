@@ -24,7 +24,7 @@ LOOK_ALIKES, MOST_PEERS = 20, 400
 CELL_LIKENESS, GROUP_LIKENESS, SOME_LIKENESS = 0.68, 0.75, 0.5
 FEWEST_TO_LEARN, ONE_TYPE, POOR_SUPPORT, NO_SUPPORT, FEW_CLEAR = 10, 0.75, 0.3, 0.15, 0.05
 UNLIKE_TO_ALIKE = (0.88, 0.95)
-RELATED, ONE_FAMILY, BROKEN_UP, LIKENESS_LOST = 0.2, 0.9, 0.15, 0.03
+RELATED, COMMON, ONE_FAMILY, BROKEN_UP, LIKENESS_LOST = 0.2, 0.1, 0.9, 0.15, 0.03
 FEWEST_FOUND, DOUBLET_GAIN = 5, 0.12
 NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE, TOO_CLOSE = REASONS = (
     "no counts",
@@ -78,7 +78,8 @@ class Judge:
     def unchecked(self) -> np.ndarray:
         """In a run of one family of types, those that a dim or bright probe could have made up."""
         centres, commonest = _unit(self.caller.expected[:, self.witnesses]), self.shares.argmax()
-        family = centres @ centres[commonest] > RELATED
+        related = centres @ centres.T > RELATED
+        family = related[related[commonest] & (self.shares >= COMMON)].any(axis=0)
         family &= not self.has_learned and self.shares[family].sum() >= ONE_FAMILY
         family[commonest] &= not self.is_one_type
         return family
