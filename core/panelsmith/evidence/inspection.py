@@ -94,7 +94,8 @@ def reference_subject(model: Fit, cell: str) -> Subject:
 def cell_name(source: Dataset, row: int) -> str:
     """A cell's id, or "row 12" if another cell has the same."""
     ids = source.obs.index
-    return str(ids[row]) if (ids == ids[row]).sum() == 1 else f"row {row + 1}"
+    alone = ids.is_unique or (ids == ids[row]).sum() == 1  # pandas remembers the first.
+    return str(ids[row]) if alone else f"row {row + 1}"
 
 
 def find_row(source: Dataset, cell: str) -> int:
