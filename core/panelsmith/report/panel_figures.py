@@ -164,7 +164,7 @@ def separation_heatmap(separation: pd.DataFrame) -> go.Figure:
         hoverongaps=False,
         xgap=1,
         ygap=1,
-        colorbar={"title": "Separation", "thickness": 12},
+        colorbar={"title": {"text": "Separation", "side": "right"}, "thickness": 12},
     )
     return new_figure(cells, **_grid(types, types))
 

@@ -151,7 +151,7 @@ def _by_type(work: Workspace, panel: Panel) -> None:
 
 
 def _all_pairs(work: Workspace, panel: Panel) -> None:
-    help = "The separation that each pair reaches, darkest where it is weakest."
+    help = "The separation that each pair reaches. The deeper the orange, the weaker it is."
     chart(separation_heatmap(panel.separation), "separation reached", help)
 
 
