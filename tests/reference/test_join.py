@@ -110,6 +110,14 @@ def test_spellings_are_one_type_and_other_names_are_proposed(first, second):
     assert not any("look like" in note for note in merged.notes)
 
 
+@pytest.mark.parametrize(("name", "proposed"), [("CD4+/CD25 Reg", True), ("CD8+/CD45RA+", False)])
+def test_no_match_is_proposed_against_the_names(first, second, name, proposed):
+    renamed(first, {"type0": "CD4 T", "type1": "CD8 T"})
+    renamed(second, {"type0": name, "type1": "CD8 T"})
+    notes = " ".join(ps.load_reference([first, second]).notes)
+    assert (f"{name} like CD4 T" in notes) == proposed
+
+
 def test_numbered_clusters_of_two_files_stay_apart(first, second):
     for data in (first, second):
         data.obs["cell_type"] = data.obs["cell_type"].cat.codes

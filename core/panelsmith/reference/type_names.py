@@ -71,7 +71,8 @@ def propose_matches(
     """For each type that seems to be one of an earlier file under another name, that name.
 
     Its cells must resemble that type's more than any other's there. Either the reverse holds too,
-    or the names share a word, as a subtype's does with the whole.
+    or the names share a word, as a subtype's does with the whole. Nothing is proposed if its
+    name is nearer to that of another type there.
     """
     present = cells_by_file(blocks, donors) >= 2
     if len(present) == 1 or present.all():
@@ -94,14 +95,15 @@ def propose_matches(
             own = present[:, ours[row]]
             apart = own.argmax() == later and not (own & present[:, theirs[column]]).any()
             mutual = alike[:, column].argmax() == row
-            named = bool({*_stems(name)} & {*_stems(other)})
-            if apart and alike[row, column] > (ALIKE / 2 if named else ALIKE) and (mutual or named):
+            common = [len(_stems(name) & _stems(types[code])) for code in theirs]
+            least = ALIKE / 2 if common[column] else ALIKE if mutual else np.inf
+            if apart and alike[row, column] > least and common[column] == max(common):
                 matches.setdefault(name, matches.get(other, other))
     return matches
 
 
-def _stems(name: str) -> list[str]:
-    return [word[:4] for word in _words(name.rpartition(": ")[2])]
+def _stems(name: str) -> set[str]:
+    return {word[:4] for word in _words(name.rpartition(": ")[2].replace("/", " "))}
 
 
 def _resemblance(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
