@@ -179,6 +179,12 @@ def test_a_type_is_not_known_by_what_it_picks_up_from_another(pbmc):
     assert "+" not in signature["CD4 T"] and "LYZ+" in signature["CD14 Monocytes"]
 
 
+def test_a_marker_that_is_seen_everywhere_says_why_it_is_clear(pancreas):
+    table = ps.markers_by_type(pancreas, ps.select_panel(pancreas)).set_index(["cell_type", "gene"])
+    assert table.loc[("beta", "INS"), "role"] == "clear marker, by brightness"
+    assert table.loc[("endothelial", "PLVAP"), "role"] == "clear marker"
+
+
 def test_a_panel_without_a_measured_gene_can_be_read(counts):
     reference = ps.load_reference(counts)
     panel = ps.select_panel(reference, m=1, require=["EGFP"], keep_absent=True)

@@ -36,7 +36,7 @@ KEY = {
     "By type": {
         "cell_type": "The cell type.",
         "gene": "A gene of the experiment that helps to recognise it.",
-        "role": "A clear marker is on in this type alone; a negative one is off in it.",
+        "role": "A clear marker is on in this type alone, or far brighter; a negative one is off.",
         "detected": "The share of the type's cells that show the gene, from 0 to 1.",
         "nearest": "The other type that comes nearest in this gene.",
         "detected_nearest": "The share of that type's cells that show it.",

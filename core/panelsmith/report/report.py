@@ -36,7 +36,7 @@ from panelsmith.report.score_figures import (
 from panelsmith.report.sort_sheet import sort_sections
 from panelsmith.report.waterfall import waterfall_figure
 from panelsmith.selection.explain import explain_panel
-from panelsmith.selection.markers import ROLES, type_signatures
+from panelsmith.selection.markers import BRIGHT, CLEAR, type_signatures
 from panelsmith.selection.panel import Panel, separation_sentence
 from panelsmith.study import Study
 
@@ -154,7 +154,7 @@ def _verdict(
 def _by_type(reference: Reference, panel: Panel) -> Section:
     signatures, markers = type_signatures(reference, panel), by_type_table(reference, panel)
     unmarked = markers["cell_type"].isin(signatures["cell_type"][~signatures["clear"]])
-    markers = markers[unmarked | (markers["role"] == ROLES[0])]
+    markers = markers[unmarked | markers["role"].isin([CLEAR, BRIGHT])]
     markers = markers[markers.groupby("cell_type").cumcount() < GENES_A_TYPE]
     shares = {name: markers[name].map("{:.0%}".format) for name in ("detected", "detected_nearest")}
     table = _titled(

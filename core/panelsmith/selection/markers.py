@@ -19,7 +19,8 @@ CLEAR_GAP = 0.4
 FAINTEST_GAP = 0.15
 ESTABLISHED_STRENGTH = 2.5
 LONGEST_SIGNATURE = 4
-ROLES = ("clear marker", "positive", "negative")
+CLEAR, BRIGHT = "clear marker", "clear marker, by brightness"
+POSITIVE, NEGATIVE = "positive", "negative"
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,15 +90,15 @@ def markers_by_type(reference: Reference, panel: Panel) -> pd.DataFrame:
     marked = [types if len(types) <= max(3, len(reference.types) / 2) else [] for types in marked]
     for row, code in enumerate(reading.markers.types):
         name, rivals = reference.types[code], np.flatnonzero(panel.weights.iloc[code] > 0)
-        roles = dict.fromkeys(reading.clear[row], ROLES[0])
+        roles = dict.fromkeys(reading.clear[row], CLEAR)
         signature = reading.signature(row)[0]
         near_the_top = reading.seen[code] >= reading.seen.max(axis=0) / 2
         shared = [
             place for place, types in enumerate(marked) if name in types and near_the_top[place]
         ]
         for place in (*(p for p, positive in signature if positive), *shared):
-            roles.setdefault(place, ROLES[1])
-        roles |= {place: ROLES[2] for place, positive in signature if not positive}
+            roles.setdefault(place, POSITIVE)
+        roles |= {place: NEGATIVE for place, positive in signature if not positive}
         for place, role in roles.items():
             seen = reading.seen[:, place]
             other = rivals[np.lexsort((reading.mean[rivals, place], seen[rivals]))[-1]]
@@ -105,7 +106,10 @@ def markers_by_type(reference: Reference, panel: Panel) -> pd.DataFrame:
                 (name, reading.genes[place], role, seen[code], reference.types[other], seen[other])
             )
     columns = ["cell_type", "gene", "role", "detected", "nearest", "detected_nearest"]
-    return pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=columns)
+    seen_elsewhere = table["detected"] - table["detected_nearest"] < CLEAR_GAP - 1e-9
+    table.loc[seen_elsewhere & (table["role"] == CLEAR), "role"] = BRIGHT
+    return table
 
 
 def type_signatures(reference: Reference, panel: Panel) -> pd.DataFrame:

@@ -23,7 +23,7 @@ from panelsmith.report.panel_figures import (
 )
 from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.explain import base_gain, explain_panel, gene_pairs
-from panelsmith.selection.markers import CLEAR_GAP, ROLES, markers_by_type, type_signatures
+from panelsmith.selection.markers import NEGATIVE, markers_by_type, type_signatures
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import replacing
 
@@ -110,8 +110,6 @@ def _by_type(work: Workspace, panel: Panel) -> None:
     markers.insert(
         1, "look_for", markers["cell_type"].map(signatures.set_index("cell_type")["signature"])
     )
-    bright = markers["detected"] - markers["detected_nearest"] < CLEAR_GAP
-    markers.loc[bright & (markers["role"] == ROLES[0]), "role"] = "clear marker, by brightness"
     chosen = st.selectbox(
         "Markers of",
         list(signatures["cell_type"]),
@@ -120,7 +118,7 @@ def _by_type(work: Workspace, panel: Panel) -> None:
         width=420,
         help="Choose a type to see all the panel's genes that mark it.",
     )
-    best = (markers.groupby("cell_type").cumcount() < MARKERS_SHOWN) | (markers["role"] == ROLES[2])
+    best = (markers.groupby("cell_type").cumcount() < MARKERS_SHOWN) | (markers["role"] == NEGATIVE)
     markers = markers[markers["cell_type"] == chosen if chosen else best]
     share = partial(
         st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent", width=135
