@@ -95,7 +95,7 @@ def propose_matches(
             own = present[:, ours[row]]
             apart = own.argmax() == later and not (own & present[:, theirs[column]]).any()
             mutual = alike[:, column].argmax() == row
-            common = [len(_stems(name) & _stems(types[code])) for code in theirs]
+            common = [len(_stems(name) & _stems(types[code])) for code in theirs.tolist()]
             least = ALIKE / 2 if common[column] else ALIKE if mutual else np.inf
             if apart and alike[row, column] > least and common[column] == max(common):
                 matches.setdefault(name, matches.get(other, other))
