@@ -21,6 +21,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
+from threadpoolctl import threadpool_limits
 
 import panelsmith as ps
 from panelsmith.evaluation.embedding import embed
@@ -77,7 +78,8 @@ def time_many_types(method: Method) -> None:
     for cells in (reference.sample, scored):
         values = cells.values(reference.genes.positions(verdicts[0].genes))
         plain = partial(cross_val_predict, LogisticRegression(), values, cells.codes)
-        with warnings.catch_warnings(action="ignore"):  # It stops at its default of 100 steps.
+        # It warns on stopping at its default of 100 steps, and is fastest on one thread.
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
             time_jobs({f"logistic, {len(cells):,}": plain})
     print("150 simulated types")
     time_jobs(sweeps(ps.load_reference(many_types(150, 130)), method))
