@@ -123,9 +123,7 @@ def _ways_out(work: Workspace) -> None:
         offer(f"Keep a place for {names}", f"A place is kept for {names}.", keep_absent=True)
         return
     with suppress(PanelsmithError):
-        problem = resolve(work.reference, design)
-        free = int(problem.allowed.sum()) + sum(map(len, problem.left_out.values()))
-        size = design.m - problem.slots + min(max(problem.slots, 0), free)
+        size = resolve(work.reference, design).nearest_size
         if size not in (0, design.m):
             offer(f"Use {counted(size, 'gene')}", f"Now m = {size}.", m=size)
 

@@ -96,8 +96,9 @@ def propose_matches(
             apart = own.argmax() == later and not (own & present[:, theirs[column]]).any()
             mutual = alike[:, column].argmax() == row
             common = [len(_stems(name) & _stems(types[code])) for code in theirs.tolist()]
-            least = ALIKE / 2 if common[column] else ALIKE if mutual else np.inf
-            if apart and alike[row, column] > least and common[column] == max(common):
+            named = common[column] > 0
+            similar = alike[row, column] > (ALIKE / 2 if named else ALIKE)
+            if apart and similar and (mutual or named) and common[column] == max(common):
                 matches.setdefault(name, matches.get(other, other))
     return matches
 

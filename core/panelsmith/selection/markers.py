@@ -30,14 +30,15 @@ class Markers:
     A gene is `on_off` if it is seen in 40 percentage points more of a type's cells than of any
     other's. A very bright one, such as INS, spills into every cell, and is `clear` by being six
     times higher. `strength` is its lead in mean log value over the next type, plus half that
-    value: of two specific genes, the brighter is the better probe. That of an established marker
-    counts more, since it has held in other studies and has tested probes.
+    value: of two specific genes, the brighter is the better probe. That of an `established` marker
+    (one mask for all types) counts more, since other studies have relied on it.
     """
 
     types: np.ndarray
     on_off: np.ndarray
     clear: np.ndarray
     strength: np.ndarray
+    established: np.ndarray
 
     @classmethod
     def of(
@@ -54,8 +55,10 @@ class Markers:
         on_off = known & (gap >= CLEAR_GAP - 1e-9)
         bright = known & (step >= BRIGHT_STEP) & (surely[types] >= 0.5)
         bright &= step**2 >= profiles.levels.within[np.ix_(types, columns)]
-        favour = np.where(established_markers(reference.genes)[columns], ESTABLISHED_STRENGTH, 1)
-        return cls(types, on_off, on_off | bright, (step + mean[types].round(6) / 2) * favour)
+        established = established_markers(reference.genes)[columns]
+        favour = np.where(established, ESTABLISHED_STRENGTH, 1)
+        strength = (step + mean[types].round(6) / 2) * favour
+        return cls(types, on_off, on_off | bright, strength, established)
 
     def best(self, mask: np.ndarray) -> list[np.ndarray]:
         """For each type, its genes in `mask`, the strongest first."""

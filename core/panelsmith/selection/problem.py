@@ -133,6 +133,12 @@ class Problem:
         return max(len(self.required) - self.held + self.slots, 1)
 
     @property
+    def nearest_size(self) -> int:
+        """The m nearest to the design's that holds the required genes and can be filled."""
+        free = int(self.allowed.sum()) + sum(map(len, self.left_out.values()))
+        return self.design.m - self.slots + min(max(self.slots, 0), free)
+
+    @property
     def sound(self) -> np.ndarray:
         sound = self.allowed.copy()
         for columns in self.left_out.values():

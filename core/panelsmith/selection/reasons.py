@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import name_all
-from panelsmith.genes.families import established_markers
 from panelsmith.selection.condition import responses_to
 from panelsmith.selection.markers import markers_of
 from panelsmith.selection.problem import Problem
@@ -23,7 +22,7 @@ def reasons(problem: Problem, table: pd.DataFrame) -> list[str]:
         mean = summary.mean[:, columns[place]]
         if (clear := markers.clear[:, place]).any():
             marked = name_all(types[markers.types[clear]])
-            used = established_markers(reference.genes)[columns[place]]
+            used = markers.established[place]
             return f"a clear marker of {marked}" + ", and a widely used marker gene" * bool(used)
         if marks := table["marks"].iloc[place]:
             return f"on in {marks}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from panelsmith.genes.families import established_markers, twin_groups
+from panelsmith.genes.families import twin_groups
 from panelsmith.selection.distances import LAST_RESORT
 from panelsmith.selection.fill import Allowance
 from panelsmith.selection.markers import markers_of
@@ -92,9 +92,8 @@ def _needs(problem: Problem, columns: np.ndarray) -> tuple[np.ndarray, np.ndarra
     if problem.by_eye:
         best = further = max(int(spare), 1)
     strongest = np.zeros_like(markers.clear)
-    established = established_markers(problem.reference.genes)[columns]
     for row, found in enumerate(markers.best(markers.clear)):
-        strongest[row, found[:further]] = established[found[:further]]
+        strongest[row, found[:further]] = markers.established[found[:further]]
         strongest[row, found[:best]] = True
     clear = np.where(enough & (spare >= 1 or not problem.by_eye), markers.on_off, markers.clear)
     return np.vstack([clear, strongest]), np.append([asked] * len(clear), strongest.sum(axis=1))
