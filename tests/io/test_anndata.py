@@ -104,7 +104,8 @@ def test_antibodies_among_the_genes(counts, protein, form, store, tmp_path):
     data = in_form(ad.AnnData(sparse.csr_matrix(values), counts.obs, var)[:, order], form)
     source = as_source(save(data, tmp_path / store) if store else data)
     assert list(source.layers) == ["X", "X (antibodies)"]
-    assert "CRISPR Guide Capture" in " ".join(source.notes)
+    assert "Antibody Capture (6)" in source.notes[0]
+    assert "CRISPR Guide Capture" in source.notes[1]
     assert_same_reference(*(ps.load_reference(one, "cell_type") for one in (source, counts)))
     surface = ps.load_reference(source, "cell_type", prefer="antibody")
     assert list(surface.genes.names) == ANTIBODIES
