@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
@@ -22,10 +23,13 @@ from panelsmith.reference.cells import Cells
 from panelsmith.reference.clusters import USUAL_RESOLUTION, pack_clusters
 from panelsmith.reference.donors import Donors
 from panelsmith.reference.join import parts_of
+from panelsmith.reference.lineages import Lineages, infer_lineages
 from panelsmith.reference.scan import Scan
 from panelsmith.reference.summary import LOG_SQUARED, RAW, TypeSummary, summarise_blocks, total
 from panelsmith.reference.type_names import unshared_notes
 from panelsmith.reference.values import Transform, Values
+
+Derived = TypeVar("Derived")
 
 SMALL_TYPE = 50
 NEARLY_EMPTY = 0.02
@@ -66,6 +70,16 @@ class ReferenceSettings(FileSettings):
         le=10,
     )
     further: tuple[FileSettings, ...] = option((), "How each file after the first is read.", None)
+    lineages: str | None = option(
+        "auto",
+        "A column of coarser labels that groups the types, or none to infer them; else found.",
+        CommandLine(words="COLUMN"),
+    )
+    lineage_names: Mapping[str, str] = option(
+        {},
+        "The name proposed for a lineage, and your own.",
+        CommandLine("--name-lineage", ("LINEAGE", "NAME")),
+    )
 
 
 @dataclass(frozen=True)
@@ -139,6 +153,22 @@ class Reference:
     sample: Cells
     notes: tuple[str, ...] = ()
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
+    _derived: dict[Callable[..., Any], dict[Hashable, Any]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    def derived(self, compute: Callable[..., Derived], *arguments: Hashable) -> Derived:
+        """`compute(self, *arguments)`, kept with the reference for the last few arguments."""
+        kept = self._derived.setdefault(compute, {})
+        if (result := kept.get(arguments)) is None:
+            result = compute(self, *arguments)
+            self._derived[compute] = dict([*kept.items()][-3:]) | {arguments: result}
+        return result
+
+    @cached_property
+    def lineages(self) -> Lineages:
+        """The types as a tree."""
+        return infer_lineages(self.types, self.summary, self.settings.lineage_names)
 
     @property
     def source(self) -> Dataset:
