@@ -148,3 +148,18 @@ def test_numbered_genes_take_their_symbols_from_a_column(column):
 def test_two_files_are_paired_by_id_name_and_former_symbol():
     ours = genes_of(["H2AFX", "CD3D", "GFP", "LYZ"], gene_ids=["", CD3D, "", ""])
     assert list(shared_columns(ours, genes_of(["lyz", "H2AX", CD3D, "CD4"]))) == [1, 2, -1, 0]
+
+
+def test_genes_have_their_full_names_and_numbers_of_papers():
+    human = genes_of([*HUMAN, "TP53", "GNB2L1", "my_reporter"])
+    assert list(human.full_names[[1, 7, 8]]) == [
+        "lysozyme",
+        "receptor for activated C kinase 1",
+        "",
+    ]
+    assert human.papers[6] > human.papers[0] > human.papers[3] > human.papers[8] == 0
+    mouse = genes_of(["Sst", "Pvalb", "Gad1", "Trp53"])
+    assert list(mouse.full_names[:2]) == ["somatostatin", "parvalbumin"]
+    assert mouse.papers[3] == human.papers[6]
+    fly = genes_of(["FBgn0000008", "FBgn0000014"])
+    assert (list(fly.full_names), list(fly.papers)) == (["", ""], [0, 0])

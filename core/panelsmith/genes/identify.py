@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from panelsmith.genes.table import (
     SPECIES,
     GeneTable,
     Species,
+    descriptions,
     gene_table,
     share_known,
     species_of,
@@ -59,6 +60,22 @@ class Genes:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def full_names(self) -> np.ndarray:
+        """Each gene's full name, such as "estrogen receptor 1", or "" if it is not known."""
+        return self._described("name", "").astype(object)
+
+    @cached_property
+    def papers(self) -> np.ndarray:
+        """The number of papers on each gene, or on a mouse gene's human orthologue; else 0."""
+        return self._described("papers", 0)
+
+    def _described(self, column: str, unknown: str | int) -> np.ndarray:
+        if self.table is None:
+            return np.full(len(self), unknown)
+        rows = [found[0] if len(found) == 1 else -1 for found in table_rows(self)]
+        return descriptions(self.table)[column].reindex(rows, fill_value=unknown).to_numpy()
 
     def positions(self, names: Sequence[str]) -> np.ndarray:
         """The columns of these exact names."""

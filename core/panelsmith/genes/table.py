@@ -112,6 +112,14 @@ def gene_table(species: Species | None) -> GeneTable:
 
 
 @cache
+def descriptions(species: Species) -> pd.DataFrame:
+    """The full `name` and the number of `papers` for each row of `gene_table(species)`."""
+    known = pd.read_csv(DATA / f"{species}_names.tsv.gz", sep="\t", index_col="id")
+    rows = known.reindex(gene_table(species).rows["id"]).fillna({"name": "", "papers": 0})
+    return rows.astype({"papers": int}).reset_index(drop=True)
+
+
+@cache
 def _proteins() -> dict[str, str]:
     genes = tomllib.loads((DATA / "proteins.toml").read_text("utf-8"))
     return {squeezed(name): gene for gene, names in genes.items() for name in names.split(",")}
