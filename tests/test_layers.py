@@ -9,7 +9,7 @@ import panelsmith
 
 PACKAGE = Path(panelsmith.__file__).parent
 LAYERS = [
-    ("errors", "progress", "install"),
+    ("errors", "progress", "install", "parameters"),
     ("options",),
     ("files",),
     ("genes",),

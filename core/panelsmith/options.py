@@ -21,6 +21,7 @@ import pydantic
 from pydantic.fields import FieldInfo
 
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.parameters import with_parameters
 
 Options = TypeVar("Options")
 CONFIG = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -70,6 +71,8 @@ def options(cls: type[Options]) -> type[Options]:
             initialise(self, **dict(zip(declared(cls), args, strict=False)), **kwargs)
 
     checked.__init__ = __init__
+    helps = {name: field.description for name, field in declared(checked).items()}
+    checked.__doc__ = with_parameters(cls.__doc__, helps, helps)
     return checked
 
 

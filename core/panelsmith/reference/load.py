@@ -13,6 +13,7 @@ from panelsmith.io.anndata_file import from_anndata
 from panelsmith.io.dataset import Dataset, Modality
 from panelsmith.io.open import open_source
 from panelsmith.options import declared
+from panelsmith.parameters import public
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.clusters import USUAL_RESOLUTION, unpack_clusters
 from panelsmith.reference.join import join, parts_of
@@ -55,6 +56,7 @@ def as_source(data: Data) -> Dataset:
     )
 
 
+@public(ReferenceSettings)
 def load_reference(
     data: Data,
     label: str | Sequence[str | None] | None = None,
@@ -66,12 +68,16 @@ def load_reference(
 ) -> Reference:
     """Read a reference once, so that any number of panels can be made from it.
 
-    `data` is one file or a list of them. `label` and `options` are the fields of
-    `ReferenceSettings`; `label`, `layer`, `values` and `donor` can be lists with an entry for each
-    file. Without a column of labels, the cells are clustered. The matrix is proposed from the
-    modality in `prefer` if the file has it. A reference that is already loaded keeps every setting
-    that is not given here, and is read again only if it must be. `cluster` is the address of a
-    Dask scheduler whose workers are to do the reading.
+    `label`, `layer`, `values` and `donor` can be lists with an entry for each file. Without a
+    column of labels, the cells are clustered. A reference that is already loaded keeps every
+    setting that is not given here, and is read again only if it must be.
+
+    Parameters
+    ----------
+    prefer
+        The kind of matrix to propose, if the file has it: 'rna' or 'antibody'.
+    cluster
+        The address of a Dask scheduler whose workers are to do the reading.
     """
     source, loaded = as_source(data), data if isinstance(data, Reference) else None
     given = {"label": label, **options}
@@ -140,13 +146,13 @@ def door(
 ) -> Callable[..., Result]:
     """The public form of a function of a Reference: it takes `data, label` and `values` instead."""
 
-    def public(
+    def loading(
         data: Data, label: str | None = None, *args: Any, values: Values = "auto", **kwargs: Any
     ) -> Result:
         return inside(load_reference(data, label, values=values), *args, **kwargs)
 
-    public.__doc__ = inside.__doc__
-    return public
+    loading.__doc__ = inside.__doc__
+    return loading
 
 
 def build_reference(
