@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import zip_longest
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.identify import Genes, table_for, table_rows
+from panelsmith.genes.joint import genes_of_probe
 from panelsmith.genes.names import antibody_target, ensembl_id, spelling, undo_date
 from panelsmith.genes.table import LARGEST_PANEL, gene_of_protein, symbol_of
 
@@ -31,11 +32,14 @@ class GeneMatch:
     ambiguous: Mapping[str, tuple[str, ...]]
     not_found: Mapping[str, tuple[str, ...]]
     """The near matches of each entry that was not found."""
+    joint: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """All genes of each matched entry that names several, such as the probe FCGR3A/B."""
 
     @property
     def genes(self) -> list[str]:
         """The matched genes in the list's order, each once."""
-        return list(dict.fromkeys(self.matched.values()))
+        named = (self.joint.get(entry, (gene,)) for entry, gene in self.matched.items())
+        return list(dict.fromkeys(gene for genes in named for gene in genes))
 
     @property
     def unmatched(self) -> dict[str, tuple[str, ...]]:
@@ -58,7 +62,7 @@ def match_genes(entries: Sequence[str], genes: Genes) -> GeneMatch:
     in any letter case; an antibody's target; the current symbol, CD name, former symbol, protein or
     alias of the same gene; a date that Excel made of a symbol. A guess is only ever a near match.
     """
-    matched, ambiguous, not_found = {}, {}, {}
+    matched, ambiguous, not_found, joint = {}, {}, {}, {}
     finder = _finder(genes)
     for entry in dict.fromkeys(entries):
         if entry in finder.exact:
@@ -70,9 +74,11 @@ def match_genes(entries: Sequence[str], genes: Genes) -> GeneMatch:
             matched[entry] = found[0]
         elif found:
             ambiguous[entry] = tuple(found)
+        elif bound := match_genes(genes_of_probe(text), genes).genes:
+            matched[entry], joint[entry] = bound[0], tuple(bound)
         else:
             not_found[entry] = tuple(finder.names[position] for position in finder.near(text))
-    return GeneMatch(matched, ambiguous, not_found)
+    return GeneMatch(matched, ambiguous, not_found, joint)
 
 
 def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> np.ndarray:

@@ -88,12 +88,13 @@ class Assay(ABC):
     """An experiment that restricts the choice of genes. Its subclasses are `@options` classes.
 
     `kind` names it in project files and on the command line. `modality` is the kind of matrix to
-    prefer, where a file has several.
+    prefer, where a file has several. An assay that `is_imaging` counts transcripts in a section.
     """
 
     kinds: ClassVar[dict[str, type[Assay]]] = {}
     kind: ClassVar[str]
     modality: ClassVar[Modality] = "rna"
+    is_imaging: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -102,6 +103,15 @@ class Assay(ABC):
     @abstractmethod
     def limits(self, reference: Reference) -> AssayLimits:
         """The genes that may be chosen from this reference, and any budget."""
+
+    def limits_for(self, reference: Reference, design: Design) -> AssayLimits:
+        """As `limits`, with the exceptions that a design's own genes and best markers get."""
+        return self.limits(reference)
+
+    @property
+    def title(self) -> str:
+        """What the assay is called on screen."""
+        return self.kind.upper()
 
     def check(self, reference: Reference, panel: Any) -> Any:
         """The checklist of a `Panel` before it is ordered; None if this assay has no order."""

@@ -226,7 +226,7 @@ def resolve(reference: Reference, design: Design) -> Problem:
     if owned := [gene for gene in base.genes if gene in exclude.genes]:
         notes.append(f"Excluded, but still measured by the base panel: {name_all(owned)}.")
 
-    limits = design.assay.limits(reference) if design.assay else None
+    limits = design.assay.limits_for(reference, design) if design.assay else None
     demanded = genes.names.isin(set(require.genes) - set(base.genes))
     if limits and (unfit := genes.symbols[demanded & ~limits.allowed]).size:
         named = name_all(sorted(unfit))

@@ -79,7 +79,12 @@ class Fish(FishSettings, Assay):
     """A FISH experiment. A limit is a number, "auto" for the platform's preset, or None."""
 
     kind: ClassVar[str] = "fish"
+    is_imaging: ClassVar[bool] = True
     order_only: ClassVar = ("max_genes", "max_cells", "max_megabytes")
+
+    @property
+    def title(self) -> str:
+        return f"FISH ({self.preset.title})"
 
     def limits(self, reference: Reference) -> AssayLimits:
         """The genes that may be chosen from this reference, and the crowding budget."""

@@ -1,0 +1,35 @@
+import pytest
+
+import panelsmith as ps
+from panelsmith.genes.joint import genes_of_probe
+
+
+@pytest.mark.parametrize(
+    ("probe", "genes"),
+    [
+        ("FCGR3A/B", "FCGR3A FCGR3B"),
+        ("XCL1/2", "XCL1 XCL2"),
+        ("TPSAB1/B2", "TPSAB1 TPSB2"),
+        ("CCL3/L1/L3", "CCL3 CCL3L1 CCL3L3"),
+        ("HLA-DQB1/2", "HLA-DQB1 HLA-DQB2"),
+        ("KRT6A/B/C", "KRT6A KRT6B KRT6C"),
+        ("CXCL1/2/3", "CXCL1 CXCL2 CXCL3"),
+        ("MAP1LC3B/2", "MAP1LC3B MAP1LC3B2"),
+        ("IFNA1/13", "IFNA1 IFNA13"),
+        ("Lyz1/2", "Lyz1 Lyz2"),
+        ("S100A8 / S100A9", "S100A8 S100A9"),
+        ("FCGR3A", ""),
+        ("FCGR3A/", ""),
+        ("T/NK", ""),
+        ("n/a", ""),
+    ],
+)
+def test_a_joint_name_gives_its_genes(probe, genes):
+    assert genes_of_probe(probe) == genes.split()
+
+
+def test_a_joint_probe_of_the_base_panel_measures_all_its_genes(pbmc):
+    base = ["FCGR3A/B", "XCL1/2"]
+    panel = ps.select_panel(pbmc, m=3, base=base, prefer=["FCGR3A", "XCL2"], method="top-de")
+    assert {"FCGR3A", "XCL1", "XCL2"} <= set(panel.base)
+    assert not set(panel.genes) & set(panel.base)
