@@ -82,7 +82,7 @@ def with_parameters(docstring: str | None, names: Collection[str], helps: Mappin
     entries = [
         f"{name}\n{textwrap.indent(textwrap.fill(texts[name], 88), '    ')}"
         for name in names
-        if name in texts
+        if texts.get(name)
     ]
     section = HEADING + "\n".join(entries) if entries else ""
     return "\n\n".join(part.strip() for part in (before, section, after) if part)
