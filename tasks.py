@@ -4,18 +4,23 @@ python tasks.py run [FILE]     open the dashboard
 python tasks.py test [OPTIONS] run every test
 python tasks.py quick          run the quick ones
 python tasks.py lint           run ruff and mypy
+
+PANELSMITH_VENV names another folder for the environment.
 """
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
+ENVIRONMENT = ROOT / os.environ.get("PANELSMITH_VENV", ".venv")
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# These need a compiler where they have no wheel, as on a Python that is too new for them.
+COMPILED = "h5py,highspy,igraph,llvmlite,numba,numcodecs,numpy,pandas,pyarrow,scikit-learn,scipy"
 
 
 def module(*arguments: str, cwd: Path | None = ROOT) -> None:
@@ -26,14 +31,33 @@ def module(*arguments: str, cwd: Path | None = ROOT) -> None:
 
 def install(extra: str) -> None:
     """Install the project, unless this version of its requirements is there already."""
-    if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
     requirements = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:16]
     done = ENVIRONMENT / f"installed-{extra}-{requirements}"
-    if not done.exists():
-        print("Installing into .venv; the first time takes a few minutes.", flush=True)
-        module("pip", "install", "--quiet", "--editable", f".[{extra}]" if extra else ".")
-        done.touch()
+    if done.exists():
+        return
+    is_new = not ENVIRONMENT.exists()
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    print(f"Installing into {ENVIRONMENT.name}; the first time takes a few minutes.", flush=True)
+    options = ["--quiet", "--prefer-binary", "--only-binary", COMPILED, "--editable"]
+    command = [str(PYTHON), "-m", "pip", "install", *options, f".[{extra}]" if extra else "."]
+    pip = subprocess.run(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, errors="replace")
+    if pip.returncode:
+        if is_new:  # The next attempt may be with another Python.
+            shutil.rmtree(ENVIRONMENT)
+        sys.exit(explain(pip.stderr))
+    done.touch()
+
+
+def explain(errors: str) -> str:
+    """One sentence if pip reached its index and found no build for this Python; else its errors."""
+    lacks_build = "No matching distribution" in errors or "ResolutionImpossible" in errors
+    if not lacks_build or "Retrying" in errors or "Could not fetch" in errors:
+        return errors
+    return (
+        f"Panelsmith's libraries are not built for Python {sys.version_info[0]}."
+        f"{sys.version_info[1]} on this computer, so install Python 3.13 and run this with it."
+    )
 
 
 def main(task: str = "", *arguments: str) -> None:

@@ -28,3 +28,10 @@ def test_a_file_keeps_its_mode_and_its_links(tmp_path):
 def test_an_impossible_path_is_a_plain_error(tmp_path, name):
     with pytest.raises(PanelsmithError, match="could not be written"):
         save(tmp_path / name, b"")
+
+
+def test_a_new_file_is_drafted_in_its_own_folder_and_takes_the_usual_permissions(tmp_path):
+    (plain := tmp_path / "plain.csv").touch()
+    with replacing(path := tmp_path / "panel.csv") as draft:
+        assert draft.parent == tmp_path.resolve()
+    assert path.stat().st_mode == plain.stat().st_mode

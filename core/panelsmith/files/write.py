@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 
@@ -27,13 +27,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         target = target.resolve()
         if target.exists():
             target.open("ab").close()  # A read-only file is not to be replaced.
-        with TemporaryDirectory(prefix=".panelsmith-", dir=target.parent) as folder:
-            yield (draft := Path(folder) / target.name)
-            with draft.open("ab") as stream:
-                os.fsync(stream.fileno())
+        # Beside the target: on Windows, a file keeps the owner-only rights of a temporary folder.
+        draft = target.with_name(f".panelsmith-{uuid4().hex}{target.suffix}")
+        try:
+            draft.touch(exist_ok=False)
             if target.exists():
                 shutil.copymode(target, draft)
+            yield draft
+            with draft.open("ab") as stream:
+                os.fsync(stream.fileno())
             draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise PanelsmithError(
             f"{path} could not be written ({error.strerror or error}), and is left as it was. "

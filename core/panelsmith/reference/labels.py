@@ -13,7 +13,7 @@ from natsort import natsorted
 
 from panelsmith.errors import PanelsmithError, name_some
 
-MOST_TYPES = 500
+MOST_TYPES = 1_000
 NO_LABEL = frozenset(
     {"", "-", "?", "nan", "na", "n/a", "<na>", "#n/a", "null", "none", "(none)"}
     | {"unknown", "unlabeled", "unlabelled", "unassigned", "unannotated", "unclassified"}

@@ -180,7 +180,7 @@ def _donors(
 def _check_types(label: str, types: int) -> None:
     if types > MOST_TYPES:
         raise PanelsmithError(
-            f"'{label}' has {types:,} different values, and the limit is {MOST_TYPES} types. "
+            f"'{label}' has {types:,} different values, and the limit is {MOST_TYPES:,} types. "
             "Choose a column of cell types, or a coarser one."
         )
     if types < 2:
