@@ -1,7 +1,8 @@
-"""The types of a reference as a tree of lineages."""
+"""The types of a reference as a tree of lineages, from coarser labels or from the data."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,31 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import name_some
+from panelsmith.errors import PanelsmithError, name_all
+from panelsmith.genes.identify import Genes
+from panelsmith.genes.known import known_lineages, known_markers
+from panelsmith.reference.labels import read_labels
 from panelsmith.reference.summary import TypeSummary
 
 ROOT = "All cells"
+COARSE_COLUMN = re.compile("lineage|compartment|class|coarse|broad|major|type|annot", re.IGNORECASE)
+AGREEMENT = 0.8
+"""Coarser labels group the types if this share of the cells carry their type's usual one."""
+PROFILE_GENES = 1_000
+HALF_WEIGHT_CELLS = 10
+"""A type of this many cells has half a say in which genes the types are compared on."""
+MARKER_FOLD, MARKER_LEVEL = 2.0, 0.5
+"""An inferred lineage needs a gene whose mean log value is this many times that in other types, and
+at least this high. Otherwise it is an accident of the clustering, and could not be marked."""
+EXCEPTIONS = 0.2
+"""The share of a lineage's types that may lack its marker, or belie its name."""
+DISTINCT_SHARE = 0.7
+"""A node without a name that holds more of its parent's types than this only repeats the parent."""
+NAMING_GENES, NAMING_SCORE = 4, 0.3
+"""A type belongs to a known lineage if it shows this share of the level of its first genes."""
+NAME_PARTS = r"[^\s_,.]+", r"^[^\W\d_]{3,}(?=\d)"
+"""The words of a type's name, and the stem of a numbered one such as Oligo2."""
+LONGEST_NAME = 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +42,14 @@ class Lineages:
     """A tree whose first nodes are the types, in their order, and whose last is the root.
 
     The nodes between are the lineages. Each comes after all of its descendants. `members` is nodes
-    by types. `names` are unique, and `column` names the coarser labels that gave the tree, if any.
+    by types. `names` are unique, `proposed` are the same before the user's renaming, and `column`
+    names the coarser labels that gave the tree, if any.
     """
 
     names: tuple[str, ...]
     members: np.ndarray
     column: str | None = None
+    proposed: tuple[str, ...] = ()
 
     @property
     def root(self) -> int:
@@ -39,8 +63,8 @@ class Lineages:
     @cached_property
     def parents(self) -> np.ndarray:
         """Each node's parent; -1 for the root."""
-        parents, latest = np.full(len(self.names), -1), np.arange(self.members.shape[1])
-        for node in range(self.members.shape[1], len(self.names)):
+        parents, latest = np.full(len(self.members), -1), np.arange(self.members.shape[1])
+        for node in range(self.members.shape[1], len(self.members)):
             parents[latest[self.members[node]]] = node
             latest[self.members[node]] = node
         return parents
@@ -73,15 +97,151 @@ class Lineages:
         return pd.DataFrame(rows, index=index, columns=["parent", "types"])
 
 
+def coarse_labels(obs: pd.DataFrame, codes: np.ndarray, column: str) -> pd.Series:
+    """For each type's code, the value of `column` that most of its cells carry, if they agree."""
+    coarse = read_labels(obs, column)
+    cells = pd.crosstab(codes, coarse)
+    usual = cells.idxmax(axis=1).astype(str) if len(cells) else pd.Series()
+    if usual.nunique() < 2 or cells.max(axis=1).sum() < AGREEMENT * coarse.notna().sum():
+        raise PanelsmithError(
+            f"'{column}' does not sort the types into lineages. Choose a coarser label column, in "
+            "which the cells of each type share one value."
+        )
+    return usual.rename(column)
+
+
+def find_coarse_labels(obs: pd.DataFrame, codes: np.ndarray) -> pd.Series | None:
+    """The finest of the columns that group the types, and whose names suggest that they do."""
+    found = []
+    for column in obs.columns:
+        named = COARSE_COLUMN.search(str(column)) and not str(column).endswith("_id")
+        if named and 2 <= obs[column].nunique() <= codes.max():
+            try:
+                found.append(coarse_labels(obs, codes, column))
+            except PanelsmithError:
+                continue
+    return max(found, key=pd.Series.nunique, default=None)
+
+
 def infer_lineages(
-    types: tuple[str, ...], summary: TypeSummary, renamed: Mapping[str, str]
+    types: tuple[str, ...],
+    summary: TypeSummary,
+    genes: Genes,
+    coarse: pd.Series | None,
+    renamed: Mapping[str, str],
 ) -> Lineages:
+    """Join types by average linkage on their correlation, first those of one `coarse` label."""
+    levels = summary.mean - summary.mean.min(axis=0).clip(max=0)
+    weights = summary.sizes / (summary.sizes + HALF_WEIGHT_CELLS)
+    spread = weights @ (levels - np.average(levels, axis=0, weights=weights)) ** 2
+    columns = genes.by_name(np.arange(len(genes)))
+    columns = columns[np.argsort(-spread[columns].round(9), kind="stable")[:PROFILE_GENES]]
+    profiles = levels[:, columns]
+    labels = (pd.Series() if coarse is None else coarse).reindex(range(len(types)))
+    given = {(labels == name).to_numpy().tobytes(): name for name in labels.dropna().unique()}
+    known, is_known = _known_members(levels, genes), known_markers(genes).tier[columns]
+    words = [[re.findall(pattern, name) for name in types] for pattern in NAME_PARTS]
+
+    # From the root down, so that a name goes to the widest node that it fits.
+    kept: list[tuple[np.ndarray, str, str]] = []
+    *merges, root = _merges(
+        profiles - np.quantile(profiles, EXCEPTIONS, axis=0), pd.factorize(labels)[0]
+    )
+    for row in reversed(merges):
+        margins = _marker_margins(profiles, row)
+        name = given.get(row.tobytes(), "")
+        if not name and margins.max() <= 0:
+            continue
+        options = (
+            name,
+            _known_name(known, row, weights),
+            *(_shared_words(each, row) for each in words),
+        )
+        name = next(
+            (x for x in options if x and x.lower() not in (y.lower() for _, y, _ in kept)), ""
+        )
+        parent = next((above for above, *_ in reversed(kept) if above[row].all()), root)
+        margins *= is_known if is_known.any() else 1
+        if name or (margins.max() > 0 and row.sum() <= DISTINCT_SHARE * parent.sum()):
+            kept.append((row, name, f"{genes.symbols[columns[margins.argmax()]]}+ types"))
+
+    members = np.array([*np.eye(len(types), dtype=bool), *(row for row, *_ in kept[::-1]), root])
+    tree, proposed, names = Lineages((), members), list(types), list(types)
+    for node, (_, name, by_marker) in enumerate(reversed(kept), len(types)):
+        listed = name_all(proposed[child] for child in tree.children(node))
+        plain = (
+            len(listed) <= LONGEST_NAME and listed.count(" and ") == 1 and "+ types" not in listed
+        )
+        proposed.append(_unused(name or (listed if plain else by_marker), proposed))
+        names.append(_unused(renamed.get(proposed[-1], "").strip() or proposed[-1], names))
+    column = None if coarse is None else str(coarse.name)
+    return Lineages((*names, _unused(ROOT, names)), members, column, (*proposed, ROOT))
+
+
+def _merges(profiles: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    """The masks of the types that each step of the clustering joins."""
     from scipy.cluster.hierarchy import linkage
 
-    genes = np.argsort(-summary.mean.var(axis=0), kind="stable")[:1000]
-    profiles = summary.mean[:, genes] - summary.mean[:, genes].mean(axis=0)
-    members = list(np.eye(len(types), dtype=bool))
-    for one, other, *_ in linkage(profiles, "average", "correlation"):
+    centred = profiles - profiles.mean(axis=1, keepdims=True)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
+    # Correlation distances end at 2, so adding 3 keeps every labelled group whole.
+    apart = 1 - centred @ centred.T + 3 * ((groups[:, None] != groups) | (groups < 0))
+    apart = apart[np.triu_indices(len(groups), 1)].round(9).clip(0)
+    members = list(np.eye(len(groups), dtype=bool))
+    for one, other, *_ in linkage(apart, "average"):
         members.append(members[int(one)] | members[int(other)])
-    names = [name_some(np.array(types)[row], len(types)) for row in members[len(types) : -1]]
-    return Lineages((*types, *(renamed.get(n, n) for n in names), ROOT), np.array(members))
+    return members[len(groups) :]
+
+
+def _exceptions(row: np.ndarray) -> int:
+    return int(min(row.sum(), (~row).sum()) * EXCEPTIONS)
+
+
+def _marker_margins(profiles: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """Positive for the genes that mark these types against the rest."""
+    spared = _exceptions(row)
+    lowest = np.partition(profiles[row], spared, axis=0)[spared]
+    rest = profiles[~row]
+    highest = np.partition(rest, -1 - spared, axis=0)[-1 - spared] if spared else rest.max(axis=0)
+    return lowest - np.maximum(MARKER_FOLD * highest, MARKER_LEVEL)
+
+
+def _known_members(levels: np.ndarray, genes: Genes) -> pd.DataFrame:
+    """Types by known lineages. A type is in the one whose genes it shows best, and those above."""
+    columns, known = known_markers(genes).columns, known_lineages()
+    scores = np.zeros((len(levels), len(known)))
+    for place, lineage in enumerate(known):
+        some = levels[:, columns[lineage.name][: max(lineage.defining, NAMING_GENES)]]
+        shown = some / some.max(axis=0).clip(1)
+        scores[:, place] = shown.sum(axis=1) / max(some.shape[1], NAMING_GENES)
+    scores *= [lineage.defining > 0 for lineage in known]
+    best = (scores == scores.max(axis=1, keepdims=True)) & (scores >= NAMING_SCORE)
+    members = dict(zip((lineage.name for lineage in known), best.T, strict=True))
+    for lineage in reversed(known):
+        if lineage.parent:
+            members[lineage.parent] = members[lineage.parent] | members[lineage.name]
+    return pd.DataFrame(members)
+
+
+def _known_name(known: pd.DataFrame, row: np.ndarray, weights: np.ndarray) -> str:
+    """The narrowest known lineage that holds these types and no other, tiny ones perhaps apart."""
+    doubts = weights * np.where(known.any(axis=1), 1, EXCEPTIONS)
+    misfits = doubts @ (known.to_numpy() != row[:, None])[:, ::-1]
+    name = str(known.columns[::-1][misfits.argmin()])
+    fits = misfits.min() <= EXCEPTIONS * (weights[row].sum() - 1) and known[name][row].mean() > 0.5
+    return name if fits else ""
+
+
+def _shared_words(words: list[list[str]], row: np.ndarray) -> str:
+    """'Pvalb' for Pvalb Gabrg1 and Pvalb Tpbg, unless another type is named in the same way."""
+    first, *rest = (words[code] for code in np.flatnonzero(row))
+    shared = [word for word in first if all(word in other for other in rest)]
+    leading = shared[:1] == first[:1]
+    for other in (words[code] for code in np.flatnonzero(~row)):
+        if set(shared) <= set(other) and (not leading or other[:1] == first[:1]):
+            return ""
+    return " ".join(shared)
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"{name} (lineage)", taken) if name in taken else name

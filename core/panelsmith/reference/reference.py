@@ -23,7 +23,12 @@ from panelsmith.reference.cells import Cells
 from panelsmith.reference.clusters import USUAL_RESOLUTION, pack_clusters
 from panelsmith.reference.donors import Donors
 from panelsmith.reference.join import parts_of
-from panelsmith.reference.lineages import Lineages, infer_lineages
+from panelsmith.reference.lineages import (
+    Lineages,
+    coarse_labels,
+    find_coarse_labels,
+    infer_lineages,
+)
 from panelsmith.reference.scan import Scan
 from panelsmith.reference.summary import LOG_SQUARED, RAW, TypeSummary, summarise_blocks, total
 from panelsmith.reference.type_names import unshared_notes
@@ -165,10 +170,20 @@ class Reference:
             self._derived[compute] = dict([*kept.items()][-3:]) | {arguments: result}
         return result
 
-    @cached_property
+    @property
     def lineages(self) -> Lineages:
         """The types as a tree."""
-        return infer_lineages(self.types, self.summary, self.settings.lineage_names)
+        return self.derived(Reference.lineages_by, self.settings.lineages)
+
+    def lineages_by(self, column: str | None) -> Lineages:
+        """The tree under a column of coarser labels: "auto" looks for one, and None uses none."""
+        obs, coarse = self.source.obs.iloc[self.sample.rows], None
+        if column == "auto":
+            coarse = None if self.is_clustered else find_coarse_labels(obs, self.sample.codes)
+        elif column and column != "none":
+            coarse = coarse_labels(obs, self.sample.codes, column)
+        names = self.settings.lineage_names
+        return infer_lineages(self.types, self.summary, self.genes, coarse, names)
 
     @property
     def source(self) -> Dataset:
