@@ -19,6 +19,7 @@ LAYERS = [
     ("evaluation",),
     ("evidence",),
     ("assays",),
+    ("review",),
     ("study",),
     ("project_file",),
     ("report",),

@@ -27,6 +27,7 @@ from .evidence.typed import read_q_table as read_q_table
 from .evidence.typed import weigh_table as weigh_table
 from .evidence.what_if import alternative_tables as alternative_tables
 from .evidence.what_if import simpler_rules as simpler_rules
+from .genes.modules import gene_modules as gene_modules
 from .genes.sets import read_gene_sets as read_gene_sets
 from .io.label_file import join_labels as join_labels
 from .io.open import open_source as open_source

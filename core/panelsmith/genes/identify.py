@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -70,6 +70,12 @@ class Genes:
     def papers(self) -> np.ndarray:
         """The number of papers on each gene, or on a mouse gene's human orthologue; else 0."""
         return self._described("papers", 0)
+
+    @cached_property
+    def updated(self) -> Genes:
+        """The same genes under today's symbols. Their `names` stay."""
+        today = todays_symbols(self)
+        return replace(self, symbols=np.where(today != "", today, self.symbols))
 
     def _described(self, column: str, unknown: str | int) -> np.ndarray:
         if self.table is None:

@@ -16,7 +16,7 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.identify import Genes, table_for, table_rows
 from panelsmith.genes.joint import genes_of_probe
 from panelsmith.genes.names import antibody_target, ensembl_id, spelling, undo_date
-from panelsmith.genes.table import LARGEST_PANEL, gene_of_protein, symbol_of
+from panelsmith.genes.table import LARGEST_PANEL, gene_of_protein, gene_table, symbol_of
 
 Positions = Mapping[Hashable, list[int]]
 
@@ -34,6 +34,8 @@ class GeneMatch:
     """The near matches of each entry that was not found."""
     joint: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """All genes of each matched entry that names several, such as the probe FCGR3A/B."""
+    absent: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """The symbol and Ensembl id of those of `not_found` that are real genes, and no typing slip."""
 
     @property
     def genes(self) -> list[str]:
@@ -78,7 +80,20 @@ def match_genes(entries: Sequence[str], genes: Genes) -> GeneMatch:
             matched[entry], joint[entry] = bound[0], tuple(bound)
         else:
             not_found[entry] = tuple(finder.names[position] for position in finder.near(text))
-    return GeneMatch(matched, ambiguous, not_found, joint)
+    real = {entry: real_gene(entry, genes) for entry, near in not_found.items() if not near}
+    absent = {entry: gene for entry, gene in real.items() if gene}
+    return GeneMatch(matched, ambiguous, not_found, joint, absent)
+
+
+def real_gene(entry: str, genes: Genes) -> tuple[str, str] | None:
+    """Today's symbol and the Ensembl id of the one gene of this species that `entry` names."""
+    table, text = gene_table(genes.species), str(entry).strip()
+    rows = table.named(text) or table.named(gene_of_protein(text))
+    if (gene := ensembl_id(text)) in table.by_id:
+        rows = [table.by_id[gene]]
+    if len(rows) != 1:
+        return None
+    return table.symbols[rows[0]] or text, table.rows["id"].iat[rows[0]]
 
 
 def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> np.ndarray:
@@ -199,10 +214,12 @@ class _Finder:
         isoform = re.sub(r"(?<=\d)R[A-CO]$|[+-]$", "", antibody_target(text), flags=re.IGNORECASE)
         guesses = [*undo_date(text, serial=True), *([isoform] if isoform != text else [])]
         related = [position for guess in guesses for position in self.find(guess)]
-        related += self._at(table.by_alias.get(key, []))
         for row in table.named(text):
             for former in table.rows["former"].iat[row].upper().split():
                 related += self.by_date.get(former, [])
+        if real_gene(text, self.genes):  # FOXP3 is no slip for FOXP1.
+            return list(dict.fromkeys(related))[:MOST_SUGGESTIONS]
+        related += self._at(table.by_alias.get(key, []))
 
         def distance(position: int) -> tuple[bool, list[bool], str]:
             symbol = spelling(self.symbols[position])

@@ -30,6 +30,7 @@ from panelsmith.genes.lists import (
     share_of_genes,
     without_markdown,
 )
+from panelsmith.genes.modules import module_named
 from panelsmith.options import existing_file
 
 GeneSets = dict[str, list[str]]
@@ -47,7 +48,7 @@ NAME_HEADINGS = (
 TISSUE_HEADING = r"(tissue|organ)s?(type)?"
 NAMED_LINE = re.compile(r"\s*(?:[-*•] )?([^,;\t]+?)\s*(?::(?!\d{7}|//)|=|<-)(.*)")
 EXAMPLE = "Write each set on a line of its own, as in 'hypoxia: CA9, VEGFA, SLC2A1'."
-SETS_HELP = "'name: A, B; other: C, D', or a GMT file or a table"
+SETS_HELP = "'name: A, B; other: C, D', a GMT file, a table, or a shipped module's name"
 
 
 def parse_gene_sets(text: str) -> GeneSets:
@@ -85,7 +86,7 @@ def gene_sets_from(text: str | None) -> GeneSets:
         return read_gene_sets(text)
     if text and text.lower().endswith(LIST_SUFFIXES):
         raise PanelsmithError(f"There is no file of gene sets at {text}. Check the path.")
-    return parse_gene_sets(text or "")
+    return module_named(text or "") or parse_gene_sets(text or "")
 
 
 def _gathered(pairs: Iterable[tuple[str, Iterable[str] | str]]) -> GeneSets:
