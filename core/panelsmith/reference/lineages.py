@@ -12,7 +12,7 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_all
 from panelsmith.genes.identify import Genes
-from panelsmith.genes.known import known_lineages, known_markers
+from panelsmith.genes.known import DEFINING, known_lineages, known_markers
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.summary import TypeSummary
 
@@ -30,8 +30,9 @@ EXCEPTIONS = 0.2
 """The share of a lineage's types that may lack its marker, or belie its name."""
 DISTINCT_SHARE = 0.7
 """A node without a name that holds more of its parent's types than this only repeats the parent."""
-NAMING_GENES, NAMING_SCORE = 4, 0.3
-"""A type belongs to a known lineage if it shows this share of the level of its first genes."""
+NAMING_GENES, NAMING_SCORE, NEAR_BEST = 4, 0.3, 0.65
+"""A type belongs to a known lineage if it shows this share of the level of its first genes,
+and nearly as much as any type shows of them, or as it shows of any lineage's."""
 NAME_PARTS = r"[^\s_,.]+", r"^[^\W\d_]{3,}(?=\d)"
 """The words of a type's name, and the stem of a numbered one such as Oligo2."""
 LONGEST_NAME = 45
@@ -207,15 +208,16 @@ def _marker_margins(profiles: np.ndarray, row: np.ndarray) -> np.ndarray:
 
 
 def _known_members(levels: np.ndarray, genes: Genes) -> pd.DataFrame:
-    """Types by known lineages. A type is in the one whose genes it shows best, and those above."""
-    columns, known = known_markers(genes).columns, known_lineages()
+    """Types by known lineages. A type is in those whose genes it shows best, and their parents."""
+    markers, known = known_markers(genes), known_lineages()
     scores = np.zeros((len(levels), len(known)))
     for place, lineage in enumerate(known):
-        some = levels[:, columns[lineage.name][: max(lineage.defining, NAMING_GENES)]]
-        shown = some / some.max(axis=0).clip(1)
-        scores[:, place] = shown.sum(axis=1) / max(some.shape[1], NAMING_GENES)
-    scores *= [lineage.defining > 0 for lineage in known]
-    best = (scores == scores.max(axis=1, keepdims=True)) & (scores >= NAMING_SCORE)
+        columns = markers.columns[lineage.name][: max(lineage.defining, NAMING_GENES)]
+        if lineage.defining and DEFINING in markers.tier[columns]:
+            shown = levels[:, columns] / levels[:, columns].max(axis=0).clip(1)
+            scores[:, place] = shown.sum(axis=1) / max(len(columns), NAMING_GENES)
+    rivals = np.maximum(scores.max(axis=0), scores.max(axis=1, keepdims=True))
+    best = scores >= np.maximum(NEAR_BEST * rivals, NAMING_SCORE)
     members = dict(zip((lineage.name for lineage in known), best.T, strict=True))
     for lineage in reversed(known):
         if lineage.parent:

@@ -85,6 +85,9 @@ class ReferenceSettings(FileSettings):
         "The name proposed for a lineage, and your own.",
         CommandLine("--name-lineage", ("LINEAGE", "NAME")),
     )
+    todays_symbols: bool = option(
+        False, "Show and order genes under today's symbols, such as RACK1 for GNB2L1."
+    )
 
 
 @dataclass(frozen=True)
@@ -191,7 +194,8 @@ class Reference:
 
     @property
     def genes(self) -> Genes:
-        return self.reading.genes
+        genes = self.reading.genes
+        return genes.updated if self.settings.todays_symbols else genes
 
     @property
     def transform(self) -> Transform:
