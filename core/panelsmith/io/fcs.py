@@ -1,14 +1,14 @@
 """Flow and mass cytometry's FCS files, versions 2.0 to 3.2.
 
-FlowIO reads the keywords, and undoes logarithmic amplifiers and gains. The events are unpacked
-here, since it knows neither 24-bit integers nor the mixed number types of FCS 3.2.
+FlowIO reads the keywords. The events are unpacked here, since it knows neither 24-bit integers nor
+the mixed number types of FCS 3.2, and holds several copies in double precision.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from io import BytesIO
 from typing import Any
 
@@ -25,12 +25,19 @@ NOT_A_MARKER = re.compile(
     r"|residual|file.?(number|id)|sample.?id",
     re.IGNORECASE,
 )
+# A spectral cytometer numbers the detectors of each laser: V7-A, YG3 (610)-A, 405CH12-A.
+DETECTOR = re.compile(r"(UV|V|B|YG|R|\d{3}[- ]?CH|CH)[- ]?(\d\d?)(?: ?\(\d+\))?(?:[-_.][AHW])?")
+MIN_SPECTRAL_DETECTORS = 10  # On one laser. Conventional cytometers have up to eight.
+UNMIX = "Unmix it in your cytometer's software, and export the unmixed file."
 COMPENSATED = re.compile(r"(?:FJ)?Comp-(.+)|<(.+)>")
 EXPORT = "Export it as FCS 3.1 from your cytometry software."
 CHECKSUM_BYTES = 8
 USUAL_RANGE = 2**18
 # A range is taken to be this many times the typical negative value, as on a well set instrument.
 RANGE_PER_NOISE = 5000
+MAX_TRANSFORMED = 40  # Arcsinh and logicle values stay far below this.
+MAX_DISPLAY_SCALE = 4096  # FlowJo's biexponential scale ends here.
+EVENTS_AT_ONCE = 20_000
 
 
 def read_fcs(file: File, name: str) -> Dataset:
@@ -38,25 +45,41 @@ def read_fcs(file: File, name: str) -> Dataset:
     content = load_bytes(file, name)
     data = _read_keywords(content, name)
     keywords = data.text
-    data.events = _unpack(content, keywords, name)
+    events = _unpack(content, keywords, data.channels, name)
+    del content
     channels = [channel.strip() for channel in data.pnn_labels]
     markers = [keywords.get(f"p{n + 1}s", "") for n in range(len(channels))]
-    events, note = _compensate(data.as_array(), channels, markers, keywords, name)
+    spillover, note = _spillover(events, channels, markers, keywords, name)
     notes = [note]
+    if spillover is not None:  # Measured = true @ spillover.
+        columns, inverse = spillover.index.to_numpy(), np.linalg.inv(spillover)
+        for start in range(0, len(events), EVENTS_AT_ONCE):
+            block = events[start : start + EVENTS_AT_ONCE]
+            block[:, columns] = block[:, columns] @ inverse
     if keywords.get("nextdata", "").strip("0"):
         notes.append("The file holds several data sets. The first was read.")
     superseded = {found[1] or found[2] for c in channels if (found := COMPENSATED.fullmatch(c))}
     if clocks := [channel for channel in channels if NOT_A_MARKER.fullmatch(channel)]:
         notes.append(f"Left out for being no marker: {name_some(clocks)}.")
     kept = [k for k, channel in enumerate(channels) if channel not in {*clocks, *superseded}]
-    values = events[:, kept].astype(np.float32)
-    features = _features([channels[k] for k in kept], [markers[k] for k in kept])
+    values = events if len(kept) == len(channels) else events[:, kept]
+    del events
+    features = channel_features([channels[k] for k in kept], [markers[k] for k in kept])
     features["range"] = _ranges([data.channels[k + 1] for k in kept], values)
     stated = [keywords.get(f"p{k + 1}type", "").lower() in ("time", "index") for k in kept]
-    features["is_clock"] = stated | _only_rises(values)
+    features["is_clock"] = np.logical_or(stated, [_only_rises(column) for column in values.T])
+    features["spillover"] = "" if spillover is None else _as_csv(spillover, channels)
     layer = Layer(MemoryMatrix(values), features, "intensity")
-    obs = pd.DataFrame(index=pd.RangeIndex(len(events)).astype(str))
+    obs = pd.DataFrame(index=pd.RangeIndex(len(values)).astype(str))
     return Dataset(name, obs, {"X": layer}, tuple(notes), has_cell_ids=False)
+
+
+def raw_detectors(names: Iterable[str]) -> list[str]:
+    """The channels that are a spectral cytometer's detectors, each of which sees every dye."""
+    found = [match for name in names if (match := DETECTOR.fullmatch(name))]
+    per_laser = Counter(laser for laser, _ in {match.groups() for match in found})
+    is_spectral = max(per_laser.values(), default=0) >= MIN_SPECTRAL_DETECTORS
+    return [match[0] for match in found] if is_spectral else []
 
 
 def _read_keywords(content: bytes, name: str) -> Any:
@@ -66,7 +89,9 @@ def _read_keywords(content: bytes, name: str) -> Any:
     first, last = int(content[10:18]), int(content[18:26])
     if last > len(content):
         raise PanelsmithError(f"{name} is cut short, within its keywords. Copy or export it again.")
-    delimiter = content[first : first + 1].decode("latin-1")
+    delimiter, size = content[first : first + 1].decode("latin-1"), len(content)
+    # FlowIO closes this stream, so its copy of the file is freed at once.
+    stream = BytesIO(b"".join([content[:26], b"0".rjust(8) * 4, memoryview(content)[58:]]))
 
     class Mended(flowio.FlowData):  # type: ignore[misc]
         def __setattr__(self, attribute: str, value: Any) -> None:
@@ -74,11 +99,11 @@ def _read_keywords(content: bytes, name: str) -> Any:
                 value = _completed(_parted(value, delimiter), name)
                 # Supplemental keywords are written like the analysis, which we do not need.
                 start, stop = (int(value.get(key, 0)) for key in ("beginstext", "endstext"))
-                present = 0 < start < stop <= len(content) and content[start] == content[first]
+                stream.seek(start)
+                present = 0 < start < stop <= size and stream.read(1).decode("latin-1") == delimiter
                 value["beginanalysis"], value["endanalysis"] = (start, stop) if present else (0, 0)
             super().__setattr__(attribute, value)
 
-    stream = BytesIO(b"".join([content[:26], b"0".rjust(8) * 4, memoryview(content)[58:]]))
     data = Mended(stream, use_header_offsets=True, only_text=True, nextdata_offset=0)
     data.text.update(_parted(data.analysis, delimiter) | data.text)
     return data
@@ -115,8 +140,10 @@ def _completed(keywords: dict[str, str], name: str) -> dict[str, Any]:
     return {"tot": -1, **keywords, "timestep": 1}
 
 
-def _unpack(content: bytes, keywords: Mapping[str, str], name: str) -> np.ndarray:
-    """The stored numbers, events by channels."""
+def _unpack(
+    content: bytes, keywords: Mapping[str, str], scaling: Mapping[int, Any], name: str
+) -> np.ndarray:
+    """Events by channels, with logarithmic amplifiers and gains undone."""
     numbers = range(1, int(keywords["par"]) + 1)
     kinds = [keywords[f"p{n}datatype"].upper() for n in numbers]
     widths = [
@@ -129,7 +156,7 @@ def _unpack(content: bytes, keywords: Mapping[str, str], name: str) -> np.ndarra
             f"{name} has the rare byte order {keywords['byteord']}, which cannot be read. {EXPORT}"
         )
     rows = _data_segment(content, keywords, sum(widths), name)
-    events = np.empty((len(rows), len(widths)))
+    events = np.empty((len(rows), len(widths)), np.float32)
     for n, kind, width, end in zip(numbers, kinds, widths, np.cumsum(widths), strict=True):
         little = np.zeros((len(rows), 8 if kind == "I" else width), np.uint8)
         little[:, :width] = rows[:, end - width : end][:, :: 1 if order[0] == 1 else -1]
@@ -137,7 +164,9 @@ def _unpack(content: bytes, keywords: Mapping[str, str], name: str) -> np.ndarra
         if kind == "I":  # Bits above the range are flags of the instrument.
             bits = min((int(float(keywords[f"p{n}r"])) - 1).bit_length(), 64)
             values = values & np.uint64(2**bits - 1)
-        events[:, n - 1] = values
+        decades, lowest = scaling[n]["pne"]
+        linear = lowest * 10 ** (decades * values / scaling[n]["pnr"]) if decades else values
+        events[:, n - 1] = linear / (scaling[n]["png"] or 1)
     return events
 
 
@@ -175,7 +204,7 @@ def _data_segment(content: bytes, keywords: Mapping[str, str], width: int, name:
     return np.frombuffer(content, np.uint8, size, starts.pop()).reshape(count, width)
 
 
-def _features(channels: list[str], markers: list[str]) -> pd.DataFrame:
+def channel_features(channels: Sequence[str], markers: Sequence[str]) -> pd.DataFrame:
     """Named by marker where the file gives one, and by channel too where that is needed."""
     counts = Counter(markers)
     names = [
@@ -191,8 +220,9 @@ def _ranges(channels: list[dict[str, Any]], values: np.ndarray) -> np.ndarray:
     decades, lowest = np.array([channel["pne"] for channel in channels]).reshape(-1, 2).T
     gains = np.array([channel["png"] or 1 for channel in channels])
     tops = np.where(decades > 0, lowest * 10**decades, stated / gains)
-    finite = np.where(np.isfinite(values), values, 0)
-    highest, negative = finite.max(axis=0), finite[finite < 0]
+    highest = np.array([column[np.isfinite(column)].max(initial=0) for column in values.T])
+    some = values[:: len(values) // EVENTS_AT_ONCE + 1]
+    negative = some[np.isfinite(some) & (some < 0)]
     noise = -float(np.median(negative)) if len(negative) else 0.0
     seen = max(float(highest.max(initial=1)), min(RANGE_PER_NOISE * noise, USUAL_RANGE))
     # Programs that rewrite a file often state each channel's largest value as its range.
@@ -202,51 +232,75 @@ def _ranges(channels: list[dict[str, Any]], values: np.ndarray) -> np.ndarray:
     return np.where(wrong, seen, tops)
 
 
-def _only_rises(values: np.ndarray) -> np.ndarray:
-    """Which channels count time or events, under whatever name. A clock may start again."""
-    rises, falls = ((sign * np.diff(values, axis=0) > 0).sum(axis=0) for sign in (1, -1))
-    return rises > 20 * (falls + 1)
+def _only_rises(values: np.ndarray) -> bool:
+    """Whether a channel counts time or events, under whatever name. A clock may start again."""
+    steps = np.diff(values)
+    return bool((steps > 0).sum() > 20 * ((steps < 0).sum() + 1))
 
 
-def _compensate(
+def _spillover(
     events: np.ndarray,
     channels: list[str],
     markers: list[str],
     keywords: Mapping[str, str],
     name: str,
-) -> tuple[np.ndarray, str]:
-    """Measured = true @ spillover, so the true signal is the solution of that system."""
+) -> tuple[pd.DataFrame | None, str]:
+    """The matrix that is still to be applied, indexed by the channels' positions, and a note."""
     as_is = "so its values are taken as they are."
     stated = [keywords[key] for key in ("spillover", "spill") if keywords.get(key, "0") != "0"]
+    names = [marker or channel for channel, marker in zip(channels, markers, strict=True)]
+    if raw := raw_detectors(names):
+        return None, (
+            f"The file holds {len(raw)} raw spectral detectors, which are no stains. If it has no "
+            f"unmixed channels beside them, it cannot be gated. {UNMIX}"
+        )
     if any(map(COMPENSATED.fullmatch, channels)):
-        return events, f"The file's channels are marked as compensated already, {as_is}"
+        return None, f"The file's channels are marked as compensated already, {as_is}"
     if not stated and any(re.fullmatch(r"comp|dfc\d+to\d+", key) for key in keywords):
-        return events, (
+        return None, (
             f"The file has a compensation matrix (${'COMP' if 'comp' in keywords else 'DFC'}) "
             f"that, by the standard, the instrument has already applied, {as_is} If it has not, "
             "export compensated values."
         )
     if not stated:
-        return events, f"The file has no spillover matrix, {as_is}"
+        return None, f"The file has no spillover matrix, {as_is}"
     places = {str(k + 1): k for k in range(len(channels))}
     places |= {text: k for names in (markers, channels) for k, text in enumerate(names) if text}
     instead = "Export the compensated values from your cytometry software instead."
     try:
         count, *fields = (field.strip() for field in stated[0].rstrip(",").split(","))
         size = int(count)
-        spillover = np.array(fields[size:], dtype=float).reshape(size, size)
-        if np.allclose(spillover, np.eye(size)):
-            return events, f"The file's spillover matrix changes nothing, {as_is}"
-        inverse = np.linalg.inv(np.asarray_chkfinite(spillover))
+        if len(fields) == size:
+            return None, f"The file's spillover matrix has names but no numbers, {as_is}"
+        matrix = np.asarray_chkfinite(fields[size:], dtype=float).reshape(size, size)
+        np.linalg.inv(matrix)
     except ValueError as error:
         raise PanelsmithError(
             f"The spillover matrix of {name} is incomplete, or cannot be inverted. {instead}"
         ) from error
+    if np.allclose(matrix, np.eye(size)):
+        return None, f"The file's spillover matrix changes nothing, {as_is}"
+    columns = [places[field] for field in fields[:size] if field in places]
+    if _is_transformed(events, columns, keywords):
+        return None, f"The file was already transformed, which follows compensation, {as_is}"
     if absent := [field for field in fields[:size] if field not in places]:
         raise PanelsmithError(
             f"The spillover matrix of {name} needs {name_some(absent)}, which the file lacks. "
             f"{instead}"
         )
-    columns = [places[field] for field in fields[:size]]
-    events[:, columns] = events[:, columns] @ inverse
-    return events, f"The file's spillover matrix was applied once, to {size} channels."
+    note = f"The file's spillover matrix was applied once, to {size} channels."
+    return pd.DataFrame(matrix, columns), note
+
+
+def _is_transformed(events: np.ndarray, columns: list[int], keywords: Mapping[str, str]) -> bool:
+    """Programs keep the matrix when they save compensated and transformed values. flowCore marks
+    such a file, but also others; a linear scale would reach beyond any display scale."""
+    marked = keywords.get("transformation") == "custom"
+    limit = MAX_DISPLAY_SCALE if marked else MAX_TRANSFORMED
+    tops = np.array([np.nanmax(events[:, k]) for k in columns])
+    fractions = any((events[:EVENTS_AT_ONCE, k] % 1).any() for k in columns)
+    return fractions and bool((tops <= limit).mean() > 0.5)
+
+
+def _as_csv(spillover: pd.DataFrame, channels: list[str]) -> str:
+    return str(spillover.to_csv(index=False, header=[channels[k] for k in spillover.index]))

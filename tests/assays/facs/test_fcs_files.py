@@ -1,8 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import panelsmith as ps
+from panelsmith.io.fcs import read_fcs
 
 NAMES = ["FSC-A", "FITC-A", "PE-A", "APC-A"]
 KIND = np.arange(300) % 3
@@ -84,6 +87,8 @@ SOUND = {
     "spillover": {"values": MEASURED, "keywords": {"$SRC": "", "$SPILLOVER": MATRIX}},
     "spillover by number": {"values": MEASURED, "keywords": {"SPILL": f"3,2,3,4,{NUMBERS}"}},
     "spillover in a supplement": {"values": MEASURED, "supplement": f"/$SPILLOVER/{MATRIX}/"},
+    "spillover without numbers": {"keywords": {"$SPILLOVER": "3,FITC-A,PE-A,APC-A"}},
+    "identity with a lost channel": {"keywords": {"SPILL": "2,FITC-A,BV421-A,1,0,0,1"}},
     "compensated already": {"keywords": {"SPILL": MATRIX, "$P2N": "Comp-FITC-A"}},
 }
 
@@ -171,3 +176,21 @@ def test_a_clock_is_known_by_its_values_and_an_antibody_by_its_name(write):
     reference = labelled(write(values, keywords | {"$P4N": "DAPI-A"}))
     assert list(ps.Facs().stock(reference).markers.index) == ["CD3", "CD19", "CD34"]
     assert ps.plan_sort(reference, None, "T", 1).stains["fluorophore"].tolist() == ["FITC"]
+
+
+@pytest.mark.parametrize("marked", [{}, {"transformation": "custom"}])
+def test_a_transformed_file_is_not_compensated_again(write, marked):
+    values = np.column_stack([WHOLE[:, 0], np.arcsinh(WHOLE[:, 1:] / 150)])
+    np.testing.assert_allclose(events(write(values, {"SPILL": MATRIX, **marked})), values, 1e-5)
+
+
+def test_a_file_opens_in_three_times_its_size(write):
+    values = np.random.default_rng(0).normal(0, 1000, (400_000, 4))
+    path = write(values, {"$TOT": len(values), "SPILL": MATRIX})
+    events(path)
+    tracemalloc.start()
+    layer = read_fcs(path, path.name).layers["X"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert layer.matrix.shape == values.shape
+    assert peak < 3 * path.stat().st_size + 100 * len(values)  # The second term is the row names.

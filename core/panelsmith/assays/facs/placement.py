@@ -21,11 +21,14 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
+from panelsmith.reference.otsu import otsu
+
 Rule = Literal["valley", "negative peak", "positive peak", "dimmest", "span"]
 STEP, SMOOTHING = 0.05, 0.3  # On the axis, which is about a natural logarithm.
 LEAST_PROMINENCE = 0.03
 TAIL = 0.02
-FEWEST_CELLS = 15
+MIN_SAMPLE_CELLS = 15
+VALLEY_DEPTH = 0.5  # A valley's density, as a share of the lower peak beside it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Placement:
         return self.completed(found, np.bincount(samples))
 
     def completed(self, found: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        unknown = np.isnan(found) | (sizes < FEWEST_CELLS)
+        unknown = np.isnan(found) | (sizes < MIN_SAMPLE_CELLS)
         return np.where(unknown, [[self.origin], [self.unit]], found)
 
     def aligned(self, places: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
@@ -88,7 +91,8 @@ def _histograms(
 def _landmarks(rule: Rule, grid: np.ndarray, counts: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     """Origins and units, with NaN for what a sample does not show."""
     if rule == "valley":
-        return _otsu(grid, counts)
+        _, low, high = otsu(grid, counts)
+        return np.array([(low + high) / 2, high - low])
     if rule == "span":
         shares = smooth.cumsum(axis=1) / np.maximum(smooth.sum(axis=1, keepdims=True), 1e-300)
         low, high = (grid[(shares >= share).argmax(axis=1)] for share in (TAIL, 1 - TAIL))
@@ -110,12 +114,16 @@ def _first_peak(density: np.ndarray) -> np.ndarray:
     return np.asarray((density >= highest[np.arange(len(density)), fallen, None]).argmax(axis=1))
 
 
-def _otsu(grid: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Otsu's split: midway between the means of two classes, and the distance between them."""
-    below, moment = counts.cumsum(axis=1), (counts * grid).cumsum(axis=1)
-    above = below[:, -1:] - below
-    both = (below > 0) & (above > 1e-9 * below)
-    low = moment / np.where(both, below, np.nan)
-    high = (moment[:, -1:] - moment) / np.where(both, above, np.nan)
-    best = np.arange(len(counts)), np.nan_to_num(below * above * (high - low) ** 2).argmax(axis=1)
-    return np.array([(low + high)[best] / 2, (high - low)[best]])
+def has_valley(places: np.ndarray, weights: np.ndarray, threshold: float | None = None) -> bool:
+    """Whether the density at a threshold, or at Otsu's, lies well below the peaks on both sides.
+
+    `places` are on a logarithmic or arcsinh axis.
+    """
+    if not len(places):
+        return False
+    grid, [counts], [density] = _histograms(places, np.zeros(len(places), dtype=np.intp), weights)
+    if threshold is None:
+        threshold = float(np.mean(otsu(grid, counts)[1:]))
+    below, above = density[grid <= threshold], density[grid > threshold]
+    peak = min(below.max(initial=0), above.max(initial=0))
+    return bool(np.interp(threshold, grid, density) < VALLEY_DEPTH * peak)
