@@ -84,26 +84,26 @@ def first_panel(tab: Any, camera: Camera) -> None:
     camera.take_window("design", 768)
     tab.go("reference")
     camera.take("reference", "labelled cells", "The cells that genes are chosen on")
-    assert len(tab.go("export").download("Plain list").split()) == 25
+    assert len(tab.go("order").download("Plain list").split()) == 25
 
 
 def xenium(tab: Any, camera: Camera) -> None:
-    tab.open("assay").press(FISH).click("Base panel and vendor's list", "tab")
+    tab.open("experiment").press(FISH).click("Base panel and vendor's list", "tab")
     tab.fill("Base panel", ", ".join(BASE)).shows(f"{len(BASE)} matched")
     camera.take("xenium-base", "Not decided", "may turn out to have no probes")
 
     tab.go("design").fill("Type a number", 50).click("Gain over the base panel", "tab")
     tab.shows("the cells confused fall")
-    tab.go("separation").shows("FISH")
+    tab.go("check").shows("FISH")
     camera.take("xenium-verdict", "expect a score", "The less the halves overlap")
 
-    first = tab.go("export").download("Plain list").decode().split()
+    first = tab.go("order").download("Plain list").decode().split()
     tab.click("Prepare the order")
     camera.take("xenium-order", "on top of your base panel", "Designable genes. ")
 
     tab.go("design").choose("Genes to replace", first[0])
     tab.click("Replace these genes and keep the rest").shows("49 of 50 genes stay")
-    tab.go("export").click("Prepare the order")
+    tab.go("order").click("Prepare the order")
     with ZipFile(BytesIO(tab.download("Download the order"))) as order:
         genes = set(pd.read_csv(order.open("xenium_gene_list.csv"))["Gene"])
     assert len(genes) == 50 and not genes & {first[0], *BASE}
@@ -111,14 +111,14 @@ def xenium(tab: Any, camera: Camera) -> None:
 
 def rnascope(tab: Any, camera: Camera) -> None:
     tab.open("reference").choose("Choose a sample", "Human pancreas")
-    tab.go("assay").press(FISH).press("RNAscope")
+    tab.go("experiment").press(FISH).press("RNAscope")
     tab.choose("Types that you are after", "beta", "delta").shows("has a clear marker")
     camera.take("rnascope-markers", "MERSCOPECosMx", "A good marker is")
 
     tab.go("design")
     camera.take("rnascope-by-type", "Markers of", "A clear marker is on")
-    tab.go("separation").shows("both targets")
-    tab.go("export")
+    tab.go("check").shows("both targets")
+    tab.go("order")
     camera.take("rnascope-order", "4 genes.", "The most useful gene comes first")
     with ZipFile(BytesIO(tab.download("Download the order"))) as order:
         assert len(order.read("genes.txt").split()) == 4
@@ -136,7 +136,7 @@ def sort(tab: Any, camera: Camera) -> None:
 
 
 def run(tab: Any, camera: Camera) -> None:
-    tab.open("annotate").click("Try a simulated run").shows("failed (CD8B)")
+    tab.open("run").click("Try a simulated run").shows("failed (CD8B)")
     camera.take("run-tissue", "is simulated", "Click a cell")
     tab.click("Probes", "tab").shows("unspecific")
     camera.take("run-probes", "negative controls", "A sound probe")
@@ -146,10 +146,10 @@ def run(tab: Any, camera: Camera) -> None:
     tab.shows("It is B").shows("despite IL32 and CD3E").shows("may have spilled over")
     camera.take("run-cell", "Cell, in simulated_run.h5ad", "If genes were independent")
 
-    tab.go("annotate").click("Version 2", "tab").shows("drops BANK1 and CD8B")
+    tab.go("run").click("Version 2", "tab").shows("drops BANK1 and CD8B")
     tab.click("Make version 2 my panel").shows("This is your panel now")
     assert len(pd.read_csv(BytesIO(tab.download("Table of all")))) > 2000
-    assert not {b"BANK1", b"CD8B"} & set(tab.go("export").download("Plain list").split())
+    assert not {b"BANK1", b"CD8B"} & set(tab.go("order").download("Plain list").split())
 
 
 TASKS: dict[str, Callable[[Any, Camera], None]] = {

@@ -6,9 +6,10 @@ from pathlib import Path
 import streamlit as st
 
 from panelsmith.app.access import is_owner
+from panelsmith.app.autosave import work_folder
 from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.navigation import open_page
-from panelsmith.app.session import offers, open_project, resume, work_folder
+from panelsmith.app.session import offers, open_project, resume
 from panelsmith.app.views.run import finished_run
 from panelsmith.app.widgets import action, lead, linked, plain, upload_once
 from panelsmith.io.cache import cache_folder, cache_size, clear_cache
@@ -43,11 +44,6 @@ with keep:
         max_upload_size=LARGEST_MB,
         help="If its reference is not loaded and is no sample, you are asked for it.",
     )
-    if panel and work.scratch.get("project") == work.study:
-        st.success("The project is open" + (", with the saved genes." if panel.saved else "."))
-        if work.previous:
-            undo = action(work, work.swap, *work.previous)
-            st.button("Back to the work before it", type="tertiary", on_click=undo)
 with share:
     st.subheader("Report", anchor=False)
     st.markdown(
@@ -76,6 +72,8 @@ if not is_owner():
     st.caption(
         "Your choices last for a day, and only in this tab. Save a project file to keep them."
     )
+elif failure := work.autosave.failure():
+    st.warning(plain(f"Your choices are not being kept: {failure} Save a project file."))
 elif folder := work_folder():
     st.caption(plain(f"Your choices, without any cells, are kept as you go in {folder}."))
 for earlier in offers():

@@ -5,7 +5,7 @@ import streamlit as st
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.cell_types import edit_types, has_name_table, name_table
 from panelsmith.app.views.reference import choose_file, how_to_read
-from panelsmith.app.widgets import action, chart, lead, notes, plain
+from panelsmith.app.widgets import chart, lead, notes
 from panelsmith.errors import counted, name_some
 from panelsmith.reference.type_names import propose_matches
 from panelsmith.report.panel_figures import cells_per_type
@@ -25,14 +25,6 @@ else:
         + (" Some types seem to have two names: match them below." if unmatched else "")
     )
 choose_file(work)
-if work.previous:
-    st.button(
-        plain(f"Back to {work.previous[0].source.name} by {work.previous[0].reading.label}"),
-        type="tertiary",
-        icon=":material/undo:",
-        help="Return to the reference and the choices that you had before.",
-        on_click=action(work, work.swap, *work.previous),
-    )
 how_to_read(work)
 
 if not waiting:

@@ -79,7 +79,7 @@ class Tab:
         self.outside.append(route.request.url)
         route.abort()
 
-    def open(self, path=""):
+    def open(self, path="design"):
         self.page.goto(f"{self.url}/{path}{self.query}")
         expect(self.main.locator("h1")).to_be_visible()
         return self.settle()
@@ -100,7 +100,7 @@ class Tab:
 
     def go(self, page):
         """Follow the menu's link to a file of pages/."""
-        ending = "/" if page == "design" else f"/{page}"
+        ending = "/" if page == "reference" else f"/{page}"
         self.page.get_by_test_id("stSidebarNav").locator(f'a[href$="{ending}"]').click()
         self.page.wait_for_url(f"**{ending}")
         return self.settle()

@@ -119,7 +119,7 @@ def test_the_saved_genes_are_the_panel_whatever_the_method_would_choose(command,
 
 
 def test_the_command_line_reproduces_it(project, counts, tmp_path, capsys):
-    project = replace(project, made_from=replace(project.made_from, name="cells.h5ad"))
+    project = replace(project, files=[replace(project.files[0], name="cells.h5ad")])
     file = tmp_path / "work.panelsmith.json"
     file.write_bytes(project_json(project))
     assert main(["select", str(file)]) == 1
@@ -192,8 +192,8 @@ def test_another_reference_is_refused(project, counts, change):
         (lambda text: b"\x80\x04pickle", "damaged, cut short"),
         (lambda text: b"[1, 2]", "not a Panelsmith project"),
         (
-            lambda text: text.replace(b'_version": 2', b'_version": 3'),
-            "format 3.*Update Panelsmith",
+            lambda text: text.replace(b'_version": 3', b'_version": 4'),
+            "format 4.*Update Panelsmith",
         ),
         (
             lambda text: text.replace(b'"m": 6', b'"m": "six"'),

@@ -16,7 +16,7 @@ from panelsmith.options import existing_file, plain_errors
 from panelsmith.study import Study
 
 FORMAT = "panelsmith-project"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_MB = 20
 LIBRARIES = ("panelsmith", "numpy", "scipy", "scikit-learn", "highspy")
 
@@ -29,6 +29,7 @@ def project_json(study: Study) -> bytes:
         "format_version": FORMAT_VERSION,
         "versions": {name: version(name) for name in LIBRARIES},
         "reference": choices.pop("made_from"),
+        "files": choices.pop("files"),
         "genes": choices.pop("genes"),
         "choices": choices,
     }
@@ -56,7 +57,8 @@ def parse_project(content: bytes, name: str) -> Study:
     try:
         choices = _from_format_1(stated["choices"]) if number == 1 else stated["choices"]
         made_from = {"is_first_format": number == 1, **stated["reference"]}
-        whole = {**choices, "genes": stated["genes"], "made_from": made_from}
+        files = _files_of_format_2(made_from) if number in (1, 2) else stated["files"]
+        whole = {**choices, "genes": stated["genes"], "files": files, "made_from": made_from}
         with plain_errors():
             return TypeAdapter(Study).validate_python(whole)
     except PanelsmithError as error:
@@ -64,6 +66,13 @@ def parse_project(content: bytes, name: str) -> Study:
     except (KeyError, TypeError, AttributeError) as error:
         fault = f"A part is missing or of the wrong kind ({error})."
     raise PanelsmithError(f"{name} is damaged. {fault} Open another copy of it.")
+
+
+def _files_of_format_2(saved: dict[str, Any]) -> list[dict[str, Any]]:
+    """Several files were known only by name. Format 1 counted the cells of some in another way."""
+    if saved.get("files") or saved["is_first_format"]:
+        return [{"name": name} for name in saved.get("files") or [saved["name"]]]
+    return [{"name": saved["name"], "cells": saved["cells"]}]
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -102,9 +111,8 @@ def is_project(path: Path) -> bool:
 
 def find_references(study: Study, folder: Path) -> list[Path]:
     """The files of the study's reference, each in `folder` or among the samples."""
-    assert study.made_from
     found = []
-    for name in study.made_from.files or (study.made_from.name,):
+    for name in (file.name for file in study.files):
         beside, stem = folder / Path(name).name, name.removesuffix(".h5ad")
         if not beside.exists() and stem not in SAMPLES:
             raise PanelsmithError(

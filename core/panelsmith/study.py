@@ -15,8 +15,9 @@ from panelsmith.evidence.settings import InspectorSettings
 from panelsmith.io.dataset import Dataset
 from panelsmith.options import Names, option, options
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.load import Data, as_source, reopen
+from panelsmith.reference.load import Data, as_source, build_reference
 from panelsmith.reference.reference import Fingerprint, Reference, ReferenceSettings
+from panelsmith.reference.reopen import SavedFile, reopen, saved_files
 from panelsmith.selection.design import AnyAssay, Assay, Design, Priorities
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import saved_panel, select
@@ -31,6 +32,15 @@ class NamedPanel:
 
 
 @options
+class Experiment:
+    """What was chosen for one platform, while another is in use."""
+
+    m: int
+    base: Names = ()
+    assay: AnyAssay | None = None
+
+
+@options
 class Study:
     """The state of the dashboard, and the content of a project file."""
 
@@ -38,10 +48,14 @@ class Study:
     design: Design = option(Design(), "What is wanted of the panel.")
     genes: Names = option((), "The panel as it was saved. It holds until the design changes.")
     other_assays: Mapping[str, AnyAssay] = option({}, "Kept, so that switching loses no setting.")
+    other_experiments: Mapping[str, Experiment] = option({}, "Each other platform's size and base.")
+    comments: Mapping[str, str] = option({}, "What people have said about each gene.")
     panels: Mapping[str, NamedPanel] = option({}, "The panels to compare.")
     evaluation: EvaluationSettings = option(EvaluationSettings(), "How panels are scored.")
     inspector: InspectorSettings = option(InspectorSettings(), "The cell under inspection.")
     sort: SortSettings = option(SortSettings(), "The sort.")
+    run_file: str = option("", "The name of the run that is open.")
+    files: tuple[SavedFile, ...] = option((), "The reference's files, once the study is saved.")
     made_from: Fingerprint | None = option(None, "The reference, once the study has been saved.")
 
     def panel(self, reference: Reference, progress: Progress = silent) -> Panel:
@@ -54,6 +68,11 @@ class Study:
     def assay(self) -> str:
         """The kind of assay in use, or "none"."""
         return self.design.assay.kind if self.design.assay else "none"
+
+    @property
+    def experiment(self) -> str:
+        """The FISH platform in use, else the kind of assay."""
+        return self.fish.platform if self.assay == Fish.kind else self.assay
 
     @property
     def fish(self) -> Fish:
@@ -97,6 +116,35 @@ class Study:
             others.pop(assay.kind, None)
         return replace(self, design=replace(self.design, assay=assay), other_assays=others)
 
+    def for_experiment(self, name: str) -> Study:
+        """For a FISH platform, "facs" or "none", with the size, base and limits last used for it.
+
+        One that is new starts from the size that was set before any was chosen. A base panel from
+        that time goes to the first platform that is chosen, unless that is read by eye.
+        """
+        if name == self.experiment:
+            return self
+        design, is_first = self.design, self.assay == "none"
+        left = Experiment(design.m, design.base, design.assay if self.assay == Fish.kind else None)
+        others = {**self.other_experiments, self.experiment: left}
+        assay = None if name == "none" else self.facs if name == Facs.kind else self.fish
+        if assay and assay.kind == Fish.kind and self.fish.platform != name:
+            assay = (name in others and others[name].assay) or Fish(platform=cast(Any, name))
+        if name in others:
+            m, base = others[name].m, others.pop(name).base
+        else:
+            m, base = others.get("none", Design()).m, design.base if is_first else ()
+            if isinstance(assay, Fish) and (handful := assay.preset.handful):
+                if m + len(base) > (assay.limit("max_genes") or m):
+                    m, base = handful, ()
+            elif base:
+                others["none"] = Experiment(m)
+            m = max(m, len(design.require))
+        study = self._using(assay)
+        keep = design.keep if (m, base) == (design.m, design.base) else ()
+        design = replace(study.design, m=m, base=base, keep=keep)
+        return replace(study, design=design, genes=(), other_experiments=others)
+
     def for_other_cells(self) -> Study:
         """Without what names the types, columns or cells of one reference, or came from it."""
         design = replace(self.design, keep=(), priorities=Priorities(), targets=(), condition=None)
@@ -106,20 +154,32 @@ class Study:
             evaluation=EvaluationSettings(),
             inspector=self.inspector.for_other_cells(),
             sort=SortSettings(),
+            files=(),
             made_from=None,
         )
 
     def recorded(self, reference: Reference, panel: Panel | None = None) -> Study:
         """Ready to be saved. What was proposed about the file is written down as decided."""
-        genes = panel.genes if panel else self.genes
-        made_from = reference.fingerprint
-        return replace(self, reference=reference.decided, genes=genes, made_from=made_from)
+        used = self.design.condition, self.design.priorities.hierarchy
+        return replace(
+            self,
+            reference=reference.decided,
+            genes=panel.genes if panel else self.genes,
+            files=reference.derived(saved_files, used),
+            made_from=reference.fingerprint,
+        )
 
     def read(
-        self, source: Dataset, progress: Progress = silent, cluster: str | None = None
+        self,
+        source: Dataset,
+        progress: Progress = silent,
+        cluster: str | None = None,
+        earlier: Reference | None = None,
     ) -> Reference:
         """Read `source` with the study's settings, if it is the study's reference."""
-        return reopen(source, self.reference, self.made_from, progress, cluster)
+        if not (saved := self.made_from):
+            return build_reference(source, self.reference, cluster=cluster, progress=progress)
+        return reopen(source, self.reference, saved, self.files, progress, cluster, earlier)
 
     def reproduce(self, data: Data) -> Panel:
         """The study's panel, on its reference."""
@@ -131,7 +191,7 @@ def _choosing(study: Study) -> tuple[object, ...]:
     assay = study.design.assay
     idle = getattr(assay, "order_only", ())
     limits = assay and {name: value for name, value in vars(assay).items() if name not in idle}
-    return study.reference, replace(study.design, assay=None), limits
+    return replace(study.reference, lineage_names={}), replace(study.design, assay=None), limits
 
 
 def _replaced(settings: Any, path: str, value: object) -> Any:

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from panelsmith import PanelsmithError
-from panelsmith.app import access, launch
-from panelsmith.app.launch import FILE_VARIABLE, FOLDER_VARIABLE, KEY
+from panelsmith.app import access, server
+from panelsmith.app.server import FILE_VARIABLE, FOLDER_VARIABLE, KEY
 from panelsmith.install import app_folder, sample_path
 
 DEFAULTS = tomllib.loads((app_folder() / ".streamlit/config.toml").read_text())
@@ -23,7 +23,7 @@ def pretend_server(monkeypatch, headers=(), key=KEY, **changes):
 
 def test_by_default_the_owner_opens_any_path(monkeypatch):
     pretend_server(monkeypatch)
-    assert len(access.opener(f' "{sample_path("pbmc3k")}" ')[1]().obs) == 2700
+    assert len(access.pick_path(f' "{sample_path("pbmc3k")}" ').open().obs) == 2700
     assert DEFAULTS["browser"]["gatherUsageStats"] is False
 
 
@@ -41,7 +41,7 @@ def test_a_reachable_server_opens_no_path(monkeypatch, server):
     pretend_server(monkeypatch, **server)
     assert access.why_no_paths()
     with pytest.raises(PanelsmithError, match="by path is off"):
-        access.opener("cells.h5ad")
+        access.pick_path("cells.h5ad")
 
 
 @pytest.mark.parametrize("key", [None, "", "wrong", pytest.param(KEY[:-1], id="nearly"), "é"])
@@ -52,12 +52,12 @@ def test_without_the_key_a_private_server_gives_no_file(monkeypatch, key, folder
     monkeypatch.setenv(FILE_VARIABLE, "/data/cells.h5ad")
     assert access.launch_file() is None
     with pytest.raises(PanelsmithError, match="address with the key"):
-        access.opener("cells.h5ad")
+        access.pick_path("cells.h5ad")
 
 
 def test_the_key_on_the_browsers_command_line_works_once(monkeypatch):
-    monkeypatch.setattr(launch, "_tickets", ["ticket"])
-    assert [launch.opens(key) for key in ("ticket", "ticket", KEY, KEY)] == [
+    monkeypatch.setattr(server, "_tickets", ["ticket"])
+    assert [server.opens(key) for key in ("ticket", "ticket", KEY, KEY)] == [
         True,
         False,
         True,
@@ -76,7 +76,7 @@ def test_visitors_of_a_shared_server_get_the_operators_folder_alone(monkeypatch,
     pretend_server(monkeypatch, key=None, address="0.0.0.0")
     monkeypatch.setenv(FOLDER_VARIABLE, str(folder))
     for path in ("a.h5ad", str(folder / "a.h5ad")):
-        assert len(access.opener(path)[1]().obs) == 240
+        assert len(access.pick_path(path).open().obs) == 240
     for path in ("../data-private/a.h5ad", str(outside / "a.h5ad"), "link/a.h5ad", "run"):
         with pytest.raises(PanelsmithError, match="data folder"):
-            access.opener(path)[1]()
+            access.pick_path(path).open()

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_goals_page_gives_the_panel_of_the_same_options(pbmc):
     work = Workspace(pbmc)
-    app = show(work, "wishes")
+    app = show(work, "cells_of_interest")
     app.multiselect("design.targets").set_value(["B", "NK"])
     app.number_input("design.markers_per_type").set_value(2)
     app.number_input("design.states").set_value(20.0)
@@ -40,7 +40,7 @@ def test_the_goals_page_gives_the_panel_of_the_same_options(pbmc):
 
 def test_of_many_loaded_sets_only_the_chosen_ones_count(counts):
     work = Workspace(ps.load_reference(counts))
-    app = show(work, "wishes")
+    app = show(work, "cells_of_interest")
     gmt = "".join(f"set{n}\tabout\tg{n}\tg{n + 20}\tg{n + 40}\n" for n in range(12)).encode()
     next(box for box in app.file_uploader if box.label == "Or load them").set_value(
         ("sets.gmt", gmt, "text/plain")
@@ -82,7 +82,7 @@ def test_the_picture_marks_the_pairs_that_fall_short_of_c(pbmc, c):
 
 def test_keeping_a_marker_says_beforehand_that_it_breaks_the_budget(pancreas):
     work = Workspace(pancreas, ps.Study(design=ps.Design(assay=ps.Fish())))
-    app = show(work, "export")
+    app = show(work, "order")
     labels = {button.key: button.label for button in app.button}
     assert "over the budget" in labels["keep SST for delta"]
     assert "budget" not in labels["keep INS for beta"]
@@ -105,7 +105,7 @@ def test_the_donor_column_is_not_offered_as_a_condition(counts):
     data = counts.copy()
     data.obs["donor"] = [f"d{n % 3}" for n in range(data.n_obs)]
     data.obs["treatment"] = [("none", "drug")[n % 2] for n in range(data.n_obs)]
-    app = show(Workspace(ps.load_reference(data, "cell_type")), "wishes")
+    app = show(Workspace(ps.load_reference(data, "cell_type")), "cells_of_interest")
     offered = app.selectbox("design.condition").options
     assert "treatment" in offered and "donor" not in offered
 

@@ -72,7 +72,7 @@ def test_the_inspector_opens_on_the_run_and_goes_through_its_contradictory_cells
         settled(page, work)
         return work.study.inspector.file, work.study.inspector.cell
 
-    page.run().switch_page("pages/annotate.py").run()
+    page.run().switch_page("pages/run.py").run()
     press("Try a simulated run")
     assert "not a real experiment" in page.info[0].value
     first, second, *_ = finished_run(work).table.query("reason == 'like a doublet'").index
@@ -89,7 +89,7 @@ def test_the_run_keeps_its_genes_when_version_2_becomes_the_panel(pbmc):
     work = Workspace(pbmc)
     page = AppTest.from_file(str(Path(__file__).parents[2] / "app.py"), default_timeout=120)
     page.session_state["workspace"] = work
-    page.run().switch_page("pages/annotate.py").run()
+    page.run().switch_page("pages/run.py").run()
     next(button for button in page.button if "simulated" in button.label).click()
     for tab in ("Types", "Probes", "Cells", "Version 2"):
         page.session_state["run tabs"] = tab

@@ -39,8 +39,8 @@ def test_each_view_of_the_panel_draws(work, view):
 @pytest.mark.slow
 def test_the_first_page_loads_no_slow_library():
     script = (
-        "import sys; from screens import show; from panelsmith.app import session, workspace; "
-        "show(workspace.Workspace(session.sample_reference('pbmc3k')), 'design'); "
+        "import sys; from screens import show; from panelsmith.app import shared, workspace; "
+        "show(workspace.Workspace(shared.sample_reference('pbmc3k')), 'design'); "
         "print(*sys.modules)"
     )
     tests = Path(__file__).parents[1]

@@ -8,7 +8,6 @@ import pytest
 import panelsmith as ps
 from panelsmith.app import background
 from panelsmith.app.draft import Draft, PickedFile
-from panelsmith.app.session import open_project
 from panelsmith.app.workspace import Workspace
 from panelsmith.reference.load import as_source
 from panelsmith.reference.reference import ReferenceSettings
@@ -56,7 +55,9 @@ def test_choosing_a_new_files_label_column_keeps_the_way_back(work):
     other = ps.load_reference(data, "cell_type")
     work.use(other)
     work.use(ps.load_reference(other.source, "half"))
-    assert work.previous == before
+    work.undo()
+    work.undo()
+    assert (work.reference.reading, work.study) == (before[0].reading, before[1])
 
 
 def test_a_file_without_labels_is_not_described_by_the_last_ones_figures(work):
@@ -95,7 +96,7 @@ def test_saved_genes_stay_until_the_design_changes_and_can_be_had_back(work):
     for m in (24, 23):
         app.slider("design.m").set_value(m).run()
     assert work.panel.genes == select(work.reference, ps.Design(m=23)).genes
-    assert "The saved panel was chosen again. Out:" in words(app.markdown)
+    press(app, "Undo")
     press(app, "Undo")
     assert (tuple(work.panel.genes), app.slider("design.m").value) == (saved, 25)
 
@@ -109,18 +110,16 @@ def test_an_emptied_number_box_changes_nothing_and_says_so(work):
 @pytest.mark.slow
 def test_the_verdict_counts_the_base_panel_apart(work):
     work.set("design", ps.Design(m=11, base=[*work.reference.genes.names[:2], "no such gene"]))
-    assert "11 genes and the 2 of the base panel identify" in words(
-        show(work, "separation").markdown
-    )
+    assert "11 genes and the 2 of the base panel identify" in words(show(work, "check").markdown)
 
 
 def test_a_project_waits_for_its_upload_and_then_opens_with_its_genes(work):
     data = simulate_counts(3, cells=30, genes=50)
     theirs = ps.load_reference(data)
     project = ps.Study(design=ps.Design(m=2), genes=["g49", "g48"]).recorded(theirs)
-    open_project(work, project)
+    work.open_project(project)
     assert "and its project continues" in words(show(work, "design").markdown)
-    work.draft = Draft(PickedFile(theirs.source.name, as_source(data)))
+    work.proceed(replace(work.awaited, files=(PickedFile.of(as_source(data)),)))
     show(work, "design")
     assert (work.panel.genes, work.awaited) == (["g49", "g48"], None)
 
@@ -129,7 +128,7 @@ def test_the_export_shows_an_id_only_for_genes_that_have_one(work):
     data = simulate_counts(2, cells=30, genes=20)
     data.var_names = ["CCL5_ENSG00000161570", *data.var_names[1:]]
     work.use(ps.load_reference(data))
-    ids = show(work, "export").dataframe[0].value["ensembl_id"]
+    ids = show(work, "order").dataframe[0].value["ensembl_id"]
     assert list(filter(None, ids)) == ["ENSG00000161570"]
 
 

@@ -4,7 +4,7 @@ import weakref
 import pytest
 
 import panelsmith as ps
-from panelsmith.app import workspace
+from panelsmith.app import history
 from panelsmith.app.workspace import Workspace
 from panelsmith.selection.select import select
 from simulate import simulate_counts
@@ -28,14 +28,14 @@ def test_kept_genes_and_antibodies_stay_behind_with_their_reference(counts):
 
 
 def test_a_large_reference_is_let_go_and_its_choices_wait(counts, monkeypatch):
-    monkeypatch.setattr(workspace, "LARGE", 100)
+    monkeypatch.setattr(history, "LARGE_READING", 100)
     work = Workspace(ps.load_reference(counts))
     work.set("design.keep", ["g79"])
     source = weakref.ref(work.reference.source)
     work.use(ps.load_reference(simulate_counts(2, cells=30, genes=40)))
     gc.collect()
     assert source() is None
-    assert "g79" in work.left.reproduce(counts).genes
+    assert "g79" in work.history.past[-1].study.reproduce(counts).genes
 
 
 def test_a_merge_removes_only_the_priorities_of_the_merged_types(counts):

@@ -11,18 +11,18 @@ BASE = ["INS", "GCG", "SST", "PPY", "KRT19", "PRSS1", "PECAM1", "PTPRC"]
 def test_forty_genes_on_a_base_panel_with_three_replaced(tab, tmp_path):
     (tmp_path / "base.csv").write_text("\n".join(["Gene", *map(str.lower, BASE)]))
     tab.open("reference").choose("Choose a sample", "Human pancreas")
-    tab.go("wishes").upload("Base panel: add from a file", tmp_path / "base.csv")
+    tab.go("cells_of_interest").upload("Base panel: add from a file", tmp_path / "base.csv")
     tab.shows("8 matched, 0 ambiguous, 0 not found")
-    tab.go("assay").press("FISH (Xenium, MERSCOPE, RNAscope…)")
+    tab.go("experiment").press("FISH (Xenium, MERSCOPE, RNAscope…)")
     tab.go("design").fill("Type a number", 40).shows("With 40 genes and the 8 of the base panel")
     tab.shows("Gain over the base panel")
-    first = tab.go("export").download("Plain list").decode().split()
+    first = tab.go("order").download("Plain list").decode().split()
     assert len(first) == 40
     assert not set(first) & set(BASE)
 
     tab.go("design").choose("Genes to replace", *first[:3])
     tab.click("Replace these genes and keep the rest").shows("Replaced 3 genes")
-    tab.go("export").click("Prepare the order")
+    tab.go("order").click("Prepare the order")
     bundle = ZipFile(BytesIO(tab.download("Download the order")))
     name = next(name for name in bundle.namelist() if "gene_list" in name)
     order = pd.read_csv(bundle.open(name))

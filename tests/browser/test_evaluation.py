@@ -16,7 +16,7 @@ def click_square(tab, column, row):
 
 
 def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
-    tab.open("separation").shows("Expect a score of").shows("The best genes to add")
+    tab.open("check").shows("Expect a score of").shows("The best genes to add")
     click_square(tab, 7, 0).shows("of B is taken for NK")
     tab.choose("Against", "Dendritic").shows("of B is taken for Dendritic")
 

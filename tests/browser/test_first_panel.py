@@ -26,7 +26,7 @@ def test_from_a_sample_and_an_upload_to_the_gene_list(tab, tmp_path):
     tab.shows("With 8 genes").shows("of 3 pairs of types")
     expected = ps.select_panel(data, m=8, c=0.425).genes
 
-    tab.go("export")
+    tab.go("order")
     assert tab.download("Plain list").decode().split() == expected
     assert list(pd.read_csv(BytesIO(tab.download("CSV table")))["gene"]) == expected
     assert list(pd.read_excel(BytesIO(tab.download("Excel workbook")))["gene"]) == expected

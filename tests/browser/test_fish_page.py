@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def test_a_fish_panel_goes_from_its_budget_to_the_order(tab, tmp_path):
-    tab.open("assay").press("FISH (Xenium, MERSCOPE, RNAscope…)")
+    tab.open("experiment").press("FISH (Xenium, MERSCOPE, RNAscope…)")
     tab.shows("within the budget of 3,000").shows("Ours: no vendor figure was found")
     tab.fill("Crowding budget (transcripts per 10,000)", 300).shows("within the budget of 300.")
     tab.press("FACS").press("FISH (Xenium, MERSCOPE, RNAscope…)").shows("the budget of 300.")
@@ -18,7 +18,7 @@ def test_a_fish_panel_goes_from_its_budget_to_the_order(tab, tmp_path):
     tab.upload("List of designable genes", tmp_path / "mouse.txt")
     tab.shows("Load the list for this species").shows("within the budget of 300.")
 
-    tab.go("export").shows("review").shows("HLA or H2").click("Prepare the order")
+    tab.go("order").shows("review").shows("HLA or H2").click("Prepare the order")
     with ZipFile(BytesIO(tab.download("Download the order"))) as bundle:
         assert len(pd.read_csv(bundle.open("xenium_gene_list.csv"))) == 25
         assert pd.read_csv(bundle.open("load.csv"))["load"].max() <= 300
@@ -28,7 +28,7 @@ def test_a_fish_panel_goes_from_its_budget_to_the_order(tab, tmp_path):
 
 def test_the_order_page_alone_keeps_a_hormone_and_sizes_the_panel_to_the_platform(tab):
     tab.open("reference").choose("Choose a sample", "Human pancreas")
-    tab.go("export").press("Xenium").shows("SST, the best marker of delta, is left out")
+    tab.go("order").press("Xenium").shows("SST, the best marker of delta, is left out")
     tab.click("Keep SST").shows("over the crowding budget of 3,000 in delta")
     assert b"SST,ENSG00000157005,,forced" in tab.download("Xenium gene list only")
 

@@ -62,7 +62,7 @@ def test_find_a_contradictory_cell_change_a_q_and_read_the_verdict(tab):
     assert changed != opening
     tab.click("Sensitivity", "tab").shows(re.compile("changes sign in .* plausible tables"))
 
-    tab.go("annotate").go("inspector")
+    tab.go("run").go("inspector")
     assert verdict(tab) == changed
     tab.click("q-table", "tab").click("Reset 1 edit")
     assert verdict(tab) == opening
@@ -88,7 +88,7 @@ def on_map(tab, across, down):
 
 def test_a_run_from_its_map_to_a_cell_and_to_version_2(tab):
     mouse = tab.page.mouse
-    tab.open("annotate").click("Try a simulated run").shows("1 failed (CD8B)")
+    tab.open("run").click("Try a simulated run").shows("1 failed (CD8B)")
     calls = pd.read_csv(BytesIO(tab.download("Table of all 2,348 cells")), index_col="cell")
     mouse.move(*on_map(tab, 0.42, 0.5), steps=3)
     tab.settle()
@@ -98,7 +98,7 @@ def test_a_run_from_its_map_to_a_cell_and_to_version_2(tab):
     tab.shows(f"from the counts: {calls['verdict'][cell]}")
     assert "q_a_reference" in q_table(tab)
 
-    tab.go("annotate").click("Version 2", "tab").shows("drops BANK1 and CD8B")
+    tab.go("run").click("Version 2", "tab").shows("drops BANK1 and CD8B")
     tab.click("Make version 2 my panel").shows("This is your panel now").shows("1 failed (CD8B)")
     tab.page.get_by_role("button", name="Undo").click()
     tab.shows("Make version 2 my panel")
@@ -110,7 +110,7 @@ def test_a_large_section_is_zoomed_to_every_cell(tab, tmp_path):
     large = ad.AnnData(run.X[rows], var=run.var)
     large.obsm["spatial"] = np.random.default_rng(0).uniform(0, 2_000, (len(rows), 2))
     large.write_h5ad(tmp_path / "large.h5ad")
-    tab.open("annotate").upload("Your run", tmp_path / "large.h5ad")
+    tab.open("run").upload("Your run", tmp_path / "large.h5ad")
     tab.shows("30,000 drawn at random of 32,000").press("Drag a box to see every cell")
     tab.page.mouse.move(*on_map(tab, 0.35, 0.4))
     tab.page.mouse.down()

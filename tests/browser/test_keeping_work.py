@@ -15,9 +15,9 @@ def test_save_restart_and_reopen(browser, tmp_path):
     with serve() as url:
         tab = Tab(browser, url).open("reference").choose("Choose a sample", "Human pancreas")
         tab.choose("Merge", "activated_stellate", "quiescent_stellate").click("Merge these types")
-        tab.go("wishes").fill("Required genes", "sox9")
+        tab.go("cells_of_interest").fill("Required genes", "sox9")
         tab.go("design").fill("Type a number", 18)
-        genes = tab.go("export").download("Plain list")
+        genes = tab.go("order").download("Plain list")
         project.write_bytes(tab.go("project").download("Save project"))
         tab.page.close()
     with serve() as url:
@@ -25,7 +25,7 @@ def test_save_restart_and_reopen(browser, tmp_path):
         tab.shows("The project is open, with the saved genes.")
         assert "13 types" in sidebar(tab)
         report = tab.click("Write the report").download("Download the report")
-        assert tab.go("export").download("Plain list") == genes
+        assert tab.go("order").download("Plain list") == genes
     assert b"SOX9" in genes
     assert all(gene in report for gene in genes.split())
 
@@ -119,7 +119,9 @@ def test_quick_input_is_all_taken(tab):
     for pause in (30, 120, 250, 400) * 4:
         tab.page.keyboard.press("ArrowRight")
         tab.page.wait_for_timeout(pause)
-    tab.settle().shows("With 41 genes").fill("Type a number", "").shows("stays at 41").go("wishes")
+    tab.settle().shows("With 41 genes").fill("Type a number", "").shows("stays at 41").go(
+        "cells_of_interest"
+    )
 
     first, second = (tab.main.locator("textarea").nth(number) for number in (0, 1))
     first.fill("CD3E, nonsense")

@@ -37,9 +37,9 @@ def shown(app):
 @pytest.mark.parametrize(
     ("page", "tab", "expected"),
     [
-        ("separation", "Confusions", "The best genes to add"),
-        ("separation", "Scores", "Weakest type"),
-        ("separation", "What is kept", "of the variation within a type"),
+        ("check", "Confusions", "The best genes to add"),
+        ("check", "Scores", "Weakest type"),
+        ("check", "What is kept", "of the variation within a type"),
         ("stability", "Half of the cells", "nearly always come back"),
         ("stability", "A worse assay", "The score goes from"),
         ("compare", "", "Own signal alone"),
@@ -51,7 +51,7 @@ def test_the_pages_speak_plainly(work, page, tab, expected):
 
 
 def test_adding_a_gene_keeps_the_others_and_can_be_undone(work):
-    app = show(work, "separation")
+    app = show(work, "check")
     before = work.panel.genes
     press(app, "Add to the panel")
     assert len(work.panel.genes) == 5 and {*before} < {*work.panel.genes}

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
 
-from panelsmith.app.launch import FILE_VARIABLE, FOLDER_VARIABLE, KEY, opens
+from panelsmith.app.draft import PickedFile
+from panelsmith.app.server import KEY, data_folder, file_at_launch, opens
 from panelsmith.errors import PanelsmithError
-from panelsmith.io.dataset import Dataset
-from panelsmith.io.open import open_source
 
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 HOLDS = "key held"
@@ -34,16 +31,9 @@ def is_shared() -> bool:
     return not hosts or not {st.get_option("server.address"), *hosts} <= LOOPBACK
 
 
-def data_folder() -> Path | None:
-    """The only folder from which files open by path, if the operator has named one."""
-    folder = os.environ.get(FOLDER_VARIABLE)
-    return Path(folder).expanduser().resolve() if folder else None
-
-
 def launch_file() -> Path | None:
     """The file given at launch: for the owner, and for the visitors of a shared server."""
-    file = os.environ.get(FILE_VARIABLE)
-    return Path(file) if file and (is_owner() or is_shared()) else None
+    return file_at_launch() if is_owner() or is_shared() else None
 
 
 def why_no_paths() -> str | None:
@@ -62,12 +52,11 @@ def why_no_paths() -> str | None:
     return None
 
 
-def opener(text: str) -> tuple[str, Callable[[], Dataset]]:
-    """The name of the file at a typed path, and a function that opens it within the data folder."""
+def pick_path(text: str) -> PickedFile:
+    """The file at a typed path. It opens only within any data folder."""
     typed, folder = text.strip().strip("\"'"), data_folder()
     if refusal := why_no_paths():
         raise PanelsmithError(refusal)
     if not typed or "\0" in typed:
         raise PanelsmithError("Type the path of a file or folder.")
-    path = folder / typed if folder else Path(typed)
-    return path.name, lambda: open_source(path, within=folder)
+    return PickedFile.at(folder / typed if folder else Path(typed).expanduser())

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from panelsmith.app.jobs import Job
 from panelsmith.app.widgets import action, errors_shown, plain
-from panelsmith.app.workspace import CHOOSING, Job, Workspace
+from panelsmith.app.workspace import CHOOSING, Workspace
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.progress import Progress
 from panelsmith.selection.panel import Panel
@@ -102,8 +103,8 @@ def panel_if_ready(work: Workspace) -> Panel | None:
         with st.container(horizontal=True, vertical_alignment="center"):
             _ways_out(work)
             st.page_link("pages/design.py", label="Change m, c or the method")
-            st.page_link("pages/wishes.py", label="Change genes and goals")
-            st.page_link("pages/assay.py", label="Change the assay")
+            st.page_link("pages/cells_of_interest.py", label="Change the cells of interest")
+            st.page_link("pages/experiment.py", label="Change the experiment")
     return panel
 
 

@@ -4,20 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
+from panelsmith.app.server import data_folder, file_at_launch
+from panelsmith.app.shared import open_path, read_once
+from panelsmith.install import SAMPLES, sample_path
 from panelsmith.io.dataset import Dataset
 from panelsmith.progress import Progress
+from panelsmith.reference.join import join
 from panelsmith.reference.load import build_reference
 from panelsmith.reference.reference import Reference, ReferenceSettings
 from panelsmith.study import Study
 
+SHIPPED = {sample_path(name).name: sample_path(name) for name in (*SAMPLES, "simulated_run")}
+
 
 @dataclass(eq=False)
 class PickedFile:
-    """`content` is the opened file, or the function that will open it."""
+    """`content` is the opened file, or the function that will open it. An upload has no `path`."""
 
     name: str
     content: Dataset | Callable[[], Dataset]
+    path: Path | None = None
+
+    @classmethod
+    def at(cls, path: Path, *, anywhere: bool = False) -> PickedFile:
+        """A file on disk. Unless it is the operator's own, it must lie in any data folder."""
+        is_own = anywhere or path in (file_at_launch(), *SHIPPED.values())
+        return cls(path.name, partial(open_path, path, None if is_own else data_folder()), path)
+
+    @classmethod
+    def of(cls, source: Dataset) -> PickedFile:
+        return cls(source.name, source, source.path)
+
+    @classmethod
+    def joined(cls, files: list[PickedFile]) -> PickedFile:
+        name = " + ".join(file.name for file in files)
+        return cls(name, lambda: join([file.open() for file in files]))
 
     @property
     def source(self) -> Dataset | None:
@@ -31,18 +55,37 @@ class PickedFile:
 
 
 @dataclass(frozen=True)
+class Project:
+    """A saved study that is being opened, with as many of its `files` as are at hand."""
+
+    study: Study
+    files: tuple[PickedFile, ...] = ()
+    run: PickedFile | None = None
+
+    @property
+    def missing(self) -> list[str]:
+        """The names of the files that are still needed."""
+        names = [file.name for file in self.study.files]
+        for file in sorted(self.files, key=lambda file: file.name not in names)[: len(names)]:
+            names.remove(file.name if file.name in names else names[0])
+        return names
+
+
+@dataclass(frozen=True)
 class Draft:
     """A `project` brings settings, and what was read for an `earlier` reference may serve again.
 
-    `unlabelled` is the file before `label_file` was joined.
+    `unlabelled` is the file before `label_file` was joined. A tab's work starts from a draft that
+    is given `at_launch`, so taking that one is no step of the history.
     """
 
     file: PickedFile
     settings: ReferenceSettings = field(default_factory=ReferenceSettings)
     unlabelled: Dataset | None = None
     label_file: tuple[str, bytes] | None = None
-    project: Study | None = None
+    project: Project | None = None
     earlier: Reference | None = None
+    at_launch: bool = False
 
     @property
     def source(self) -> Dataset | None:
@@ -51,7 +94,11 @@ class Draft:
 
     def read(self, progress: Progress) -> Reference:
         progress(0, "Opening the file")
-        source = self.file.open()
-        if self.project:
-            return self.project.read(source, progress)
-        return build_reference(source, self.settings, self.earlier, progress=progress)
+        source, study = self.file.open(), self.project and self.project.study
+
+        def read(shared: Reference | None) -> Reference:
+            if study:
+                return study.read(source, progress, earlier=shared or self.earlier)
+            return build_reference(source, self.settings, self.earlier or shared, progress=progress)
+
+        return read_once(source, study.reference if study else self.settings, read, progress)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import gc
 import os
-import secrets
 import sys
 import webbrowser
 from functools import cache
@@ -13,14 +12,9 @@ from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
+from panelsmith.app.server import FILE_VARIABLE, FOLDER_VARIABLE, KEY, new_ticket
 from panelsmith.errors import PanelsmithError
-from panelsmith.install import SAMPLES, app_folder
-
-FILE_VARIABLE = "PANELSMITH_FILE"
-FOLDER_VARIABLE = "PANELSMITH_DATA_FOLDER"
-KEY = os.environ.get("PANELSMITH_KEY") or secrets.token_urlsafe(24)
-# Other users can read a browser's command line, so the key given there works only once.
-_tickets: list[str] = []
+from panelsmith.install import app_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,15 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--name", action="append", default=[], help="a host name that visitors use; repeatable")
     add("--data-folder", type=Path, help="the only folder from which files open by path")
     add("--no-browser", action="store_true", help="do not open a browser")
-
-
-def opens(key: str) -> bool:
-    """Whether this is the owner's key, or a ticket, which it uses up."""
-    for known in (KEY, *_tickets):
-        if secrets.compare_digest(ascii(key), ascii(known)):
-            _tickets[:] = [ticket for ticket in _tickets if ticket != known]
-            return True
-    return False
 
 
 @cache
@@ -60,7 +45,9 @@ def announce() -> str:
 def _warm_up() -> None:
     """Load the libraries and the first sample while the browser starts."""
     try:
-        import_module("panelsmith.app.session").sample_reference(next(iter(SAMPLES)))
+        from panelsmith.app.shared import FIRST_SAMPLE, sample_reference
+
+        sample_reference(FIRST_SAMPLE)
         import_module("panelsmith.app.views.panel")
     finally:
         gc.freeze()
@@ -98,10 +85,8 @@ def run(args: argparse.Namespace) -> None:
             *os.environ
         }
         if screen and not args.no_browser:
-            _tickets.append(secrets.token_urlsafe(24))
-            Thread(
-                target=webbrowser.open, args=[f"{address}?key={_tickets[0]}"], daemon=True
-            ).start()
+            link = f"{address}?key={new_ticket()}"
+            Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
     gc.disable()  # Imports make no garbage, and looking for it slows them.
     from panelsmith.app.internals import serve

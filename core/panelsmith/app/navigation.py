@@ -3,55 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import streamlit as st
 
-from panelsmith.app.access import launch_file
 from panelsmith.app.background import JOB_ENDED, in_background, panel_soon
+from panelsmith.app.history import Step
 from panelsmith.app.internals import STYLE
-from panelsmith.app.session import DECLINED, current_workspace, is_for, offers, open_project, resume
+from panelsmith.app.session import DECLINED, current_workspace, offers, resume
 from panelsmith.app.widgets import action, plain
-from panelsmith.app.workspace import Change, Workspace
+from panelsmith.app.workspace import Workspace
 from panelsmith.errors import name_some
-from panelsmith.reference.reference import Reference
-from panelsmith.study import Study
+from panelsmith.install import app_folder
 
 JOB = "Reading the reference"
 PAGES = {
-    "1. Reference": (("reference", "Reference", "database"),),
-    "2. Design": (
+    "Design a panel": (
+        ("reference", "Reference", "database"),
+        ("experiment", "Experiment", "science"),
+        ("cells_of_interest", "Cells of interest", "checklist"),
         ("design", "Design", "tune"),
-        ("wishes", "Genes and goals", "checklist"),
-        ("assay", "Assay", "science"),
+        ("check", "Check", "fact_check"),
     ),
-    "3. Check": (
-        ("separation", "Types told apart", "scatter_plot"),
-        ("stability", "Robustness", "balance"),
-        ("tuning", "How many genes", "show_chart"),
-        ("compare", "Compare panels", "compare_arrows"),
+    "At the bench": (
+        ("order", "Order", "download"),
+        ("sort", "Sort", "filter_alt"),
+        ("run", "Run and cell inspector", "search"),
     ),
-    "4. Order or sort": (("export", "Order", "download"), ("sort", "Sort plan", "filter_alt")),
-    "5. The run": (("annotate", "Your run", "map"), ("inspector", "Cell inspector", "search")),
-    "Keep it": (("project", "Save and share", "save"),),
+    "Save and share": (("project", "Project", "save"),),
 }
 TITLES = {name: title for pages in PAGES.values() for name, title, _ in pages}
-NEXT = {
-    "reference": "design",
-    "design": "wishes",
-    "wishes": "assay",
-    "assay": "separation",
-    "separation": "export",
-    "stability": "export",
-    "tuning": "export",
-    "compare": "export",
-    "export": "project",
-    "sort": "project",
-    "annotate": "inspector",
-    "inspector": "project",
-    "project": "annotate",
-}
-FIRST_PAGE = "design"
+NEXT = dict(pairwise(TITLES)) | {"order": "project", "sort": "project", "project": "run"}
+FIRST_PAGE = "reference"
 
 
 def finish_loading(work: Workspace, *, answers_here: bool) -> None:
@@ -63,13 +48,13 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
     if draft is None:
         return
     if reference := in_background(work, JOB, draft, draft.read):
-        _take(work, reference, draft.project)
+        work.take(draft, reference)
         st.rerun()
     job = work.jobs[JOB]
     if not job.failed and not job.cancelled:
         st.stop()
     if draft.project:
-        work.draft = None
+        work.draft, work.awaited = None, replace(draft.project, files=())
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(plain(f"{draft.file.name} is not in use yet."), width="content")
@@ -79,21 +64,6 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
             plain(f"Stay with {work.reference.source.name} as it was"),
             on_click=lambda: setattr(work, "draft", None),
         )
-
-
-def _take(work: Workspace, reference: Reference, project: Study | None) -> None:
-    launching = work.first_state == (work.reference.token, work.study) and not work.previous
-    if project:
-        work.swap(reference, project)
-        work.scratch["project"], work.awaited = project, None
-    else:
-        work.use(reference)
-        for name in ("left", "awaited"):
-            if is_for(waiting := getattr(work, name), reference):
-                setattr(work, name, None)
-                open_project(work, waiting)
-    if launching and reference.source.path == launch_file():
-        work.first_state = reference.token, work.study
 
 
 def navigate() -> Callable[[], None]:
@@ -114,8 +84,13 @@ def navigate() -> Callable[[], None]:
         for section, pages in PAGES.items()
     }
     # The default page answers only at the bare address; this lets its own link work too.
-    alias = st.Page(_to_first_page, title="Design", url_path=FIRST_PAGE, visibility="hidden")
-    menu["Keep it"].append(alias)
+    alias = st.Page(
+        _to_first_page, title=TITLES[FIRST_PAGE], url_path=FIRST_PAGE, visibility="hidden"
+    )
+    menu["Save and share"].append(alias)
+    for file in sorted((app_folder() / "pages").glob("*.py")):
+        if file.stem not in TITLES:
+            menu.setdefault("More", []).append(st.Page(f"pages/{file.name}"))
     page = st.navigation(menu, expanded=True)
     st.session_state["navigated"] = page.url_path or FIRST_PAGE
     return page.run
@@ -135,8 +110,8 @@ def open_page(question: str, *, loads_files: bool = False) -> Workspace:
     heading = st.container(horizontal=True, vertical_alignment="center")
     heading.title(question, anchor=False)
     work = current_workspace()
-    step = NEXT[st.session_state["navigated"]]
-    step = "sort" if (step, work.study.assay) == ("export", "facs") else step
+    step = NEXT.get(st.session_state["navigated"], "order")
+    step = "sort" if (step, work.study.assay) == ("order", "facs") else step
     heading.page_link(
         f"pages/{step}.py",
         label=f"Next: {TITLES[step]}",
@@ -161,14 +136,14 @@ def _show_messages(work: Workspace) -> None:
     with st.container(key="page_messages"):
         for box, text in shown:
             box(plain(text))
-        if work.last_change:
-            _show_change(work, work.last_change)
+        if work.announced:
+            _show_change(work, work.announced)
         _offer_earlier(work)
 
 
 def _offer_earlier(work: Workspace) -> None:
-    if work.awaited and work.awaited.made_from and not work.draft:
-        with _card(f"Open {work.awaited.made_from.name}, and its project continues."):
+    if work.awaited and not work.draft:
+        with _card(f"Open {name_some(work.awaited.missing)}, and its project continues."):
             st.page_link("pages/reference.py", label="Reference", icon=":material/database:")
             st.button("Never mind", on_click=setattr, args=(work, "awaited", None))
     elif work.is_untouched and DECLINED not in st.session_state and (earlier := offers()):
@@ -183,7 +158,7 @@ def _card(text: str) -> Any:
     return card
 
 
-def _show_change(work: Workspace, change: Change) -> None:
+def _show_change(work: Workspace, change: Step) -> None:
     words = [change.what]
     if change.genes and (panel := panel_soon(work)):
         known = work.reference.genes
@@ -195,5 +170,25 @@ def _show_change(work: Workspace, change: Change) -> None:
             words += [f"{way}: {name_some(genes, 20)}."] if genes else []
         words.append(f"{len(change.genes) - len(out)} of {len(change.genes)} genes stay.")
     with _card(" ".join(words)):
-        st.button("Undo", key="undo change", icon=":material/undo:", on_click=work.undo)
-        st.button("OK", key="accept change", on_click=setattr, args=(work, "last_change", None))
+        st.button(
+            "Undo", key="undo change", icon=":material/undo:", on_click=action(work, work.undo)
+        )
+        st.button("OK", key="accept change", on_click=setattr, args=(work, "announced", None))
+
+
+def history_buttons(work: Workspace) -> None:
+    """Undo and redo, and the steps so far."""
+    past, future = work.history.past, work.history.future
+    with st.container(horizontal=True, gap="xsmall"):
+        for label, steps, move in (("Undo", past, work.undo), ("Redo", future, work.redo)):
+            st.button(
+                label,
+                icon=f":material/{label.lower()}:",
+                disabled=not steps,
+                help=plain(steps[-1].what) if steps else None,
+                on_click=action(work, move),
+            )
+    with st.popover("History", icon=":material/history:", type="tertiary"):
+        lines = [f":gray[Undone: {plain(step.what)}]" for step in future]
+        lines += [plain(step.what) for step in reversed(past)]
+        st.markdown("  \n".join(lines) or "Every change that you make is listed here.")

@@ -53,11 +53,11 @@ def errors_shown() -> Iterator[None]:
 
 
 def action(work: Workspace, change: Callable[..., object], *args: Any) -> Callable[[], None]:
-    """A callback for `on_click` or `on_change`. If it fails, the page says why."""
+    """A callback that is one step of the history. If it fails, the page says why."""
 
     def run() -> None:
         try:
-            with uninterrupted():
+            with uninterrupted(), work.step():
                 change(*args)
         except PanelsmithError as error:
             work.messages.append(str(error))

@@ -15,12 +15,11 @@ from panelsmith.io.open import open_source
 from panelsmith.options import declared
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.clusters import USUAL_RESOLUTION, unpack_clusters
+from panelsmith.reference.clusters import USUAL_RESOLUTION
 from panelsmith.reference.join import join, parts_of
 from panelsmith.reference.read import read_source
 from panelsmith.reference.reference import (
     FileSettings,
-    Fingerprint,
     Reference,
     ReferenceSettings,
     group_types,
@@ -165,15 +164,13 @@ def build_reference(
     progress: Progress = silent,
 ) -> Reference:
     """Apply `settings` to a file. The reading of an `earlier` reference is reused if it fits."""
+    if earlier and can_reuse(earlier, source, settings):
+        reading = earlier.reading
+        if settings.species != earlier.settings.species:
+            reading = replace(reading, genes=read_genes(reading.stored.features, settings.species))
+        return group_types(reading, settings)
     clusters = None
     if earlier and parts_of(earlier.source) == parts_of(source):
-        same = {name: getattr(earlier.settings, name) for name in ("merge", "drop", "species")}
-        if replace(settings, **same) in (earlier.settings, earlier.decided):
-            reading = earlier.reading
-            if settings.species != earlier.settings.species:
-                genes = read_genes(reading.stored.features, settings.species)
-                reading = replace(reading, genes=genes)
-            return group_types(reading, settings)
         # Clusters may have been named or merged, so they outlast a change of matrix or donors.
         same_values = settings.values in ("auto", earlier.decided.values)
         if same_values and (settings.clustering or USUAL_RESOLUTION) == earlier.decided.clustering:
@@ -181,42 +178,9 @@ def build_reference(
     return group_types(read_source(source, settings, prefer, cluster, progress, clusters), settings)
 
 
-def reopen(
-    source: Dataset,
-    settings: ReferenceSettings,
-    saved: Fingerprint | None,
-    progress: Progress,
-    cluster: str | None,
-) -> Reference:
-    """Read a project's reference, and refuse any other file."""
-    if saved is None:
-        return build_reference(source, settings, cluster=cluster, progress=progress)
-    parts = parts_of(source)
-    if sorted(part.name for part in parts) == sorted(saved.files):
-        source = join(sorted(parts, key=lambda part: saved.files.index(part.name)))
-    files = zip(parts_of(source), (settings, *settings.further), strict=False)
-    # Format 1 counted cell 0 of each CosMx field as a cell.
-    fields = source.obs["fov"].nunique() if saved.is_first_format and "fov" in source.obs else 0
-    if not 0 <= (lost := saved.cells - len(source.obs)) <= fields:
-        difference = f"{source.name} has {len(source.obs):,} cells"
-    elif bare := [one.name for one, own in files if own.label and own.label not in one.obs]:
-        difference = f"{bare[0]} has no such labels (were they from a second file?)"
-    else:
-        clusters = unpack_clusters(saved.clusters, source.obs.index) if saved.clusters else None
-        reading = read_source(source, settings, "rna", cluster, progress, clusters)
-        if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
-            return group_types(reading, settings)
-        has_fewer = (lost or len(reading.genes) < saved.features) and source.notes
-        is_same_fcs = source.name == saved.name and saved.name.lower().endswith(".fcs")
-        if saved.is_first_format and (has_fewer or is_same_fcs):
-            note = (
-                f"The project is from a version that read such files in another way, so only the "
-                f"number of cells was checked. Make sure that {source.name} is its reference."
-            )
-            return group_types(replace(reading, notes=(*reading.notes, note)), settings)
-        difference = f"the genes, labels or values in {source.name} differ from it"
-    labelled = f", labelled by '{settings.label}'" if settings.label else ""
-    raise PanelsmithError(
-        f"This project was made from {saved.name} ({saved.cells:,} cells{labelled}), and "
-        f"{difference}. Load that reference, then open the project."
-    )
+def can_reuse(earlier: Reference, source: Dataset, settings: ReferenceSettings) -> bool:
+    """Whether these settings need no other reading of the files than the `earlier` one."""
+    names = ("merge", "drop", "species", "lineages", "lineage_names")
+    same = replace(settings, **{name: getattr(earlier.settings, name) for name in names})
+    is_same_file = parts_of(earlier.source) == parts_of(source)
+    return is_same_file and same in (earlier.settings, earlier.decided)

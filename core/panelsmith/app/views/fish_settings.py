@@ -25,7 +25,7 @@ from panelsmith.app.widgets import (
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import Fish, cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
-from panelsmith.assays.fish.platforms import PRESETS, Platform
+from panelsmith.assays.fish.platforms import PRESETS
 from panelsmith.assays.fish.rules import screen_genes
 from panelsmith.assays.fish.stand_ins import LostMarkers, keeping, lost_markers, overfilled_by
 from panelsmith.assays.fish.vendor_names import order_names, read_designable
@@ -35,7 +35,7 @@ from panelsmith.report.panel_figures import dot_plot, panel_symbols
 from panelsmith.selection.markers import type_signatures
 from panelsmith.selection.panel import Panel
 
-EARLIER_SIZE, MOST_OFFERS = "size before a handful", 8
+MOST_OFFERS = 8
 DOTS = (
     "A good marker is a large dark dot in one type. A very bright one also spills into the others. "
     "Size: the share of cells that show the gene. Colour: how strongly."
@@ -65,33 +65,11 @@ def platform_choice(work: Workspace, label: str) -> None:
             work,
             "platform",
             work.study.fish.platform if work.study.assay == Fish.kind else None,
-            partial(use_platform, work),
+            work.use_experiment,
         ),
     )
     if work.study.assay == Fish.kind and work.study.fish.preset.handful:
         _handful(work)
-
-
-def use_platform(work: Workspace, platform: Platform) -> None:
-    """The panel shrinks to fit a platform of a handful of genes, and grows back after it."""
-    design, fish = work.design, replace(work.study.fish, platform=platform)
-    what, handful, most = (
-        f"Now for {fish.preset.title}.",
-        fish.preset.handful,
-        fish.limit("max_genes"),
-    )
-    before, after = work.scratch.get(EARLIER_SIZE, (0, 0))
-    if handful and most and design.m > most and len(design.require) < design.m:
-        size = max(handful, len(design.require))
-        work.scratch[EARLIER_SIZE] = design.m, size
-        what += f" It takes up to {most:g} genes, so the panel went from {design.m} to {size}."
-        design = replace(design, m=size, keep=())
-    elif not handful and design.m == after:
-        what += f" The panel went from {after} genes back to {before}."
-        design = replace(design, m=work.scratch.pop(EARLIER_SIZE)[0], keep=())
-    if design.targets and not handful:
-        what += f" It is still only for {name_some(design.targets)}: see Genes and goals."
-    work.change(what, replace(design, assay=fish))
 
 
 def lost_markers_offer(work: Workspace, panel: Panel) -> list[str]:

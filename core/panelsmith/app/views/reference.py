@@ -10,7 +10,7 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.draft import Draft, PickedFile
-from panelsmith.app.session import sample_reference
+from panelsmith.app.shared import sample_reference
 from panelsmith.app.views.file_picker import path_box, upload_box
 from panelsmith.app.widgets import action, linked, plain, upload_once
 from panelsmith.app.workspace import Workspace
@@ -42,6 +42,9 @@ def choose_file(work: Workspace) -> None:
     reference, adding = work.reference, f"add file {work.reference.token}"
 
     def start(picked: PickedFile) -> None:
+        if project := work.awaited:
+            work.proceed(replace(project, files=(*project.files, picked)))
+            return
         if not st.session_state.get(adding):
             work.draft = Draft(picked)
             return

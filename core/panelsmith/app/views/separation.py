@@ -27,7 +27,7 @@ from panelsmith.app.widgets import (
     plain,
     table,
 )
-from panelsmith.app.workspace import Change, Workspace
+from panelsmith.app.workspace import Workspace
 from panelsmith.evaluation.embedding import embed
 from panelsmith.evaluation.folds import MANY_TYPES, first_of_each_type, shuffled
 from panelsmith.evaluation.pairs import separating_genes
@@ -91,16 +91,9 @@ def verdict(work: Workspace, separation: Separation) -> list[str]:
                 key=f"merge {pair}",
                 icon=":material/merge:",
                 help="Treat the two as one type, so that no genes are spent on parting them.",
-                on_click=action(work, _merge, work, pair),
+                on_click=action(work, work.merge_types, list(pair)),
             )
     return caveats
-
-
-def _merge(work: Workspace, pair: Pair) -> None:
-    genes = work.panel.genes if work.panel else ()
-    change = Change(f"Merged {pair[0]} with {pair[1]}.", work.reference, work.study, genes)
-    work.merge_types(list(pair))
-    work.last_change = change
 
 
 def scores(separation: Separation) -> None:
@@ -179,7 +172,9 @@ def what_is_kept(work: Workspace, panel: Panel) -> None:
             )
     with pictures:
         _maps(work, panel)
-    st.page_link("pages/wishes.py", label="Give more of the panel to variation within types")
+    st.page_link(
+        "pages/cells_of_interest.py", label="Give more of the panel to variation within types"
+    )
 
 
 def _maps(work: Workspace, panel: Panel) -> None:

@@ -143,4 +143,4 @@ def _points(sweep: Sweep, name: str) -> None:
         },
     )
     notes([BEST_CASE, *caveats])
-    st.page_link("pages/separation.py", label="See what to expect in the experiment")
+    st.page_link("pages/check.py", label="See what to expect in the experiment")

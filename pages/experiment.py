@@ -1,13 +1,11 @@
 """Which assay is the panel for?"""
 
-from dataclasses import replace
-
 import streamlit as st
 
 from panelsmith.app.background import panel_soon
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.facs_settings import facs_settings
-from panelsmith.app.views.fish_settings import fish_settings, use_platform
+from panelsmith.app.views.fish_settings import fish_settings
 from panelsmith.app.widgets import lead, linked
 
 ASSAYS = {"none": "Not decided", "fish": "FISH (Xenium, MERSCOPE, RNAscope…)", "facs": "FACS"}
@@ -17,12 +15,7 @@ work = open_page("Which assay is the panel for?")
 
 
 def choose(kind: str) -> None:
-    switched = work.study.changed("assay", kind)
-    if kind == "fish":
-        use_platform(work, switched.fish.platform)
-    else:
-        work.change("Now for FACS." if kind == "facs" else "Now for no assay.", switched.design)
-    work.study = replace(work.study, other_assays=switched.other_assays)
+    work.use_experiment(work.study.fish.platform if kind == "fish" else kind)
 
 
 st.radio(

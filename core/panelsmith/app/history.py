@@ -1,0 +1,123 @@
+"""Every earlier state of a tab's work, for undo and redo."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from panelsmith.errors import name_some
+from panelsmith.io.dataset import Dataset
+from panelsmith.reference.join import parts_of
+from panelsmith.reference.reference import Reading, Reference, ReferenceSettings, group_types
+from panelsmith.study import Study
+
+MAX_STEPS = 200
+MAX_HELD_READINGS = 4
+LARGE_READING = 10_000_000  # Non-zero values: about 100 MB.
+SETTING_NAMES = {
+    "require": "the required genes",
+    "prefer": "the preferred genes",
+    "exclude": "the excluded genes",
+    "base": "the base panel",
+    "keep": "the kept genes",
+    "choose_from": "the genes to choose from",
+    "targets": "the types that must stand out",
+    "merge": "the names and merges of types",
+    "drop": "the types that are left out",
+    "states": "the share for variation within types",
+    "panels": "the panels to compare",
+    "run_file": "the run",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """`what` was done, and the state on its far side: before it for undo, after it for redo.
+
+    `genes` are the panel of that state, if it had been chosen. Once `reading` has been let go to
+    free memory, `study` is recorded as a project is, and `paths` lead back to its files.
+    """
+
+    what: str
+    study: Study
+    genes: tuple[str, ...]
+    types: tuple[str, ...]
+    settings: ReferenceSettings
+    reading: Reading | None
+    paths: tuple[Path | None, ...]
+
+    def reference(self, present: Reference) -> Reference | None:
+        if (self.reading, self.settings) == (present.reading, present.settings):
+            return present
+        return self.reading and group_types(self.reading, self.settings)
+
+
+@dataclass
+class History:
+    """The last of `past` is undone first, and the last of `future` is redone first."""
+
+    past: list[Step] = field(default_factory=list)
+    future: list[Step] = field(default_factory=list)
+
+    def add(self, step: Step) -> None:
+        self.past, self.future = [*self.past[1 - MAX_STEPS :], step], []
+
+    def free_memory(self, present: Reference) -> None:
+        """Let go of large readings of other files, and of all but the latest few."""
+        steps = [*reversed(self.past), *reversed(self.future)]
+        readings = [*dict.fromkeys(step.reading for step in steps if step.reading)]
+        for age, reading in enumerate(readings):
+            is_heavy = is_large(reading) and not same_files(reading, present.reading)
+            if reading is not present.reading and (is_heavy or age >= MAX_HELD_READINGS):
+                self._let_go(reading)
+
+    def let_go_of(self, source: Dataset) -> Study | None:
+        """The last choices for these files, if they were let go."""
+        files = [(part.name, len(part.obs)) for part in parts_of(source)]
+        for step in reversed(self.past):
+            if not step.reading and [(file.name, file.cells) for file in step.study.files] == files:
+                return step.study
+        return None
+
+    def _let_go(self, reading: Reading) -> None:
+        references: dict[str, Reference] = {}
+        for steps in (self.past, self.future):
+            for place, step in enumerate(steps):
+                if step.reading is reading:
+                    if (key := repr(step.settings)) not in references:
+                        references[key] = group_types(reading, step.settings)
+                    study = step.study.recorded(references[key])
+                    steps[place] = replace(step, study=study, reading=None)
+
+
+def same_files(one: Reading, other: Reading) -> bool:
+    return parts_of(one.source) == parts_of(other.source)
+
+
+def is_large(reading: Reading) -> bool:
+    return bool(reading.scan.summary.detected.sum() > LARGE_READING)
+
+
+def describe_change(before: Study, after: Study) -> str:
+    """A sentence for a step that was given none."""
+    changes = [
+        f"{SETTING_NAMES.get(name, name.replace('_', ' '))}{_from_to(old, new)}"
+        for name, old, new in _differences("", replace(before, genes=after.genes), after)
+    ]
+    return f"Changed {name_some(changes or ['the panel'], 3)}."
+
+
+def _differences(name: str, old: Any, new: Any) -> Iterator[tuple[str, object, object]]:
+    if is_dataclass(old) and type(old) is type(new):
+        for part in fields(old):
+            yield from _differences(part.name, getattr(old, part.name), getattr(new, part.name))
+    elif old != new:
+        yield name, old, new
+
+
+def _from_to(old: object, new: object) -> str:
+    if {type(old), type(new)} <= {int, float}:
+        return f" from {old:g} to {new:g}"
+    return f" to {new}" if new and isinstance(new, str) else ""

@@ -1,0 +1,164 @@
+"""Read a project's reference again, and refuse any other file."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.errors import PanelsmithError
+from panelsmith.io.dataset import Dataset
+from panelsmith.progress import Progress
+from panelsmith.reference.cells import hashed
+from panelsmith.reference.clusters import unpack_clusters
+from panelsmith.reference.join import join, parts_of
+from panelsmith.reference.load import build_reference, can_reuse
+from panelsmith.reference.read import read_source
+from panelsmith.reference.reference import Fingerprint, Reference, ReferenceSettings, group_types
+
+MAX_ORDERS_TRIED = 24  # Every order of four files that cannot be told apart without reading them.
+
+
+@dataclass(frozen=True)
+class SavedColumn:
+    """A column of a label file. `codes` are compressed, in an order set by the cells' ids."""
+
+    values: tuple[str, ...]
+    codes: str
+
+    @classmethod
+    def of(cls, column: pd.Series) -> SavedColumn:
+        codes, values = pd.factorize(column.iloc[np.argsort(hashed(column.index), kind="stable")])
+        packed = zlib.compress(codes.astype("<i4").tobytes())
+        return cls(tuple(map(str, values)), base64.b64encode(packed).decode())
+
+    def for_cells(self, ids: pd.Index) -> pd.Series:
+        codes = np.empty(len(ids), dtype=np.intp)
+        try:
+            content = zlib.decompressobj().decompress(base64.b64decode(self.codes), 4 * len(ids))
+            codes[np.argsort(hashed(ids), kind="stable")] = np.frombuffer(content, "<i4")
+            return pd.Series(pd.Categorical.from_codes(codes, [*self.values]), ids, dtype=object)
+        except (ValueError, zlib.error):
+            raise PanelsmithError("The project's labels are damaged. Open another copy.") from None
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    """One file of a project's reference, with the `columns` that a label file gave it."""
+
+    name: str
+    cells: int | None = None
+    columns: Mapping[str, SavedColumn] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str | int:
+        """Its number of cells, so that a renamed copy serves; its name if that was not saved."""
+        return self.cells or self.name
+
+    def could_be(self, source: Dataset) -> bool:
+        return self.key in (len(source.obs), source.name)
+
+    def labelled(self, source: Dataset) -> Dataset:
+        if {*self.columns} <= {*source.joined_columns}:
+            return source
+        from panelsmith.io.label_file import add_columns
+
+        columns = {name: own.for_cells(source.obs.index) for name, own in self.columns.items()}
+        note = "The labels came from a second file, and were saved with the project."
+        return add_columns(source, pd.DataFrame(columns), "The project", note)
+
+
+def saved_files(reference: Reference, used: tuple[str | None, ...]) -> tuple[SavedFile, ...]:
+    """Of a label file, only the columns that are `used` or that the reference reads are saved."""
+    files = []
+    for part, read in zip(parts_of(reference.source), reference.reading.files, strict=True):
+        lineages = reference.lineages.column if part.joined_columns else None
+        wanted = {read.label, read.donor, lineages, *used}
+        names = [name for name in part.joined_columns if name in wanted]
+        columns = {name: SavedColumn.of(part.obs[name]) for name in names}
+        files.append(SavedFile(part.name, len(part.obs), columns))
+    return tuple(files)
+
+
+def reopen(
+    source: Dataset,
+    settings: ReferenceSettings,
+    saved: Fingerprint,
+    files: Sequence[SavedFile],
+    progress: Progress,
+    cluster: str | None = None,
+    earlier: Reference | None = None,
+) -> Reference:
+    """The files of `source` may come in any order. An `earlier` reading is reused if it fits."""
+    parts = parts_of(source)
+    fits = len(parts) == len(files) and all(
+        sum(map(file.could_be, parts)) == sum(other.key == file.key for other in files)
+        for file in files
+    )
+    faults = []
+    for order in islice(_orders(files, parts), MAX_ORDERS_TRIED) if fits else [parts]:
+        if fits:
+            order = tuple(file.labelled(part) for file, part in zip(files, order, strict=True))
+        try:
+            return _checked(join(order), settings, saved, progress, cluster, earlier)
+        except PanelsmithError as error:
+            faults.append(error)
+    raise faults[0]
+
+
+def _orders(files: Sequence[SavedFile], parts: Sequence[Dataset]) -> Iterator[tuple[Dataset, ...]]:
+    """Each way to take the parts for the files, those with the right names first."""
+    if not files:
+        yield ()
+        return
+    for part in sorted(filter(files[0].could_be, parts), key=lambda p: p.name != files[0].name):
+        for rest in _orders(files[1:], [other for other in parts if other is not part]):
+            yield part, *rest
+
+
+def unlabelled_parts(parts: Sequence[Dataset], settings: ReferenceSettings) -> list[Dataset]:
+    """The files that lack the label column that the settings name for them."""
+    files = zip(parts, (settings, *settings.further), strict=False)
+    return [part for part, own in files if own.label and own.label not in part.obs]
+
+
+def _checked(
+    source: Dataset,
+    settings: ReferenceSettings,
+    saved: Fingerprint,
+    progress: Progress,
+    cluster: str | None,
+    earlier: Reference | None,
+) -> Reference:
+    if earlier and can_reuse(earlier, source, settings) and earlier.fingerprint.matches(saved):
+        return build_reference(source, settings, earlier)
+    # Format 1 counted cell 0 of each CosMx field as a cell.
+    fields = source.obs["fov"].nunique() if saved.is_first_format and "fov" in source.obs else 0
+    if not 0 <= (lost := saved.cells - len(source.obs)) <= fields:
+        difference = f"{source.name} has {len(source.obs):,} cells"
+    elif bare := unlabelled_parts(parts_of(source), settings):
+        difference = f"{bare[0].name} has no such labels (were they from a second file?)"
+    else:
+        clusters = unpack_clusters(saved.clusters, source.obs.index) if saved.clusters else None
+        reading = read_source(source, settings, "rna", cluster, progress, clusters)
+        if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
+            return group_types(reading, settings)
+        has_fewer = (lost or len(reading.genes) < saved.features) and source.notes
+        is_same_fcs = source.name == saved.name and saved.name.lower().endswith(".fcs")
+        if saved.is_first_format and (has_fewer or is_same_fcs):
+            note = (
+                f"The project is from a version that read such files in another way, so only the "
+                f"number of cells was checked. Make sure that {source.name} is its reference."
+            )
+            return group_types(replace(reading, notes=(*reading.notes, note)), settings)
+        difference = f"the genes, labels or values in {source.name} differ from it"
+    labelled = f", labelled by '{settings.label}'" if settings.label else ""
+    raise PanelsmithError(
+        f"This project was made from {saved.name} ({saved.cells:,} cells{labelled}), and "
+        f"{difference}. Give it that reference."
+    )
