@@ -73,7 +73,8 @@ class AssayLimits:
     """What an assay means for one reference. `allowed` masks the genes that may be chosen.
 
     `let_in` masks genes that the user wants considered, however unspecific. A panel that is read
-    `by_eye` always gives each type a marker of its own.
+    `by_eye` always gives each type a marker of its own. `routine` masks the antigens of everyday
+    cytometry, which count as known markers.
     """
 
     allowed: np.ndarray
@@ -82,6 +83,7 @@ class AssayLimits:
     notes: tuple[str, ...] = ()
     let_in: np.ndarray | None = None
     by_eye: bool = False
+    routine: np.ndarray | None = None
 
 
 class Assay(ABC):

@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import BeforeValidator
 
 from panelsmith.assays.facs.markers import (
+    LINEAGE_ANTIGENS,
     describe_markers,
     match_antibodies,
     measures_protein,
@@ -134,7 +135,8 @@ class Facs(Assay):
             )
         if not measures_protein(reference.reading):
             notes.append(HYPOTHESIS)
-        return AssayLimits(allowed, notes=tuple(notes))
+        routine = reference.genes.names.isin(ranked.index[ranked["antigen"].isin(LINEAGE_ANTIGENS)])
+        return AssayLimits(allowed, notes=tuple(notes), routine=allowed & routine)
 
 
 def _account(entries: Sequence[str], markers: pd.DataFrame, reading: Reading) -> pd.DataFrame:

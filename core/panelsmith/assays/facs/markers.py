@@ -112,6 +112,32 @@ _USUAL_NAMES = {
 }
 
 
+LINEAGE_ANTIGENS = (
+    "CD3",
+    "CD4",
+    "CD8",
+    "CD19",
+    "CD56",
+    "CD14",
+    "CD16",
+    "CD45RA",
+    "HLADR",
+    "CD11C",
+    "CD123",
+    "CD25",
+    "CD127",
+    "CD197",
+    "CD45",
+    "CD31",
+    "CD326",
+    "NK11",
+    "B220",
+    "CD11B",
+    "LY6G",
+    "F480",
+)
+
+
 def routine_name(name: str) -> str | None:
     """The usual name of a routine antigen, from that name, a synonym or a gene symbol."""
     return _USUAL_NAMES.get(_squashed(name))
