@@ -31,7 +31,12 @@ CLEAN = 'cell,type,note\na,"T, naïve",NA\nb,B,\nc,007,x\n'
         ("Donor 1\n\n" + CLEAN).encode(),
         ("# Exported: today\nSource:,Loupe\n" + CLEAN).encode(),
         CLEAN.replace("\n", ",\n").encode(),
-        workbook(pd.DataFrame([["Title"], [], *ROWS]), index=False, header=False, startcol=2),
+        workbook(
+            pd.DataFrame([["Title", None, None][: len(ROWS[0])], [None] * len(ROWS[0]), *ROWS]),
+            index=False,
+            header=False,
+            startcol=2,
+        ),
     ],
     ids=range(12),
 )

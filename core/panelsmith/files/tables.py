@@ -47,9 +47,15 @@ def read_table(file: File, name: str) -> pd.DataFrame:
         has_last_column = any(row[-1] for row in rows[1:LINES_JUDGED])
         rows[0] = ["", *rows[0]] if has_last_column else rows[0]
     _check_cells(len(rows) * max(map(len, rows)), name)
-    table = pd.DataFrame(rows, dtype=object).fillna("")
+    table = as_frame(rows)
     table = table.loc[:, (table != "").any()]
     return table.set_axis(range(table.shape[1]), axis="columns")
+
+
+def as_frame(rows: Rows) -> pd.DataFrame:
+    """The rows as a table of text, with short ones filled up."""
+    width = max(map(len, rows))
+    return pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype=object)
 
 
 def with_header(table: pd.DataFrame) -> pd.DataFrame:
@@ -92,7 +98,7 @@ def read_rows(file: File, name: str) -> Rows:
     """Every row as it stands, titles and empty rows too. Of a workbook, the longest sheet."""
     content = read_content(file, name)
     if is_workbook(content):
-        return max(read_sheets(content, name), key=len, default=[])
+        return max(read_sheets(content, name).values(), key=len, default=[])
     return split_rows(decode(content)[0], name)
 
 
@@ -170,11 +176,11 @@ def count_title_rows(rows: Rows) -> int:
     return start
 
 
-def read_sheets(content: bytes, name: str) -> list[Rows]:
-    """The rows of each sheet of a workbook that has any, without its empty columns."""
+def read_sheets(content: bytes, name: str) -> dict[str, Rows]:
+    """The rows of each sheet that has any, by the sheet's name, without its empty columns."""
     try:
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
-            sheets = [_filled_cells(sheet, name) for sheet in _sheets(content, name)]
+            sheets = {title: _filled_cells(sheet, name) for title, sheet in _sheets(content, name)}
     except (PanelsmithError, MemoryError):
         raise
     except Exception as error:  # Each Excel engine has errors of its own.
@@ -182,14 +188,14 @@ def read_sheets(content: bytes, name: str) -> list[Rows]:
             f"{name} cannot be read as an Excel file: it is damaged, protected by a password, or "
             "of another kind. Save it again as .xlsx or as CSV."
         ) from error
-    return [rows for rows in sheets if rows]
+    return {title: rows for title, rows in sheets.items() if rows}
 
 
-def _sheets(content: bytes, name: str) -> Iterable[Iterable[Sequence[object]]]:
+def _sheets(content: bytes, name: str) -> Iterable[tuple[str, Iterable[Sequence[object]]]]:
     """Row by row, since pandas would fill the whole rectangle up to the farthest stray cell."""
     if content.startswith(OLD_EXCEL):
         book = pd.read_excel(BytesIO(content), None, header=None, dtype=object, na_filter=False)
-        yield from (sheet.to_numpy() for sheet in book.values())
+        yield from ((title, sheet.to_numpy()) for title, sheet in book.items())
         return
     from openpyxl import load_workbook
 
@@ -197,7 +203,7 @@ def _sheets(content: bytes, name: str) -> Iterable[Iterable[Sequence[object]]]:
         check_size(sum(one.file_size for one in archive.infolist()), LARGEST_TABLE, name, SMALLER)
         for sheet in load_workbook(stream, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()
-            yield sheet.values
+            yield sheet.title, sheet.values
 
 
 def _filled_cells(sheet: Iterable[Sequence[object]], name: str) -> Rows:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from panelsmith.errors import PanelsmithError
@@ -20,73 +21,104 @@ from panelsmith.files.tables import (
     is_workbook,
     read_content,
     read_sheets,
-    split_rows,
 )
-from panelsmith.genes.lists import (
-    LIST_SUFFIXES,
-    all_entries,
-    column_of,
-    gmt_sets,
-    share_of_genes,
-    without_markdown,
+from panelsmith.genes.entries import all_entries, column_of, share_of_genes, without_brackets
+from panelsmith.genes.lists import LIST_SUFFIXES, gmt_sets, list_entries, without_markdown
+from panelsmith.genes.marker_tables import (
+    GENE_HEADINGS,
+    SET_HEADINGS,
+    STATISTIC,
+    UNWANTED,
+    WANTED,
+    check_some_count,
+    headed,
+    marker_sheets,
+    marker_table,
+    split_table,
 )
 from panelsmith.genes.modules import module_named
 from panelsmith.options import existing_file
+from panelsmith.parameters import public
 
 GeneSets = dict[str, list[str]]
 
-# Each is matched against a heading's letters in lower case, the best first.
-GENE_HEADINGS = (
-    r"(official|positive|human|mouse)?(gene)?symbols?(more1)?|genes?(names?)?",
-    r"(positive)?(marker|target)(gene)?s?|members?|features?",
-    r"ensembl(gene)?(ids?)?",
-)
-NAME_HEADINGS = (
-    r"(gene)?sets?(name)?|gsname|(pathway|signature|program(me)?|module|term)s?(name)?",
-    r"cell(type|name)s?|annotations?|types?|clusters?|groups?|category|names?|source",
-)
 TISSUE_HEADING = r"(tissue|organ)s?(type)?"
-NAMED_LINE = re.compile(r"\s*(?:[-*•] )?([^,;\t]+?)\s*(?::(?!\d{7}|//)|=|<-)(.*)")
+NAMED_LINE = re.compile(r"\s*(?:[-*•] )?([^,;\t]+?)\s*(?::(?!\d{7}|//)|=|<-| [-–—] (?!.*:))(.*)")
 EXAMPLE = "Write each set on a line of its own, as in 'hypoxia: CA9, VEGFA, SLC2A1'."
+IN_A_TABLE = "In a table, head one column 'set' and another 'gene'."
 SETS_HELP = "'name: A, B; other: C, D', a GMT file, a table, or a shipped module's name"
 
 
-def parse_gene_sets(text: str) -> GeneSets:
+class NotedSets(GeneSets):
+    """Sets by name, with `notes` on the rows, columns and sheets that were left out."""
+
+    def __init__(self, sets: GeneSets, notes: Iterable[str] = ()) -> None:
+        super().__init__(sets)
+        self.notes = tuple(notes)
+
+
+def parse_gene_sets(text: str) -> NotedSets:
     """Pasted sets by name: lines such as 'hypoxia: CA9, VEGFA', a GMT file's lines, or a table."""
     lines = without_markdown(text).splitlines()
-    text = "\n".join(one for one in lines if not (is_markup(one) or one.startswith("# "))).strip(
-        "\n "
-    )
-    if not text.strip():
-        return {}
+    lines = [line for line in lines if not (is_markup(line) or line.startswith("# "))]
+    if not (text := "\n".join(lines).strip("\n ")).strip():
+        return NotedSets({})
     with suppress(ValueError, AttributeError, TypeError, RecursionError):
-        return _gathered(json.loads(text).items())
-    return gmt_sets(text) or _from_lines(text) or _from_table(split_rows(text, "The list"))
+        return NotedSets(_gathered(json.loads(text).items()))
+    if sets := gmt_sets(text) or _from_lines(text):
+        return NotedSets(sets)
+    return _from_sheets({"": split_table(text)})
 
 
-def read_gene_sets(file: File | str, name: str = "The file") -> GeneSets:
-    """The sets of a GMT file, a text file or a workbook, given by its path or its bytes."""
+@public()
+def read_gene_sets(file: File | str, name: str = "The file") -> NotedSets:
+    """Named sets of genes, as a dictionary whose `notes` say what was left out.
+
+    Parameters
+    ----------
+    file
+        The path or the bytes of a GMT file, a text file, a marker table or a workbook.
+    name
+        What messages call a file that is given as bytes.
+    """
     if not isinstance(file, bytes):
         file = existing_file("file of gene sets", file)
         name = file.name
     content = read_content(file, name)
     if is_workbook(content):
-        sets = _from_table(max(read_sheets(content, name), key=len, default=[]))
+        sets = _from_sheets(read_sheets(content, name) or {"": []})
     else:
         text = decode(content)[0]
-        sets = gmt_sets(text, surely=".gmt" in name.lower()) or parse_gene_sets(text)
+        sets = NotedSets(gmt_sets(text, surely=".gmt" in name.lower())) or parse_gene_sets(text)
     if not sets:
         raise PanelsmithError(f"{name} holds no gene sets. {EXAMPLE}")
     return sets
 
 
 def gene_sets_from(text: str | None) -> GeneSets:
-    """The sets that are given in place, or as a file."""
+    """The sets on the command line, in place or as a file. Their notes are printed."""
     if text and os.path.isfile(text):  # noqa: PTH113 (Path's raises for a long text)
-        return read_gene_sets(text)
-    if text and text.lower().endswith(LIST_SUFFIXES):
+        sets = read_gene_sets(text)
+    elif text and text.lower().endswith(LIST_SUFFIXES):
         raise PanelsmithError(f"There is no file of gene sets at {text}. Check the path.")
-    return module_named(text or "") or parse_gene_sets(text or "")
+    else:
+        sets = NotedSets(module_named(text or "") or {}) or parse_gene_sets(text or "")
+    sys.stderr.writelines(f"{note}\n" for note in sets.notes)
+    return sets
+
+
+def _from_sheets(sheets: Mapping[str, Rows]) -> NotedSets:
+    """One of several sheets that names no sets itself is a set, under the sheet's name."""
+    tables, notes = marker_sheets(sheets)
+    pairs: list[tuple[str, list[str]]] = []
+    for name, rows in tables.items():
+        is_plain = all(not any(row[1:]) for row in rows) or any(
+            headed(row, *GENE_HEADINGS) for row in rows[: count_title_rows(rows) + 1]
+        )
+        is_one_set = len(tables) > 1 and is_plain and not _columns(rows, sure=True)
+        pairs += [(name, list_entries(rows))] if is_one_set else _from_table(rows).items()
+    check_some_count(sets := _gathered(pairs), notes)
+    return NotedSets(sets, notes)
 
 
 def _gathered(pairs: Iterable[tuple[str, Iterable[str] | str]]) -> GeneSets:
@@ -105,13 +137,15 @@ def _gathered(pairs: Iterable[tuple[str, Iterable[str] | str]]) -> GeneSets:
 def _from_lines(text: str) -> GeneSets:
     """A set runs on until the next name."""
     lines = re.split(r"[\r\n]+|;(?=[^,;\n]+[:=])", text)
-    found = [NAMED_LINE.fullmatch(line) for line in lines]
+    found = [
+        NAMED_LINE.fullmatch(one) or NAMED_LINE.fullmatch(without_brackets(one)) for one in lines
+    ]
     is_foreign = found[0] and not share_of_genes(lines[1:])
     if not any(
         one and (not one[2].strip() or share_of_genes([one[2]]) or is_foreign) for one in found
     ):
         return {}
-    if sum(map(bool, found)) <= len(lines) / 2 and _columns(split_rows(text, "The list")):
+    if sum(map(bool, found)) <= len(lines) / 2 and _columns(marker_table(split_table(text)).rows):
         return {}  # A table under a line such as "Exported: today".
     name, pairs = "", []
     for line, one in zip(lines, found, strict=True):
@@ -121,16 +155,17 @@ def _from_lines(text: str) -> GeneSets:
     return _gathered(pairs)
 
 
-def _columns(rows: Rows) -> tuple[int, int, int, int | None] | None:
-    """The header's row, and the columns of names, of genes and of tissues."""
+def _columns(rows: Rows, *, sure: bool = False) -> tuple[int, int, int, int | None] | None:
+    """The header's row, and the columns of names, of genes and of tissues.
+
+    Unless we must be `sure`, the only column of words beside the genes names the sets.
+    """
     for number, row in enumerate(rows[: count_title_rows(rows) + 2]):
-        headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
-        genes, names, tissues = (
-            [k for rule in rules for k, text in enumerate(headings) if re.fullmatch(rule, text)]
-            for rules in (GENE_HEADINGS, NAME_HEADINGS, [TISSUE_HEADING])
-        )
-        others = [k for k, text in enumerate(headings) if text and k not in genes]
-        names = names or (others if len(others) == 1 else [])
+        genes = headed(row, *GENE_HEADINGS, r"ensembl(gene)?(ids?)?")
+        names, tissues = headed(row, *SET_HEADINGS, "names?"), headed(row, TISSUE_HEADING)
+        known = [*genes, *headed(row, STATISTIC, WANTED, UNWANTED)]
+        others = [k for k, text in enumerate(row) if text and k not in known]
+        names = names or (others if len(others) == 1 and not sure else [])
         if genes and names:
             return number, names[0], genes[0], next(iter(set(tissues) - {names[0]}), None)
     return None
@@ -139,6 +174,8 @@ def _columns(rows: Rows) -> tuple[int, int, int, int | None] | None:
 def _from_table(rows: Rows) -> GeneSets:
     if found := _columns(rows):
         return _under_headings(rows, *found)
+    if any(headed(row, STATISTIC) and headed(row, *GENE_HEADINGS) for row in rows[:1]):
+        raise PanelsmithError(f"This table of markers does not name their types. {IN_A_TABLE}")
     if all(not any(row[1:]) for row in rows):  # Blocks, each under its name.
         blocks = re.split(r"\n{2,}", "\n".join(column_of(rows, 0)).strip())
         return _from_lines("\n".join(blocks)) or _by_rows([block.split("\n") for block in blocks])
@@ -161,10 +198,7 @@ def _by_rows(rows: Rows) -> GeneSets:
     names = column_of(rows, 0)
     numbers = any(NUMBER.fullmatch(cell) for row in rows for cell in row[1:] if cell)
     if share_of_genes([name for name in names if len(name) > 2]) > 0.5 or numbers:
-        raise PanelsmithError(
-            f"It is not clear what the sets are called. {EXAMPLE} In a table, head one column "
-            "'set' and another 'gene'."
-        )
+        raise PanelsmithError(f"It is not clear what the sets are called. {EXAMPLE} {IN_A_TABLE}")
     return _gathered((row[0], row[1:]) for row in rows)
 
 
@@ -179,9 +213,10 @@ def _under_headings(rows: Rows, top: int, names: int, genes: int, tissues: int |
         pairs = list(zip(titles, column_of(body, tissues), strict=True))
         counts = Counter(title for title, _ in set(pairs))
         titles = [f"{t} ({tissue})" if counts[t] > 1 and tissue else t for t, tissue in pairs]
+    more = [k for k in range(genes + 1, len(header)) if header[k] == header[genes]]
     end = genes + 1 if any(header[genes + 1 :]) else None
     return _gathered(
-        (name.strip(), row[genes:end])
+        (name.strip(), [*row[genes:end], *(row[k] for k in more if k < len(row))])
         for title, row in zip(titles, body, strict=True)
         for name in (title.split(";") if per_gene else [title])
     )

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import Members, unpacked
-from panelsmith.files.tables import read_rows, with_header
+from panelsmith.files.tables import as_frame, read_rows, with_header
 from panelsmith.genes.table import share_known
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
@@ -110,7 +110,7 @@ def _named(rows: list[list[str]], has_header: int, name: str) -> pd.DataFrame:
         )
     if has_header and len(rows[0]) == len(rows[-1]) - 1:
         rows = [["", *rows[0]], *rows[1:]]
-    table = pd.DataFrame(rows).fillna("")
+    table = as_frame(rows)
     table = with_header(table) if has_header else table
     numbers = [str(number) for number in range(len(table) + 1)]
     is_numbered = table.shape[1] > 1 and list(table.iloc[:, 0]) in (numbers[1:], numbers[:-1])

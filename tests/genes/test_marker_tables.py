@@ -1,0 +1,159 @@
+"""Other tools' tables of markers, as lists and as sets."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from panelsmith import PanelsmithError, read_gene_sets
+from panelsmith.files.write import to_workbook
+from panelsmith.genes.lists import genes_from, parse_gene_list, read_gene_list, read_gene_rows
+from panelsmith.genes.sets import parse_gene_sets
+
+SETS = {"B": ["MS4A1", "CD79A"], "CD4 T": ["CD3D", "IL7R"], "NK": ["NKG7", "GNLY"]}
+GENES = [gene for genes in SETS.values() for gene in genes]
+ROWS = [(name, gene, 2.5) for name, genes in SETS.items() for gene in genes] + [("NK", "LYZ", -3)]
+TYPES, NAMES, CHANGES = map(list, zip(*ROWS, strict=True))
+SEURAT = pd.DataFrame(
+    {"p_val": 1e-20, "avg_log2FC": CHANGES, "pct.1": 0.9, "cluster": TYPES, "gene": NAMES}, NAMES
+)
+SCANPY = pd.DataFrame({"group": TYPES, "names": NAMES, "scores": 9.5, "logfoldchanges": CHANGES})
+WIDE = pd.DataFrame(SETS)
+
+
+def by_type(names, values):
+    columns = {names.format(name): [*genes, "LYZ"] for name, genes in SETS.items()}
+    return pd.DataFrame(columns | {values.format(name): [2, 1, -1] for name in SETS})
+
+
+TABLES = {
+    "write.csv": SEURAT.to_csv(quoting=2),
+    "write.csv2": SEURAT.to_csv(sep=";", decimal=","),
+    "write.table": SEURAT.to_csv(sep=" ", index_label=False, quoting=2),
+    "write.table, no row names": SEURAT.to_csv(sep=" ", index=False, quoting=2),
+    "write.table, no quotes": SEURAT.to_csv(sep="\t", index_label=False).replace("\t", " "),
+    "write.table, tabs": SEURAT.to_csv(sep="\t", index_label=False),
+    "and saved by Excel": SEURAT.to_csv(index_label=False).replace("gene\n", "gene,\n"),
+    "printed by R": SEURAT.to_string(),
+    "only row names": SEURAT.drop(columns="gene").to_csv(),
+    "scanpy": SCANPY.to_csv(),
+    "scanpy, printed": SCANPY.to_string(),
+    "scanpy, scores": SCANPY.drop(columns="logfoldchanges").assign(scores=CHANGES).to_csv(),
+    "a ratio": SCANPY.iloc[:, :2].assign(fold_change=[2**one for one in CHANGES]).to_csv(),
+    "a direction": SCANPY.iloc[:, :2].assign(direction=["up"] * 6 + ["down"]).to_csv(),
+    "a column each": WIDE.to_csv(),
+    "a column each, no numbers": WIDE.to_csv(index=False, sep="\t"),
+    "a column each, from R": WIDE.set_axis([1, 2]).to_csv(index_label=False),
+    "scanpy's tutorial": by_type("{}_n", "{}_l").to_csv(),
+    "COSG": by_type("names::{}", "logfoldchanges::{}").to_csv(),
+    "COSG in R": by_type("names.{}", "scores.{}").head(2).to_csv(),
+    "NS-Forest": pd.DataFrame(
+        {
+            "clusterName": list(SETS),
+            "f_score": 0.9,
+            "NSForest_markers": list(SETS.values()),
+            "binary_genes": [[*genes, "LTB"] for genes in SETS.values()],
+        }
+    ).to_csv(index=False),
+    "brackets": "\n".join(f"{name} ({', '.join(genes)})" for name, genes in SETS.items()),
+    "dashes": "\n".join(f"{name} - {'+, '.join(genes)}+" for name, genes in SETS.items()),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_a_marker_table_gives_its_positive_markers(form):
+    entries, sets = parse_gene_list(TABLES[form]), read_gene_sets(TABLES[form].encode())
+    assert (entries, sets) == (GENES, SETS)
+    if "LYZ" in TABLES[form]:
+        assert "LYZ" in " ".join(entries.notes) and sets.notes == entries.notes
+
+
+def test_numbered_clusters_and_another_species():
+    fly = SCANPY.assign(group=[0] * 4 + [1] * 3, names=["elav", "nSyb", "brp", "para", *"uvw"])
+    assert parse_gene_sets(fly.to_csv()) == {"0": ["elav", "nSyb", "brp", "para"], "1": ["u", "v"]}
+    assert parse_gene_list(WIDE.set_axis([0, 1, 2], axis=1).to_csv()) == GENES
+
+
+@pytest.mark.parametrize(
+    ("heading", "yes", "no"),
+    [
+        ("selection", True, False),
+        ("Selected", "x", ""),
+        ("Designable?", "Yes", "No"),
+        ("is_designable", 1, 0),
+        ("Not designable", "", "TRUE"),
+        ("exclude", "no", "yes"),
+        ("Status", "OK", "Failed"),
+        ("Comment", "", "Not designable"),
+        ("Decision", "", "veto"),
+    ],
+)
+@pytest.mark.parametrize("genes", ["gene", None])
+def test_a_column_that_says_which_rows_count(heading, yes, no, genes):
+    table = pd.DataFrame({"score": 0.5, heading: [yes] * 6 + [no], "pre_selected": False}, NAMES)
+    entries = parse_gene_list(table.to_csv(index_label=genes))
+    assert entries == GENES and heading in entries.notes[0]
+
+
+def test_a_table_of_which_no_row_counts_is_refused():
+    with pytest.raises(PanelsmithError, match="avg_log2FC"):
+        parse_gene_list(SEURAT.assign(avg_log2FC=-1).to_csv())
+
+
+@pytest.mark.parametrize("columns", [list(SEURAT), ["gene", "avg_log2FC"], ["gene"]])
+def test_a_sheet_for_each_cluster(columns):
+    sheets = {name: part[columns] for name, part in SEURAT.head(6).groupby("cluster")}
+    content = to_workbook({"About": pd.DataFrame({"setting": ["m"], "value": [3]})} | sheets)
+    entries, sets = read_gene_list(content, "m.xlsx"), read_gene_sets(content)
+    assert (entries, sets) == (GENES, SETS)
+    assert "About" in entries.notes[-1]
+
+
+def test_a_sheet_of_other_genes_is_named_and_not_read():
+    sheets = {"Panel": pd.DataFrame({"gene": GENES, "goal": "types"}), "Backups": SCANPY.tail(1)}
+    entries = read_gene_list(to_workbook(sheets), "panel.xlsx")
+    assert entries == GENES and "Backups" in entries.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "entries"),
+    [
+        ("Naive (CCR7, SELL)\nCytotoxic (GZMK, CCL5)", "CCR7 SELL GZMK CCL5"),
+        ("Naive (CCR7, SELL), CD4 T (IL7R), CD8 (CD8A; CD8B)", "CCR7 SELL IL7R CD8A CD8B"),
+        ("MS4A1 (CD20, B cells)\nLYZ", "MS4A1 LYZ"),
+        ("CD3D+, CD8A-, FOXP3hi, CD14++", "CD3D CD8A FOXP3 CD14"),
+        ("CD3D+CD4+\nHLA-DRA+ NKX2-1+", "CD3D CD4 HLA-DRA NKX2-1"),
+        ("S100A8/9, CD79A/B, CD4/CD8A", "S100A8 S100A9 CD79A CD79B CD4 CD8A"),
+        ("CD4 T\nIL7R\n\nB cells\nMS4A1\n\nCD14+ Monocytes\nLYZ", "IL7R MS4A1 LYZ"),
+        ("MS4A1 B cells\nCD3D T cells", "MS4A1 CD3D"),
+        ("Monocytes - CD14, LYZ\nPlatelets - PPBP, PF4\nDC - FCER1A", "CD14 LYZ PPBP PF4 FCER1A"),
+        ("B cells\tT cells\nMS4A1\tCD3D\nCD79A\t", "MS4A1 CD79A CD3D"),
+        ("GFP,tdTomato\nLYZ,CD4", "GFP tdTomato LYZ CD4"),
+    ],
+)
+def test_marks_and_headings_are_no_genes(text, entries):
+    assert parse_gene_list(text) == entries.split()
+
+
+def test_the_command_line_says_what_was_left_out(tmp_path, capsys):
+    SEURAT.to_csv(path := tmp_path / "markers.csv")
+    assert genes_from(str(path)) == GENES
+    assert "LYZ" in capsys.readouterr().err
+
+
+def test_rows_keep_their_symbol_id_and_probe_sets():
+    rows = [["LYZ", "ENSG00000090382", 3], ["H2AFX", "ENSG00000188486", 8]]
+    table = pd.DataFrame(rows, columns=["Gene symbol", "Ensembl ID", "Num_Probesets"])
+    targets = [
+        {"type": {"descriptor": "gene", "data": {"id": i, "name": s}}, "info": {"gene_coverage": n}}
+        for s, i, n in rows
+    ]
+    for content in (
+        table.to_csv(index=False),
+        table.assign(Species="Homo sapiens").to_csv(index=False),
+        json.dumps({"payload": {"targets": targets}}),
+    ):
+        found = read_gene_rows(content.encode(), "list")
+        assert found[["symbol", "id", "probe_sets"]].to_numpy().tolist() == rows
+    bare = read_gene_rows(b"Homo sapiens,ENSG00000188486,H2AFX\nHomo sapiens,,LYZ", "list")
+    assert bare[["symbol", "id"]].to_numpy().tolist() == [["H2AFX", "ENSG00000188486"], ["LYZ", ""]]
