@@ -3,6 +3,7 @@
 import streamlit as st
 
 from panelsmith.app.navigation import open_page
+from panelsmith.app.views.colours import colours_section
 from panelsmith.app.views.sort import (
     choose_target,
     downloads,
@@ -30,3 +31,4 @@ if plan := plan_if_ready(work):
     own_strategy(work, plan, target)
     downloads(plan)
     notes(plan.notes)
+colours_section(work, plan)

@@ -1,4 +1,6 @@
 from .assays.facs.assay import Facs as Facs
+from .assays.facs.colours.findings import ColourPlan as ColourPlan
+from .assays.facs.colours.plan import plan_colours as plan_colours
 from .assays.facs.plan import SortPlan as SortPlan
 from .assays.facs.sorting import plan_sort as plan_sort
 from .assays.fish.assay import Fish as Fish
@@ -34,6 +36,7 @@ from .io.open import open_source as open_source
 from .project_file import read_project as read_project
 from .reference.load import load_reference as load_reference
 from .reference.reference import Reference as Reference
+from .report.colour_sheet import colour_sheet as colour_sheet
 from .report.report import panel_report as panel_report
 from .report.run_section import run_report as run_report
 from .report.sort_sheet import sort_sheet as sort_sheet

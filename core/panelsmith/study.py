@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, cast
 
 from panelsmith.assays.facs.assay import Facs
+from panelsmith.assays.facs.colours.settings import ColourSettings
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.fish.assay import Fish
 from panelsmith.evaluation.settings import EvaluationSettings
@@ -54,6 +55,9 @@ class Study:
     evaluation: EvaluationSettings = option(EvaluationSettings(), "How panels are scored.")
     inspector: InspectorSettings = option(InspectorSettings(), "The cell under inspection.")
     sort: SortSettings = option(SortSettings(), "The sort.")
+    colours: ColourSettings = option(
+        ColourSettings(), "The cytometer, and the dyes that are fixed."
+    )
     run_file: str = option("", "The name of the run that is open.")
     files: tuple[SavedFile, ...] = option((), "The reference's files, once the study is saved.")
     made_from: Fingerprint | None = option(None, "The reference, once the study has been saved.")

@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": ("check", "compare gene lists side by side"),
     "order": ("order", "write the files for a FISH vendor"),
     "sort": ("sort", "plan the gates of a FACS sort"),
+    "colours": ("colours", "give FACS markers their fluorophores, or check a panel"),
     "weigh": ("cells", "weigh the evidence in a table of detection probabilities"),
     "inspect": ("cells", "weigh one cell's markers, or list the cells worth a look"),
     "annotate": ("cells", "give every cell of a second file a type and a verdict"),

@@ -105,7 +105,7 @@ def test_spellings_of_a_fluorophore():
 def test_a_shared_fluorophore_is_named_unless_the_lab_has_another():
     data, listed = simulate_stains(cells=100), ["CD56 PE-Cy7", "CD3-PE/Cyanine7"]
     plan = ps.plan_sort(data, "cell_type", "NK", antibodies=listed)
-    assert "CD56 and CD3 share the fluorophore PE-Cy7" in plan.warnings[0]
+    assert all(reagent in plan.warnings[0] for reagent in ("CD56 PE-Cy7", "CD3 PE/Cyanine7"))
     plan = ps.plan_sort(data, "cell_type", "NK", antibodies=[*listed, "FITC CD3"])
     assert plan.warnings == []
     assert "<td>CD3</td><td>FITC</td>" in ps.sort_sheet(plan)

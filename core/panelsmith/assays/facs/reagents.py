@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from panelsmith.errors import PanelsmithError
 from panelsmith.files.archives import File
 from panelsmith.files.tables import MOST_TITLE_ROWS, Rows, read_rows, split_rows
 from panelsmith.genes.lists import LIST_SUFFIXES
-from panelsmith.genes.table import is_known_gene
+from panelsmith.genes.table import gene_of_protein, is_known_gene
 
 _GAP = r"[-_ /.]*"
 # Each family of dyes: its short name, and how it is spelt before the wavelength.
@@ -58,7 +59,11 @@ _ANTIGEN_HEADING = re.compile(
     r"(antigen|marker|target|specificity|antibody|antibodie|reagent|gene|symbol|name)s?(name)?"
 )
 _DYE_HEADING = re.compile(r"(fluor(o(ph|chr)[a-z]+)?|conjugat[a-z]+|dye|colou?r|format|label)s?")
-_LIKE_ANTIGEN = re.compile(r"(?i:CD\d|HLA-|TCR|MHC|Ly-?6|Granzyme|Siglec)|[A-Z][A-Za-z]+-L?\d\d?$")
+# CD45.1 and CD90.2 are alleles, but CD28.2 is a clone.
+_LIKE_ANTIGEN = re.compile(
+    r"(?i:CD(?:45|90)|CD\d+(?![.\d])|HLA-|TCR|MHC|Ly-?6|Granzyme|Siglec|Ig[ADEGM]|B220|F4/80|NK1"
+    r"|Ter-?119|Fc[eε]R|NKp|NKG2|PD-?L?\d)|[A-Z][A-Za-z]+-L?\d\d?$"
+)
 _BEST_HEADING = (
     "antigen",
     "marker",
@@ -88,7 +93,9 @@ def read_reagent(entry: str) -> Reagent:
     text = _without_commas(_tidy(entry))
     dyes = list(FLUOROPHORE.finditer(text)) or list(re.finditer(r" \[([^]]+)]$", text))
     if dyes:
-        text = f"{text[: dyes[-1].start()]} {text[dyes[-1].end() :]}"
+        before, after = text[: dyes[-1].start()], text[dyes[-1].end() :]
+        is_clone = re.search(r"\s.*\d", after) and _is_antigen(before)
+        text = before.rstrip(" ([") if is_clone else f"{before} {after}"
     text = re.sub(r"[(\[][\W_]*[)\]]", " ", _FILLER.sub(" ", text))
     return Reagent(" ".join(text.split()).strip(" -_/:|,.;@"), dyes[-1][1] if dyes else "")
 
@@ -150,11 +157,7 @@ def _entries(rows: Rows) -> list[str]:
     rows = [row for row in rows if any(row) and not row[0].startswith("#")]
     cells = _under_headings(rows)
     if cells is None:
-        dyes = [[cell for cell in row if _is_dye(cell)] for row in rows]
-        if len(rows) > 1 and all(len(some) == 1 for some in dyes):  # A table without headings.
-            pairs = zip(rows, dyes, strict=True)
-            rows = [[cell for cell in row if cell and cell not in d][:1] + d for row, d in pairs]
-        cells = [cell for row in rows for cell in _paired(row)]
+        cells = _without_headings(rows) or [cell for row in rows for cell in _paired(row)]
     entries = (re.sub(r"^(?:[-*•]|\d+[.)])\s+", "", cell).strip("'\" ") for cell in cells)
     return list(dict.fromkeys(part for entry in entries if entry for part in _apart(entry)))
 
@@ -176,15 +179,41 @@ def _under_headings(rows: Rows) -> list[str] | None:
         if sum(map(bool, row)) == 1 and not named[0]:
             return _entries(body)
         antigen = next(k for word in _BEST_HEADING for k in named if headings[k].startswith(word))
-        entries = []
-        for cells in body:
-            name, dye = (cells[k] if k < len(cells) else "" for k in (antigen, [*dyes, 999][0]))
-            if name and name.lower() != "total":
-                known = not dye or read_reagent(dye).fluorophore
-                dye = dye if known else f"[{dye}]"
-                entries.append(name if read_reagent(name).fluorophore else f"{name} {dye}".strip())
-        return entries
+        return _of_columns(body, antigen, next(iter(dyes), None))
     return None
+
+
+def _without_headings(rows: Rows) -> list[str]:
+    """The entries of a table with one antibody a row, whatever its other columns, such as clones,
+    hold. Nothing if the rows are no such table."""
+    antigens = Counter(k for row in rows for k, cell in enumerate(row) if _is_antigen(cell))
+    dyes = Counter(k for row in rows for k, cell in enumerate(row) if _is_dye(cell))
+    counts = [sum(bool(FLUOROPHORE.search(cell)) for cell in row) for row in rows]
+    if len(rows) < 2 or max(counts) > 1 or 2 * sum(counts) < len(rows) or max(map(len, rows)) < 2:
+        return []
+    dye = max(dyes, key=dyes.__getitem__, default=None)
+    named = [k for k in range(max(map(len, rows))) if k != dye]
+    antigen = max(named, key=antigens.__getitem__)
+    if any(2 * antigens[k] > len(rows) or dyes[k] for k in named if k != antigen):
+        return []
+    return _of_columns(rows, antigen, dye)
+
+
+def _of_columns(rows: Rows, antigen: int, fluorophore: int | None) -> list[str]:
+    entries = []
+    for cells in (dict[int | None, str](enumerate(row)) for row in rows):
+        name, dye = cells.get(antigen, ""), cells.get(fluorophore, "")
+        if name and name.lower() != "total":
+            dye = dye if not dye or _is_dye(read_reagent(dye).fluorophore) else f"[{dye}]"
+            entries.append(name if read_reagent(name).fluorophore else f"{name} {dye}".strip())
+    return entries
+
+
+def _is_antigen(text: str) -> bool:
+    name = read_reagent(text).antigen
+    return bool(
+        name and (_LIKE_ANTIGEN.match(name) or gene_of_protein(name) or is_known_gene(name))
+    )
 
 
 def _paired(row: list[str]) -> list[str]:
@@ -198,7 +227,18 @@ def _is_dye(text: str) -> bool:
     return bool(FLUOROPHORE.fullmatch(_tidy(text)))
 
 
+def _without_clones(parts: list[str]) -> list[str]:
+    """Where each antigen has a fluorophore of its own beside it, the rest are clones and makers."""
+    if not 0 < sum(map(_is_dye, parts)) == sum(map(_is_antigen, parts)):
+        return parts
+    # A word without a digit is no clone, and may be an antigen that we do not know.
+    words = [re.fullmatch(r"\D+", read_reagent(part).antigen) for part in parts]
+    pairs = zip(parts, words, strict=True)
+    return [part for part, word in pairs if word or _is_antigen(part) or FLUOROPHORE.search(part)]
+
+
 def _joined(parts: list[str]) -> list[str]:
+    parts = _without_clones(parts)
     lone = [_is_dye(part) for part in parts]
     step = -1 if lone[:1] == [True] else 1  # The fluorophore comes first.
     entries: list[list[str]] = []

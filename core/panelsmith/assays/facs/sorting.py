@@ -12,6 +12,7 @@ import pandas as pd
 from panelsmith.assays.facs.assay import Facs, Stock
 from panelsmith.assays.facs.candidates import Candidates, Choice, choose, worth_dumping
 from panelsmith.assays.facs.channels import DUMP, Channel
+from panelsmith.assays.facs.colours.conjugates import choose_conjugates
 from panelsmith.assays.facs.gate_score import MOST_GATES
 from panelsmith.assays.facs.markers import (
     ROUTINE,
@@ -24,7 +25,6 @@ from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.facs.reagents import read_reagent
 from panelsmith.assays.facs.settings import MOST_COLOURS, SortSettings
 from panelsmith.assays.facs.sort_cells import SortCells, hold_out, sort_cells
-from panelsmith.assays.facs.verdict import assign_fluorophores
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.io.dataset import Modality
 from panelsmith.options import as_names, check_whole
@@ -116,8 +116,11 @@ def design_sort(
         for name, cuts in zip(targets, choice.cuts, strict=True)
     }
     dyes = {
-        feature: [read_reagent(e).fluorophore for e in asked if feature in asked[e]]
-        + (stock.fluorophores(feature) or [markers["fluorophore"][feature]])
+        feature: [
+            *filter(None, (read_reagent(e).fluorophore for e in asked if feature in asked[e]))
+        ]
+        or stock.fluorophores(feature)
+        or [markers["fluorophore"][feature]]
         for channel in choice.channels
         for feature in channel.features
     }
@@ -130,9 +133,7 @@ def design_sort(
         reference=reference,
         candidates=choice.candidates,
         channels={channel.marker: channel for channel in _to_draw(choice)},
-        fluorophores=assign_fluorophores(
-            {key: [*filter(None, some)] for key, some in dyes.items()}
-        ),
+        fluorophores=choose_conjugates(dyes),
         antibodies=stock.account,
         notes=tuple(notes),
     )

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import product
+from collections.abc import Sequence
 
 import pandas as pd
 
 from panelsmith.assays.facs.channels import DUMP
+from panelsmith.assays.facs.colours.conjugates import usual_detector
 from panelsmith.assays.facs.gates import LEAST_RECOVERY, USABLE, Outcome, strategy
 from panelsmith.assays.facs.own_strategy import OwnStrategy
-from panelsmith.assays.facs.reagents import colour_key
 from panelsmith.errors import counted, name_all, name_some
 
 FEW_TESTED, FEW_IN_DONOR = 20, 10
@@ -186,29 +185,18 @@ def comparison(own: OwnStrategy, ours: Outcome) -> str:
     )
 
 
-def assign_fluorophores(options: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Of a marker that the lab has in several colours, one that no other marker needs."""
-    several = [marker for marker, dyes in options.items() if len(dyes) > 1][:6]
-    chosen = {marker: next(iter(dyes), "") for marker, dyes in options.items()}
-    trials = (
-        chosen | dict(zip(several, dyes, strict=True))
-        for dyes in product(*(options[marker][:4] for marker in several))
-    )
-    return max(trials, key=lambda trial: len(set(map(colour_key, trial.values()))))
-
-
 def colour_clashes(stains: pd.DataFrame) -> list[str]:
-    """Markers in different colours of the plan with one fluorophore, and a dump with several."""
+    """Markers in different colours of the plan that one detector reads, and a dump in several."""
     known = stains[stains["fluorophore"] != ""]
-    keys, lines = known["fluorophore"].map(colour_key), []
-    for _, same in known.groupby(keys, sort=False):
-        if same["colour"].nunique() > 1:
-            lines.append(
-                f"{name_all(same['marker'])} share the fluorophore {same['fluorophore'].iloc[0]}, "
-                "so the sorter cannot tell them apart. Get one of them in another colour."
-            )
-    for _, dumped in known.groupby("colour"):
-        if keys[dumped.index].nunique() > 1:
-            pairs = dumped["marker"] + " (" + dumped["fluorophore"] + ")"
-            lines.append(f"A dump channel needs one fluorophore, but you have {name_all(pairs)}.")
+    reagents = known["marker"] + " " + known["fluorophore"]
+    detectors = known["fluorophore"].map(usual_detector)
+    lines = [
+        f"{name_all(reagents[same.index])} share a detector on a conventional sorter, which cannot "
+        "tell them apart. Get one of them in another colour."
+        for _, same in known.groupby(detectors, sort=False)
+        if same["colour"].nunique() > 1
+    ]
+    if detectors[known["dump"]].nunique() > 1:
+        dumped = name_all(reagents[known["dump"]])
+        lines.append(f"A dump channel needs one fluorophore, but you have {dumped}.")
     return lines

@@ -1,0 +1,1 @@
+"""Which fluorophore goes on which marker."""

@@ -1,0 +1,156 @@
+"""What goes into the tube, from a list of markers or from a sort."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from panelsmith.assays.facs.colours.dyes import VIABILITY, dye_named, dye_table
+from panelsmith.assays.facs.colours.settings import ColourSettings
+from panelsmith.assays.facs.markers import (
+    antigen_key,
+    describe_markers,
+    is_never_a_gate,
+    match_antibodies,
+    routine_name,
+)
+from panelsmith.assays.facs.plan import SortPlan
+from panelsmith.assays.facs.reagents import read_reagent
+from panelsmith.errors import PanelsmithError, name_all
+from panelsmith.genes.table import gene_of_protein, is_known_gene
+from panelsmith.reference.reference import Reference
+
+MAX_MARKERS = 30
+DUMP, LIVE_DEAD = "Dump", "Viability"
+
+
+@dataclass(frozen=True)
+class Stain:
+    """One antibody, reporter or viability dye. Those with the same `colour` share a dye.
+
+    `feature` is its column in the reference, if it has one. `owned` are the dyes in which the lab
+    has it. `needs_fmo` is None unless a sort's gates decide that.
+    """
+
+    marker: str
+    colour: str
+    feature: str = ""
+    fixed: str = ""
+    owned: tuple[str, ...] = ()
+    needs_fmo: bool | None = None
+
+    @property
+    def key(self) -> str:
+        return antigen_key(self.feature or self.marker)
+
+    def is_called(self, name: str) -> bool:
+        spellings = (self.marker.upper(), self.colour.upper())
+        return name.strip().upper() in spellings or antigen_key(name) == self.key
+
+
+def list_stains(
+    reference: Reference, settings: ColourSettings, antibodies: Sequence[str], sort: SortPlan | None
+) -> list[Stain]:
+    """The markers, then the dump's, then the viability dye, with their fixed and owned dyes."""
+    entries = [*settings.markers, *settings.dump]
+    viability = [entry for entry in entries if _is_viability(entry)]
+    if not sort and len(entries) == len(viability):
+        raise PanelsmithError("There are no markers to colour. List some, such as CD3, CD4, CD8.")
+    if (
+        len(set(settings.markers) - set(viability)) > MAX_MARKERS
+        or len(settings.dump) > MAX_MARKERS
+    ):
+        raise PanelsmithError(
+            f"Colours are planned for up to {MAX_MARKERS} markers; got {len(entries)}. List fewer."
+        )
+    listed = _of_list(reference, [entry for entry in entries if entry not in viability], settings)
+    stains = _each_once([*(_of_sort(sort) if sort else ()), *listed])
+    stains.sort(key=lambda stain: stain.colour == DUMP)
+    if (dye := next(iter(viability), settings.viability.strip())).lower() not in ("none", ""):
+        dye = re.sub(r"(?i)^(viability|live.?dead|auto)$|^viability\W+(?!dye)", "", dye)
+        stains.append(Stain(LIVE_DEAD, LIVE_DEAD, fixed=dye, needs_fmo=False))
+    owned = [(read_reagent(entry), entry) for entry in antibodies]
+    conjugates = [(antigen_key(entry), one.fluorophore) for one, entry in owned if one.antigen]
+    for number, stain in enumerate(stains):
+        dyes = [dye for key, dye in conjugates if dye and key == stain.key]
+        if stain.colour == LIVE_DEAD:
+            dyes = [entry for entry in antibodies if _is_viability(entry)]
+        fixed = [dye for name, dye in settings.fixed.items() if stain.is_called(name)]
+        stains[number] = replace(
+            stain, owned=(*dyes, *stain.owned), fixed=[stain.fixed, *fixed][-1]
+        )
+    return stains
+
+
+def _use(entry: str) -> str:
+    return str(dye_table()["use"].get(dye_named(entry), ""))
+
+
+def _is_viability(entry: str) -> bool:
+    return _use(entry) in VIABILITY or (is_never_a_gate(entry) and "time" not in entry.lower())
+
+
+def _of_sort(sort: SortPlan) -> list[Stain]:
+    """A dye that an FCS file names, or that came with a required marker, is one the lab has."""
+    in_file = describe_markers(sort.reference.reading)["fluorophore"]
+    typed = [*sort.settings.require, *sort.settings.dump]
+    return [
+        Stain(
+            row["marker"],
+            DUMP if row["dump"] else row["marker"],
+            feature := row["in_file"],
+            next(
+                (
+                    read_reagent(e).fluorophore
+                    for e in typed
+                    if antigen_key(e) == antigen_key(feature)
+                ),
+                "",
+            ),
+            (in_file[feature],) if in_file[feature] else (),
+            bool(row.get("needs_fmo", True)),
+        )
+        for row in sort.stains.to_dict("records")
+    ]
+
+
+def _of_list(reference: Reference, entries: list[str], settings: ColourSettings) -> list[Stain]:
+    markers, stains = describe_markers(reference.reading), []
+    for entry, found in match_antibodies(entries, reference.reading, markers).items():
+        reagent = read_reagent(entry)
+        name, dye = reagent.antigen, reagent.fluorophore
+        if _use(entry) == "reporter":
+            name, dye = entry, entry
+        elif not name:
+            raise PanelsmithError(f"{entry} is a fluorophore with no antigen beside it. Add one.")
+        elif not (found or dye or _is_antigen(name) or name in settings.fixed):
+            raise PanelsmithError(
+                f"{name} is not in the reference, and is no antigen that we know. Check its "
+                f"spelling, or write it with its dye, such as '{name} PE'."
+            )
+        # Of an antigen's chains or clones, the brightest.
+        columns = reference.genes.positions(found)
+        feature = found[reference.summary.mean[:, columns].max(axis=0).argmax()] if found else ""
+        dumped = entry in settings.dump or name.lower() == "dump"
+        stains.append(Stain(name, DUMP if dumped else name, feature, dye))
+    return stains
+
+
+def _is_antigen(name: str) -> bool:
+    return bool(routine_name(name) or gene_of_protein(name) or is_known_gene(antigen_key(name)))
+
+
+def _each_once(stains: list[Stain]) -> list[Stain]:
+    """One antibody an antigen. A later mention may add its dye, or move it to the dump."""
+    kept: dict[str, Stain] = {}
+    for stain in stains:
+        first = kept.setdefault(stain.key, stain)
+        if len(dyes := {dye_named(dye) or dye for dye in (first.fixed, stain.fixed) if dye}) > 1:
+            raise PanelsmithError(
+                f"{stain.marker} is listed with {name_all(sorted(dyes))}. Keep one, or put both "
+                "among your lab's antibodies to let the plan choose."
+            )
+        colour = DUMP if stain.colour == DUMP else first.colour
+        kept[stain.key] = replace(first, fixed=first.fixed or stain.fixed, colour=colour)
+    return list(kept.values())

@@ -1,0 +1,56 @@
+"""The sheet of colours and controls for the flow core."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from panelsmith.assays.facs.colours.findings import ColourPlan
+from panelsmith.files.write import to_workbook
+from panelsmith.parameters import public
+from panelsmith.report.html_page import Section, render_sections
+
+CAPTIONS = {
+    "Colours": "Bright dyes go to dim antigens. Dumped markers share one colour.",
+    "Lasers and detectors": "Dyes in one row give light of the same colour under different lasers.",
+    "Risky pairs": "Similarity runs from 0 to 1. The loss is the share of the second marker's "
+    "stain index that spreading from the first takes. Markers on different cells do little harm.",
+    "Tubes": "A fluorescence-minus-one (FMO) tube shows where to gate a marker that may have no "
+    "clear valley.",
+}
+
+
+def colour_tables(plan: ColourPlan) -> dict[str, pd.DataFrame]:
+    """The plan's tables by title, with headings for people."""
+    words = {"antigen": "antigen_density", "dye": "dye_brightness"}
+    tables = (plan.table.rename(columns=words), plan.grid, plan.risks, plan.controls)
+    return {
+        title: table.rename(columns=lambda name: name.replace("_", " ").capitalize())
+        for title, table in zip(CAPTIONS, tables, strict=True)
+        if len(table)
+    }
+
+
+def colour_sections(plan: ColourPlan) -> list[Section]:
+    tables = colour_tables(plan).items()
+    return [
+        Section("Summary", plan.headline, points=[*plan.warnings, *plan.notes]),
+        *(Section(title, text=[CAPTIONS[title]], tables=[table]) for title, table in tables),
+    ]
+
+
+@public()
+def colour_sheet(plan: ColourPlan) -> str:
+    """A printable HTML page with the colours, the grid, the risky pairs and the tubes.
+
+    Parameters
+    ----------
+    plan
+        From `plan_colours`.
+    """
+    return render_sections("Colours and controls", colour_sections(plan))
+
+
+def colour_workbook(plan: ColourPlan) -> bytes:
+    """The same as an Excel file."""
+    notes = pd.DataFrame({"Notes": [plan.headline, *plan.warnings, *plan.notes]})
+    return to_workbook({**colour_tables(plan), "Notes": notes})
