@@ -96,8 +96,8 @@ def test_saved_genes_stay_until_the_design_changes_and_can_be_had_back(work):
     for m in (24, 23):
         app.slider("design.m").set_value(m).run()
     assert work.panel.genes == select(work.reference, ps.Design(m=23)).genes
-    press(app, "Undo")
-    press(app, "Undo")
+    press(show(work, "design"), "Undo")
+    app = press(show(work, "design"), "Undo")
     assert (tuple(work.panel.genes), app.slider("design.m").value) == (saved, 25)
 
 

@@ -47,7 +47,7 @@ def test_real_files_agree_with_anndata(shared):
                 read_anndata(path, path.name)
             continue
         source, expected = read_anndata(path, path.name), from_anndata(data)
-        pd.testing.assert_frame_equal(source.obs, data.obs)
+        pd.testing.assert_frame_equal(source.obs[data.obs.columns], data.obs)
         assert list(source.layers) == list(expected.layers)
         for key, layer in source.layers.items():
             np.testing.assert_array_equal(dense(layer), dense(expected.layers[key]))

@@ -16,8 +16,8 @@ import platformdirs
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.write import save
 from panelsmith.project_file import parse_project, project_json
-from panelsmith.reference.join import parts_of
 from panelsmith.reference.reference import Reference
+from panelsmith.reference.subset import whole_files
 from panelsmith.selection.panel import Panel
 from panelsmith.study import Study
 
@@ -70,7 +70,7 @@ class Autosave:
         has_failed = self.writing and self.writing.done() and self.writing.exception()
         if state == self.state and not has_failed:
             return
-        paths = [part.path and str(part.path.absolute()) for part in parts_of(reference.source)]
+        paths = [part.path and str(part.path.absolute()) for part in whole_files(reference.source)]
         subject = paths, reference.source.name, reference.reading.label, self.projects
         name = f"{tab}.{hashlib.sha256(ascii(subject).encode()).hexdigest()[:12]}{ENDING}"
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from panelsmith.app.history import Step, same_files
 from panelsmith.errors import name_some
-from panelsmith.reference.join import parts_of
 from panelsmith.reference.reference import Reference
+from panelsmith.reference.subset import whole_files
 from panelsmith.selection.design import Design, Priorities
 from panelsmith.selection.problem import usable_genes
 from panelsmith.study import Study
@@ -96,7 +96,7 @@ def _renamed(design: Design, names: dict[str, str]) -> Design:
 
 def _shares_types(one: Reference, other: Reference) -> bool:
     """Whether a labelled file was only added or removed, so that the types keep their meaning."""
-    shared = any(part in parts_of(other.source) for part in parts_of(one.source))
+    shared = any(part in whole_files(other.source) for part in whole_files(one.source))
     return shared and not (one.is_clustered or other.is_clustered)
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from panelsmith.errors import name_some
 from panelsmith.io.dataset import Dataset
-from panelsmith.reference.join import parts_of
 from panelsmith.reference.reference import Reading, Reference, ReferenceSettings, group_types
+from panelsmith.reference.subset import whole_files
 from panelsmith.study import Study
 
 MAX_STEPS = 200
@@ -24,6 +24,9 @@ SETTING_NAMES = {
     "keep": "the kept genes",
     "choose_from": "the genes to choose from",
     "targets": "the types that must stand out",
+    "keep_cells": "the cells that are kept",
+    "lineage_names": "the name of a lineage",
+    "label": "the column of cell types",
     "merge": "the names and merges of types",
     "drop": "the types that are left out",
     "states": "the share for variation within types",
@@ -51,7 +54,7 @@ class Step:
     def reference(self, present: Reference) -> Reference | None:
         if (self.reading, self.settings) == (present.reading, present.settings):
             return present
-        return self.reading and group_types(self.reading, self.settings)
+        return group_types(self.reading, self.settings) if self.reading else None
 
 
 @dataclass
@@ -75,7 +78,7 @@ class History:
 
     def let_go_of(self, source: Dataset) -> Study | None:
         """The last choices for these files, if they were let go."""
-        files = [(part.name, len(part.obs)) for part in parts_of(source)]
+        files = [(part.name, len(part.obs)) for part in whole_files(source)]
         for step in reversed(self.past):
             if not step.reading and [(file.name, file.cells) for file in step.study.files] == files:
                 return step.study
@@ -93,7 +96,7 @@ class History:
 
 
 def same_files(one: Reading, other: Reading) -> bool:
-    return parts_of(one.source) == parts_of(other.source)
+    return whole_files(one.source) == whole_files(other.source)
 
 
 def is_large(reading: Reading) -> bool:

@@ -99,7 +99,7 @@ def keep(work: Workspace) -> None:
         if work.acted or not untouched:
             _recent[work.token] = work
     if access.is_owner() and not untouched and not (work.draft or work.awaited):
-        run = work.run and work.run.path
+        run = work.run.path if work.run else None
         work.autosave.write(work.token, work.reference, work.study, work.panel, run)
         st.session_state[DECLINED] = True
 

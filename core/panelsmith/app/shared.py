@@ -15,9 +15,9 @@ from panelsmith.install import SAMPLES, sample_path
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.open import open_source
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.join import parts_of
 from panelsmith.reference.load import can_reuse, load_reference
 from panelsmith.reference.reference import Reference, ReferenceSettings
+from panelsmith.reference.subset import whole_files
 
 FIRST_SAMPLE = next(iter(SAMPLES))
 
@@ -78,7 +78,7 @@ def read_once(
     progress: Progress = silent,
 ) -> Reference:
     """Call `read` with any tab's reference whose reading serves these settings, else with None."""
-    with _in_turn(frozenset(parts_of(source)), progress):
+    with _in_turn(frozenset(whole_files(source)), progress):
         with _lock:
             usable = [other for other in _references if can_reuse(other, source, settings)]
         reference = read(next(iter(usable), None))

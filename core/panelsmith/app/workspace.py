@@ -19,9 +19,9 @@ from panelsmith.app.draft import SHIPPED, Draft, PickedFile, Project
 from panelsmith.app.history import History, Step, describe_change, same_files
 from panelsmith.app.jobs import Job
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.reference.join import parts_of
 from panelsmith.reference.load import build_reference
 from panelsmith.reference.reference import Reference
+from panelsmith.reference.subset import whole_files
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
 from panelsmith.study import Study
@@ -154,7 +154,7 @@ class Workspace:
             types=reference.types,
             settings=reference.settings,
             reading=reference.reading,
-            paths=tuple(part.path for part in parts_of(reference.source)),
+            paths=tuple(part.path for part in whole_files(reference.source)),
         )
 
     def undo(self) -> None:
@@ -253,7 +253,7 @@ class Workspace:
         self, study: Study, paths: Sequence[Path | None] = (), run: Path | None = None
     ) -> None:
         """Open it on the files that are loaded, at `paths` or shipped, and wait for any others."""
-        loaded, files = [*parts_of(self.reference.source)], []
+        loaded, files = [*whole_files(self.reference.source)], []
         for number, saved in enumerate(study.files):
             path = paths[number] if number < len(paths) else None
             same = [part for part in loaded if saved.could_be(part) and path in (None, part.path)]

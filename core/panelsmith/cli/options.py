@@ -16,7 +16,7 @@ from panelsmith.errors import PanelsmithError
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.io.dataset import Dataset, Modality
 from panelsmith.io.label_file import join_labels
-from panelsmith.options import CommandLine, declared, existing_file
+from panelsmith.options import CommandLine, Names, declared, existing_file
 from panelsmith.project_file import find_references, is_project, read_project
 from panelsmith.reference.load import as_source, load_reference
 from panelsmith.reference.reference import Reference, ReferenceSettings
@@ -93,6 +93,8 @@ def given(args: argparse.Namespace, cls: type) -> dict[str, Any]:
             value = [entry for one in value for entry in parse(one)]
         elif parse:
             value = parse(value)
+        elif field.annotation == Mapping[str, Names]:
+            value = {key: [entry for other, entry in value if other == key] for key, _ in value}
         elif isinstance(field.default, Mapping) and len(value[0]) == 2:
             value = _each_key_once(flag, value)
         elif str(value).lower() == "none" and NoneType in get_args(field.annotation):

@@ -27,6 +27,7 @@ from panelsmith.io.container import (
     stamp_of,
 )
 from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.embedding import with_embedding
 from panelsmith.io.features import ANTIBODY_ASSAY, Part, are_antibodies, assemble, sort_features
 from panelsmith.io.matrix import Matrix, MemoryMatrix
 from panelsmith.io.positions import OBSM_KEYS, with_positions
@@ -70,8 +71,9 @@ def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
         elif _is_numbers(values):
             names = _antibody_names(key, values.shape[1], data.uns.get)
             in_obsm[key] = (_held(name, key, values), names)
+    obs = with_embedding(data.obs, data.obsm, data.obsm.get)
     xy = next((np.asarray(data.obsm[key]) for key in OBSM_KEYS if key in data.obsm), None)
-    return _assemble(name, data.obs, matrices, in_obsm, xy)
+    return _assemble(name, obs, matrices, in_obsm, xy)
 
 
 def _held(name: str, key: str, values: Any) -> AnyMatrix:
@@ -147,11 +149,14 @@ def _read_container(container: Container) -> Dataset:
                 key, matrix.shape[1], lambda entry: _uns(container, root, entry)
             )
             in_obsm[key] = (matrix, list(matrix.fields) if matrix.layout == "table" else names)
-        key = next((key for key in OBSM_KEYS if key in _numeric(root, "obsm")), "")
-        xy = None
-        if key:
+
+        def reduction(key: str) -> Any:
             limits.check_loaded_size(limits.declared_size(root["obsm"][key]), name)
-            xy = np.asarray(_element(container, root, f"obsm/{key}"))
+            return _element(container, root, f"obsm/{key}")
+
+        obs = with_embedding(obs, _numeric(root, "obsm"), reduction)
+        key = next((key for key in OBSM_KEYS if key in _numeric(root, "obsm")), "")
+        xy = np.asarray(reduction(key)) if key else None
     source = _assemble(name, obs, matrices, in_obsm, xy)
     if not source.layers:
         raise PanelsmithError(f"{name} holds no expression matrix. Save it with its counts.")

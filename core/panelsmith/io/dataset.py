@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -62,11 +62,14 @@ class Dataset:
     platform: str = ""
     """xenium, merscope or cosmx, for a vendor's own output."""
 
-    def only(self, rows: slice | np.ndarray) -> Dataset:
-        """These cells, with their matrices in memory."""
+    def only(
+        self, rows: slice | np.ndarray, view: Callable[[Matrix], Matrix] | None = None
+    ) -> Dataset:
+        """These cells, with their matrices in memory, unless `view` makes them another way."""
 
         def loaded(layer: Layer) -> Layer:
-            return replace(layer, matrix=MemoryMatrix(layer.matrix.rows(rows)))
+            matrix = view(layer.matrix) if view else MemoryMatrix(layer.matrix.rows(rows))
+            return replace(layer, matrix=matrix)
 
         return replace(
             self,

@@ -18,6 +18,7 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer, Modality
+from panelsmith.io.embedding import with_embedding
 from panelsmith.io.features import ANTIBODY_ASSAY, KINDS, Part, assemble, without_annotations
 from panelsmith.io.matrix import MemoryMatrix, check_indices
 from panelsmith.io.text_matrix import cells_are_rows
@@ -232,6 +233,8 @@ def read_experiment(experiment: RObject, name: str) -> Dataset:
         ids = obs["Barcode"].tolist()
         obs = obs.drop(columns="Barcode").set_axis(ids)
     internal = experiment.slot("int_colData", "listData").items()
+    maps = internal.get("reducedDims", RObject()).slot("listData").items()
+    obs = with_embedding(obs, maps, lambda key: np.transpose(maps[key].transposed_matrix()))
     others = internal.get("altExps", RObject()).slot("listData").items()
     main = experiment.slot("int_metadata").items().get("mainExpName", RObject()).strings()
     notes: list[str] = []
@@ -278,6 +281,10 @@ def read_seurat(seurat: RObject, name: str) -> Dataset:
     idents = seurat.slot("active.ident")
     if idents and (cells := idents.slot("names").strings()):
         obs["active.ident"] = pd.Series(idents.column(), index=cells)
+    maps = {
+        key: own.slot("cell.embeddings") for key, own in seurat.slot("reductions").items().items()
+    }
+    obs = with_embedding(obs, maps, lambda key: np.transpose(maps[key].transposed_matrix()))
     assays = seurat.slot("assays").items()
     active = seurat.slot("active.assay").strings()
     notes: list[str] = []

@@ -24,6 +24,7 @@ from panelsmith.reference.reference import (
     ReferenceSettings,
     group_types,
 )
+from panelsmith.reference.subset import whole_files
 from panelsmith.reference.values import Values
 
 if TYPE_CHECKING:
@@ -116,7 +117,16 @@ def _combined(data: Sequence[File]) -> ReferenceSettings:
     )
     merge = {label: name for one in loaded for label, name in one.settings.merge.items()}
     drop = [name for one in loaded for name in one.settings.drop]
-    return ReferenceSettings(**asdict(first), merge=merge, drop=drop, further=(*further,))
+    kept = [one.settings.keep_cells for one in data if isinstance(one, Reference)]
+    keep = {column: values for own in kept for column, values in own.items()}
+    if any(keep[column] != values for own in kept for column, values in own.items()):
+        raise PanelsmithError(
+            "These references keep different cells by one column, and joined files follow one "
+            "rule. Give their files, and keep_cells for all of them."
+        )
+    return ReferenceSettings(
+        **asdict(first), merge=merge, drop=drop, keep_cells=keep, further=(*further,)
+    )
 
 
 def _changed(loaded: Reference, new: dict[str, Any]) -> ReferenceSettings:
@@ -170,7 +180,7 @@ def build_reference(
             reading = replace(reading, genes=read_genes(reading.stored.features, settings.species))
         return group_types(reading, settings)
     clusters = None
-    if earlier and parts_of(earlier.source) == parts_of(source):
+    if earlier and _has_same_cells(earlier, source, settings):
         # Clusters may have been named or merged, so they outlast a change of matrix or donors.
         same_values = settings.values in ("auto", earlier.decided.values)
         if same_values and (settings.clustering or USUAL_RESOLUTION) == earlier.decided.clustering:
@@ -182,5 +192,10 @@ def can_reuse(earlier: Reference, source: Dataset, settings: ReferenceSettings) 
     """Whether these settings need no other reading of the files than the `earlier` one."""
     names = ("merge", "drop", "species", "lineages", "lineage_names")
     same = replace(settings, **{name: getattr(earlier.settings, name) for name in names})
-    is_same_file = parts_of(earlier.source) == parts_of(source)
-    return is_same_file and same in (earlier.settings, earlier.decided)
+    is_read_alike = same in (earlier.settings, earlier.decided)
+    return is_read_alike and _has_same_cells(earlier, source, settings)
+
+
+def _has_same_cells(earlier: Reference, source: Dataset, settings: ReferenceSettings) -> bool:
+    is_same_file = whole_files(earlier.source) == whole_files(source)
+    return is_same_file and earlier.settings.keep_cells == settings.keep_cells

@@ -22,6 +22,7 @@ from panelsmith.reference.join import JoinedMatrix, file_names, join, join_layer
 from panelsmith.reference.labels import MOST_TYPES, propose_label, read_labels
 from panelsmith.reference.reference import FileSettings, Reading, ReferenceSettings
 from panelsmith.reference.scan import scan_matrix
+from panelsmith.reference.subset import kept_parts
 from panelsmith.reference.type_names import unite_labels
 from panelsmith.reference.values import Transform, choose_layer, choose_transform, table_name
 
@@ -37,7 +38,8 @@ def read_source(
     clusters: pd.Categorical | None = None,
 ) -> Reading:
     """`clusters` that a project has kept are used in place of finding them again."""
-    parts = parts_of(source)
+    parts = kept_parts(source, settings.keep_cells)
+    source = parts[0]
     files, notes = _with_labels(parts, each_file(parts, settings), settings.clustering)
     files, transforms, reasons = _with_matrices(parts, files, prefer)
     layer, transform, reason = str(files[0].layer), transforms[0], reasons[0]

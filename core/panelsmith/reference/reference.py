@@ -30,6 +30,7 @@ from panelsmith.reference.lineages import (
     infer_lineages,
 )
 from panelsmith.reference.scan import Scan
+from panelsmith.reference.subset import Mixture, mixtures
 from panelsmith.reference.summary import LOG_SQUARED, RAW, TypeSummary, summarise_blocks, total
 from panelsmith.reference.type_names import unshared_notes
 from panelsmith.reference.values import Transform, Values
@@ -64,6 +65,11 @@ class ReferenceSettings(FileSettings):
         {}, "A label of the file, and the type that it joins.", CommandLine(words=("TYPE", "INTO"))
     )
     drop: Names = option((), "Labels to leave out.", CommandLine(words="TYPE"))
+    keep_cells: Mapping[str, Names] = option(
+        {},
+        "A column, such as tissue or disease, and the values whose cells are used.",
+        CommandLine(words=("COLUMN", "VALUE")),
+    )
     species: str = option(
         "auto", "human, mouse, or the name of another; else judged by the genes.", min_length=1
     )
@@ -137,6 +143,10 @@ class Reading:
     files: tuple[FileSettings, ...]
     spellings: Mapping[str, str]
     notes: tuple[str, ...]
+
+    @cached_property
+    def mixtures(self) -> list[Mixture]:
+        return mixtures(self.source.obs)
 
     @property
     def stored(self) -> Layer:
@@ -325,6 +335,7 @@ def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
 
     of_genes = reading.genes.notes if len(reading.files) == 1 else ()
     notes = [*reading.source.notes, *of_genes, *reading.notes]
+    notes += [mixture.sentence for mixture in reading.mixtures]
     notes += unshared_notes(types, blocks, sample.donors)
     lengths, empty = reading.scan.lengths, reading.scan.empty
     if empty.any():

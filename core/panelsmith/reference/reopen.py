@@ -20,6 +20,7 @@ from panelsmith.reference.join import join, parts_of
 from panelsmith.reference.load import build_reference, can_reuse
 from panelsmith.reference.read import read_source
 from panelsmith.reference.reference import Fingerprint, Reference, ReferenceSettings, group_types
+from panelsmith.reference.subset import kept_parts, whole_files
 
 MAX_ORDERS_TRIED = 24  # Every order of four files that cannot be told apart without reading them.
 
@@ -76,9 +77,9 @@ class SavedFile:
 def saved_files(reference: Reference, used: tuple[str | None, ...]) -> tuple[SavedFile, ...]:
     """Of a label file, only the columns that are `used` or that the reference reads are saved."""
     files = []
-    for part, read in zip(parts_of(reference.source), reference.reading.files, strict=True):
+    for part, read in zip(whole_files(reference.source), reference.reading.files, strict=True):
         lineages = reference.lineages.column if part.joined_columns else None
-        wanted = {read.label, read.donor, lineages, *used}
+        wanted = {read.label, read.donor, lineages, *reference.settings.keep_cells, *used}
         names = [name for name in part.joined_columns if name in wanted]
         columns = {name: SavedColumn.of(part.obs[name]) for name in names}
         files.append(SavedFile(part.name, len(part.obs), columns))
@@ -95,7 +96,7 @@ def reopen(
     earlier: Reference | None = None,
 ) -> Reference:
     """The files of `source` may come in any order. An `earlier` reading is reused if it fits."""
-    parts = parts_of(source)
+    parts = whole_files(source)
     fits = len(parts) == len(files) and all(
         sum(map(file.could_be, parts)) == sum(other.key == file.key for other in files)
         for file in files
@@ -137,6 +138,7 @@ def _checked(
 ) -> Reference:
     if earlier and can_reuse(earlier, source, settings) and earlier.fingerprint.matches(saved):
         return build_reference(source, settings, earlier)
+    source = join(kept_parts(source, settings.keep_cells))
     # Format 1 counted cell 0 of each CosMx field as a cell.
     fields = source.obs["fov"].nunique() if saved.is_first_format and "fov" in source.obs else 0
     if not 0 <= (lost := saved.cells - len(source.obs)) <= fields:

@@ -19,10 +19,11 @@ from panelsmith.install import SAMPLES
 from panelsmith.io.dataset import Dataset
 from panelsmith.reference.clusters import USUAL_RESOLUTION
 from panelsmith.reference.donors import donor_columns
-from panelsmith.reference.join import file_names, join, parts_of
+from panelsmith.reference.join import file_names, join
 from panelsmith.reference.labels import label_columns, propose_label, read_labels
 from panelsmith.reference.read import each_file
 from panelsmith.reference.reference import FileSettings, Reference, ReferenceSettings
+from panelsmith.reference.subset import whole_files
 
 VALUE_NAMES = {
     "counts": "Counts of molecules or reads",
@@ -111,9 +112,9 @@ def how_to_read(work: Workspace) -> None:
     """Each file's columns and values, the species, and labels from a second file."""
     reference = work.reference
     if work.draft and (source := work.draft.source):
-        form = _Form(work, parts_of(source), work.draft.settings, None)
+        form = _Form(work, whole_files(source), work.draft.settings, None)
     else:
-        form = _Form(work, parts_of(reference.source), reference.decided, reference)
+        form = _Form(work, whole_files(reference.source), reference.decided, reference)
     names = file_names(form.parts)
     st.subheader(plain(f"How {name_some(names)} {'are' if names[1:] else 'is'} read"), anchor=False)
     for number, name in enumerate(names):
