@@ -7,6 +7,7 @@ import streamlit as st
 from panelsmith.app.background import panel_if_ready
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views import goals
+from panelsmith.app.views.fish_settings import base_panel
 from panelsmith.app.views.gene_list import gene_list_input
 from panelsmith.app.widgets import chart, described, lead
 from panelsmith.app.workspace import Workspace
@@ -20,7 +21,6 @@ LISTS = {
         "Markers from the literature, say. Each is taken if it does nearly as well as our choice.",
     ),
     "exclude": ("Excluded genes", "Never chosen."),
-    "base": ("Base panel", "Genes that you already own. They cost nothing of m."),
     "choose_from": ("Choose only from", "If you give a list, no other gene is chosen."),
 }
 
@@ -42,7 +42,9 @@ with genes:
         "Keep a place for a required gene that the reference lacks",
         **described(work, "design.keep_absent"),
     )
-    for name in ("exclude", "base", "choose_from", "prefer"):
+    gene_list(work, "exclude")
+    base_panel(work)
+    for name in ("choose_from", "prefer"):
         gene_list(work, name)
 with types:
     goals.type_goals(work)

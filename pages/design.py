@@ -16,12 +16,7 @@ panel = current_panel(work)
 lead(separation_sentence(panel))
 above = st.container()
 panel_view.pictures(work, panel)
-said = list(panel.notes)
-if panel.design.assay:
-    from panelsmith.app.views.fish_settings import lost_markers_offer  # Not for the first screen.
-
-    said = lost_markers_offer(work, panel)
 with above:
-    notes(said if panel.saved else [panel.trade, *said])
+    notes(panel.notes if panel.saved else [panel.trade, *panel.notes])
 panel_view.details(work, panel)
 panel_view.replace_form(work, panel)

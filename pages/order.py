@@ -5,7 +5,8 @@ import streamlit as st
 from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.fish_order import checklist_view, order_files
-from panelsmith.app.views.fish_settings import lost_markers_offer, platform_choice
+from panelsmith.app.views.fish_plan import plan_view
+from panelsmith.app.views.fish_settings import platform_choice
 from panelsmith.app.widgets import csv_button, lead, notes
 from panelsmith.errors import counted
 from panelsmith.report.gene_list import checklist_of, order_table, panel_workbook, plain_list
@@ -14,7 +15,6 @@ from panelsmith.selection.explain import explain_panel
 HEADINGS = {
     "gene": "Gene",
     "stain_for": "Stain for",
-    "now_called": "Outdated: now called",
     "ensembl_id": "Ensembl id",
     "marks": "On in",
     "reason": "Why it is in the panel",
@@ -25,17 +25,17 @@ if work.study.assay != "facs":
     platform_choice(work, "The platform that you order for")
 reference, panel = work.reference, current_panel(work)
 genes, checklist = order_table(reference, panel), checklist_of(reference, panel)
-size = counted(len(genes), "gene") + " on top of your base panel" * bool(panel.design.base)
+size = counted(len(genes), "gene") + (" on top of your base panel" if panel.design.base else "")
 if checklist:
     lead(f"{size}. {checklist.verdict}")
 elif panel.design.assay:
     lead(f"{size}, most useful first.")
 else:
     lead(f"{size}. Choose a platform above to check them and get the files for its vendor.")
-notes(lost_markers_offer(work, panel))
+notes(panel.notes)
 
 if checklist:
-    order_files(work, panel)
+    order_files(work, panel, plan_view(work, panel) if work.study.fish.by_eye else ())
     checklist_view(work, checklist)
 
 st.subheader("The list", anchor=False)

@@ -6,8 +6,10 @@ from .assays.facs.sorting import plan_sort as plan_sort
 from .assays.fish.assay import Fish as Fish
 from .assays.fish.assay import budget_cost as budget_cost
 from .assays.fish.assay import check_order as check_order
-from .assays.fish.assay import order_bundle as order_bundle
+from .assays.fish.imaging import ImagingPlan as ImagingPlan
+from .assays.fish.imaging import plan_imaging as plan_imaging
 from .assays.fish.vendor_names import read_designable as read_designable
+from .assays.fish.vendor_names import read_probe_sets as read_probe_sets
 from .errors import PanelsmithError as PanelsmithError
 from .evaluation.compare import compare_panels as compare_panels
 from .evaluation.evaluate import cross_validate as cross_validate
@@ -36,7 +38,9 @@ from .io.open import open_source as open_source
 from .project_file import read_project as read_project
 from .reference.load import load_reference as load_reference
 from .reference.reference import Reference as Reference
+from .report.bench_sheet import bench_sheet as bench_sheet
 from .report.colour_sheet import colour_sheet as colour_sheet
+from .report.order_bundle import order_bundle as order_bundle
 from .report.report import panel_report as panel_report
 from .report.run_section import run_report as run_report
 from .report.sort_sheet import sort_sheet as sort_sheet

@@ -28,9 +28,9 @@ def test_a_fish_panel_goes_from_its_budget_to_the_order(tab, tmp_path):
 
 def test_the_order_page_alone_keeps_a_hormone_and_sizes_the_panel_to_the_platform(tab):
     tab.open("reference").choose("Choose a sample", "Human pancreas")
-    tab.go("order").press("Xenium").shows("SST, the best marker of delta, is left out")
-    tab.click("Keep SST").shows("over the crowding budget of 3,000 in delta")
-    assert b"SST,ENSG00000157005,,forced" in tab.download("Xenium gene list only")
+    tab.go("order").press("Xenium v1").shows("SST (delta)").shows("our estimate")
+    listing = pd.read_csv(BytesIO(tab.download("Xenium gene list only")), index_col="Gene")
+    assert listing.loc["SST", "Probe sets"] < 8
 
     tab.press("RNAscope").shows("the panel went from 25 to 4")
     tab.choose("Types that you are after", "beta", "delta")

@@ -111,7 +111,7 @@ def test_the_panel_the_workbook_and_the_order_use_the_same_names(pancreas, add_o
 def test_the_workbook_holds_the_assay_the_whole_base_and_a_key_to_every_column(add_on):
     sheets = dict(add_on[1])
     settings, key = dict(sheets.pop("Settings").to_numpy()), sheets.pop("Key")
-    assert (settings["platform"], settings["crowding budget, per 10,000"]) == ("Xenium", 900)
+    assert (settings["platform"], settings["crowding budget, per 10,000"]) == ("Xenium v1", 900)
     base = sheets["Base panel"].set_index("gene")["in_reference"]
     assert base.to_dict() == {"KRT19": True, "NOSUCHGENE": False}
     assert {"Gene sets", "Passed over", "Left out", "Crowding"} <= set(sheets)

@@ -98,7 +98,7 @@ def test_alternatives_keep_to_the_budget(pancreas):
     def load(genes):
         return pancreas.summary.per_10k[:, pancreas.genes.positions(genes)].sum(axis=1).max()
 
-    panel = ps.select_panel(pancreas, m=15, assay=ps.Fish(max_load=60))
+    panel = ps.select_panel(pancreas, m=15, assay=ps.Fish(platform="other", max_load=60))
     table = find_replacements(pancreas, panel)
     assert len(table) == 75
     for row in table.itertuples():

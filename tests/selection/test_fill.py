@@ -19,7 +19,7 @@ def test_a_budget_is_refused_only_if_no_panel_keeps_it(method, seed):
         return load[:, reference.genes.positions([*genes, "g40"])].sum(axis=1).max()
 
     def panel_within(max_load):
-        fish = ps.Fish(max_load=max_load)
+        fish = ps.Fish(platform="other", max_load=max_load)
         options = {"choose_from": listed, "base": ["g40"], "assay": fish}
         return ps.select_panel(reference, m=5, method=method, **options).genes
 
@@ -37,4 +37,6 @@ def test_a_search_that_runs_out_of_time_does_not_call_the_budget_impossible(coun
     load = reference.summary.per_10k
     ceiling = 0.99 * load[:, np.argsort(load[:, :6].max(axis=0))[:4]].sum(axis=1).max()
     with pytest.raises(ps.PanelsmithError, match="there may be one"):
-        ps.select_panel(reference, m=4, choose_from=listed, assay=ps.Fish(max_load=ceiling))
+        ps.select_panel(
+            reference, m=4, choose_from=listed, assay=ps.Fish(platform="other", max_load=ceiling)
+        )

@@ -175,15 +175,17 @@ def _with_assay(args: argparse.Namespace, study: Study) -> Study:
             study = study.changed(kind, applied(args, study.settings_of(kind)))
         return study
     asked = {args.assay: f"--assay {args.assay}"} if args.assay else {}
+    shared = {flag for (owner, _), flag in args.flags.items() if owner is Design}
     for (owner, _), flag in args.flags.items():
-        if issubclass(owner, Assay) and getattr(args, flag) is not None:
+        if issubclass(owner, Assay) and flag not in shared and getattr(args, flag) is not None:
             asked.setdefault(owner.kind, flag)
     if len(asked) > 1:
         both = " and ".join(f"{flag} is for {kind.upper()}" for kind, flag in asked.items())
         raise PanelsmithError(f"{both}. Leave one of them out.")
     for kind in asked:
-        study = study.changed("assay", kind).changed(kind, applied(args, study.settings_of(kind)))
-    return study
+        study = study.changed("assay", kind)
+    assay = study.design.assay
+    return study.changed(assay.kind, applied(args, assay)) if assay else study
 
 
 def _read(args: argparse.Namespace, study: Study, prefer: Modality) -> Reference:

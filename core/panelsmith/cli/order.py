@@ -5,13 +5,21 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from panelsmith.assays.fish.assay import cost_of_budget
+from panelsmith.assays.fish.assay import Fish, cost_of_budget
+from panelsmith.assays.fish.imaging import plan_imaging
+from panelsmith.assays.fish.kits import Imaging
 from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.cli.options import add_design_options, add_reference_options, open_input, open_study
+from panelsmith.cli.options import (
+    add_design_options,
+    add_reference_options,
+    given,
+    open_input,
+    open_study,
+)
 from panelsmith.cli.output import say, show_progress, write_table
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.write import save
-from panelsmith.options import check_whole
+from panelsmith.options import check_whole, declared
 
 TABLES = {
     "checklist": "each check",
@@ -19,6 +27,8 @@ TABLES = {
     "rules": "how many genes each rule removes",
     "load": "how crowded each type is",
     "cost": "what the budget costs",
+    "plan": "each gene's round and channel, for RNAscope and HCR",
+    "probes": "those probes as they are sold, with the controls",
 }
 
 
@@ -33,23 +43,34 @@ def order_options(parser: argparse.ArgumentParser) -> None:
 
 
 def order(args: argparse.Namespace) -> None:
+    # Slow to import, and other commands need neither.
+    from panelsmith.report.bench_sheet import plan_headline, plan_warnings
+    from panelsmith.report.order_bundle import prepare_order
+
     if args.out and args.out.suffix.lower() != ".zip":
         raise PanelsmithError(f"--out must name a .zip file; got {args.out}.")
     check_whole("--backups", args.backups, 0)
     reference, study = open_study(args, assay="fish")
-    panel, fish = study.panel(reference, show_progress), study.fish
+    fish, wants_plan = study.fish, args.show in ("plan", "probes")
+    if not fish.by_eye and (wants_plan or given(args, Fish).keys() & declared(Imaging)):
+        raise PanelsmithError("Rounds and channels go with --platform rnascope or --platform hcr.")
+    panel = study.panel(reference, show_progress)
     checklist = fish.check(reference, panel)
     say(*panel.notes, checklist.verdict)
     tables = {"checklist": checklist.table, "genes": checklist.genes, "load": checklist.load.table}
+    if wants_plan:
+        plan = plan_imaging(reference, panel)
+        say(plan_headline(plan), *plan_warnings(plan))
+        tables |= {"plan": plan.table, "probes": plan.order}
     if args.show == "rules":
-        tables["rules"] = screen_genes(reference, fish).table
+        tables["rules"] = screen_genes(reference, fish, panel.design).table
     if args.show == "cost":
         cost = cost_of_budget(reference, panel, settings=study.evaluation, progress=show_progress)
         say(cost.verdict, *cost.within.notes)
         tables["cost"] = cost.table
     write_table(tables[args.show], None)
     if args.out:
-        bundle = fish.order(reference, panel, args.backups, show_progress)
+        bundle = prepare_order(reference, panel, backups=args.backups, progress=show_progress)
         bundle.save(args.out)
         say(*bundle.notes, f"Wrote {args.out}: {', '.join(bundle.files)}.")
     else:

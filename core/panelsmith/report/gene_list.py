@@ -7,7 +7,7 @@ import re
 import pandas as pd
 
 from panelsmith.assays.fish.checklist import Checklist
-from panelsmith.assays.fish.vendor_names import OrderNames, not_in_reference, order_names
+from panelsmith.assays.fish.vendor_names import not_in_reference, panel_names
 from panelsmith.errors import name_all
 from panelsmith.files.write import to_lines, to_workbook
 from panelsmith.genes.match import match_genes
@@ -111,7 +111,7 @@ def order_table(
         table.insert(2, "stain_for", [stains.get(gene, "") for gene in panel.genes])
     if not reference.transform.is_rna:
         return table
-    named = _names(reference, panel).of(panel.genes)
+    named = panel_names(reference, panel.design).of(panel.genes)
     table = table.drop(columns="ensembl_id", errors="ignore")
     table.insert(2, "ensembl_id", named["id"].to_numpy())
     table.insert(3, "now_called", named["todays"].to_numpy())
@@ -121,11 +121,6 @@ def order_table(
 def checklist_of(reference: Reference, panel: Panel) -> Checklist | None:
     """The checks of the panel's assay, if it has any."""
     return panel.design.assay.check(reference, panel) if panel.design.assay else None
-
-
-def _names(reference: Reference, panel: Panel) -> OrderNames:
-    checklist = checklist_of(reference, panel)
-    return checklist.names if checklist else order_names(reference.genes, {})
 
 
 def _without_empty(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
@@ -139,7 +134,7 @@ def plain_list(panel: Panel) -> str:
 
 def base_table(reference: Reference, panel: Panel) -> pd.DataFrame:
     """Every gene of the base panel, those that the reference lacks last."""
-    named = _names(reference, panel).of(panel.base)
+    named = panel_names(reference, panel.design).of(panel.base)
     marks = gene_table(reference, panel.base, [])["marks"]
     lacking = not_in_reference(panel.design.base, reference.genes)
     rows = [(*named.loc[g, ["symbol", "id", "todays"]], True, marks[g]) for g in panel.base]
@@ -151,7 +146,7 @@ def base_table(reference: Reference, panel: Panel) -> pd.DataFrame:
 def by_type_table(reference: Reference, panel: Panel) -> pd.DataFrame:
     """`markers_by_type` under the symbols of the order."""
     table = markers_by_type(reference, panel)
-    named = _names(reference, panel).of(table["gene"])
+    named = panel_names(reference, panel.design).of(table["gene"])
     return table.assign(gene=named["symbol"].to_numpy())
 
 

@@ -63,10 +63,6 @@ class Budget:
     load: np.ndarray
     max_load: float
 
-    def given(self, demanded: np.ndarray) -> Budget:
-        """The budget once the user has insisted on these columns."""
-        return self
-
 
 @dataclass(frozen=True, eq=False)
 class AssayLimits:

@@ -256,7 +256,6 @@ def resolve(reference: Reference, design: Design) -> Problem:
             allowed[columns] = False
     elif design.markers_per_type:
         notes.append("Only the default method gives each type a set number of markers.")
-    insisted = genes.positions([*base.genes, *require.genes])
     return Problem(
         reference=reference,
         design=design,
@@ -271,7 +270,7 @@ def resolve(reference: Reference, design: Design) -> Problem:
         left_out=left_out,
         preferred=preferred[detectable(reference)[preferred]] if len(preferred) else preferred,
         by_eye=bool(limits and limits.by_eye),
-        budget=limits.budget.given(insisted) if limits and limits.budget else None,
+        budget=limits.budget if limits else None,
         efficiency=limits.efficiency if limits else 1.0,
         notes=(*notes, *(limits.notes if limits else ())),
         conflicts=tuple(conflicts),

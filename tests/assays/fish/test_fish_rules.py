@@ -91,7 +91,7 @@ def test_antibody_counts_are_refused(counts):
         ({"max_load": float("nan")}, "max_load must be a positive"),
         ({"min_counts": "lots"}, "min_counts must be a positive"),
         ({"min_counts": 200}, "must be below the highest"),
-        ({"platform": "visium"}, "'xenium', 'merscope'"),
+        ({"platform": "visium"}, "'xenium-prime', 'merscope'"),
         ({"families": ["keratin"]}, "keratin"),
         ({"efficiency": -1}, "efficiency"),
         ({"designable": ["CD3E"]}, "designable"),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import streamlit as st
 
 from panelsmith.app.background import in_background
@@ -11,6 +13,7 @@ from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import fish_of
 from panelsmith.assays.fish.checklist import Checklist
 from panelsmith.assays.fish.platforms import PLAIN_LIST
+from panelsmith.report.order_bundle import prepare_order
 from panelsmith.selection.panel import Panel
 
 STATUSES = {"review": "⚠ Review", "not checked": "○ Not checked", "passed": "✓ Passed"}
@@ -44,31 +47,32 @@ def checklist_view(work: Workspace, checklist: Checklist) -> None:
             checklist.genes.replace({"role": ROLES}).rename(columns=TITLES),
             "genes to review",
             "Every gene that fails a check. The rules do not stop genes that you required, "
-            "own or let back in.",
+            "own or let back in, and a type's best marker stays however bright it is.",
             height=220,
         )
     with st.expander(f"All {len(checks)} checks"):
         table(
             checks.replace({"status": STATUSES}).rename(columns=TITLES),
             "checklist",
-            "The limits are those of the Assay page. None of them stops you from ordering.",
+            "The limits are those of the Experiment page. None of them stops you from ordering.",
             height="content",
         )
 
 
-def order_files(work: Workspace, panel: Panel) -> None:
-    """The whole order as a zip, and the vendor's gene list alone."""
+def order_files(work: Workspace, panel: Panel, shown: Collection[str] = ()) -> None:
+    """The whole order as a zip, and the vendor's list alone. `shown` notes are not repeated."""
     reference, fish = work.reference, fish_of(panel)
     listing, slow = fish.preset.gene_list, fish.preset.takes_reference
     st.subheader("For the vendor", anchor=False)
-    upload = ", your reference for the vendor's panel designer" * slow
-    st.caption(f"One zip holds the gene list, backups for each gene{upload} and the checks.")
+    more = ", your reference for the vendor's panel designer" if slow else ""
+    more = ", the probes and controls, the sheet for the bench" if fish.by_eye else more
+    st.caption(f"One zip holds the gene list, backups for each gene{more} and the checks.")
     with st.container(horizontal=True):
         bundle = in_background(
             work,
             "Preparing the order",
             (panel.design, panel.genes),
-            lambda progress: fish.order(reference, panel, progress=progress),
+            lambda progress: prepare_order(reference, panel, progress=progress),
             button="Prepare the order" if slow else None,
         )
         if bundle:
@@ -92,4 +96,4 @@ def order_files(work: Workspace, panel: Panel) -> None:
                 help=listing.about,
             )
     if bundle:
-        notes(bundle.notes)
+        notes(note for note in bundle.notes if note not in shown)

@@ -26,7 +26,7 @@ EDITABLE = ("min_counts", "max_counts", "min_length", "max_genes", "families")
 RULE_TITLES = {
     "rule": "Rule",
     "removed": "Genes left out",
-    "rescued": "Let back in",
+    "rescued": "Let back in, or a best marker",
     "demand": "What it asks",
     "source": "Where it comes from",
 }
@@ -59,7 +59,7 @@ def rules_tab(work: Workspace) -> None:
     """The limits, their effect on this reference, and the way around them."""
     _limits(work)
     with errors_shown():
-        screen = screen_genes(work.reference, work.study.fish)
+        screen = screen_genes(work.reference, work.study.fish, work.design)
         allowed = screen.allowed
         st.markdown(f"**{allowed.sum():,} of {counted(len(allowed), 'gene')} pass these rules.**")
         table(
@@ -81,7 +81,7 @@ def _limits(work: Workspace) -> None:
         title, value = "Dimmest gene (counts per cell)", fish.limit("min_counts")
         limit_input(work, "min_counts", title, value, step=0.1, help=purpose)
     with bright:
-        purpose = "A gene crowds cells on its own if any type passes this mean in the reference."
+        purpose = "A gene crowds cells if any type passes this mean. A type's best marker stays."
         title, value = "Brightest gene (counts per cell)", fish.limit("max_counts")
         limit_input(work, "max_counts", title, value, step=10, help=purpose)
     with length:

@@ -27,15 +27,13 @@ from panelsmith.assays.fish.assay import Fish, cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
 from panelsmith.assays.fish.platforms import PRESETS
 from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.assays.fish.stand_ins import LostMarkers, keeping, lost_markers, overfilled_by
-from panelsmith.assays.fish.vendor_names import order_names, read_designable
+from panelsmith.assays.fish.vendor_names import read_designable, read_probe_sets, vendor_names
 from panelsmith.errors import counted, name_some
 from panelsmith.report.load_figure import LOAD_HELP, load_figure
 from panelsmith.report.panel_figures import dot_plot, panel_symbols
 from panelsmith.selection.markers import type_signatures
 from panelsmith.selection.panel import Panel
 
-MOST_OFFERS = 8
 DOTS = (
     "A good marker is a large dark dot in one type. A very bright one also spills into the others. "
     "Size: the share of cells that show the gene. Colour: how strongly."
@@ -72,56 +70,14 @@ def platform_choice(work: Workspace, label: str) -> None:
         _handful(work)
 
 
-def lost_markers_offer(work: Workspace, panel: Panel) -> list[str]:
-    """Name the best markers that the limits left out, each with a button that keeps it.
-
-    Returns the panel's other notes, which are still to be shown.
-    """
-    if work.study.assay != Fish.kind:
-        return list(panel.notes)
-    lost = lost_markers(work.reference, panel, work.study.fish)
-
-    def button(marker: LostMarkers, gene: str, symbol: str) -> None:
-        design, budget = keeping(work.reference, panel, work.study.fish, gene, marker.stand_in)
-        label, what = f"Keep {symbol}", f"{symbol} is now required."
-        if budget:
-            design = replace(design, assay=replace(work.study.fish, max_load=budget))
-            label += f" (budget {budget:,.0f})"
-            what += f" The crowding budget rose to {budget:,.0f}."
-        elif crowded := overfilled_by(work.reference, panel, work.study.fish, gene):
-            label += " (over the budget)"
-            what += f" That puts {name_some(crowded)} over the crowding budget."
-        st.button(
-            f":small[{plain(label)}]",
-            type="tertiary",
-            icon=":material/add_circle:",
-            key=f"keep {gene} for {marker.cell_type}",
-            on_click=action(work, work.change, what, design),
-            help="Require this gene" + ", and raise the crowding budget to fit it" * bool(budget),
-        )
-
-    def offer(marker: LostMarkers) -> None:
-        with st.container(horizontal=True, vertical_alignment="center", gap="small"):
-            st.markdown(f":small[{plain(marker.sentence)}]")
-            for gene, symbol in marker.genes.items():
-                button(marker, gene, symbol)
-
-    with st.container(gap=None):
-        for marker in lost[:MOST_OFFERS]:
-            offer(marker)
-        if more := lost[MOST_OFFERS:]:
-            with st.expander(f"The best markers of {counted(len(more), 'more type')} are left out"):
-                for marker in more:
-                    offer(marker)
-    return [note for note in panel.notes if note not in {marker.sentence for marker in lost}]
-
-
 def crowding_tab(work: Workspace, panel: Panel | None, load: PanelLoad | None) -> None:
     """The budget stays editable when there is no panel, as it may be the cause."""
     _budget(work)
     if panel is None or load is None:
         return
     chart(load_figure(load), "load", LOAD_HELP)
+    if work.study.fish.preset.probe_sets:
+        _probe_sets(work, panel, load)
     if load.max_load is not None:
         _cost(work, panel)
     st.subheader("Crowding in each type", anchor=False)
@@ -154,6 +110,37 @@ def _budget(work: Workspace) -> None:
             on_click=action(work, work.set, "fish.max_load", "auto"),
             help=plain(fish.preset.limits["max_load"].source),
         )
+
+
+def _probe_sets(work: Workspace, panel: Panel, load: PanelLoad) -> None:
+    chosen = work.study.fish.probe_sets
+    ordered = load.by_gene.drop(columns=list(load.base)).max()
+    names = dict(zip(ordered.index, panel.measured[len(load.base) :], strict=True))
+    st.subheader("Dim a bright gene", anchor=False)
+    genes, sets, full = st.columns(3)
+    if gene := genes.selectbox(
+        "Gene",
+        ordered.sort_values(ascending=False).index,
+        key="gene to dim",
+        help="The genes that you order, the brightest first.",
+    ):
+        entry = next((e for e in chosen if e.casefold() == gene.casefold()), names[gene])
+
+        def store(number: int | None) -> None:
+            others = {other: n for other, n in chosen.items() if other != entry}
+            work.set("fish.probe_sets", others | ({entry: number} if number else {}))
+
+        sets.number_input(
+            "Its probe sets",
+            min_value=1,
+            value=None,
+            placeholder=f"{load.probe_sets.get(gene, load.full)}, as the budget allows",
+            help="Goes into the order's column 'Probe sets'. We estimate that half the sets give "
+            "half the spots. Leave it empty, and a marker gets fewer only if the budget needs it.",
+            **linked(work, "fish.probe_sets", chosen.get(entry), store),
+        )
+    usual = f"{work.study.fish.preset.probe_sets}, as in the vendor's panels"
+    number_box(work, "Sets of a full gene", "fish.full_probe_sets", where=full, placeholder=usual)
 
 
 def _cost(work: Workspace, panel: Panel) -> None:
@@ -190,7 +177,7 @@ def fish_settings(work: Workspace) -> None:
         load = panel_load(work.reference, panel, fish) if panel else None
         if panel and load:
             lead(_by_eye(work, panel) if fish.preset.handful else load.verdict)
-            notes(lost_markers_offer(work, panel))
+            notes(panel.notes)
     tabs = {
         "Markers": partial(_markers, work, panel),
         "Crowding": partial(crowding_tab, work, panel, load),
@@ -236,19 +223,26 @@ def _markers(work: Workspace, panel: Panel | None) -> None:
 
 
 def _lists(work: Workspace) -> None:
-    _base_panel(work)
+    base_panel(work)
     vendors_list(work)
 
 
-def _base_panel(work: Workspace) -> None:
+def base_panel(work: Workspace) -> None:
+    """The box for a base panel. A Xenium panel's file also gives its numbers of probe sets."""
+    earlier = work.study.fish.base_probe_sets if work.design.base else {}
+
+    def keep_probe_sets(name: str, content: bytes) -> None:
+        work.set("fish.base_probe_sets", {**earlier, **read_probe_sets(content, name)})
+
     gene_list_input(
         work,
         "Base panel",
         work.study.design.base,
         partial(work.set, "design.base"),
         key="base",
-        help="A catalogue panel that yours adds to: the vendor's table or gene_panel.json, or any "
-        "list. Its genes are not ordered again and take no place in yours, but add to crowding.",
+        on_file=keep_probe_sets,
+        help="Genes that you already own: a vendor's table, a gene_panel.json or any list. They "
+        "are measured too, but are not ordered again and take no place in your panel.",
     )
 
 
@@ -277,7 +271,7 @@ def vendors_list(work: Workspace) -> None:
         )
         return
     genes = work.reference.genes
-    names = order_names(genes, designable)
+    names = vendor_names(work.reference, designable)
     renamed = int((names.listed & (names.symbols != genes.symbols)).sum())
     st.markdown(
         f"The list has {counted(len(designable), 'gene')}, and {names.listed.sum():,} of the "

@@ -19,12 +19,21 @@ MOST_OFFERS = 6
 
 
 def gene_list_input(
-    work: Workspace, title: str, entries: Sequence[str], store: Store, *, key: str, help: str
+    work: Workspace,
+    title: str,
+    entries: Sequence[str],
+    store: Store,
+    *,
+    key: str,
+    help: str,
+    on_file: Callable[[str, bytes], object] | None = None,
 ) -> GeneMatch:
     """Show `entries` for editing, hand changes to `store`, and say what each entry matched."""
 
     def add_file(name: str, content: bytes) -> None:
         store(tuple(dict.fromkeys([*entries, *read_gene_list(content, name)])))
+        if on_file:
+            on_file(name, content)
 
     def take(text: str) -> None:
         work.scratch[f"{key} text"] = text, (parsed := tuple(parse_gene_list(text)))

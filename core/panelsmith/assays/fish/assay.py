@@ -1,18 +1,14 @@
-"""A FISH experiment: its limits, description, checks and the files for its vendor."""
+"""A FISH experiment: its limits, description, checks and gene list."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from io import BytesIO
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar
-from zipfile import ZipFile
 
 import numpy as np
-import pandas as pd
 
-from panelsmith.assays.fish.checklist import Checklist, check_panel
+from panelsmith.assays.fish.checklist import Checklist, check_panel, kit_check
 from panelsmith.assays.fish.crowding import (
     BudgetCost,
     budget_in_force,
@@ -20,58 +16,22 @@ from panelsmith.assays.fish.crowding import (
     crowding_notes,
     panel_load,
 )
+from panelsmith.assays.fish.kits import Imaging
 from panelsmith.assays.fish.platforms import FishSettings
-from panelsmith.assays.fish.reference_zip import NoCounts, reference_zip, zip_entry
-from panelsmith.assays.fish.rules import screen_genes
-from panelsmith.assays.fish.stand_ins import lost_markers
-from panelsmith.assays.fish.vendor_names import OrderNames, order_names, outdated_note
-from panelsmith.errors import PanelsmithError, name_all
+from panelsmith.assays.fish.rules import screen_genes, too_bright
+from panelsmith.assays.fish.vendor_names import matched, panel_names, vendor_names
+from panelsmith.errors import PanelsmithError, name_all, name_some
 from panelsmith.evaluation.settings import EvaluationSettings
-from panelsmith.files.write import save, to_csv
 from panelsmith.genes.families import family_members
 from panelsmith.genes.identify import gene_facts
-from panelsmith.options import check_whole, options
+from panelsmith.options import declared, options
+from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.load import door
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.alternatives import find_replacements
-from panelsmith.selection.design import Assay, AssayLimits
+from panelsmith.selection.design import Assay, AssayLimits, Design
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import select
-
-CONTENTS = {
-    "backups.csv": "Each gene's best replacements, should the vendor turn it down. 'recovered' is "
-    "the share of its work that a backup does. Each swap was checked alone.",
-    "reference.zip": "The labelled counts, for the Xenium panel designer. Upload it as it is.",
-    "checklist.csv": "Each check and its result.",
-    "genes_to_review.csv": "Every gene that fails a check, and why.",
-    "load.csv": "How many of each cell type's transcripts the panel lights up, per 10,000.",
-}
-UNCONFIRMED = (
-    "The formats follow public descriptions, and no vendor has confirmed that it accepts them. "
-    "Read the panel designer's own report before you order."
-)
-
-
-@dataclass(frozen=True, eq=False)
-class OrderBundle:
-    """The `files` of an order by name, its `checklist`, and what was sampled or left out."""
-
-    files: Mapping[str, bytes]
-    checklist: Checklist
-    notes: tuple[str, ...]
-
-    def to_zip(self) -> bytes:
-        """All files in one zip."""
-        content = BytesIO()
-        with ZipFile(content, "w") as archive:
-            for name, file in self.files.items():
-                archive.writestr(zip_entry(name), file)
-        return content.getvalue()
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write that zip."""
-        save(path, self.to_zip())
 
 
 @options
@@ -80,7 +40,7 @@ class Fish(FishSettings, Assay):
 
     kind: ClassVar[str] = "fish"
     is_imaging: ClassVar[bool] = True
-    order_only: ClassVar = ("max_genes", "max_cells", "max_megabytes")
+    order_only: ClassVar = ("max_genes", "max_cells", "max_megabytes", *declared(Imaging))
 
     @property
     def title(self) -> str:
@@ -88,7 +48,11 @@ class Fish(FishSettings, Assay):
 
     def limits(self, reference: Reference) -> AssayLimits:
         """The genes that may be chosen from this reference, and the crowding budget."""
-        screen = screen_genes(reference, self)
+        return self.limits_for(reference, None)
+
+    def limits_for(self, reference: Reference, design: Design | None) -> AssayLimits:
+        """As `limits`. Each of the design's types may have its best marker, however bright."""
+        screen = screen_genes(reference, self, design)
         notes = [*screen.notes, *crowding_notes(reference, self)]
         if self.efficiency > 1 or (self.efficiency < 1 and not reference.has_counts):
             notes.append(
@@ -99,21 +63,21 @@ class Fish(FishSettings, Assay):
         let_in = [screen.rescued, *(family_members(reference.genes, name) for name in waived)]
         return AssayLimits(
             screen.allowed,
-            crowding_budget(reference, self),
+            crowding_budget(reference, design or Design(), self, screen),
             min(self.efficiency, 1.0),
             tuple(notes),
             let_in=np.any(let_in, axis=0),
-            by_eye=bool(self.preset.handful),
+            by_eye=self.by_eye,
         )
 
     def finish(self, reference: Reference, panel: Panel) -> Panel:
         """Give the genes the symbols and ids of the order, and say what the limits did."""
-        named = order_names(reference.genes, self.designable).of(panel.genes)
-        notes = [
-            *panel_load(reference, panel, self).notes,
-            *(lost.sentence for lost in lost_markers(reference, panel, self)),
-            *outdated_note(named),
-        ]
+        named = vendor_names(reference, self.designable).of(panel.genes)
+        notes = list(self._brightness_notes(reference, panel))
+        if self.by_eye and (kit := kit_check(reference, panel, self)).status == "review":
+            notes.append(kit.detail)
+        if unknown := matched(reference, self.probe_sets).unmatched:
+            notes.append(f"Among the probe sets, no single gene matches {name_some(unknown)}.")
         most = self.most_genes(on_base=bool(panel.design.base))
         if most and len(panel.genes) > most:
             notes.append(f"The panel has more genes than the {most:,.0f} that an order can hold.")
@@ -125,7 +89,9 @@ class Fish(FishSettings, Assay):
                     f"will fit fewer pairs on them: {name_all(short)}."
                 )
         pairs = zip(panel.table["symbol"], named["symbol"], strict=True)
-        if renamed := {ours: theirs for ours, theirs in pairs if ours != theirs}:
+        if renamed := {
+            ours: theirs for ours, theirs in pairs if ours != theirs and self.designable
+        }:
             changes = name_all(f"{ours} as {theirs}" for ours, theirs in renamed.items())
             notes.append(f"Shown and ordered under the vendor's symbols: {changes}.")
         members = [
@@ -139,6 +105,30 @@ class Fish(FishSettings, Assay):
             notes=(*panel.notes, *notes),
         )
 
+    def _brightness_notes(self, reference: Reference, panel: Panel) -> Iterator[str]:
+        """The bright best markers that stayed, the crowding, and those that a budget removed."""
+        screen = screen_genes(reference, self, panel.design)
+        load, bright = panel_load(reference, panel, self, screen), too_bright(reference, self)
+        symbols = vendor_names(reference, self.designable).symbols
+        measured = reference.genes.positions(panel.measured)
+        chosen = set(measured[len(panel.base) :].tolist())
+        best = {at: f"{symbols[at]} ({name})" for name, at in screen.best.items()}
+        if kept := [said for at, said in best.items() if bright[at] and at in chosen]:
+            yield (
+                f"Over {self.limit('max_counts'):g} counts per cell, but kept as a type's best "
+                f"marker: {name_some(kept)}. {'' if load.crowded else load.verdict}"
+            ).strip()
+        yield from load.notes
+        budget = self.max_load != "auto" and crowding_budget(reference, panel.design, self, screen)
+        if budget:
+            room = budget.max_load - budget.load[:, measured].sum(axis=1)
+            missing = [at for at in best if at not in measured]
+            if lost := [best[at] for at in missing if (budget.load[:, at] > room).any()]:
+                yield (
+                    f"Your crowding budget of {budget.max_load:,.0f} leaves no room for these best "
+                    f"markers: {name_some(lost)}."
+                )
+
     def describe(self, reference: Reference) -> list[str]:
         """Only the rules that this reference can answer."""
         screen = screen_genes(reference, self)
@@ -147,6 +137,8 @@ class Fish(FishSettings, Assay):
             demands.append(f"a crowding budget of {budget:g} transcripts per 10,000 in each type")
         rules = "; ".join(demand[0].lower() + demand[1:] for demand in demands) or "none"
         sentences = [f"The limits set for FISH ({self.preset.title}) were: {rules}."]
+        if self.limit("max_counts"):
+            sentences.append("Each type's best marker was allowed however bright it was.")
         if self.designable:
             sentences.append(f"The vendor's list held {len(self.designable):,} genes.")
         if len(rescued := reference.genes.symbols[screen.rescued & screen.broken]):
@@ -158,64 +150,13 @@ class Fish(FishSettings, Assay):
 
     def gene_list(self, reference: Reference, panel: Panel) -> bytes:
         """The genes to order, in the platform's format. The base panel is not among them."""
-        genes = order_names(reference.genes, self.designable).of(panel.genes)
-        required = panel.table.loc[panel.genes, "required"].to_numpy()
-        return self.preset.gene_list.write(genes.assign(required=required)).encode()
-
-    def order(
-        self, reference: Reference, panel: Panel, backups: int = 5, progress: Progress = silent
-    ) -> OrderBundle:
-        """The gene list, backups and checklist, and the reference if the vendor takes one."""
-        check_whole("backups", backups, 0)
-        checklist, listing = self.check(reference, panel), self.preset.gene_list
-        names = order_names(reference.genes, self.designable)
-        files, notes = {listing.file: self.gene_list(reference, panel)}, list[str]()
-        if backups:
-            progress(0, "Ranking backups")
-            found = find_replacements(reference, panel, count=backups)
-            files["backups.csv"] = to_csv(_backup_table(names, found)).encode()
-            if len(alone := names.of(panel.genes)["symbol"].drop(found["gene"])):
-                notes.append(f"No backup was found for {name_all(alone)}.")
-        if self.preset.takes_reference:
-            try:
-                content, held = reference_zip(reference, names.ids, self, part(progress, 0.3, 1))
-                files["reference.zip"] = content
-                notes += held
-            except NoCounts as reason:
-                notes.append(
-                    f"The order has no reference.zip, because {reason}. Load a file with raw "
-                    "counts, or choose one of the vendor's own references."
-                )
-            notes.append(UNCONFIRMED)
-        tables = {
-            "checklist.csv": checklist.table,
-            "genes_to_review.csv": checklist.genes,
-            "load.csv": checklist.load.table,
-        }
-        files |= {name: to_csv(t).encode("utf-8-sig") for name, t in tables.items() if len(t)}
-        paragraphs = [
-            f"An order from Panelsmith. Platform: {self.preset.title}.",
-            checklist.verdict,
-            *(f"{name}\n    {CONTENTS.get(name, listing.about)}" for name in files),
-            *(" ".join(note.split()) for note in (*panel.notes, *notes)),
-        ]
-        readme = "\n\n".join(paragraphs) + "\n"
-        return OrderBundle({"README.txt": readme.encode(), **files}, checklist, tuple(notes))
-
-
-def _backup_table(names: OrderNames, found: pd.DataFrame) -> pd.DataFrame:
-    genes, backups = (names.of(found[key]).reset_index() for key in ("gene", "replacement"))
-    return pd.DataFrame(
-        {
-            "gene": genes["symbol"],
-            "ensembl_id": genes["id"],
-            "rank": found["rank"].to_numpy(),
-            "backup": backups["symbol"],
-            "backup_ensembl_id": backups["id"],
-            "recovered": found["recovered"].to_numpy().round(3),
-            "backup_now_called": backups["todays"],
-        }
-    )
+        names, load = panel_names(reference, panel.design), panel_load(reference, panel, self)
+        labels = names.labels(panel.measured)
+        genes = names.of(panel.genes).assign(
+            required=panel.table.loc[panel.genes, "required"].to_numpy(),
+            probe_sets=[str(load.probe_sets.get(labels.get(gene, ""), "")) for gene in panel.genes],
+        )
+        return self.preset.gene_list.write(genes).encode()
 
 
 def fish_of(panel: Panel) -> Fish:
@@ -225,22 +166,19 @@ def fish_of(panel: Panel) -> Fish:
     return panel.design.assay
 
 
+@public()
 @door
 def check_order(reference: Reference, panel: Panel, *, assay: Fish | None = None) -> Checklist:
     """Name everything in a panel, base included, that breaks a rule of its FISH platform.
 
-    Required, base and rescued genes bypass the rules, so they are the usual cause. `assay` checks
-    the panel against other limits than those that it was chosen under.
+    Required, base and rescued genes bypass the rules, so they are the usual cause.
+
+    Parameters
+    ----------
+    assay
+        Other limits to check against than those that the panel was chosen under.
     """
     return (assay or fish_of(panel)).check(reference, panel)
-
-
-@door
-def order_bundle(
-    reference: Reference, panel: Panel, *, backups: int = 5, progress: Progress = silent
-) -> OrderBundle:
-    """The files with which to order a FISH panel, with up to `backups` replacements a gene."""
-    return fish_of(panel).order(reference, panel, backups, progress)
 
 
 def cost_of_budget(
@@ -253,6 +191,11 @@ def cost_of_budget(
     """Cross-validate the way that a FISH panel was chosen, with its budget and without.
 
     Crowding itself is not simulated, so this is the price of the budget and not its benefit.
+
+    Parameters
+    ----------
+    settings
+        How the cells are split and scored.
     """
     from panelsmith.evaluation.evaluate import score_design  # scikit-learn is slow to import.
 
@@ -269,4 +212,4 @@ def cost_of_budget(
     )
 
 
-budget_cost = door(cost_of_budget)
+budget_cost = public()(door(cost_of_budget))

@@ -9,19 +9,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import pandas as pd
-from pydantic import BeforeValidator, ValidationInfo
+from pydantic import BeforeValidator, PositiveInt, ValidationInfo
 
-from panelsmith.assays.fish.vendor_names import read_designable
+from panelsmith.assays.fish.kits import Imaging
+from panelsmith.assays.fish.vendor_names import probe_sets_from, read_designable
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.write import to_csv, to_lines
 from panelsmith.options import CommandLine, Names, check_positive, option, options
 from panelsmith.selection.design import GENES
 
-Platform = Literal["xenium", "merscope", "cosmx", "rnascope", "hcr", "other"]
+Platform = Literal["xenium", "xenium-prime", "merscope", "cosmx", "rnascope", "hcr", "other"]
 LimitName = Literal["min_counts", "max_counts", "min_length", "max_genes", "max_load"]
 
 _ADVICE = "Advice for Xenium, read second-hand; not a ban."
@@ -45,7 +46,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class ListFormat:
-    """`write` takes each gene's `symbol`, `id` and whether it is `required`, most useful first."""
+    """`write` takes each gene's `symbol`, `id`, `probe_sets` and `required`, most useful first."""
 
     file: str
     title: str
@@ -58,14 +59,15 @@ def _xenium_list(genes: pd.DataFrame) -> str:
     # A vendor that runs out of room cuts from the bottom, so must-haves come first.
     genes = genes.sort_values("required", ascending=False, kind="stable")
     force = genes["required"].map({True: "forced", False: ""})
-    columns = {"Gene": genes["symbol"], "Ensembl ID": genes["id"], "Probe sets": "", "Force": force}
-    return to_csv(pd.DataFrame(columns))
+    columns = {"symbol": "Gene", "id": "Ensembl ID", "probe_sets": "Probe sets"}
+    return to_csv(genes[list(columns)].rename(columns=columns).assign(Force=force))
 
 
 XENIUM_LIST = ListFormat(
     "xenium_gene_list.csv",
     "Xenium gene list",
-    "The genes to order, in order of priority; required ones are forced.",
+    "The genes to order, in order of priority; required ones are forced. 'Probe sets' is "
+    "empty where the vendor's usual number will do.",
     _xenium_list,
     has_ids=True,
 )
@@ -83,6 +85,7 @@ class Preset:
 
     A vendor that `takes_reference` designs probes against the labelled counts. A platform with a
     `handful` of genes, its usual number, is read by eye. A `full_probe` spans so many nucleotides.
+    Where a gene can be dimmed by ordering fewer `probe_sets`, this is the full number.
     """
 
     title: str
@@ -93,6 +96,7 @@ class Preset:
     takes_reference: bool = False
     handful: int | None = None
     full_probe: int | None = None
+    probe_sets: int | None = None
 
 
 _NOTE = "10x note CG000643, read second-hand"
@@ -119,15 +123,24 @@ _BY_EYE: dict[LimitName, Limit] = {
     "min_counts": Limit(0.5, "Ours: a dimmer gene is missing from most cells, even of its type."),
     "max_counts": Limit(None, "Bright markers are welcome when genes are read by eye."),
     "min_length": Limit(300, "About the shortest target that vendors accept (unverified)."),
-    "max_genes": Limit(10, "One round takes up to 10 targets (unverified)."),
+    "max_genes": Limit(10, "Ours: two rounds of five amplifiers. Set more rounds for more genes."),
     "max_load": Limit(None, "Each gene has a colour of its own, so crowding hardly matters."),
 }
 _BY_EYE_FAMILIES = ("mitochondrial", "ribosomal", "ubiquitous")
-_THOUSAND = Limit(1000, "The largest panels hold about 1,000 (unverified).")
+_THOUSAND = Limit(1000, "The largest custom panels hold about 1,000 (unverified).")
+
+_XENIUM_V1 = Preset(
+    "Xenium v1", _XENIUM, _USUAL_FAMILY_SOURCES, 100, XENIUM_LIST, True, probe_sets=8
+)
+_PRIME_ADD_ON = Limit(100, "Prime takes 100 on top of its panel of 5,000 (unverified).")
 
 PRESETS: dict[Platform, Preset] = {
-    "xenium": Preset(
-        "Xenium", _XENIUM, _USUAL_FAMILY_SOURCES, 100, XENIUM_LIST, takes_reference=True
+    "xenium": _XENIUM_V1,
+    "xenium-prime": replace(
+        _XENIUM_V1,
+        title="Xenium Prime",
+        limits={**_XENIUM, "max_genes": _PRIME_ADD_ON},
+        probe_sets=3,
     ),
     "merscope": Preset(
         "MERSCOPE",
@@ -137,7 +150,7 @@ PRESETS: dict[Platform, Preset] = {
     "cosmx": Preset("CosMx", {**_OTHER, "max_genes": _THOUSAND}, _USUAL_FAMILY_SOURCES),
     "rnascope": Preset(
         "RNAscope",
-        {**_BY_EYE, "max_genes": Limit(12, "Kits take 4 or 12 targets (unverified).")},
+        {**_BY_EYE, "max_genes": Limit(12, "Multiplex takes 4 and HiPlex 12 (second-hand).")},
         _BY_EYE_FAMILIES,
         handful=4,
         full_probe=1000,
@@ -168,7 +181,7 @@ Setting = Annotated[float | Literal["auto"] | None, BeforeValidator(_limit)]
 
 
 @options
-class FishSettings:
+class PlatformSettings:
     """A limit is a number, "auto" for the platform's preset, or None."""
 
     max_load: Setting = option(
@@ -199,6 +212,20 @@ class FishSettings:
     )
     max_megabytes: float = option(
         500.0, "The largest size of the reference for the vendor, in MB.", gt=0, le=LARGEST_ZIP
+    )
+    probe_sets: Mapping[str, PositiveInt] = option(
+        {},
+        "Xenium: a gene, and the number of probe sets to order for it. Fewer sets dim it.",
+        CommandLine(words=("GENE", "SETS")),
+    )
+    base_probe_sets: Mapping[str, PositiveInt] = option(
+        {},
+        "Xenium: the base panel's numbers of probe sets, from read_probe_sets.",
+        CommandLine("--base", parse=probe_sets_from),
+        repr=False,
+    )
+    full_probe_sets: int | None = option(
+        None, "Xenium: the probe sets of a gene that is not dimmed; else the platform's.", ge=1
     )
 
     def __post_init__(self) -> None:
@@ -231,7 +258,18 @@ class FishSettings:
         """Where the value in force comes from."""
         return self.preset.limits[name].source if getattr(self, name) == "auto" else "Your setting."
 
+
+@options
+class FishSettings(Imaging, PlatformSettings):
+    """The platform's limits and, for genes that are read by eye, how they are imaged."""
+
+    @property
+    def by_eye(self) -> bool:
+        return self.preset.handful is not None
+
     def most_genes(self, *, on_base: bool) -> float | None:
         """How many genes can be ordered, alone or on top of a base panel."""
+        if self.max_genes == "auto" and self.by_eye and self.rounds:
+            return self.rounds * self.channel_count
         add_on = self.preset.max_add_on if on_base and self.max_genes == "auto" else None
         return add_on or self.limit("max_genes")

@@ -81,6 +81,11 @@ def _shared(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
     return files, np.flatnonzero(measured[files].all(axis=0))
 
 
+def written_genes(reference: Reference) -> np.ndarray:
+    """The columns that the reference for the vendor holds."""
+    return _shared(reference)[1]
+
+
 def _unshared(reference: Reference) -> list[str]:
     (files, columns), notes = _shared(reference), []
     if not files.all():
@@ -117,7 +122,7 @@ def _notes(
 def _write(reference: Reference, ids: np.ndarray, rows: np.ndarray, progress: Progress) -> bytes:
     from anndata.utils import make_index_unique  # Slow to import.
 
-    genes, at = reference.genes, _shared(reference)[1]
+    genes, at = reference.genes, written_genes(reference)
     cells = pd.Index([_field(cell) for cell in reference.source.obs.index[rows]], dtype=object)
     barcodes = make_index_unique(cells)
     features = (
@@ -164,7 +169,7 @@ def _write_matrix(
     """Genes by cells, a chunk at a time. The header needs the number of entries: two passes."""
     from scipy.io import mmwrite  # Slow to import.
 
-    shape = (len(_shared(reference)[1]), len(rows))
+    shape = (len(written_genes(reference)), len(rows))
     entries = sum(chunk.nnz for _, chunk in _chunks(reference, rows, part(progress, 0, 0.2)))
     stream.write(b"%%MatrixMarket matrix coordinate integer general\n%\n")
     stream.write(f"{shape[0]} {shape[1]} {entries}\n".encode())
@@ -181,7 +186,7 @@ def _write_matrix(
 def _chunks(
     reference: Reference, rows: np.ndarray, progress: Progress
 ) -> Iterator[tuple[int, sparse.coo_matrix]]:
-    matrix, columns = reference.reading.stored.matrix, _shared(reference)[1]
+    matrix, columns = reference.reading.stored.matrix, written_genes(reference)
     for start in range(0, len(rows), CHUNK_CELLS):
         progress(start / len(rows), "Writing the reference for the vendor")
         chunk = matrix.rows(rows[start : start + CHUNK_CELLS])

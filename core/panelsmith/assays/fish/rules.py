@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.assays.fish.platforms import FAMILY_SOURCES, FishSettings
-from panelsmith.assays.fish.vendor_names import order_names
-from panelsmith.errors import PanelsmithError, name_all
+from panelsmith.assays.fish.vendor_names import matched, vendor_names
+from panelsmith.errors import PanelsmithError, counted, name_all
 from panelsmith.genes.families import FAMILIES, family_members
 from panelsmith.genes.identify import Genes, gene_facts
-from panelsmith.genes.match import match_genes
+from panelsmith.genes.names import ensembl_id
+from panelsmith.genes.table import species_of
 from panelsmith.reference.reference import Reference
+from panelsmith.selection.design import Design
+from panelsmith.selection.markers import best_markers
 
 # Cells with more counts than this were counted in reads, which say little about molecules.
-MOST_MOLECULES = 100_000
-DESIGNABLE = "Designable genes"
+MOST_MOLECULES_PER_CELL = 100_000
+# Of the shorter of a vendor's list and a reference. Two species share a few symbols, such as C3.
+LEAST_SHARE_LISTED = 0.1
+DESIGNABLE, TOO_BRIGHT = "Designable genes", "Too bright"
 UNKNOWN_GENES = "the genes were not recognised as human or mouse"
 
 
@@ -41,11 +46,22 @@ class Rule:
 
 @dataclass(frozen=True, eq=False)
 class Screen:
-    """The rules in force for one reference, and a mask of the genes `rescued` from them."""
+    """The rules in force for one reference, and a mask of the genes `rescued` from them.
+
+    `best` has the column of each type's best marker, which may be chosen however bright it is.
+    """
 
     rules: tuple[Rule, ...]
     rescued: np.ndarray
     notes: tuple[str, ...]
+    best: Mapping[str, int]
+
+    @property
+    def exempt(self) -> np.ndarray:
+        """Mask of the rescued genes and the best markers."""
+        exempt = self.rescued.copy()
+        exempt[list(self.best.values())] = True
+        return exempt
 
     @property
     def broken(self) -> np.ndarray:
@@ -54,7 +70,7 @@ class Screen:
 
     @property
     def allowed(self) -> np.ndarray:
-        return ~self.broken | self.rescued
+        return ~self.broken | self.exempt
 
     def removed_by(self, column: int) -> str:
         """The title of the first rule that keeps a gene from being chosen, or ""."""
@@ -67,8 +83,8 @@ class Screen:
         rows = [
             (
                 rule.title,
-                None if rule.obstacle else (rule.broken & ~self.rescued).sum(),
-                (rule.broken & self.rescued).sum(),
+                None if rule.obstacle else (rule.broken & ~self.exempt).sum(),
+                (rule.broken & self.exempt).sum(),
                 f"Not applied: {rule.obstacle}" if rule.obstacle else rule.demand,
                 rule.source,
             )
@@ -78,8 +94,12 @@ class Screen:
         return table.astype({"removed": "Int64"})
 
 
-def screen_genes(reference: Reference, fish: FishSettings) -> Screen:
-    """Apply every rule that is switched on, and say which of them this reference cannot answer."""
+def screen_genes(reference: Reference, fish: FishSettings, design: Design | None = None) -> Screen:
+    """Apply every rule that is switched on, and say which of them this reference cannot answer.
+
+    With a `design`, each of its types' best marker among the genes that pass the other rules is
+    exempt from the rule against bright genes.
+    """
     if not reference.transform.is_rna:
         raise PanelsmithError(
             f"FISH needs RNA, but this table of values ({reference.reading.layer}) holds "
@@ -90,22 +110,27 @@ def screen_genes(reference: Reference, fish: FishSettings) -> Screen:
         *_count_rules(reference, fish),
         *_family_rules(reference, fish),
         *_length_rules(genes, fish),
-        *_vendor_rules(genes, fish),
+        *_vendor_rules(reference, fish),
     )
     skipped: dict[str, list[str]] = {}
     for rule in rules:
         if rule.obstacle:
             skipped.setdefault(rule.obstacle, []).append(f"'{rule.title}'")
     notes = [f"Not applied, as {why}: {name_all(titles)}." for why, titles in skipped.items()]
-    rescue = match_genes(fish.rescue, genes)
+    rescue = matched(reference, fish.rescue)
     if unmatched := rescue.unmatched:
         notes.append(f"Among the genes to rescue, no single gene matches {name_all(unmatched)}.")
-    return Screen(rules, genes.names.isin(rescue.genes), tuple(notes))
+    screen = Screen(rules, genes.names.isin(rescue.genes), tuple(notes), {})
+    if design is None or not (fish.limit("max_counts") or fish.limit("max_load")):
+        return screen
+    sound = replace(screen, rules=tuple(r for r in rules if r.title != TOO_BRIGHT)).allowed
+    markers = {name: found[sound[found]] for name, found in best_markers(reference, design).items()}
+    return replace(screen, best={name: int(at[0]) for name, at in markers.items() if len(at)})
 
 
 def removed_genes(reference: Reference, screen: Screen, rule: Rule) -> pd.DataFrame:
     """The genes that a rule removes, those that differ most between types first."""
-    columns = np.flatnonzero(rule.broken & ~screen.rescued)
+    columns = np.flatnonzero(rule.broken & ~screen.exempt)
     contrast = np.ptp(reference.summary.mean[:, columns], axis=0)
     columns = columns[np.argsort(-contrast, kind="stable")]
     return pd.DataFrame(
@@ -120,21 +145,22 @@ def removed_genes(reference: Reference, screen: Screen, rule: Rule) -> pd.DataFr
 def too_bright(reference: Reference, fish: FishSettings) -> np.ndarray:
     """Mask of the genes whose mean counts pass `max_counts` in some type."""
     ceiling = fish.limit("max_counts")
-    if ceiling is None or _why_no_molecules(reference):
+    if ceiling is None or why_no_molecules(reference):
         return np.zeros(len(reference.genes), dtype=bool)
     return reference.summary.raw_mean.max(axis=0) > ceiling
 
 
-def _why_no_molecules(reference: Reference) -> str:
+def why_no_molecules(reference: Reference) -> str:
+    """Why the reference's values cannot be read as molecules per cell, or "" if they can."""
     if not reference.has_counts:
         return "the reference holds no counts"
-    if np.median(reference.summary.raw_mean.sum(axis=1)) > MOST_MOLECULES:
-        return f"with over {MOST_MOLECULES:,} counts per cell, these are reads and not molecules"
+    if np.median(reference.summary.raw_mean.sum(axis=1)) > MOST_MOLECULES_PER_CELL:
+        return f"over {MOST_MOLECULES_PER_CELL:,} counts per cell are reads and not molecules"
     return ""
 
 
 def _count_rules(reference: Reference, fish: FishSettings) -> list[Rule]:
-    means, obstacle = reference.summary.raw_mean, _why_no_molecules(reference)
+    means, obstacle = reference.summary.raw_mean, why_no_molecules(reference)
     peak, brightest = means.max(axis=0), means.argmax(axis=0)
 
     def evidence(column: int) -> str:
@@ -151,7 +177,7 @@ def _count_rules(reference: Reference, fish: FishSettings) -> list[Rule]:
     if ceiling := fish.limit("max_counts"):
         demand = f"At most {ceiling:g} counts per cell in every type"
         broken, source = too_bright(reference, fish), fish.source("max_counts")
-        rules.append(Rule("Too bright", demand, source, broken, evidence, obstacle))
+        rules.append(Rule(TOO_BRIGHT, demand, source, broken, evidence, obstacle))
     return rules
 
 
@@ -190,14 +216,22 @@ def _length_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
     return [rule]
 
 
-def _vendor_rules(genes: Genes, fish: FishSettings) -> list[Rule]:
+def _vendor_rules(reference: Reference, fish: FishSettings) -> list[Rule]:
     if not fish.designable:
         return []
-    names = order_names(genes, fish.designable)
-    if not names.listed.any():
+    genes, names = reference.genes, vendor_names(reference, fish.designable)
+    if (found := int(names.listed.sum())) < LEAST_SHARE_LISTED * min(
+        len(genes), len(fish.designable)
+    ):
+        ids = map(ensembl_id, fish.designable)
+        theirs = species_of(list(filter(None, fish.designable.values())), ids)
+        cause = "It is probably for another species"
+        if genes.species and theirs in {"human", "mouse"} - {genes.species}:
+            cause += f": its genes are {theirs}, and the reference's are {genes.species}"
         raise PanelsmithError(
-            "No gene of the reference is on the vendor's list of designable genes. Load the list "
-            "for this species, or go without one."
+            f"The vendor's list of {counted(len(fish.designable), 'designable gene')} matches only "
+            f"{found:,} of the reference's {len(genes):,}. {cause}. Load the list for this "
+            "species, or go without one."
         )
     rule = Rule(
         DESIGNABLE,

@@ -3,62 +3,83 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError, name_all
-from panelsmith.files.tables import read_table
 from panelsmith.genes.identify import Genes, table_for, table_rows, todays_symbols
-from panelsmith.genes.lists import read_gene_list
-from panelsmith.genes.match import match_genes
+from panelsmith.genes.lists import read_gene_rows
+from panelsmith.genes.match import GeneMatch, match_genes, real_gene
 from panelsmith.genes.names import ensembl_id, spelling, undo_date
-from panelsmith.genes.table import ID_PREFIXES, species_of, symbol_of
+from panelsmith.genes.table import ID_PREFIXES, species_of
 from panelsmith.options import existing_file
+from panelsmith.parameters import public
+from panelsmith.reference.reference import Reference
+from panelsmith.selection.design import Design
 
-SYMBOL_HEADING = re.compile(r"(gene)?(symbol|name)s?|genes?")
+Table = bytes | str | os.PathLike[str]
+LONG_LIST = 100
 
 
-def read_designable(file: bytes | str | os.PathLike[str], name: str = "The list") -> dict[str, str]:
+def _rows(file: Table, name: str, what: str) -> pd.DataFrame:
+    if not isinstance(file, bytes):
+        file = existing_file(what, file)
+        name = file.name
+    return read_gene_rows(file, name)
+
+
+@public()
+def read_designable(file: Table, name: str = "The list") -> dict[str, str]:
     """Ensembl id to symbol, from a table such as `Species,Ensembl ID,Gene symbol`.
 
-    The symbol is "" where the table has none, or where a spreadsheet has made a date of it. A gene
-    that is listed without an id has its symbol in the id's place.
+    Rows that a column marks as not designable are left out. The symbol is "" where the table has
+    none, or where a spreadsheet has made a date of it. A gene that is listed without an id has its
+    symbol in the id's place.
+
+    Parameters
+    ----------
+    file
+        The path or the bytes of a text, CSV or Excel file.
+    name
+        What errors call a file that is given as bytes.
     """
-    if not isinstance(file, bytes):
-        file = existing_file("list of designable genes", file)
-        name = file.name
-    table = read_table(file, name)
-    ids = table.map(ensembl_id)
-    id_column = (ids != "").sum().idxmax()
-    genes = ids[id_column]
-    if (genes != "").sum() < max(1, (len(table) - 1) / 2):
-        entries = [(ensembl_id(entry), entry) for entry in read_gene_list(file, name)]
-        return {gene or entry: "" if gene else entry for gene, entry in entries}
-    has_header = not genes.iloc[0]
-    symbols = _symbols(table.drop(columns=id_column), has_header, name)
-    symbols = ["" if undo_date(symbol, serial=True) else symbol for symbol in symbols]
-    rows = list(zip(genes, symbols, strict=True))[has_header:]
-    return {gene or symbol: symbol for gene, symbol in rows if gene or symbol}
+    rows = _rows(file, name, "list of designable genes")
+    symbols = ["" if undo_date(symbol, serial=True) else symbol for symbol in rows["symbol"]]
+    listed = zip(rows["id"], symbols, strict=True)
+    return {gene or symbol: symbol for gene, symbol in listed if gene or symbol}
 
 
-def _symbols(others: pd.DataFrame, has_header: bool, name: str) -> list[str]:
-    """The column headed as symbols; without a header, the one in which rows differ most."""
-    if others.empty:
-        return [""] * len(others)
-    if not has_header:
-        return list(others[others.nunique().idxmax()])
-    for column, heading in others.iloc[0].items():
-        if SYMBOL_HEADING.fullmatch(re.sub(r"[\W_]", "", heading.lower())):
-            return list(others[column])
-    raise PanelsmithError(
-        f"{name} has no column headed 'Gene symbol'. Give the vendor's symbols that heading, or "
-        "keep only the column of Ensembl ids."
-    )
+@public()
+def read_probe_sets(file: Table, name: str = "The base panel") -> dict[str, int]:
+    """Each gene's number of probe sets in a Xenium panel, where its file gives one.
+
+    Parameters
+    ----------
+    file
+        The path or the bytes of the vendor's table or `gene_panel.json`.
+    name
+        What errors call a file that is given as bytes.
+    """
+    rows = _rows(file, name, "base panel").query("probe_sets >= 1")
+    return dict(zip(rows["entry"], map(int, rows["probe_sets"]), strict=True))
+
+
+def probe_sets_from(text: str) -> dict[str, int]:
+    """The probe sets of a base panel that was typed as a file; none if it was typed in place."""
+    return read_probe_sets(text) if os.path.isfile(text) else {}  # noqa: PTH113 - It may be long.
+
+
+def matched(reference: Reference, entries: Collection[str]) -> GeneMatch:
+    """`match_genes`. The match of a long list, such as a base panel, is kept with the reference."""
+    if len(entries) < LONG_LIST:
+        return match_genes(list(entries), reference.genes) if entries else GeneMatch({}, {}, {})
+    return reference.derived(_matched, tuple(entries))
+
+
+def _matched(reference: Reference, entries: tuple[str, ...]) -> GeneMatch:
+    return match_genes(entries, reference.genes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,19 +90,28 @@ class OrderNames:
     is the current symbol of any other gene whose symbol is outdated, and else "".
     """
 
-    names: pd.Index
+    genes: Genes
+    designable: Mapping[str, str]
     ids: np.ndarray
     symbols: np.ndarray
     todays: np.ndarray
     listed: np.ndarray
 
     def of(self, genes: Collection[str]) -> pd.DataFrame:
-        """Each gene's `symbol`, `id` and `todays` symbol; absent genes keep their name."""
-        rows = [
-            (gene, "", "") if at < 0 else (self.symbols[at], self.ids[at], self.todays[at])
-            for gene, at in zip(genes, self.names.get_indexer(list(genes)), strict=True)
-        ]
-        return pd.DataFrame(rows, index=list(genes), columns=["symbol", "id", "todays"])
+        """Each gene's `symbol`, `id`, `todays` symbol and whether it is `listed`."""
+        at = self.genes.names.get_indexer(list(genes))
+        rows = np.column_stack([self.symbols[at], self.ids[at], self.todays[at], self.listed[at]])
+        for row, gene in enumerate(genes):
+            if at[row] < 0:
+                rows[row] = self._absent(gene)
+        columns = ["symbol", "id", "todays", "listed"]
+        return pd.DataFrame(rows, index=list(genes), columns=columns, dtype=object)
+
+    def _absent(self, entry: str) -> tuple[str, str, str, bool]:
+        """A real gene that the reference lacks has its id. Anything else keeps its name."""
+        symbol, gene = real_gene(entry, self.genes) or (entry, ensembl_id(entry))
+        listed = not {entry, symbol, gene}.isdisjoint(self.designable)
+        return self.designable.get(gene) or symbol, gene, "", listed
 
     def labels(self, genes: Collection[str]) -> dict[str, str]:
         """Each gene's symbol, or its name in the file where two of `genes` share a symbol."""
@@ -90,18 +120,45 @@ class OrderNames:
 
 
 def not_in_reference(entries: Sequence[str], genes: Genes) -> list[tuple[str, str]]:
-    """The symbol and id, as far as they are known, of each entry that matches no single gene."""
-    entries = list(match_genes(entries, genes).unmatched)
-    return [
-        (symbol_of(entry) or entry.partition("_ENS")[0], ensembl_id(entry)) for entry in entries
-    ]
+    """The symbol, as given, and the id of each entry that matches no single gene."""
+    match, found = match_genes(entries, genes), []
+    for entry in match.unmatched:
+        symbol, gene = match.absent.get(entry, (entry, ensembl_id(entry)))
+        found.append((symbol if entry == gene else entry.partition("_ENS")[0], gene))
+    return found
 
 
-def outdated_note(named: pd.DataFrame) -> list[str]:
-    """A sentence on those of `OrderNames.of` whose symbol has changed, if there are any."""
-    old = named[named["todays"] != ""]
-    changes = name_all(old["symbol"] + " is now " + old["todays"])
-    return [f"Outdated symbols, which a vendor may not know: {changes}."] if changes else []
+def vendor_names(reference: Reference, designable: Mapping[str, str]) -> OrderNames:
+    """`order_names`, kept with the reference."""
+    return reference.derived(_vendor_names, tuple(designable.items()))
+
+
+def _vendor_names(reference: Reference, rows: tuple[tuple[str, str], ...]) -> OrderNames:
+    return order_names(reference.genes, dict(rows))
+
+
+def panel_names(
+    reference: Reference, design: Design, designable: Mapping[str, str] | None = None
+) -> OrderNames:
+    """The names of the order. A gene of the base panel keeps the symbol that the user gave.
+
+    The vendor's list is that of the design's assay, unless another is given.
+    """
+    names = vendor_names(reference, designable or getattr(design.assay, "designable", {}))
+    return reference.derived(_with_base_symbols, names, tuple(design.base))
+
+
+def _with_base_symbols(
+    reference: Reference, names: OrderNames, base: tuple[str, ...]
+) -> OrderNames:
+    match, table = matched(reference, base), table_for(reference.genes)
+    symbols, todays = names.symbols.copy(), names.todays.copy()
+    columns = reference.genes.positions(list(match.matched.values()))
+    for entry, column in zip(match.matched, columns, strict=True):
+        given = entry.partition("_ENS")[0]
+        if spelling(given) != spelling(symbols[column]) and table.named(given):
+            symbols[column], todays[column] = given, ""
+    return replace(names, symbols=symbols, todays=todays)
 
 
 def order_names(genes: Genes, designable: Mapping[str, str]) -> OrderNames:
@@ -110,11 +167,7 @@ def order_names(genes: Genes, designable: Mapping[str, str]) -> OrderNames:
     Some ids change between genome builds (CCL5 has another in hg19), so a gene whose own id is not
     listed is tried under its current id, and last under an unclaimed id with its exact symbol.
     """
-    return _joined(genes, tuple(designable.items()))
-
-
-@lru_cache(maxsize=4)
-def _joined(genes: Genes, rows: tuple[tuple[str, str], ...]) -> OrderNames:
+    rows = designable.items()
     by_id = {gene: symbol for gene, symbol in rows if gene != symbol}
     current = _current_ids(genes)
     ids = np.full(len(genes), "", dtype=object)
@@ -129,12 +182,12 @@ def _joined(genes: Genes, rows: tuple[tuple[str, str], ...]) -> OrderNames:
     named = theirs != ""
     symbols = np.where(named, theirs, genes.symbols)
     todays = np.where(named, "", todays_symbols(genes))
-    return OrderNames(genes.names, ids, symbols, todays, listed | named)
+    return OrderNames(genes, designable, ids, symbols, todays, listed | named)
 
 
 def _by_symbol(genes: Genes, listed: set[str]) -> np.ndarray:
     """Each gene's symbol on a list without ids, or "". The list may have an older or newer one."""
-    found = np.array([symbol * (symbol in listed) for symbol in genes.symbols], dtype=object)
+    found = np.array([symbol if symbol in listed else "" for symbol in genes.symbols], dtype=object)
     others = sorted(listed.difference(found))
     if not others or species_of(others, []) in {"human", "mouse"} - {genes.species}:
         return found

@@ -1,0 +1,180 @@
+"""The rounds and channels of RNAscope or HCR: the kit, the plan, and moving a gene."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from panelsmith.app.background import in_background
+from panelsmith.app.widgets import action, described, linked, number_box, plain, steady, table
+from panelsmith.app.workspace import Workspace
+from panelsmith.assays.fish.imaging import ImagingPlan, imaged_genes, plan_imaging
+from panelsmith.assays.fish.kits import KITS, Imaging, Layout, kit_for, layout_for
+from panelsmith.assays.fish.vendor_names import panel_names
+from panelsmith.errors import PanelsmithError
+from panelsmith.genes.lists import parse_gene_list
+from panelsmith.options import declared
+from panelsmith.report.bench_sheet import (
+    LEVELS_HELP,
+    bench_sheet,
+    imaging_grid,
+    plan_facts,
+    plan_headline,
+    plan_warnings,
+)
+from panelsmith.selection.panel import Panel
+
+
+def plan_view(work: Workspace, panel: Panel) -> list[str]:
+    """Returns the sentences shown. The controls stay without a plan, as they may be the cause."""
+    reference, fish = work.reference, work.study.fish
+    genes, layout = imaged_genes(reference, panel), None
+    with suppress(PanelsmithError):  # The plan says why.
+        layout = layout_for(fish, fish.platform, len(genes))
+    st.subheader("Rounds and channels", anchor=False)
+    _kit(work, len(genes), layout)
+    if layout:
+        _move(work, panel_names(reference, panel.design).labels(genes), layout)
+    with st.container():
+        plan = in_background(
+            work,
+            "Placing the genes",
+            (panel.design, panel.genes),
+            lambda _: plan_imaging(reference, panel),
+        )
+        if plan:
+            st.markdown(f"**{plain(plan_headline(plan))}**")
+            st.html(imaging_grid(plan, "places"))
+            st.markdown("  \n".join(f"⚠ {plain(line)}" for line in plan_warnings(plan)))
+    _kit_facts(work, layout)
+    if plan:
+        _to_the_bench(plan)
+    return [plan_headline(plan), *plan_warnings(plan)] if plan else []
+
+
+def _kit(work: Workspace, genes: int, layout: Layout | None) -> None:
+    fish = work.study.fish
+    kit = kit_for(fish, fish.platform, genes)
+    titles = {"auto": f"The one that fits: {kit.title}"} if fish.kit == "auto" else {}
+    titles |= {
+        name: one.title
+        for name, one in KITS.items()
+        if (name == "hcr") == (fish.platform == "hcr") or name == fish.kit
+    }
+    kits, channels, rounds = st.columns([3, 5, 2])
+    kits.selectbox(
+        "Kit", list(titles), format_func=titles.__getitem__, **described(work, "fish.kit")
+    )
+    own = fish.channels if isinstance(fish.channels, tuple) else kit.dyes[: fish.channel_count]
+    shown = list(layout.channels if layout else own)
+    channels.multiselect(
+        "Your channels",
+        list(dict.fromkeys([*shown, *kit.dyes])),
+        accept_new_options=True,
+        help="Those that your microscope can image, besides DAPI. Remove one, or type your own, "
+        "such as Cy3 or Opal 780.",
+        **linked(work, "fish.channels", shown, partial(work.set, "fish.channels")),
+    )
+    number_box(work, "Rounds", "fish.rounds", where=rounds, placeholder="The fewest")
+
+
+def _move(work: Workspace, symbols: dict[str, str], layout: Layout) -> None:
+    fish = work.study.fish
+    boxes = st.columns([3, 2, 3, 2, 2], vertical_alignment="bottom")
+    gene = boxes[0].selectbox(
+        "Move a gene",
+        list(symbols),
+        format_func=symbols.__getitem__,
+        key="gene to move",
+        help="Give it a round, a channel or both. The other genes are placed around it, and any "
+        "risk shows under the grid.",
+    )
+
+    def choice(where: Any, title: str, name: str, among: Sequence[object], free: str) -> None:
+        chosen = getattr(fish, name)
+        entry = next((e for e in chosen if e.casefold() == symbols[gene].casefold()), gene)
+
+        def store(value: object) -> None:
+            others = {other: place for other, place in chosen.items() if other != entry}
+            work.set(f"fish.{name}", others if value == free else {**others, gene: value})
+
+        value = chosen.get(entry, free)
+        where.selectbox(
+            title,
+            list(dict.fromkeys([free, *among, value])),
+            help=plain(declared(Imaging)[name].description),
+            **linked(work, f"fish.{name}", value, store),
+        )
+
+    choice(boxes[1], "To round", "in_round", range(1, layout.rounds + 1), "Any")
+    choice(boxes[2], "To channel", "in_channel", layout.channels, "Any")
+    choice(boxes[3], "I own it as", "owned_probes", layout.tags, "Not owned")
+    boxes[4].button(
+        "Undo all moves",
+        on_click=action(work, work.set, "fish", replace(fish, in_round={}, in_channel={})),
+        disabled=not (fish.in_round or fish.in_channel),
+        help="Probes that you own keep their place.",
+    )
+
+
+def _kit_facts(work: Workspace, layout: Layout | None) -> None:
+    fish = work.study.fish
+
+    def text(box: Any, title: str, name: str, value: str, parse: Any = str, **options: Any) -> None:
+        about = plain(declared(Imaging)[name].description)
+        store = steady(work, f"fish.{name}", value, lambda t: work.set(f"fish.{name}", parse(t)))
+        box(title, help=about, **options, **store)
+
+    def store_background(channel: str, level: float) -> None:
+        work.set("fish.background", {**fish.background, channel: level})
+
+    with st.expander("Genes read together, controls and background"):
+        text(
+            st.text_area,
+            "Genes that you read together, one group a line",
+            "read_together",
+            "\n".join(", ".join(group) for group in fish.read_together),
+            lambda typed: tuple(filter(None, map(parse_gene_list, typed.splitlines()))),
+        )
+        positive, negative, tags = (column.text_input for column in st.columns(3))
+        text(positive, "Positive control", "positive_controls", ", ".join(fish.positive_controls))
+        text(negative, "Negative control", "negative_control", fish.negative_control)
+        own_tags = ", ".join(fish.probe_tags)
+        text(tags, "Probes are sold as", "probe_tags", own_tags, placeholder="The kit's own")
+        if layout:
+            levels = zip(layout.channels, layout.background.round(2).tolist(), strict=True)
+            for where, (channel, level) in zip(
+                st.columns(len(layout.channels)), levels, strict=True
+            ):
+                where.number_input(
+                    plain(f"Background in {channel}"),
+                    step=0.1,
+                    help="How hard a dim gene is to see there: 0 as in far red, 1 as in green.",
+                    **linked(
+                        work, f"background {channel}", level, partial(store_background, channel)
+                    ),
+                )
+
+
+def _to_the_bench(plan: ImagingPlan) -> None:
+    st.subheader("What each cell type will look like", anchor=False)
+    with st.container(height=480 if len(plan.levels) > 20 else "content", border=False):
+        st.html(imaging_grid(plan, "levels"))
+    st.caption(LEVELS_HELP)
+    st.subheader("Probes and controls", anchor=False)
+    order = plan.order.rename(columns={"tag": plan.layout.kit.tag_word})
+    table(order.rename(columns=str.capitalize), "probes", plan_facts(plan), height="content")
+    st.download_button(
+        "Sheet for the bench",
+        partial(bench_sheet, plan),
+        "bench_sheet.html",
+        "text/html",
+        on_click="ignore",
+        icon=":material/print:",
+        help="The plan, its risks and the slides. Open it in a browser to print it.",
+    )

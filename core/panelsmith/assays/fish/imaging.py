@@ -1,0 +1,343 @@
+"""Plan the rounds and channels in which RNAscope or HCR images a panel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, cycle, permutations
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from panelsmith.assays.fish.kits import Imaging, Layout, layout_for
+from panelsmith.assays.fish.placement import Placement, PlacementCosts, place_genes
+from panelsmith.assays.fish.platforms import FishSettings
+from panelsmith.assays.fish.rules import why_no_molecules
+from panelsmith.assays.fish.vendor_names import matched, panel_names
+from panelsmith.errors import PanelsmithError, name_all, name_some
+from panelsmith.options import declared
+from panelsmith.parameters import public
+from panelsmith.reference.reference import Reference
+from panelsmith.selection.markers import markers_by_type
+from panelsmith.selection.panel import Panel
+
+BRIGHT_COUNTS = 10.0
+"""A gene with more counts per cell is drawn to a channel with background, a dimmer one away."""
+DIM_COUNTS = 4.0
+"""Under so many dots in a cell, background can hide a gene."""
+HIGH_BACKGROUND = 0.5
+ON_SHARE = 0.2
+"""A gene is on where it has this share of its highest level. Less is mostly ambient RNA."""
+BLEED_RATIO = 10.0
+"""From this ratio, the little light that passes a neighbour's filter rivals the neighbour's own."""
+NEIGHBOUR_NM = 110
+BLEED_COST, SAME_TYPE_COST, GROUP_COST = 2.0, 1.0, 100.0
+"""Per tenfold of brightness, per type, and per pair. A gene ten times dimmer in green costs 1."""
+PREFIXES = {"human": "Hs-", "mouse": "Mm-"}
+
+
+class Risk(NamedTuple):
+    """A dim `gene` in a channel with much "background"; a gene into which an `other` may "bleed",
+    being `ratio` times brighter in a `cell_type`; or one that is "apart" from another of its group.
+    """
+
+    kind: Literal["background", "bleed", "apart"]
+    gene: str
+    other: str = ""
+    cell_type: str = ""
+    ratio: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class ImagingPlan:
+    """`table` has a row for each `gene`, by `round` (from 1) and `channel`.
+
+    Its other columns are the `tag` (C2, T5 or B3), the `probe` as it is sold, whether it is
+    `owned` or was `fixed` by the user, the types that it is `on_in`, and its `brightness`, in the
+    `unit`. `levels` is types by genes, as a share of each gene's highest level, with the design's
+    `targets` first. `controls` has a row for each probe of a control slide. The plan is `proven`
+    if no other costs less.
+    """
+
+    table: pd.DataFrame
+    controls: pd.DataFrame
+    levels: pd.DataFrame
+    targets: tuple[str, ...]
+    risks: tuple[Risk, ...]
+    layout: Layout
+    unit: str
+    proven: bool
+    notes: tuple[str, ...]
+
+    @property
+    def order(self) -> pd.DataFrame:
+        """Each `probe` to buy or to take from the freezer, its `use`, `round` and `channel`."""
+        use = np.where(self.table["owned"], "target, already owned", "target")
+        rows = pd.concat([self.table.assign(use=use), self.controls], ignore_index=True)
+        columns = ["probe", "use", "gene", "tag", "round", "channel"]
+        return rows[columns].astype({"round": "Int64"}).fillna({"channel": ""})
+
+
+@dataclass(frozen=True, eq=False)
+class _Imaged:
+    """The genes to image: their `names` in the panel, and arrays of types by these genes.
+
+    `counts` are 0 for a gene that the reference lacks.
+    """
+
+    reference: Reference
+    names: list[str]
+    symbols: list[str]
+    counts: np.ndarray
+    levels: np.ndarray
+
+    def find(self, entries: Sequence[str]) -> dict[str, int]:
+        """The position of each entry that names one of these genes."""
+        known = {n.casefold(): k for ns in (self.symbols, self.names) for k, n in enumerate(ns)}
+        meant = matched(self.reference, entries).matched
+        places = {
+            e: known.get(e.casefold(), known.get(meant.get(e, "").casefold())) for e in entries
+        }
+        return {entry: place for entry, place in places.items() if place is not None}
+
+    def chosen(self, choices: Mapping[str, Any]) -> dict[int, Any]:
+        """The user's choices by position, without those for other genes."""
+        return {place: choices[entry] for entry, place in self.find(list(choices)).items()}
+
+    def outshining(self, bright: int, dim: int) -> tuple[float, int]:
+        """How many times brighter one gene is than another where both are on, and in which type."""
+        both = (self.levels[:, [bright, dim]] >= ON_SHARE).all(axis=1)
+        ratios = both * self.counts[:, bright] / self.counts[:, dim].clip(1e-9)
+        return float(ratios.max()), int(ratios.argmax())
+
+
+@public(Imaging)
+def plan_imaging(reference: Reference, panel: Panel, **options: Any) -> ImagingPlan:
+    """Give each gene of a small panel its round, channel and probe, for RNAscope or HCR.
+
+    Bright genes go where tissue glows, a bright gene is not beside a dim one in the same cells,
+    and genes that are read together share a round. A base panel is imaged too, and counts as owned.
+    Options that are not given are those of the panel's `Fish` assay.
+    """
+    if not isinstance(reference, Reference) or not isinstance(panel, Panel):
+        raise PanelsmithError(
+            "Give a Reference from load_reference, then a Panel from select_panel."
+        )
+    assay = panel.design.assay
+    fish = assay if isinstance(assay, FishSettings) else FishSettings()
+    imaging = Imaging(**{name: getattr(fish, name) for name in declared(Imaging)} | options)
+    genes = imaged_genes(reference, panel)
+    layout = layout_for(imaging, fish.platform, len(genes))
+    imaged = _imaged(reference, panel, genes)
+    owned = {gene: _tag(tag, layout) for gene, tag in imaged.chosen(imaging.owned_probes).items()}
+    groups = [
+        sorted(set(imaged.find(group).values()))
+        for group in (*imaging.read_together, *getattr(panel.design, "together", ()))
+    ]
+    costs = _costs(imaged, panel, layout, groups)
+    costs = _with_choices(costs, imaged, imaging, layout, owned)
+    if (placement := place_genes(costs)) is None:
+        fixed = name_all(
+            dict.fromkeys([*imaging.owned_probes, *imaging.in_round, *imaging.in_channel])
+        )
+        raise PanelsmithError(
+            f"No plan keeps the places of {fixed} in {layout.title}: two of them need the same "
+            f"place or {layout.kit.tag_word} in one round. Free one, or allow more rounds."
+        )
+    notes = list(layout.notes)
+    named = [*imaging.owned_probes, *imaging.in_round, *imaging.in_channel]
+    named += [gene for group in imaging.read_together for gene in group]
+    if strangers := [entry for entry in dict.fromkeys(named) if not imaged.find([entry])]:
+        notes.append(f"Not in the panel, so not placed: {name_some(strangers)}.")
+    if unknown := np.array(imaged.symbols)[~imaged.counts.any(axis=0)].tolist():
+        notes.append(f"The reference does not tell how bright these are: {name_some(unknown)}.")
+    if untold := [
+        imaged.symbols[k] for k in range(len(panel.genes), len(imaged.names)) if k not in owned
+    ]:
+        notes.append(
+            f"Say which {layout.kit.tag_word} you own of {name_some(untold)}, of the base panel. "
+            "Until then the order lists them as probes to buy."
+        )
+    moved = {*imaged.chosen(imaging.in_round), *imaged.chosen(imaging.in_channel)}
+    table = _table(imaged, panel, layout, placement, owned)
+    table["fixed"] = table.index.isin(moved)
+    levels = pd.DataFrame(imaged.levels, list(reference.types), imaged.symbols)
+    return ImagingPlan(
+        table=table.reset_index(drop=True),
+        controls=_controls(imaging, layout, reference.genes.species),
+        levels=levels.loc[list(dict.fromkeys([*panel.wanted, *reference.types])), table["gene"]],
+        targets=tuple(panel.design.targets),
+        risks=tuple(_risks(imaged, layout, costs, placement)),
+        layout=layout,
+        unit="counts per 10,000" if why_no_molecules(reference) else "counts per cell",
+        proven=placement.proven,
+        notes=tuple(notes),
+    )
+
+
+def imaged_genes(reference: Reference, panel: Panel) -> list[str]:
+    """Every gene that takes a channel: the panel, then the base panel, known to the file or not."""
+    return [*panel.genes, *panel.base, *matched(reference, panel.design.base).unmatched]
+
+
+def _imaged(reference: Reference, panel: Panel, names: list[str]) -> _Imaged:
+    if not reference.transform.is_rna:
+        raise PanelsmithError("A plan of rounds and channels needs a reference of RNA.")
+    summary, columns = reference.summary, reference.genes.names.get_indexer(names)
+    counts = summary.per_10k if why_no_molecules(reference) else summary.raw_mean
+    # The mean of the logarithms heeds a few doublets far less than the mean count does.
+    typical = np.expm1(summary.mean[:, columns].clip(0)) * (columns >= 0)
+    return _Imaged(
+        reference,
+        names,
+        list(panel_names(reference, panel.design).labels(names).values()),
+        counts[:, columns] * (columns >= 0),
+        typical / typical.max(axis=0).clip(1e-9),
+    )
+
+
+def _tag(given: str, layout: Layout) -> str:
+    if (tag := given.strip(" -").upper()) not in layout.tags:
+        raise PanelsmithError(
+            f"{layout.title} has no {layout.kit.tag_word} '{given}'. Choose among "
+            f"{name_all(dict.fromkeys(layout.tags))}, or change the kit, rounds or channels."
+        )
+    return tag
+
+
+def _costs(
+    imaged: _Imaged, panel: Panel, layout: Layout, groups: list[list[int]]
+) -> PlacementCosts:
+    genes, peak = len(imaged.names), imaged.counts.max(axis=0)
+    dimness = np.log10(BRIGHT_COUNTS / np.where(peak > 0, peak, BRIGHT_COUNTS))
+    beside, apart = np.zeros((2, genes, genes))
+    for bright, dim in permutations(range(genes), 2):
+        if (ratio := imaged.outshining(bright, dim)[0]) >= BLEED_RATIO:
+            beside[min(bright, dim), max(bright, dim)] += BLEED_COST * np.log10(ratio)
+    for _, markers in markers_by_type(imaged.reference, panel).groupby("cell_type")["gene"]:
+        first, *others = map(imaged.names.index, markers)
+        for other in others:
+            apart[min(first, other), max(first, other)] += SAME_TYPE_COST / len(others)
+    for one, other in (pair for group in groups for pair in combinations(group, 2)):
+        apart[one, other] += GROUP_COST
+    steps = abs(np.subtract.outer(*[np.arange(len(layout.channels))] * 2))
+    near = abs(np.subtract.outer(layout.emission, layout.emission)) <= NEIGHBOUR_NM
+    allowed = np.ones((genes, layout.rounds, len(layout.channels)), dtype=bool)
+    channel = np.outer(dimness, layout.background)
+    return PlacementCosts(channel, beside, apart, near & (steps == 1), allowed)
+
+
+def _with_choices(
+    costs: PlacementCosts, imaged: _Imaged, imaging: Imaging, layout: Layout, owned: dict[int, str]
+) -> PlacementCosts:
+    """Allow each gene only the places that the user, or a probe that they own, leaves it."""
+    allowed = costs.allowed.copy()
+    for gene, number in imaged.chosen(imaging.in_round).items():
+        if not 1 <= number <= layout.rounds:
+            raise PanelsmithError(
+                f"{imaged.symbols[gene]} is to be in round {number}, but the plan is for "
+                f"{layout.title}. Move the gene, or allow more rounds."
+            )
+        allowed[gene, np.arange(layout.rounds) != number - 1] = False
+    for gene, name in imaged.chosen(imaging.in_channel).items():
+        allowed[gene, :, np.arange(len(layout.channels)) != layout.channel(name)] = False
+    if not layout.kit.tag_is_place:
+        sharing = ([gene for gene in owned if owned[gene] == tag] for tag in layout.tags)
+        return replace(costs, allowed=allowed, exclusive=tuple(filter(None, sharing)))
+    for gene, tag in owned.items():
+        allowed[gene] &= np.reshape(layout.tags, allowed.shape[1:]) == tag
+        if not allowed[gene].any():
+            raise PanelsmithError(
+                f"Your probe for {imaged.symbols[gene]} has the tail {tag}, which fixes its round "
+                "and channel. Let it stay there, or order a new probe."
+            )
+    return replace(costs, allowed=allowed)
+
+
+def _tags(layout: Layout, placement: Placement, owned: dict[int, str]) -> list[str]:
+    """Each gene's tag. Where tags are free, a channel keeps its tag from round to round, so that
+    the same amplifiers or detection steps serve every round."""
+    if layout.kit.tag_is_place:
+        return [
+            layout.tags[k] for k in placement.rounds * len(layout.channels) + placement.channels
+        ]
+    tags, usual = dict(owned), {placement.channels[gene]: tag for gene, tag in owned.items()}
+    for gene in np.lexsort((placement.channels, placement.rounds)).tolist():
+        taken = {tags[g] for g in tags if placement.rounds[g] == placement.rounds[gene]}
+        own = usual.get(placement.channels[gene])
+        free = sorted(
+            (tag for tag in layout.tags if tag not in taken),
+            key=lambda tag: (tag != own, tag in usual.values()),
+        )
+        tags[gene] = owned.get(gene) or free[0]
+        usual.setdefault(placement.channels[gene], tags[gene])
+    return [tags[gene] for gene in range(len(tags))]
+
+
+def _probe(symbol: str, tag: str, layout: Layout, species: str | None) -> str:
+    if layout.kit.tag_word == "amplifier":
+        return f"{symbol} ({', '.join(filter(None, [species, tag]))})"
+    return f"{PREFIXES.get(species or '', '')}{symbol}-{tag}"
+
+
+def _table(
+    imaged: _Imaged, panel: Panel, layout: Layout, placement: Placement, owned: dict[int, str]
+) -> pd.DataFrame:
+    reference, tags = imaged.reference, _tags(layout, placement, owned)
+    named = panel_names(reference, panel.design).of(imaged.names)
+    # A catalogue goes by today's symbols, and a transgene such as GFP is of no species.
+    sold = named["todays"].where(named["todays"] != "", named["symbol"])
+    is_native = named.index.isin(reference.genes.names) | (named["id"] != "")
+    species = [reference.genes.species if native else None for native in is_native]
+    on_in = [
+        [reference.types[code] for code in np.argsort(-levels) if levels[code] >= ON_SHARE]
+        for levels in imaged.levels.T
+    ]
+    table = pd.DataFrame(
+        {
+            "gene": imaged.symbols,
+            "round": placement.rounds + 1,
+            "channel": [layout.channels[channel] for channel in placement.channels],
+            "tag": tags,
+            "probe": [_probe(s, t, layout, n) for s, t, n in zip(sold, tags, species, strict=True)],
+            "todays_symbol": sold.to_numpy(),
+            "on_in": [name_some(types, 3) for types in on_in],
+            "brightness": np.where(imaged.counts.any(axis=0), imaged.counts.max(axis=0), np.nan),
+            "owned": [gene in owned for gene in range(len(tags))],
+        }
+    )
+    return table.iloc[np.lexsort((placement.channels, placement.rounds))].copy()
+
+
+def _controls(imaging: Imaging, layout: Layout, species: str | None) -> pd.DataFrame:
+    """The positive genes on the kit's first tags, and the negative on every tag of a round."""
+    tags = layout.tags[: len(layout.channels)]
+    genes = [
+        gene.capitalize() if species == "mouse" else gene for gene in imaging.positive_controls
+    ]
+    rows = [
+        (_probe(gene, tag, layout, species), "positive control", gene, tag)
+        for gene, tag in zip(genes, cycle(tags))
+    ]
+    negative = imaging.negative_control
+    rows += [
+        (_probe(negative, tag, layout, None), "negative control", negative, tag) for tag in tags
+    ]
+    return pd.DataFrame(rows, columns=["probe", "use", "gene", "tag"])
+
+
+def _risks(
+    imaged: _Imaged, layout: Layout, costs: PlacementCosts, placement: Placement
+) -> Iterator[Risk]:
+    symbols, rounds, channels = imaged.symbols, placement.rounds, placement.channels
+    for gene, peak in enumerate(imaged.counts.max(axis=0)):
+        if 0 < peak < DIM_COUNTS and layout.background[channels[gene]] >= HIGH_BACKGROUND:
+            yield Risk("background", symbols[gene])
+    for gene, other in permutations(range(len(symbols)), 2):
+        ratio, code = imaged.outshining(other, gene)
+        if rounds[gene] != rounds[other]:
+            if costs.apart[gene, other] >= GROUP_COST:
+                yield Risk("apart", symbols[gene], symbols[other])
+        elif costs.neighbours[channels[gene], channels[other]] and ratio >= BLEED_RATIO:
+            yield Risk("bleed", symbols[gene], symbols[other], imaged.reference.types[code], ratio)
