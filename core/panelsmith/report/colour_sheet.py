@@ -11,7 +11,8 @@ from panelsmith.report.html_page import Section, render_sections
 
 CAPTIONS = {
     "Colours": "Bright dyes go to dim antigens. Dumped markers share one colour.",
-    "Lasers and detectors": "Dyes in one row give light of the same colour under different lasers.",
+    "Lasers and detectors": "Dyes in one row give light of the same colour under different lasers. "
+    "On a spectral cytometer a dye stands at its modelled peak, perhaps a detector or two off.",
     "Risky pairs": "Similarity runs from 0 to 1. The loss is the share of the second marker's "
     "stain index that spreading from the first takes. Markers on different cells do little harm.",
     "Tubes": "A fluorescence-minus-one (FMO) tube shows where to gate a marker that may have no "

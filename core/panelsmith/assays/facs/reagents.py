@@ -194,7 +194,8 @@ def _without_headings(rows: Rows) -> list[str]:
     dye = max(dyes, key=dyes.__getitem__, default=None)
     named = [k for k in range(max(map(len, rows))) if k != dye]
     antigen = max(named, key=antigens.__getitem__)
-    if any(2 * antigens[k] > len(rows) or dyes[k] for k in named if k != antigen):
+    # Beside a column of dyes, a second one of antigens holds aliases, or clones such as DREG-56.
+    if any(dyes[k] or (not dyes and 2 * antigens[k] > len(rows)) for k in named if k != antigen):
         return []
     return _of_columns(rows, antigen, dye)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.facs.markers import antigen_key, measures_protein
+from panelsmith.assays.facs.colours.stains import DUMP, LIVE_DEAD, Stain
+from panelsmith.assays.facs.markers import measures_protein
 from panelsmith.assays.facs.placement import has_valley
 from panelsmith.reference.reference import Reference
 
@@ -16,43 +16,66 @@ LEVELS = {"dim": 1.5, "medium": 5.0, "bright": 16.0}
 LEVEL_RANGE = (0.5, 30.0)
 DIM_FOLD = 3.0  # A stain of this many times the background has level 1.
 DIM_RNA = 0.5  # So has a gene with this many counts per 10,000.
-POSITIVE_QUANTILE = 0.75  # A type's brighter cells count, as a marker may be on only some.
+POSITIVE_QUANTILE = 0.9  # A type's brighter cells count, as CD8 is on only some T cells.
 RNA_PRESENT = 0.25  # A type carries an antigen if it has this share of the top type's RNA.
+STRAY_OVERLAP = 0.02  # Markers that never meet still share doublets and odd cells.
 
-# The usual density of routine antigens on the cells that carry them. Model-labelled.
-_KNOWN = {
-    "bright": "CD2 CD3 CD4 CD5 CD8 CD11b CD14 CD15 CD16 CD20 CD31 CD41 CD44 CD45 CD45RA CD57 CD66b "
-    "CD90 CD235a CD326 B220 HLA-DR MHC-II Ly-6C Ly-6G Ter-119",
-    "medium": "CD1c CD7 CD11c CD19 CD21 CD24 CD27 CD28 CD33 CD34 CD38 CD45RO CD62L CD64 CD94 CD95 "
-    "CD123 CD138 IgD IgM TCRab F4/80 NK1.1 Sca-1",
+# The usual density of routine antigens on their cells, by `antigen_key`. Model-labelled.
+_USUAL = {
+    "bright": "CD2 CD3 CD4 CD5 CD8 CD11B CD14 CD15 CD16 CD20 CD31 CD41 CD44 CD45 CD45RA CD57 CD66B "
+    "CD90 CD235A CD326 B220 HLADR MHCII LY6C LY6G TER119 VIABILITY",
+    "medium": "CD1C CD7 CD11C CD19 CD21 CD24 CD27 CD28 CD33 CD34 CD38 CD45RO CD62L CD64 CD94 CD95 "
+    "CD123 CD138 IGD IGM TCRAB F480 NK11 SCA1",
     "dim": "CD10 CD25 CD56 CD69 CD80 CD115 CD117 CD122 CD127 CD133 CD135 CD141 CD161 CD183 CD184 "
-    "CD185 CD192 CD194 CD196 CD197 CD278 CD279 CD335 TCRgd FOXP3",
+    "CD185 CD192 CD194 CD196 CD197 CD278 CD279 CD335 TCRGD FOXP3",
 }
+USUAL_LEVELS = {key: LEVELS[word] for word, keys in _USUAL.items() for key in keys.split()}
+# A cell has these or lacks them, so they show a valley unless they are dim.
+ON_OR_OFF = ("CD3", "CD4", "CD8", "CD14", "CD19", "CD20", "CD45", "B220", "LY6G", "TER119")
 
 
-def known_level(antigen: str) -> str:
-    """'dim', 'medium' or 'bright' for a routine antigen, else empty."""
-    return _known_levels().get(antigen_key(antigen), "")
+def describe_antigens(
+    reference: Reference, stains: Sequence[Stain]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each colour's `level`, its `density` in a word and whether it `needs_fmo`; and how far each
+    pair of colours is on the same cells."""
+    features = list(dict.fromkeys(stain.feature for stain in stains if stain.feature))
+    measured, shares = _measure(reference, features)
+    protein, rows = measures_protein(reference.reading), []
+    for stain in stains:
+        level = _believed(
+            measured["level"].get(stain.feature), USUAL_LEVELS.get(stain.key), protein
+        )
+        level = LEVELS.get(stain.density, level)
+        on_or_off = stain.key in ON_OR_OFF and _in_a_word(level) != "dim"
+        valley = measured["valley"].get(stain.feature) or on_or_off
+        rows.append(
+            (stain.colour, level, not valley if stain.needs_fmo is None else stain.needs_fmo)
+        )
+    table = pd.DataFrame(rows, columns=["colour", "level", "needs_fmo"])
+    antigens = table.groupby("colour", sort=False).agg({"level": "min", "needs_fmo": "any"})
+    # What the reference lacks may be on any cell, and dead or dumped cells are gated out first.
+    own = {stain.colour: "" if stain.colour == DUMP else stain.feature for stain in stains}
+    overlap = shares.reindex(index=[*own.values()], columns=[*own.values()]).fillna(1).to_numpy()
+    overlap = np.maximum(overlap * ~antigens.index.isin([DUMP, LIVE_DEAD]), STRAY_OVERLAP)
+    np.fill_diagonal(overlap, 0)
+    antigens["density"] = antigens["level"].map(_in_a_word)
+    return antigens, pd.DataFrame(overlap, antigens.index, antigens.index)
 
 
-@cache
-def _known_levels() -> dict[str, str]:
-    return {antigen_key(name): word for word, names in _KNOWN.items() for name in names.split()}
-
-
-def believed_level(measured: float | None, known: str, protein: bool) -> float:
-    """RNA is a weak guide, so what is known counts as much. Protein decides, but an antigen that
+def _believed(measured: float | None, usual: float | None, protein: bool) -> float:
+    """RNA is a weak guide, so what is usual counts as much. Protein decides, but an antigen that
     is usually dim stays fairly dim: it may be induced, or over-titrated, in the reference."""
-    if measured is None or not known:
-        return measured or LEVELS[known or "dim"]
-    return min(measured, 2 * LEVELS[known]) if protein else (measured * LEVELS[known]) ** 0.5
+    if not (measured and usual):
+        return measured or usual or LEVELS["dim"]
+    return min(measured, 2 * usual) if protein else float(np.sqrt(measured * usual))
 
 
-def level_word(level: float) -> str:
+def _in_a_word(level: float) -> str:
     return min(LEVELS, key=lambda word: abs(np.log(level / LEVELS[word])))
 
 
-def stains(reference: Reference, features: Sequence[str]) -> np.ndarray:
+def _log_stains(reference: Reference, features: Sequence[str]) -> np.ndarray:
     """Cells by features, on a log scale. A cytometer sees each stain alone, so antibody counts are
     not normalised. A cell has its type's mean RNA, since its own zeros are mostly dropouts."""
     cells, columns = reference.sample, reference.genes.positions(list(features))
@@ -66,12 +89,10 @@ def stains(reference: Reference, features: Sequence[str]) -> np.ndarray:
     return np.where(cells.measured(columns), values, np.nan)
 
 
-def measure_antigens(
-    reference: Reference, features: Sequence[str]
-) -> tuple[pd.DataFrame, np.ndarray]:
+def _measure(reference: Reference, features: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each feature's `level` and whether it has a clear `valley`; and, for each pair, the largest
     share of a type's cells that carry both."""
-    values, codes = stains(reference, features), reference.sample.codes
+    values, codes = _log_stains(reference, features), reference.sample.codes
     by_type = pd.DataFrame(values).groupby(codes)
     positive = by_type.quantile(POSITIVE_QUANTILE).max().to_numpy()
     if protein := measures_protein(reference.reading):
@@ -80,17 +101,14 @@ def measure_antigens(
         levels, cut = np.exp(positive - negative) / DIM_FOLD, (positive + negative) / 2
     else:
         levels, cut = np.expm1(positive) / DIM_RNA, np.log1p(np.expm1(positive) * RNA_PRESENT)
-    carried = (values > cut).astype(float)
-    shares = [
-        carried[codes == code].T @ carried[codes == code] / (codes == code).sum()
-        for code in np.unique(codes)
-    ]
+    carried = [(values[codes == code] > cut).astype(float) for code in np.unique(codes)]
+    shares = np.max([cells.T @ cells / len(cells) for cells in carried], axis=0)
     # One donor is one tube; pooling several would blur the peaks.
     tube = reference.sample.donor == np.bincount(reference.sample.donor).argmax()
     seen = [column[tube & np.isfinite(column)] for column in values.T]
     valleys = [protein and has_valley(column, np.ones(len(column))) for column in seen]
     table = pd.DataFrame({"level": np.clip(levels, *LEVEL_RANGE), "valley": valleys}, features)
-    return table, np.max(shares, axis=0)
+    return table, pd.DataFrame(shares, features, features)
 
 
 def _floor(reference: Reference) -> float:

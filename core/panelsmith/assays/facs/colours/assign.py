@@ -9,10 +9,8 @@ from scipy.optimize import linear_sum_assignment
 
 from panelsmith.assays.facs.colours.dyes import Optics
 
-# The priorities, each far above the next: no clash, the lab's own conjugates, no look-alikes.
-CLASH_COST, PURCHASE_COST, SIMILAR_COST = 1e6, 1e3, 10.0
-NEWER_DYE_COST = 0.1  # A dye that is sold for few antigens must be clearly better.
-INSEPARABLE, SIMILAR = 0.98, 0.7
+CLASH_COST, SIMILAR_COST = 1e6, 10.0  # Both far above what resolution costs, about 1 a colour.
+SIMILAR = 0.7
 PHOTON_NOISE = 0.5  # The variance that one unit of signal adds, against a background of 1.
 UNMIXING_WEIGHT = 0.3  # Of the noise that unmixing adds to cells that carry nothing.
 STARTS = 4
@@ -47,12 +45,6 @@ class ColourProblem:
         signal = self.overlap * (self.levels * optics.brightness[panels])[:, None, :]
         return weights.sum(axis=2), PHOTON_NOISE * (weights @ seen.swapaxes(1, 2)) * signal
 
-    def clashes(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Whether the cytometer cannot tell these dyes apart."""
-        if self.optics.spectral:
-            return np.asarray(self.optics.similarity[first, second] >= INSEPARABLE)
-        return np.asarray(self.optics.detector[first] == self.optics.detector[second])
-
     def cost(self, panels: np.ndarray) -> np.ndarray:
         """The sum over colours of 1 / stain index, with the prices and penalties."""
         background, spread = self.noise(panels)
@@ -60,7 +52,7 @@ class ColourProblem:
         blur = np.sqrt(background + spread.sum(axis=2)) / signal
         first, second = (panels[:, side] for side in np.triu_indices(panels.shape[1], 1))
         excess = np.maximum(self.optics.similarity[first, second] - SIMILAR, 0) / (1 - SIMILAR)
-        pairs = CLASH_COST * self.clashes(first, second) + SIMILAR_COST * excess
+        pairs = CLASH_COST * self.optics.clashes(first, second) + SIMILAR_COST * excess
         own = self.price[np.arange(panels.shape[1]), panels] + blur
         return (own + UNMIXING_WEIGHT * np.sqrt(background)).sum(axis=1) + pairs.sum(axis=1)
 
@@ -91,7 +83,7 @@ def _improved(problem: ColourProblem, panel: np.ndarray) -> np.ndarray:
     colour = unchanged = 0
     while unchanged < size:
         dyes = np.flatnonzero(np.isfinite(problem.price[colour]))
-        trials = np.where(problem.clashes(dyes[:, None], panel), panel[colour], panel)
+        trials = np.where(problem.optics.clashes(dyes[:, None], panel), panel[colour], panel)
         trials[:, colour] = dyes
         costs = problem.cost(trials)
         unchanged += 1

@@ -17,6 +17,7 @@ from panelsmith.assays.facs.reagents import colour_key
 MOYAL_WIDTH = 3.59  # The full width at half height of a Moyal curve of scale 1.
 MOYAL_HEIGHT = 0.242
 MIN_MATCH = 0.33  # A detector reads a dye if it sees this share of the dye's best light.
+INSEPARABLE = 0.98  # The similarity from which spectra cannot be unmixed.
 VIABILITY = ("fixable", "live")
 
 
@@ -91,3 +92,9 @@ class Optics:
     @cached_property
     def similarity(self) -> np.ndarray:
         return self.signatures @ self.signatures.T
+
+    def clashes(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Whether the cytometer cannot tell these dyes apart."""
+        if self.spectral:
+            return np.asarray(self.similarity[first, second] >= INSEPARABLE)
+        return np.asarray(self.detector[first] == self.detector[second])

@@ -11,19 +11,8 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.assays.facs.assay import Facs
-from panelsmith.assays.facs.colours.antigens import (
-    LEVELS,
-    believed_level,
-    known_level,
-    level_word,
-    measure_antigens,
-)
-from panelsmith.assays.facs.colours.assign import (
-    NEWER_DYE_COST,
-    PURCHASE_COST,
-    ColourProblem,
-    assign_dyes,
-)
+from panelsmith.assays.facs.colours.antigens import describe_antigens
+from panelsmith.assays.facs.colours.assign import ColourProblem, assign_dyes
 from panelsmith.assays.facs.colours.cytometers import USUAL_CYTOMETER, cytometer_from, detectors_of
 from panelsmith.assays.facs.colours.dyes import VIABILITY, Optics, dye_named, dye_table
 from panelsmith.assays.facs.colours.findings import ColourPlan
@@ -31,13 +20,15 @@ from panelsmith.assays.facs.colours.settings import ColourSettings
 from panelsmith.assays.facs.colours.stains import DUMP, LIVE_DEAD, Stain, list_stains
 from panelsmith.assays.facs.markers import describe_markers, measures_protein, with_antibodies
 from panelsmith.assays.facs.plan import SortPlan
-from panelsmith.errors import PanelsmithError, name_all
+from panelsmith.errors import PanelsmithError
 from panelsmith.parameters import public
 from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.panel import Panel
 
-STRAY_OVERLAP = 0.02  # Markers that never meet still share doublets and odd cells.
+PURCHASE_COST = 1e3  # Less than a clash, and more than any gain in resolution.
+SHARING_COST = 1e2  # For a dump whose detector takes no viability dye, where no other is free.
+NEWER_DYE_COST = 0.1  # A dye that is sold for few antigens must be clearly better.
 
 
 @public(ColourSettings)
@@ -90,58 +81,49 @@ def design_colours(
     reference = sort.reference if sort else with_antibodies(reference)
     stains = list_stains(reference, settings, antibodies, sort)
     optics = Optics(*detectors_of(settings.cytometer, settings.spectral))
-    antigens, overlap = _antigens(reference, stains, settings)
+    antigens, overlap = describe_antigens(reference, stains)
     prices = {
         colour: _prices([stain for stain in stains if stain.colour == colour], optics, bool(sort))
-        for colour in dict.fromkeys(stain.colour for stain in stains)
+        for colour in antigens.index
     }
-    # A fixed dye that the table lacks, or that no detector reads, is reported and not modelled.
     fixed = {stain.colour for stain in stains if stain.fixed}
-    colours = [colour for colour, price in prices.items() if np.isfinite(price).any()]
-    spare = [] if LIVE_DEAD in fixed else [LIVE_DEAD]
-    unplaced = [colour for colour in prices if colour not in (*colours, *fixed, *spare)]
-    for chosen in (colours, [colour for colour in colours if colour not in spare]):
-        if unplaced and chosen is colours:
-            break
-        problem = _problem(optics, antigens, overlap, {colour: prices[colour] for colour in chosen})
+
+    def solve(prices: dict[str, np.ndarray]) -> tuple[ColourProblem, pd.Series, bool]:
+        """With whether the colours that were free to choose all found a place of their own."""
+        # A fixed dye that the table lacks, or that no detector reads, is reported and not modelled.
+        names = [colour for colour, price in prices.items() if np.isfinite(price).any()]
+        price = np.reshape([prices[name] for name in names], (len(names), len(optics.detector)))
+        levels, shared = antigens["level"][names].to_numpy(), overlap.loc[names, names].to_numpy()
+        problem = ColourProblem(optics, levels, shared, price)
         dyes = assign_dyes(problem)
-        crowded = problem.clashes(dyes[:, None], dyes).sum(axis=1) > 1
-        unplaced = [colour for colour in np.array(chosen)[crowded] if colour not in fixed]
-        if not unplaced:
-            protein = measures_protein(reference.reading)
-            assigned = pd.Series(dyes, chosen)
-            return ColourPlan(settings, tuple(stains), antigens, problem, assigned, protein)
-    usable = len(set(optics.detector[optics.detector >= 0]))
-    raise PanelsmithError(
-        f"This cytometer has no detector left for {name_all(unplaced[-1:])}: the markers need "
-        f"{len(prices.keys() - spare)} colours, and our dyes suit {usable} of its detectors. Use "
-        "fewer markers, a dump channel, or another cytometer."
-    )
+        alone = np.array(names)[optics.clashes(dyes[:, None], dyes).sum(axis=1) == 1]
+        return problem, pd.Series(dyes, names), prices.keys() <= {*alone, *fixed}
 
-
-def _antigens(
-    reference: Reference, stains: list[Stain], settings: ColourSettings
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each colour's `level`, `density` and `needs_fmo`, and the overlap of each pair."""
-    features = list(dict.fromkeys(stain.feature for stain in stains if stain.feature))
-    measured, shares = measure_antigens(reference, features)
-    protein, rows = measures_protein(reference.reading), []
-    for stain in stains:
-        known = "bright" if stain.colour == LIVE_DEAD else known_level(stain.key)
-        level = believed_level(measured["level"].get(stain.feature), known, protein)
-        given = [word for name, word in settings.levels.items() if stain.is_called(name)]
-        valley = measured["valley"].get(stain.feature) or known == level_word(level) == "bright"
-        needs_fmo = not valley if stain.needs_fmo is None else stain.needs_fmo
-        rows.append((stain.colour, LEVELS[given[-1]] if given else level, needs_fmo))
-    table = pd.DataFrame(rows, columns=["colour", "level", "needs_fmo"])
-    antigens = table.groupby("colour", sort=False).agg({"level": "min", "needs_fmo": "any"})
-    # What the reference lacks may be on any cell, and dead or dumped cells are gated out first.
-    feature = {stain.colour: stain.feature for stain in stains} | {DUMP: "", LIVE_DEAD: ""}
-    columns = [feature[colour] for colour in antigens.index]
-    overlap = pd.DataFrame(shares, features, features).reindex(index=columns, columns=columns)
-    overlap = pd.DataFrame(overlap.fillna(1).to_numpy(), antigens.index, antigens.index)
-    overlap.loc[:, overlap.columns.isin([DUMP, LIVE_DEAD])] = 0
-    return antigens.assign(density=antigens["level"].map(level_word)), overlap
+    problem, dyes, fits = solve(prices)
+    if not fits and LIVE_DEAD in prices and (DUMP in prices or LIVE_DEAD not in fixed):
+        # Viability gives way: into the dump's detector, or else out of the panel.
+        viability = prices.pop(LIVE_DEAD)
+        if DUMP in prices:
+            shares = np.isin(optics.detector, optics.detector[np.isfinite(viability)])
+            prices[DUMP] = prices[DUMP] + SHARING_COST * ~shares
+        problem, dyes, fits = solve(prices)
+        if fits and DUMP in dyes:
+            held = {
+                name: np.where(np.arange(len(viability)) == row, 0, np.inf)
+                for name, row in dyes.items()
+            }
+            beside = optics.detector == optics.detector[dyes[DUMP]]
+            problem, dyes, _ = solve(
+                held | {LIVE_DEAD: np.where(beside | (LIVE_DEAD in fixed), viability, np.inf)}
+            )
+    if not fits:
+        usable = len(set(optics.detector[optics.detector >= 0]))
+        raise PanelsmithError(
+            f"This cytometer cannot hold these {len(prices)} colours: our dyes suit {usable} of "
+            "its detectors. Use fewer markers or fixed dyes, a dump channel, or another cytometer."
+        )
+    protein = measures_protein(reference.reading)
+    return ColourPlan(settings, tuple(stains), antigens, problem, dyes, protein)
 
 
 def _prices(stains: list[Stain], optics: Optics, live: bool) -> np.ndarray:
@@ -157,13 +139,3 @@ def _prices(stains: list[Stain], optics: Optics, live: bool) -> np.ndarray:
     if fixed := [stain.fixed for stain in stains if stain.fixed]:
         price = np.where(dyes.index == dye_named(fixed[0]), 0, np.inf)
     return np.where(optics.detector >= 0, price, np.inf)
-
-
-def _problem(
-    optics: Optics, antigens: pd.DataFrame, overlap: pd.DataFrame, prices: dict[str, np.ndarray]
-) -> ColourProblem:
-    colours = list(prices)
-    levels = antigens["level"][colours].to_numpy()
-    shared = np.maximum(overlap.loc[colours, colours].to_numpy(), STRAY_OVERLAP)
-    price = np.reshape([*prices.values()], (len(colours), len(optics.detector)))
-    return ColourProblem(optics, levels, shared * (1 - np.eye(len(colours))), price)

@@ -83,7 +83,7 @@ class Assignment:
         signal = problem.levels * problem.optics.brightness[dyes]
         weak = signal / np.sqrt(background + spread.sum(axis=1)) < AMPLE_INDEX
         harm, rows = loss * weak[:, None], []
-        clashes = problem.clashes(dyes[:, None], dyes)
+        clashes = problem.optics.clashes(dyes[:, None], dyes)
         for pair in combinations(range(len(dyes)), 2):
             i, j = pair if harm[pair[::-1]] >= harm[pair] else pair[::-1]
             similarity = problem.optics.similarity[dyes[i], dyes[j]]

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
 
 from panelsmith.assays.facs.colours.dyes import VIABILITY, dye_named, dye_table
 from panelsmith.assays.facs.colours.settings import ColourSettings
@@ -21,7 +24,7 @@ from panelsmith.errors import PanelsmithError, name_all
 from panelsmith.genes.table import gene_of_protein, is_known_gene
 from panelsmith.reference.reference import Reference
 
-MAX_MARKERS = 30
+MAX_MARKERS, MAX_DUMPED = 30, 15
 DUMP, LIVE_DEAD = "Dump", "Viability"
 
 
@@ -30,23 +33,29 @@ class Stain:
     """One antibody, reporter or viability dye. Those with the same `colour` share a dye.
 
     `feature` is its column in the reference, if it has one. `owned` are the dyes in which the lab
-    has it. `needs_fmo` is None unless a sort's gates decide that.
+    has it, and `density` is the user's word for it. `needs_fmo` is None unless a sort's gates
+    decide that.
     """
 
     marker: str
     colour: str
     feature: str = ""
     fixed: str = ""
-    owned: tuple[str, ...] = ()
     needs_fmo: bool | None = None
+    owned: tuple[str, ...] = ()
+    density: str = ""
 
-    @property
+    @cached_property
     def key(self) -> str:
         return antigen_key(self.feature or self.marker)
 
     def is_called(self, name: str) -> bool:
         spellings = (self.marker.upper(), self.colour.upper())
         return name.strip().upper() in spellings or antigen_key(name) == self.key
+
+    def among(self, choices: Mapping[str, str]) -> str:
+        """The user's last choice for this stain, under any of its names."""
+        return next((choices[name] for name in reversed([*choices]) if self.is_called(name)), "")
 
 
 def list_stains(
@@ -57,30 +66,36 @@ def list_stains(
     viability = [entry for entry in entries if _is_viability(entry)]
     if not sort and len(entries) == len(viability):
         raise PanelsmithError("There are no markers to colour. List some, such as CD3, CD4, CD8.")
-    if (
-        len(set(settings.markers) - set(viability)) > MAX_MARKERS
-        or len(settings.dump) > MAX_MARKERS
-    ):
+    if len(entries) - len(viability) > MAX_MARKERS + min(len(settings.dump), MAX_DUMPED):
         raise PanelsmithError(
-            f"Colours are planned for up to {MAX_MARKERS} markers; got {len(entries)}. List fewer."
+            f"Colours are planned for up to {MAX_MARKERS} markers, and {MAX_DUMPED} in a dump "
+            f"channel; got {len(entries):,}. List fewer."
         )
-    listed = _of_list(reference, [entry for entry in entries if entry not in viability], settings)
+    markers = describe_markers(reference.reading)
+    antigens = [entry for entry in entries if entry not in viability]
+    listed = _of_list(reference, markers, antigens, settings)
     stains = _each_once([*(_of_sort(sort) if sort else ()), *listed])
     stains.sort(key=lambda stain: stain.colour == DUMP)
     if (dye := next(iter(viability), settings.viability.strip())).lower() not in ("none", ""):
         dye = re.sub(r"(?i)^(viability|live.?dead|auto)$|^viability\W+(?!dye)", "", dye)
         stains.append(Stain(LIVE_DEAD, LIVE_DEAD, fixed=dye, needs_fmo=False))
-    owned = [(read_reagent(entry), entry) for entry in antibodies]
-    conjugates = [(antigen_key(entry), one.fluorophore) for one, entry in owned if one.antigen]
-    for number, stain in enumerate(stains):
-        dyes = [dye for key, dye in conjugates if dye and key == stain.key]
-        if stain.colour == LIVE_DEAD:
-            dyes = [entry for entry in antibodies if _is_viability(entry)]
-        fixed = [dye for name, dye in settings.fixed.items() if stain.is_called(name)]
-        stains[number] = replace(
-            stain, owned=(*dyes, *stain.owned), fixed=[stain.fixed, *fixed][-1]
+    owned = [
+        (LIVE_DEAD.upper(), entry)
+        if _is_viability(entry)
+        else (antigen_key(entry), read_reagent(entry).fluorophore)
+        for entry in antibodies
+    ]
+    # The dye that an FCS file names is one that the lab has, too.
+    owned += [(antigen_key(name), dye) for name, dye in markers["fluorophore"].items() if dye]
+    return [
+        replace(
+            stain,
+            owned=tuple(dict.fromkeys(dye for key, dye in owned if dye and key == stain.key)),
+            fixed=stain.among(settings.fixed) or stain.fixed,
+            density=stain.among(settings.levels),
         )
-    return stains
+        for stain in stains
+    ]
 
 
 def _use(entry: str) -> str:
@@ -92,31 +107,25 @@ def _is_viability(entry: str) -> bool:
 
 
 def _of_sort(sort: SortPlan) -> list[Stain]:
-    """A dye that an FCS file names, or that came with a required marker, is one the lab has."""
-    in_file = describe_markers(sort.reference.reading)["fluorophore"]
-    typed = [*sort.settings.require, *sort.settings.dump]
+    """A required or dumped marker that was written with a dye keeps it."""
+    entries = (*sort.settings.require, *sort.settings.dump)
+    typed = {antigen_key(entry): read_reagent(entry).fluorophore for entry in entries}
     return [
         Stain(
-            row["marker"],
-            DUMP if row["dump"] else row["marker"],
-            feature := row["in_file"],
-            next(
-                (
-                    read_reagent(e).fluorophore
-                    for e in typed
-                    if antigen_key(e) == antigen_key(feature)
-                ),
-                "",
-            ),
-            (in_file[feature],) if in_file[feature] else (),
-            bool(row.get("needs_fmo", True)),
+            marker=row["marker"],
+            colour=DUMP if row["dump"] else row["marker"],
+            feature=row["in_file"],
+            fixed=typed.get(antigen_key(row["in_file"]), ""),
+            needs_fmo=row.get("needs_fmo"),
         )
         for row in sort.stains.to_dict("records")
     ]
 
 
-def _of_list(reference: Reference, entries: list[str], settings: ColourSettings) -> list[Stain]:
-    markers, stains = describe_markers(reference.reading), []
+def _of_list(
+    reference: Reference, markers: pd.DataFrame, entries: list[str], settings: ColourSettings
+) -> list[Stain]:
+    stains = []
     for entry, found in match_antibodies(entries, reference.reading, markers).items():
         reagent = read_reagent(entry)
         name, dye = reagent.antigen, reagent.fluorophore
@@ -130,6 +139,7 @@ def _of_list(reference: Reference, entries: list[str], settings: ColourSettings)
                 f"spelling, or write it with its dye, such as '{name} PE'."
             )
         # Of an antigen's chains or clones, the brightest.
+        found = [*markers.index[markers["antigen"].isin(markers["antigen"][found])]]
         columns = reference.genes.positions(found)
         feature = found[reference.summary.mean[:, columns].max(axis=0).argmax()] if found else ""
         dumped = entry in settings.dump or name.lower() == "dump"
