@@ -68,15 +68,18 @@ with share:
         )
 
 st.subheader("Kept on this computer", anchor=False)
+kept = offers()  # This waits for any write that is under way.
 if not is_owner():
     st.caption(
         "Your choices last for a day, and only in this tab. Save a project file to keep them."
     )
-elif failure := work.autosave.failure():
+elif failure := work.autosave.failure:
     st.warning(plain(f"Your choices are not being kept: {failure} Save a project file."))
 elif folder := work_folder():
     st.caption(plain(f"Your choices, without any cells, are kept as you go in {folder}."))
-for earlier in offers():
+else:
+    st.caption("Nothing is kept on disk here. Save a project file to keep your choices.")
+for earlier in kept:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(plain(earlier.title), width=380)
         again = action(work, resume, work, earlier)

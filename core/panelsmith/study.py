@@ -195,7 +195,8 @@ def _choosing(study: Study) -> tuple[object, ...]:
     assay = study.design.assay
     idle = getattr(assay, "order_only", ())
     limits = assay and {name: value for name, value in vars(assay).items() if name not in idle}
-    return replace(study.reference, lineage_names={}), replace(study.design, assay=None), limits
+    reading = replace(study.reference, lineage_names={}, todays_symbols=False)
+    return reading, replace(study.design, assay=None), limits
 
 
 def _replaced(settings: Any, path: str, value: object) -> Any:

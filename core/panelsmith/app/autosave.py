@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +24,7 @@ from panelsmith.study import Study
 FOLDER_VARIABLE = "PANELSMITH_WORK"
 MAX_FILES = 20
 ENDING = ".work.json"
+FAILURE_SHOWS_WITHIN = 0.05  # Seconds. A slower one shows at the next step.
 
 _writer = ThreadPoolExecutor(1)  # One thread keeps the order, and finishes before Python exits.
 
@@ -55,20 +56,15 @@ class Autosave:
 
     projects: int = 0
     state: tuple[object, ...] | None = None
-    writing: Future[None] | None = None
-
-    def failure(self) -> str | None:
-        """Why the latest choices are not on disk. This waits for a write that is under way."""
-        error = self.writing and self.writing.exception()
-        return error and str(error)
+    failure: str = ""
+    """Why the last write failed."""
 
     def write(
         self, tab: str, reference: Reference, study: Study, panel: Panel | None, run: Path | None
     ) -> None:
         """In the background. Another reference or label column starts another file."""
         state = reference.token, study, panel, run
-        has_failed = self.writing and self.writing.done() and self.writing.exception()
-        if state == self.state and not has_failed:
+        if state == self.state and not self.failure:
             return
         paths = [part.path and str(part.path.absolute()) for part in whole_files(reference.source)]
         subject = paths, reference.source.name, reference.reading.label, self.projects
@@ -84,7 +80,12 @@ class Autosave:
                 for old in _files()[MAX_FILES:]:
                     old.unlink(missing_ok=True)
 
-        self.state, self.writing = state, _writer.submit(write)
+        def note_outcome(writing: Future[None]) -> None:
+            self.failure = str(writing.exception() or "")
+
+        self.state, writing = state, _writer.submit(write)
+        writing.add_done_callback(note_outcome)
+        wait([writing], timeout=FAILURE_SHOWS_WITHIN)
 
 
 def work_folder() -> Path | None:

@@ -13,6 +13,7 @@ from panelsmith.selection.design import Design, Priorities
 from panelsmith.selection.problem import usable_genes
 from panelsmith.study import Study
 
+NAMING = ("merge", "drop", "lineage_names", "todays_symbols")
 BOUND_TO_CELLS = {
     "genes": "the saved panel",
     "design.keep": "the genes kept from an earlier panel",
@@ -65,11 +66,9 @@ def _labelling(reference: Reference) -> tuple[object, ...]:
 
 
 def _new_names(old: Reference, new: Reference) -> dict[str, str]:
-    """Each label's new name, if only the names of types or lineages have changed."""
-    grouping = replace(old.settings, merge={}, drop=(), lineage_names={})
-    if old.reading is not new.reading or grouping != replace(
-        new.settings, merge={}, drop=(), lineage_names={}
-    ):
+    """Each label's new name, if only the names of types, lineages or genes have changed."""
+    same = replace(old.settings, **{name: getattr(new.settings, name) for name in NAMING})
+    if old.reading is not new.reading or same != new.settings:
         return {}
     pairs = {
         (old.settings.merge.get(label, label), new.settings.merge.get(label, label))

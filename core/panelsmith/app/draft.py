@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -69,6 +69,24 @@ class Project:
         for file in sorted(self.files, key=lambda file: file.name not in names)[: len(names)]:
             names.remove(file.name if file.name in names else names[0])
         return names
+
+    @property
+    def unlabelled(self) -> PickedFile | None:
+        """An open file that lacks its labels. Before format 3, no project held a label file's."""
+        settings = self.study.reference
+        labels = {own.label for own in (settings, *settings.further)}
+        if None in labels or any(file.columns for file in self.study.files):
+            return None
+        return next((f for f in self.files if f.source and labels.isdisjoint(f.source.obs)), None)
+
+    def with_labels(self, name: str, content: bytes) -> Project:
+        from panelsmith.io.label_file import join_labels
+
+        bare = self.unlabelled
+        assert bare
+        # Matching by position is safe here, as the project's fingerprint covers the labels.
+        labelled = PickedFile.of(join_labels(bare.open(), content, name, by_position=True))
+        return replace(self, files=(*(labelled if f is bare else f for f in self.files),))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ SETTING_NAMES = {
     "targets": "the types that must stand out",
     "keep_cells": "the cells that are kept",
     "lineage_names": "the name of a lineage",
+    "lineages": "the column of lineages",
+    "todays_symbols": "the genes' symbols",
     "label": "the column of cell types",
     "merge": "the names and merges of types",
     "drop": "the types that are left out",

@@ -10,10 +10,11 @@ from pathlib import Path
 import streamlit as st
 from streamlit import net_util, runtime
 from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 3.6rem 2.5rem 9rem; }
-[data-testid="stSidebarHeader"] { height: 2rem; margin: 0; }
+[data-testid="stSidebarHeader"] { height: 3.4rem; margin: 0; }
 [data-testid="stSidebarNavLink"] { margin: 0; }
 [data-testid="stSidebarUserContent"] { padding-bottom: 0; }
 [data-testid="stElementContainer"]:has([data-testid="stMarkdown"] style) { display: none; }
@@ -28,6 +29,32 @@ div:has(> .st-key-page_messages) { position: fixed; right: 1.5rem; bottom: 1rem;
 .st-key-page_messages > div { backdrop-filter: blur(60px); border-radius: 0.5rem;
     box-shadow: 0 2px 12px #0004; }
 </style>"""
+
+# A link sends none of the old page's widgets, so text that the same tap commits would be lost.
+# After typing, the link is therefore followed only once the server has taken the text.
+LINKS_WAIT_FOR_TYPING = """
+const LINKS = '[data-testid="stSidebarNavLink"], [data-testid="stPageLink-NavLink"]';
+const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
+const IDLE = '[data-test-script-state="notRunning"]';
+let typed = false, left = 0;
+async function follow(event) {
+    const link = event.target.closest(LINKS);
+    if (!link || !event.isTrusted || !(typed || Date.now() - left < 2000)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    document.activeElement.blur();
+    await pause(300);
+    for (let waits = 0; waits < 200 && !document.querySelector(IDLE); waits++) await pause(50);
+    [typed, left] = [false, 0];
+    link.click();
+}
+if (!window.linksWait) {
+    window.linksWait = true;
+    addEventListener("input", () => (typed = true), true);
+    addEventListener("focusout", () => typed && ([typed, left] = [false, Date.now()]), true);
+    addEventListener("click", follow, true);
+}
+"""
 
 
 def forbid_address_lookup() -> None:
@@ -81,7 +108,8 @@ def forget_old_callbacks() -> None:
 
 def take_upload(key: str) -> tuple[str, bytes] | None:
     """An uploader's file. Streamlit forgets it, where it would keep it until the tab is closed."""
-    if not (file := st.session_state[key]):
+    # An edit just after an upload sends the uploader's old state, which then reads as DeletedFile.
+    if not isinstance(file := st.session_state.get(key), UploadedFile):
         return None
     if context := get_script_run_ctx():
         context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)  # type: ignore[attr-defined]

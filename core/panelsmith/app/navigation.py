@@ -10,12 +10,13 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.background import JOB_ENDED, in_background, panel_soon
+from panelsmith.app.draft import Project
 from panelsmith.app.history import Step
 from panelsmith.app.internals import STYLE
 from panelsmith.app.session import DECLINED, current_workspace, offers, resume
-from panelsmith.app.widgets import action, plain
+from panelsmith.app.widgets import action, plain, upload_once
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import name_some
+from panelsmith.errors import counted, name_some
 from panelsmith.install import app_folder
 
 JOB = "Reading the reference"
@@ -37,6 +38,8 @@ PAGES = {
 TITLES = {name: title for pages in PAGES.values() for name, title, _ in pages}
 NEXT = dict(pairwise(TITLES)) | {"order": "project", "sort": "project", "project": "run"}
 FIRST_PAGE = "reference"
+LOGO = """<svg xmlns="http://www.w3.org/2000/svg" width="150" height="30"><text y="23"
+font-family="sans-serif" font-size="25" font-weight="bold" fill="#1F86C4">Panelsmith</text></svg>"""
 
 
 def finish_loading(work: Workspace, *, answers_here: bool) -> None:
@@ -54,8 +57,10 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
     if not job.failed and not job.cancelled:
         st.stop()
     if draft.project:
-        work.draft, work.awaited = None, replace(draft.project, files=())
-        return
+        files = draft.project.files if draft.project.unlabelled else ()
+        work.draft, work.awaited = None, replace(draft.project, files=files)
+        work.messages += [] if files or job.cancelled else [str(job.future.exception())]
+        st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(plain(f"{draft.file.name} is not in use yet."), width="content")
         if not answers_here:
@@ -70,6 +75,7 @@ def navigate() -> Callable[[], None]:
     """Draw the menu, and return the function that runs the page."""
     # Without an icon of our own, the browser would fetch the page's from Google.
     st.set_page_config(page_title="Panelsmith", page_icon="🧬", layout="wide")
+    st.logo(LOGO, size="large")
     menu = {
         section: [
             st.Page(
@@ -143,13 +149,25 @@ def _show_messages(work: Workspace) -> None:
 
 def _offer_earlier(work: Workspace) -> None:
     if work.awaited and not work.draft:
-        with _card(f"Open {name_some(work.awaited.missing)}, and its project continues."):
-            st.page_link("pages/reference.py", label="Reference", icon=":material/database:")
-            st.button("Never mind", on_click=setattr, args=(work, "awaited", None))
+        _ask_for_files(work, work.awaited)
     elif work.is_untouched and DECLINED not in st.session_state and (earlier := offers()):
         with _card(f"You last worked on {earlier[0].title}."):
             st.button("Continue", type="primary", on_click=action(work, resume, work, earlier[0]))
             st.button("Start afresh", on_click=st.session_state.update, kwargs={DECLINED: True})
+
+
+def _ask_for_files(work: Workspace, project: Project) -> None:
+    def add_labels(name: str, content: bytes) -> None:
+        work.proceed(project.with_labels(name, content))
+
+    if file := project.unlabelled:
+        card = _card(f"The labels of {file.name} came from a second file. Give that to continue.")
+        with card:
+            upload_once(work, "Its label file", add_labels, key="labels of the project")
+    else:
+        card = _card(f"Open {name_some(project.missing)}, and its project continues.")
+        card.page_link("pages/reference.py", label="Reference", icon=":material/database:")
+    card.button("Never mind", on_click=setattr, args=(work, "awaited", None))
 
 
 def _card(text: str) -> Any:
@@ -176,9 +194,17 @@ def _show_change(work: Workspace, change: Step) -> None:
         st.button("OK", key="accept change", on_click=setattr, args=(work, "announced", None))
 
 
-def history_buttons(work: Workspace) -> None:
-    """Undo and redo, and the steps so far."""
+def sidebar(work: Workspace) -> None:
+    """What is loaded and chosen, undo and redo, and the steps so far."""
+    reference, design = work.reference, work.design
     past, future = work.history.past, work.history.future
+    badge = " :orange-badge[Sample data]" if work.sample else ""
+    st.markdown(f"**{plain(reference.source.name)}**{badge}")
+    chosen = [f"m = {counted(design.m, 'gene')}"]
+    chosen += [f"c = {design.c:g}"] if design.c else []
+    chosen += [f"for {design.assay.title}"] if design.assay else []
+    cells = f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types"
+    st.caption(f"{cells}  \n{', '.join(chosen)}")
     with st.container(horizontal=True, gap="xsmall"):
         for label, steps, move in (("Undo", past, work.undo), ("Redo", future, work.redo)):
             st.button(
@@ -192,3 +218,5 @@ def history_buttons(work: Workspace) -> None:
         lines = [f":gray[Undone: {plain(step.what)}]" for step in future]
         lines += [plain(step.what) for step in reversed(past)]
         st.markdown("  \n".join(lines) or "Every change that you make is listed here.")
+    if work.autosave.failure:
+        st.warning("Your work is not being kept. Save a project file.", icon=":material/warning:")

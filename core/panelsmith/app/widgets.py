@@ -177,6 +177,44 @@ def table(frame: pd.DataFrame, name: str, help: str, **options: Any) -> Any:
     return event
 
 
+def editor(
+    work: Workspace,
+    frame: pd.DataFrame,
+    key: str,
+    store: Callable[[int, str, Any], object],
+    **options: Any,
+) -> None:
+    """A table that hands each edited cell to `store(row, column, value)`.
+
+    The browser keeps the table, and what is being typed in it, for as long as `frame` agrees with
+    the edits. Once it does not, as after Undo or a refusal, the table is made anew.
+    """
+    state = st.session_state
+    version = state.setdefault(f"{key} version", 0)
+
+    def unlike_the_frame() -> list[tuple[int, str, Any]]:
+        return [
+            (int(row), column, value)
+            for row, cells in state.get(f"{key} {version}", {}).get("edited_rows", {}).items()
+            for column, value in cells.items()
+            if int(row) < len(frame) and column in frame
+            if _as_typed(frame[column].iloc[int(row)]) != _as_typed(value)
+        ]
+
+    def take() -> None:
+        for edit in unlike_the_frame():
+            store(*edit)
+
+    if unlike_the_frame():
+        version = state[f"{key} version"] = version + 1
+    options = {"hide_index": True, "placeholder": "", **options}
+    st.data_editor(frame, key=f"{key} {version}", on_change=action(work, take), **options)
+
+
+def _as_typed(value: Any) -> object:
+    return "" if pd.isna(value) else value.strip() if isinstance(value, str) else value
+
+
 def percent_column(title: str, help: str | None = None) -> Any:
     """A column of `table` that shows shares as percentages with one decimal."""
     return st.column_config.NumberColumn(title, format="percent", step=SHARE_STEP, help=help)
@@ -203,8 +241,8 @@ def upload_once(
     widget = f"{key} {st.session_state.setdefault(f'{key} uploads', 0)}"
 
     def receive() -> None:
-        st.session_state[f"{key} uploads"] += 1
         if file := take_upload(widget):
+            st.session_state[f"{key} uploads"] += 1
             take(*file)
 
     st.file_uploader(label, key=widget, on_change=action(work, receive), **options)

@@ -19,8 +19,9 @@ from panelsmith.app.draft import SHIPPED, Draft, PickedFile, Project
 from panelsmith.app.history import History, Step, describe_change, same_files
 from panelsmith.app.jobs import Job
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.install import SAMPLES, sample_path
 from panelsmith.reference.load import build_reference
-from panelsmith.reference.reference import Reference
+from panelsmith.reference.reference import Reference, group_types
 from panelsmith.reference.subset import whole_files
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
@@ -79,6 +80,12 @@ class Workspace:
         return next((run for run in self._runs if run.name == self.study.run_file), None)
 
     @property
+    def sample(self) -> str | None:
+        """The name of the shipped sample that is the reference, if one is."""
+        paths = [part.path for part in whole_files(self.reference.source)]
+        return next((name for name in SAMPLES if paths == [sample_path(name)]), None)
+
+    @property
     def is_untouched(self) -> bool:
         """Whether the reference and the choices are those that the tab started with."""
         return not (self.history.past or self.history.future or self.draft or self.awaited)
@@ -132,17 +139,17 @@ class Workspace:
         has_travelled = steps != (self.history.past[-1:], self.history.future[-1:])
         if has_travelled or (self.reference, self.study) == (reference, before.study):
             return
-        if before.study.genes and not self.study.genes and not sentences:
-            change = describe_change(before.study, self.study)
-            sentences = [change, "The saved panel was chosen again."]
         what = " ".join(sentences) or self._describe(reference, before.study)
+        if before.study.genes and not self.study.genes and not sentences:
+            what, sentences = f"{what} The saved panel was chosen again.", [what]
         self.history.add(step := replace(before, what=what))
         self.history.free_memory(self.reference)
         self.announced = step if sentences else None
 
     def _describe(self, old: Reference, study: Study) -> str:
         if same_files(old.reading, self.reference.reading):
-            return describe_change(study, self.study)
+            after = replace(self.study, reference=self.reference.decided)
+            return describe_change(replace(study, reference=old.decided), after)
         return f"Opened {self.reference.source.name}."
 
     def _state(self, what: str) -> Step:
@@ -179,6 +186,12 @@ class Workspace:
 
     def use(self, reference: Reference) -> None:
         """Switch to a reference, with the choices that still apply to it."""
+        try:
+            _ = reference.lineages
+        except PanelsmithError:
+            column, settings = reference.settings.lineages, reference.settings
+            self.notices.append(f"'{column}' no longer groups the types, so it is not used.")
+            reference = group_types(reference.reading, replace(settings, lineages="auto"))
         study, notices = carry_over(self.study, self.reference, reference, self.history.past)
         self.notices += notices
         with self.step():

@@ -190,7 +190,7 @@ def build_reference(
 
 def can_reuse(earlier: Reference, source: Dataset, settings: ReferenceSettings) -> bool:
     """Whether these settings need no other reading of the files than the `earlier` one."""
-    names = ("merge", "drop", "species", "lineages", "lineage_names")
+    names = ("merge", "drop", "species", "lineages", "lineage_names", "todays_symbols")
     same = replace(settings, **{name: getattr(earlier.settings, name) for name in names})
     is_read_alike = same in (earlier.settings, earlier.decided)
     return is_read_alike and _has_same_cells(earlier, source, settings)

@@ -27,6 +27,7 @@ from panelsmith.report.style import (
 )
 from panelsmith.selection.panel import WELL_APART, Panel, beside, weakest_pairs
 
+MAX_CELLS_ON_MAP = 20_000
 FAINTEST_DOT = 0.02
 LABEL_ANGLE = 60
 MOST_SLANTED = 60
@@ -185,6 +186,26 @@ def _grid(columns: Sequence[str], rows: Sequence[str]) -> dict[str, Any]:
         "yaxis": {**name_axis(rows, reverse=True), "automargin": False},
         "margin": {"l": 15 + length(rows), "r": 85, "t": 30, "b": 25 + below, "autoexpand": False},
     }
+
+
+def file_map(points: np.ndarray, groups: pd.Categorical, shown: Sequence[str]) -> go.Figure:
+    """A sample of the cells on their file's own map, in a colour for each of the `shown` groups."""
+    placed = np.flatnonzero(np.isfinite(points).all(axis=1))
+    rows = np.random.default_rng(0).permutation(placed)[:MAX_CELLS_ON_MAP]
+    traces = [
+        go.Scattergl(
+            x=points[own, 0].astype(np.float32),
+            y=points[own, 1].astype(np.float32),
+            mode="markers",
+            marker={"color": colour, "size": 3 if len(rows) > 3_000 else 5},
+            name=short(name),
+            hovertemplate="%{fullData.name}<extra></extra>",
+        )
+        for name, colour in type_colours(shown).items()
+        if len(own := rows[groups[rows] == name])
+    ]
+    hidden, legend = {"visible": False}, {"itemsizing": "constant", "font": {"size": 11}}
+    return new_figure(*traces, height=440, xaxis=hidden, yaxis=hidden, legend=legend)
 
 
 def cells_per_type(reference: Reference) -> go.Figure:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from typing import Any
 
 import streamlit as st
 
+from panelsmith.app.background import panel_soon
 from panelsmith.app.draft import Draft, PickedFile
-from panelsmith.app.shared import sample_reference
 from panelsmith.app.views.file_picker import path_box, upload_box
 from panelsmith.app.widgets import action, linked, plain, upload_once
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import name_some
-from panelsmith.install import SAMPLES
+from panelsmith.errors import counted, name_some
+from panelsmith.install import SAMPLES, sample_path
 from panelsmith.io.dataset import Dataset
 from panelsmith.reference.clusters import USUAL_RESOLUTION
 from panelsmith.reference.donors import donor_columns
@@ -23,7 +23,7 @@ from panelsmith.reference.join import file_names, join
 from panelsmith.reference.labels import label_columns, propose_label, read_labels
 from panelsmith.reference.read import each_file
 from panelsmith.reference.reference import FileSettings, Reference, ReferenceSettings
-from panelsmith.reference.subset import whole_files
+from panelsmith.reference.subset import column_values, describe_kept, kept_parts, whole_files
 
 VALUE_NAMES = {
     "counts": "Counts of molecules or reads",
@@ -36,6 +36,32 @@ LAYER_NAMES = {"X": "The main table (X)", "raw": "The raw table"}
 RESOLUTIONS = {0.25: "Far fewer", 0.5: "Fewer", 1.0: "Usual", 2.0: "More", 4.0: "Far more"}
 FIND_CLUSTERS = "No column: find clusters"
 NO_DONORS = "No column: treat all alike"
+WHERE_TO_GET_A_FILE = """\
+You need single-cell RNA-seq of **your tissue and species**, with counts and a type for each cell.
+It should hold every type that your experiment will meet, from several donors if possible.
+
+- [CZ CELLxGENE Discover](https://cellxgene.cziscience.com/datasets): human and mouse. Filter by
+  tissue, press Download, and take the .h5ad. It opens here as it is.
+- [Allen Brain Cell Atlas](https://portal.brain-map.org): mouse and human brain.
+- [GEO](https://www.ncbi.nlm.nih.gov/geo/): the data of a paper that you trust. Its labels often
+  come as a second file, which you can add here.
+- Your own lab's data: ask for the Seurat object (.rds) or the .h5ad.
+
+From a whole atlas you can keep one tissue or condition once it is open."""
+
+
+def welcome(work: Workspace) -> None:
+    """What the product is, that the data are a sample, and the sample's panel."""
+    with st.container(border=True):
+        st.markdown(
+            "**Panelsmith** chooses the genes of a FISH or FACS panel from single-cell data, and "
+            "says whether they will identify your cell types. :orange-badge[Sample data] is "
+            "loaded so that you can try it. For a real panel, give your own file below."
+        )
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.page_link("pages/design.py", label="See the sample's panel", icon=":material/tune:")
+            if panel := panel_soon(work):
+                st.caption(plain(name_some(panel.table["symbol"], 12)), width="content")
 
 
 def choose_file(work: Workspace) -> None:
@@ -52,34 +78,35 @@ def choose_file(work: Workspace) -> None:
         settings = reference.decided
         if reference.is_clustered:  # The new cells will change the clusters.
             settings = replace(settings, merge={}, drop=())
-        both = PickedFile(picked.name, lambda: join([reference.source, picked.open()]))
+        files = whole_files(reference.source)
+        both = PickedFile(picked.name, lambda: join([*files, picked.open()]))
         work.draft = Draft(both, replace(settings, further=(*settings.further, FileSettings())))
 
-    name = reference.source.name.removesuffix(".h5ad")
-    in_use = name in SAMPLES and reference.source is sample_reference(name).source
+    def start_sample(name: str | None) -> None:
+        if name:
+            start(PickedFile.at(sample_path(name)))
+
     sample, upload, path = st.columns(3)
-    sample.selectbox(
-        "Choose a sample",
-        list(SAMPLES),
-        index=0 if in_use else None,
-        format_func=SAMPLES.__getitem__,
-        help="Published data to try Panelsmith on.",
-        **linked(work, "sample", name if in_use else None, partial(_use_sample, work)),
-    )
     with upload:
         upload_box(work, "reference", "Or upload your own", start)
     with path:
         path_box(work, "reference", start)
-    st.toggle(
-        plain(f"Add my next file to {reference.source.name}, as another study of this tissue"),
-        key=adding,
-        help="The panel is then chosen to work in every study, and scored in each.",
+    sample.selectbox(
+        "Choose a sample",
+        list(SAMPLES),
+        index=0 if work.sample else None,
+        format_func=SAMPLES.__getitem__,
+        help="Published data to try Panelsmith on.",
+        **linked(work, "sample", work.sample, start_sample),
     )
-
-
-def _use_sample(work: Workspace, name: str | None) -> None:
-    if name:
-        work.use(sample_reference(name))
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+        with st.popover("No file yet?", icon=":material/travel_explore:"):
+            st.markdown(WHERE_TO_GET_A_FILE)
+        st.toggle(
+            plain(f"Add my next file to {reference.source.name}, as another study of this tissue"),
+            key=adding,
+            help="The panel is then chosen to work in every study, and scored in each.",
+        )
 
 
 @dataclass(frozen=True)
@@ -90,6 +117,11 @@ class _Form:
     parts: tuple[Dataset, ...]
     settings: ReferenceSettings
     in_use: Reference | None
+
+    @property
+    def columns(self) -> list[list[str]]:
+        """For each file, the columns that sort its cells into groups."""
+        return self.work.cached(_grouping_columns, self.parts)
 
     @property
     def files(self) -> list[FileSettings]:
@@ -106,6 +138,31 @@ class _Form:
     def read(self, settings: ReferenceSettings, parts: Sequence[Dataset] = ()) -> None:
         source = join(parts or self.parts)
         self.work.draft = Draft(PickedFile(source.name, source), settings, earlier=self.in_use)
+
+    def read_fewer(self, settings: ReferenceSettings, parts: Sequence[Dataset] = ()) -> None:
+        """As `read`. Merges and drops stay as far as the remaining cells have their types."""
+        parts = parts or self.parts
+        keep = {c: own for c, own in settings.keep_cells.items() if any(c in p.obs for p in parts)}
+        labels = {
+            name
+            for part, file in zip(
+                kept_parts(join(parts), keep), each_file(parts, settings), strict=True
+            )
+            if file.label
+            for name in read_labels(part.obs, file.label).categories
+        }
+        merge = {label: name for label, name in settings.merge.items() if label in labels}
+        drop = [name for name in settings.drop if name in {*labels, *merge.values()}]
+        self.read(replace(settings, merge=merge, drop=drop, keep_cells=keep), parts)
+
+    def keep(self, column: str, values: Sequence[str]) -> None:
+        """Use the cells with these values; with none given, all of them."""
+        rules = {**self.settings.keep_cells, column: values}
+        self.read_fewer(replace(self.settings, keep_cells={c: v for c, v in rules.items() if v}))
+
+
+def _grouping_columns(parts: Sequence[Dataset]) -> list[list[str]]:
+    return [label_columns(part.obs) for part in parts]
 
 
 def how_to_read(work: Workspace) -> None:
@@ -125,6 +182,7 @@ def how_to_read(work: Workspace) -> None:
                 st.button("Remove", key=f"remove file {number}", type="tertiary", on_click=remove)
         _file_controls(form, number)
     _shared_controls(form)
+    _kept_cells(form)
 
     bare = [
         number
@@ -141,17 +199,7 @@ def how_to_read(work: Workspace) -> None:
 def _remove(form: _Form, number: int) -> None:
     parts, files = list(form.parts), form.files
     del parts[number], files[number]
-    settings = form.with_files(files)
-    # Merges and drops stay as far as the other files have their types.
-    labels = {
-        name
-        for part, file in zip(parts, files, strict=True)
-        if file.label
-        for name in read_labels(part.obs, file.label).categories
-    }
-    merge = {label: name for label, name in settings.merge.items() if label in labels}
-    drop = [name for name in settings.drop if name in {*labels, *merge.values()}]
-    form.read(replace(settings, merge=merge, drop=drop), parts)
+    form.read_fewer(form.with_files(files), parts)
 
 
 def _file_controls(form: _Form, number: int) -> None:
@@ -184,7 +232,7 @@ def _file_controls(form: _Form, number: int) -> None:
         )
         return replace(settings, merge={}, drop=(), clustering=USUAL_RESOLUTION if found else None)
 
-    columns = label_columns(part.obs)
+    columns = form.columns[number]
     first, second, third, fourth = st.columns(4)
     select(
         first,
@@ -238,7 +286,7 @@ def _shared_controls(form: _Form) -> None:
     species: str | None = settings.species.casefold()
     if species == "auto":
         species = (form.in_use.genes.species or "other") if form.in_use else None
-    first, second, _ = st.columns([1, 1, 2])
+    first, column, values = st.columns([1, 1, 2])
     first.selectbox(
         "Species",
         list(dict.fromkeys(["human", "mouse", "other", species or "other"])),
@@ -254,18 +302,70 @@ def _shared_controls(form: _Form) -> None:
             lambda name: form.read(replace(settings, species=name or "auto")),
         ),
     )
+    _choose_cells(form, column, values)
     if settings.clustering:
 
         def cluster_again(resolution: float) -> None:
             form.read(replace(settings, clustering=resolution, merge={}, drop=()))
 
-        second.selectbox(
+        first.selectbox(
             "Number of clusters",
             sorted({*RESOLUTIONS, settings.clustering}),
             format_func=lambda value: RESOLUTIONS.get(value, f"Resolution {value:g}"),
             help="The resolution of Leiden clustering. New clusters lose the names that you gave.",
             **linked(form.work, "clustering", settings.clustering, cluster_again),
         )
+
+
+def _choose_cells(form: _Form, left: Any, right: Any) -> None:
+    columns = [*dict.fromkeys(name for own in form.columns for name in own)]
+    column = left.selectbox(
+        "Keep only some cells, by",
+        sorted(columns, key=lambda name: str(name).casefold()),
+        index=None,
+        placeholder="Tissue, disease…",
+        help="Use the cells of one tissue, condition or preparation. Any column will do.",
+    )
+    if column is None:
+        return
+    sizes = form.work.cached(_cells_by_value, form.parts, column)
+    with right.container(horizontal=True, vertical_alignment="bottom"):
+        values = st.multiselect(
+            "Values to keep",
+            list(sizes),
+            [value for value in form.settings.keep_cells.get(column, ()) if value in sizes],
+            format_func=lambda value: f"{value} ({counted(sizes[value], 'cell')})",
+            help="A file that lacks this column keeps all of its cells.",
+        )
+        keep = action(form.work, form.keep, column, values)
+        st.button("Keep these cells", disabled=not values, on_click=keep)
+
+
+def _cells_by_value(parts: Sequence[Dataset], column: str) -> Counter[str]:
+    sizes: Counter[str] = Counter()
+    for part in parts:
+        if column in part.obs:
+            sizes.update(column_values(part.obs[column]).value_counts().to_dict())
+    return Counter(dict(sizes.most_common()))
+
+
+def _kept_cells(form: _Form) -> None:
+    """The rules in force, and cells that had better not be pooled, each with its remedy."""
+
+    def button(label: str, column: str, values: Sequence[str]) -> None:
+        keep = action(form.work, form.keep, column, values)
+        st.button(label, key=f"{label} by {column}", on_click=keep)
+
+    for column, values in form.settings.keep_cells.items():
+        with st.container(horizontal=True, vertical_alignment="center"):
+            rule = describe_kept({column: values})
+            st.markdown(plain(f"Only cells whose {rule} are used."), width="content")
+            button("Use all again", column, ())
+    for mixture in form.in_use.reading.mixtures if form.in_use else ():
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.warning(plain(mixture.sentence))
+            for cells, values in mixture.remedies.items():
+                button(f"Keep {cells}", mixture.column, values)
 
 
 def _label_file(form: _Form, number: int) -> None:
