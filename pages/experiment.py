@@ -1,4 +1,4 @@
-"""Which assay is the panel for?"""
+"""Choose the experiment, which limits the genes that may be chosen."""
 
 import streamlit as st
 
@@ -11,7 +11,7 @@ from panelsmith.app.widgets import lead, linked
 ASSAYS = {"none": "Not decided", "fish": "FISH (Xenium, MERSCOPE, RNAscope…)", "facs": "FACS"}
 SETTINGS = {"fish": fish_settings, "facs": facs_settings}
 
-work = open_page("Which assay is the panel for?")
+work = open_page("Which experiment is the panel for?")
 
 
 def choose(kind: str) -> None:
@@ -23,14 +23,14 @@ st.radio(
     list(ASSAYS),
     format_func=ASSAYS.__getitem__,
     horizontal=True,
-    help="The assay limits which genes may be chosen, on every page. Switching loses no setting.",
+    help="It limits which genes may be chosen. Each platform keeps its own size and base panel.",
     **linked(work, "assay", work.study.assay, choose),
 )
 if show_settings := SETTINGS.get(work.study.assay):
     show_settings(work)
 else:
     panel_soon(work)  # So that choosing an assay can show which genes came and went.
-    lead("No assay is chosen, so the panel may hold genes that yours cannot measure.")
+    lead("No experiment is chosen, so the panel may hold genes that yours cannot measure.")
     st.markdown(
         "- **FISH** leaves out genes that are too dim or too bright to image, keeps every cell "
         "type from being crowded with spots, and prepares the files for the vendor.\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import pandas as pd
@@ -18,6 +19,14 @@ Store = Callable[[tuple[str, ...]], object]
 MOST_OFFERS = 6
 
 
+@dataclass
+class TypedLists:
+    """By the key of each box: its text with the entries in it, and what some entries matched."""
+
+    texts: dict[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)
+    matches: dict[str, tuple[object, GeneMatch]] = field(default_factory=dict)
+
+
 def gene_list_input(
     work: Workspace,
     title: str,
@@ -29,6 +38,7 @@ def gene_list_input(
     on_file: Callable[[str, bytes], object] | None = None,
 ) -> GeneMatch:
     """Show `entries` for editing, hand changes to `store`, and say what each entry matched."""
+    lists = work.view(TypedLists)
 
     def add_file(name: str, content: bytes) -> None:
         store(tuple(dict.fromkeys([*entries, *read_gene_list(content, name)])))
@@ -36,10 +46,11 @@ def gene_list_input(
             on_file(name, content)
 
     def take(text: str) -> None:
-        work.scratch[f"{key} text"] = text, (parsed := tuple(parse_gene_list(text)))
+        parsed = tuple(parse_gene_list(text))
+        lists.texts = {**lists.texts, key: (text, parsed)}
         store(parsed)
 
-    text, parsed = work.scratch.get(f"{key} text", ("", ()))
+    text, parsed = lists.texts.get(key, ("", ()))
     typed, uploaded = st.columns([3, 2])
     typed.text_area(
         title,
@@ -57,19 +68,15 @@ def gene_list_input(
             help="Text, CSV, Excel or a Xenium gene_panel.json, with or without a header.",
             max_upload_size=50,
         )
-    match = _matched(work, key, tuple(entries))
+    asked = work.reference.token, tuple(entries)
+    if key not in lists.matches or lists.matches[key][0] != asked:
+        lists.matches = {**lists.matches, key: (asked, match_genes(entries, work.reference.genes))}
+    match = lists.matches[key][1]
     # This row is always there and of one height, so that the boxes below it never move.
     with st.container(horizontal=True, vertical_alignment="center", height=42, border=False):
         if entries:
             _account_for(work, key, entries, match, store)
     return match
-
-
-def _matched(work: Workspace, key: str, entries: tuple[str, ...]) -> GeneMatch:
-    asked = (work.reference.token, entries)
-    if work.scratch.get(f"{key} match", (None,))[0] != asked:
-        work.scratch[f"{key} match"] = asked, match_genes(entries, work.reference.genes)
-    return work.scratch[f"{key} match"][1]
 
 
 def _account_for(
@@ -78,11 +85,14 @@ def _account_for(
     def correct(entry: str, gene: str) -> None:
         store(tuple(gene if other == entry else other for other in entries))
 
-    doubtful = {**match.ambiguous, **match.not_found}
+    unknown = {entry: near for entry, near in match.not_found.items() if entry not in match.absent}
+    doubtful = {**match.ambiguous, **unknown}
     summary = f"{len(match.matched):,} matched"
     if len(match.genes) < len(match.matched):
         summary += f" ({counted(len(match.genes), 'different gene')})"
-    summary += f", {len(match.ambiguous):,} ambiguous, {len(match.not_found):,} not found"
+    summary += f", {len(match.ambiguous):,} ambiguous, {len(unknown):,} not found"
+    if match.absent:
+        summary += f", {counted(len(match.absent), 'real gene')} that the reference lacks"
     icon = ":material/warning:" if doubtful else ":material/check:"
     details = st.popover(summary, icon=icon)
     if doubtful:
@@ -96,7 +106,8 @@ def _account_for(
                     choose = action(work, partial(correct, entry, gene))
                     st.button(plain(gene), key=f"{key} {entry} is {gene}", on_click=choose)
         rows = [
-            *((entry, "not found", ", ".join(near)) for entry, near in match.not_found.items()),
+            *((entry, "not found", ", ".join(near)) for entry, near in unknown.items()),
+            *((entry, "not in the reference", id) for entry, (_, id) in match.absent.items()),
             *((entry, "ambiguous", ", ".join(genes)) for entry, genes in match.ambiguous.items()),
             *((entry, "matched", gene) for entry, gene in match.matched.items()),
         ]

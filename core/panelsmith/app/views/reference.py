@@ -303,6 +303,9 @@ def _shared_controls(form: _Form) -> None:
         ),
     )
     _choose_cells(form, column, values)
+    if form.in_use and settings.todays_symbols:
+        back = action(form.work, lambda: form.work.set_reference(todays_symbols=False))
+        first.button("Back to the file's own symbols", type="tertiary", on_click=back)
     if settings.clustering:
 
         def cluster_again(resolution: float) -> None:

@@ -21,6 +21,7 @@ from panelsmith.reference.type_names import cells_by_file, propose_matches
 from panelsmith.report.panel_figures import cells_per_type, file_map
 
 SHOWN_MARKERS = 5
+INDENT = "\u2003"
 FROM_THE_DATA = "No column: group similar types"
 
 
@@ -81,9 +82,7 @@ def lineages(work: Workspace) -> None:
     )
     if nodes:
         shown = {
-            "Lineage": [
-                "\u2003" * len(tree.path(node)[1:]) + tree.proposed[node] for node in nodes
-            ],
+            "Lineage": [INDENT * len(tree.path(n)[1:]) + tree.proposed[n] for n in nodes],
             "Its types": [", ".join(tree.types_of(node)) for node in nodes],
             "Call it": [own.get(tree.proposed[node], "") for node in nodes],
         }

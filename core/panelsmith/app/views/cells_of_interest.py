@@ -1,4 +1,4 @@
-"""What a panel is for, besides its gene lists: some types, variation, gene sets."""
+"""What a panel is for: some types, the user's own genes, variation within types, priorities."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from functools import partial
 
 import streamlit as st
 
+from panelsmith.app.views.fish_settings import base_panel
+from panelsmith.app.views.gene_list import gene_list_input
 from panelsmith.app.widgets import (
     action,
-    bound,
     described,
     linked,
     number_box,
@@ -20,7 +21,7 @@ from panelsmith.app.widgets import (
     upload_once,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import counted
+from panelsmith.errors import counted, name_some
 from panelsmith.genes.sets import parse_gene_sets, read_gene_sets
 from panelsmith.reference.labels import label_columns
 from panelsmith.selection.condition import MOST_LEVELS
@@ -29,16 +30,43 @@ from panelsmith.selection.panel import Panel
 
 WEIGHTS = {3.0: "matters more (×3)", 10.0: "matters most (×10)", 0.0: "need not be told apart"}
 SETS_TAKEN_UNASKED = 6
+LISTS = {
+    "require": ("Required genes", "Always in the panel, and counted in m."),
+    "prefer": (
+        "Preferred genes",
+        "Markers from the literature, say. Each is taken if it does nearly as well as our choice.",
+    ),
+    "exclude": ("Excluded genes", "Never chosen."),
+    "choose_from": ("Choose only from", "If you give a list, no other gene is chosen."),
+}
 
 
-def type_goals(work: Workspace) -> None:
-    """The types that must stand out, and their markers."""
-    targets, markers = st.columns([3, 2])
-    targets.multiselect(
+def targets_sentence(work: Workspace) -> str:
+    types, wanted = work.reference.types, work.design.targets
+    if others := [name for name in types if wanted and name not in wanted]:
+        return (
+            f"The panel is for {name_some(wanted, 3)}, among {counted(len(others), 'other type')}."
+        )
+    return f"The panel is for all {len(types)} types. A small one does better on a few."
+
+
+def targets(work: Workspace) -> None:
+    """The types that must stand out, one by one or by the lineage, and their markers."""
+    tree, wanted = work.reference.lineages, work.design.targets
+    lineages = {f"All of: {tree.names[node]}": tree.types_of(node) for node in tree.inner}
+
+    def choose(names: list[str]) -> None:
+        types = [name for entry in names for name in lineages.get(entry, [entry])]
+        work.set("design.targets", tuple(dict.fromkeys(types)))
+
+    types, markers = st.columns([3, 2])
+    types.multiselect(
         "Types that must stand out",
-        list(dict.fromkeys([*work.reference.types, *work.design.targets])),
+        list(dict.fromkeys([*work.reference.types, *wanted, *lineages])),
         placeholder="All of them",
-        **described(work, "design.targets"),
+        help="These are told from one another and from all the rest. No gene is spent on telling "
+        "the rest apart.",
+        **linked(work, "design.targets", list(wanted), choose),
     )
     number_box(
         work,
@@ -47,6 +75,16 @@ def type_goals(work: Workspace) -> None:
         where=markers,
         placeholder="One, if there is room",
     )
+
+
+def gene_lists(work: Workspace) -> None:
+    for name, (title, purpose) in LISTS.items():
+        store = partial(work.set, f"design.{name}")
+        gene_list_input(work, title, getattr(work.design, name), store, key=name, help=purpose)
+        if name == "require":
+            label = "Keep a place for a required name that is no known gene, such as GFP"
+            st.checkbox(label, **described(work, "design.keep_absent"))
+    base_panel(work)
 
 
 def variation_goals(work: Workspace) -> None:
@@ -78,8 +116,7 @@ def variation_goals(work: Workspace) -> None:
     )
     st.caption(
         "Once the types are told apart, further genes can show what differs among the cells of one "
-        "type, such as activation or subtypes that have no label. Types told apart shows how much "
-        "of that the panel keeps."
+        "type, such as activation or subtypes that have no label."
     )
 
 
@@ -145,6 +182,7 @@ def passed_over(panel: Panel) -> None:
 
 
 def priorities_form(work: Workspace) -> None:
+    """Pairs of types that matter more, or not at all."""
     priorities, types = work.study.design.priorities, work.reference.types
     with st.container(horizontal=True, vertical_alignment="bottom"):
         first = st.selectbox("Telling", types, index=None, placeholder="a type", help="Any type.")
@@ -161,34 +199,28 @@ def priorities_form(work: Workspace) -> None:
             format_func=WEIGHTS.__getitem__,
             help="Against an ordinary pair of types.",
         )
-        if st.button("Add priority", disabled=first is None) and first is not None:
-            work.set("design.priorities", _with(priorities, first, second, weight))
-            st.rerun()
+        more = _with(priorities, first, second, weight) if first else priorities
+        add = action(work, work.set, "design.priorities", more)
+        st.button("Add priority", disabled=first is None, on_click=add)
 
     rules: list[tuple[str, str | None, float]] = [
         *((name, None, weight) for name, weight in priorities.types.items()),
         *priorities.pairs,
         *((first, second, 0.0) for first, second in priorities.ignore),
     ]
-    for number, (first, second, weight) in enumerate(rules):
-        words = WEIGHTS.get(weight, f"weighs {weight:g}")
-        remove = partial(work.set, "design.priorities", _without(priorities, first, second))
+    listed = {
+        f"{first} from {second or 'all others'}: {WEIGHTS.get(weight, f'weighs {weight:g}')}": (
+            _without(priorities, first, second)
+        )
+        for first, second, weight in rules
+    }
+    if column := priorities.hierarchy:
+        listed[f"The lineages in '{column}' come apart first"] = replace(priorities, hierarchy=None)
+    for number, (words, rest) in enumerate(listed.items()):
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(plain(f"{first} from {second or 'all others'}: {words}"), width="content")
-            st.button(
-                "Remove", key=f"rule {number}", type="tertiary", on_click=action(work, remove)
-            )
-
-    obs, label = work.reference.source.obs, work.reference.reading.label
-    coarser = [name for name in label_columns(obs) if obs[name].nunique() < obs[label].nunique()]
-    st.selectbox(
-        "Lineages come apart first, as given by",
-        list(dict.fromkeys([*coarser, *filter(None, [priorities.hierarchy])])),
-        index=None,
-        placeholder="No column" if coarser else "This file has no coarser label column",
-        help="A coarser label column. Pairs from different lineages then weigh ten times more.",
-        **bound(work, "design.priorities.hierarchy"),
-    )
+            st.markdown(plain(words), width="content")
+            remove = action(work, work.set, "design.priorities", rest)
+            st.button("Remove", key=f"rule {number}", type="tertiary", on_click=remove)
 
 
 def _without(priorities: Priorities, first: str, second: str | None) -> Priorities:
