@@ -66,7 +66,7 @@ def test_required_genes_that_just_fit_a_budget_can_still_be_scored(counts):
 def test_a_fold_that_passes_the_budget_is_eased_without_its_held_out_cells(counts, monkeypatch):
     reference = ps.load_reference(counts, "cell_type")
     load = ps.Fish(max_load=1e9).limits(reference).budget.load[:, [0, 3, 6, 9]].sum(axis=1).max()
-    design = ps.Design(m=5, require=MARKERS, assay=ps.Fish(max_load=float(load) / 2))
+    design = ps.Design(m=5, require=MARKERS, assay=ps.Fish(float(load) / 2, "other"))
     half, seen, limits = (
         reference.with_cells(reference.sample.take(np.arange(0, 240, 2))),
         [],

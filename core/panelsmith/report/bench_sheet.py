@@ -52,7 +52,7 @@ def risk_sentence(plan: ImagingPlan, risk: Risk) -> str:
 def plan_warnings(plan: ImagingPlan) -> list[str]:
     """Each risk, then what was assumed."""
     unproven = (
-        [] if plan.proven else ["The search stopped at its limit, so a better plan may exist."]
+        [] if plan.proven else ["With so many genes we cannot prove that no better plan exists."]
     )
     return [*(risk_sentence(plan, risk) for risk in plan.risks), *plan.notes, *unproven]
 
@@ -96,7 +96,8 @@ def _slides(plan: ImagingPlan) -> Iterator[tuple[str, str]]:
     if table["round"].max() > 1:
         yield "Further rounds", kit.between_rounds
     expected = {
-        "positive control": "Most cells should show dots, fewest of the first gene.",
+        "positive control": "Develop it as your section. Most cells should show dots, fewest of "
+        "the first gene.",
         "negative control": "It should show next to none. Use the exposures of your section.",
     }
     for use, rows in plan.controls.groupby("use", sort=False):

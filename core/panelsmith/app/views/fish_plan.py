@@ -13,8 +13,8 @@ import streamlit as st
 from panelsmith.app.background import in_background
 from panelsmith.app.widgets import action, described, linked, number_box, plain, steady, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.fish.imaging import ImagingPlan, imaged_genes, plan_imaging
-from panelsmith.assays.fish.kits import KITS, Imaging, Layout, kit_for, layout_for
+from panelsmith.assays.fish.imaging import ImagingPlan, imaged_genes, layout_of, plan_imaging
+from panelsmith.assays.fish.kits import KITS, Imaging, KitName, Layout, kit_for
 from panelsmith.assays.fish.vendor_names import panel_names
 from panelsmith.errors import PanelsmithError
 from panelsmith.genes.lists import parse_gene_list
@@ -35,11 +35,10 @@ def plan_view(work: Workspace, panel: Panel) -> list[str]:
     reference, fish = work.reference, work.study.fish
     genes, layout = imaged_genes(reference, panel), None
     with suppress(PanelsmithError):  # The plan says why.
-        layout = layout_for(fish, fish.platform, len(genes))
+        layout = layout_of(reference, panel, fish, fish.platform)
     st.subheader("Rounds and channels", anchor=False)
     _kit(work, len(genes), layout)
-    if layout:
-        _move(work, panel_names(reference, panel.design).labels(genes), layout)
+    _move(work, panel_names(reference, panel.design).labels(genes), layout)
     with st.container():
         plan = in_background(
             work,
@@ -57,15 +56,20 @@ def plan_view(work: Workspace, panel: Panel) -> list[str]:
     return [plan_headline(plan), *plan_warnings(plan)] if plan else []
 
 
+def _kits(work: Workspace) -> list[KitName]:
+    fish = work.study.fish
+    return [
+        name for name in KITS if (name == "hcr") == (fish.platform == "hcr") or name == fish.kit
+    ]
+
+
 def _kit(work: Workspace, genes: int, layout: Layout | None) -> None:
     fish = work.study.fish
-    kit = kit_for(fish, fish.platform, genes)
-    titles = {"auto": f"The one that fits: {kit.title}"} if fish.kit == "auto" else {}
-    titles |= {
-        name: one.title
-        for name, one in KITS.items()
-        if (name == "hcr") == (fish.platform == "hcr") or name == fish.kit
+    kit = layout.kit if layout else kit_for(fish, fish.platform, genes)
+    titles = {
+        "auto": f"The one that fits: {kit.title}" if fish.kit == "auto" else "The one that fits"
     }
+    titles |= {name: KITS[name].title for name in _kits(work)}
     kits, channels, rounds = st.columns([3, 5, 2])
     kits.selectbox(
         "Kit", list(titles), format_func=titles.__getitem__, **described(work, "fish.kit")
@@ -83,7 +87,7 @@ def _kit(work: Workspace, genes: int, layout: Layout | None) -> None:
     number_box(work, "Rounds", "fish.rounds", where=rounds, placeholder="The fewest")
 
 
-def _move(work: Workspace, symbols: dict[str, str], layout: Layout) -> None:
+def _move(work: Workspace, symbols: dict[str, str], layout: Layout | None) -> None:
     fish = work.study.fish
     boxes = st.columns([3, 2, 3, 2, 2], vertical_alignment="bottom")
     gene = boxes[0].selectbox(
@@ -111,9 +115,10 @@ def _move(work: Workspace, symbols: dict[str, str], layout: Layout) -> None:
             **linked(work, f"fish.{name}", value, store),
         )
 
-    choice(boxes[1], "To round", "in_round", range(1, layout.rounds + 1), "Any")
-    choice(boxes[2], "To channel", "in_channel", layout.channels, "Any")
-    choice(boxes[3], "I own it as", "owned_probes", layout.tags, "Not owned")
+    choice(boxes[1], "To round", "in_round", range(1, layout.rounds + 1) if layout else (), "Any")
+    choice(boxes[2], "To channel", "in_channel", layout.channels if layout else (), "Any")
+    sold = [tag for name in _kits(work) if fish.kit in ("auto", name) for tag in KITS[name].tags]
+    choice(boxes[3], "I own it as", "owned_probes", fish.probe_tags or sold, "Not owned")
     boxes[4].button(
         "Undo all moves",
         on_click=action(work, work.set, "fish", replace(fish, in_round={}, in_channel={})),

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from panelsmith.assays.fish.crowding import PanelLoad, crowding_notes, panel_load
-from panelsmith.assays.fish.imaging import imaged_genes
-from panelsmith.assays.fish.kits import KITS, layout_for
+from panelsmith.assays.fish.imaging import imaged_genes, layout_of
+from panelsmith.assays.fish.kits import KITS
 from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.assays.fish.reference_zip import written_genes
 from panelsmith.assays.fish.rules import DESIGNABLE, UNKNOWN_GENES, Rule, screen_genes
@@ -195,7 +195,7 @@ def kit_check(reference: Reference, panel: Panel, fish: FishSettings) -> Check:
     """Whether the genes fit the kit, and whether that is another than most users expect."""
     size = len(imaged_genes(reference, panel))
     try:
-        layout = layout_for(fish, fish.platform, size)
+        layout = layout_of(reference, panel, fish, fish.platform)
     except PanelsmithError as error:
         return Check("Kit", "review", str(error))
     detail = f"{counted(size, 'gene')}: {layout.title}."

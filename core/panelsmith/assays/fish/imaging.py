@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, cycle, permutations
+from itertools import combinations, permutations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -31,8 +31,10 @@ ON_SHARE = 0.2
 """A gene is on where it has this share of its highest level. Less is mostly ambient RNA."""
 BLEED_RATIO = 10.0
 """From this ratio, the little light that passes a neighbour's filter rivals the neighbour's own."""
+HARMLESS_RATIO = 3.0
+"""The cost of bleeding starts here, so that no plan sits just under `BLEED_RATIO` for nothing."""
 NEIGHBOUR_NM = 110
-BLEED_COST, SAME_TYPE_COST, GROUP_COST = 2.0, 1.0, 100.0
+BLEED_COST, SAME_TYPE_COST, GROUP_COST = 4.0, 1.0, 100.0
 """Per tenfold of brightness, per type, and per pair. A gene ten times dimmer in green costs 1."""
 PREFIXES = {"human": "Hs-", "mouse": "Mm-"}
 
@@ -127,10 +129,9 @@ def plan_imaging(reference: Reference, panel: Panel, **options: Any) -> ImagingP
     assay = panel.design.assay
     fish = assay if isinstance(assay, FishSettings) else FishSettings()
     imaging = Imaging(**{name: getattr(fish, name) for name in declared(Imaging)} | options)
-    genes = imaged_genes(reference, panel)
-    layout = layout_for(imaging, fish.platform, len(genes))
-    imaged = _imaged(reference, panel, genes)
-    owned = {gene: _tag(tag, layout) for gene, tag in imaged.chosen(imaging.owned_probes).items()}
+    imaged = _imaged(reference, panel)
+    layout = layout_of(reference, panel, imaging, fish.platform)
+    owned = imaged.chosen(imaging.owned_probes)
     groups = [
         sorted(set(imaged.find(group).values()))
         for group in (*imaging.read_together, *getattr(panel.design, "together", ()))
@@ -165,7 +166,7 @@ def plan_imaging(reference: Reference, panel: Panel, **options: Any) -> ImagingP
     levels = pd.DataFrame(imaged.levels, list(reference.types), imaged.symbols)
     return ImagingPlan(
         table=table.reset_index(drop=True),
-        controls=_controls(imaging, layout, reference.genes.species),
+        controls=_controls(imaging, layout, set(table["tag"]), reference.genes.species),
         levels=levels.loc[list(dict.fromkeys([*panel.wanted, *reference.types])), table["gene"]],
         targets=tuple(panel.design.targets),
         risks=tuple(_risks(imaged, layout, costs, placement)),
@@ -181,7 +182,22 @@ def imaged_genes(reference: Reference, panel: Panel) -> list[str]:
     return [*panel.genes, *panel.base, *matched(reference, panel.design.base).unmatched]
 
 
-def _imaged(reference: Reference, panel: Panel, names: list[str]) -> _Imaged:
+def layout_of(reference: Reference, panel: Panel, imaging: Imaging, platform: str) -> Layout:
+    """The kit, channels and rounds for a panel. Owned probes of other genes have no say."""
+    imaged = _imaged(reference, panel)
+    owned = {gene: imaging.owned_probes[gene] for gene in imaged.find(list(imaging.owned_probes))}
+    layout = layout_for(replace(imaging, owned_probes=owned), platform, len(imaged.names))
+    for gene, tag in owned.items():
+        if tag not in layout.tags:
+            raise PanelsmithError(
+                f"{layout.title} has no {layout.kit.tag_word} '{tag}' for {gene}. Choose among "
+                f"{name_all(dict.fromkeys(layout.tags))}, or change the kit, rounds or channels."
+            )
+    return layout
+
+
+def _imaged(reference: Reference, panel: Panel) -> _Imaged:
+    names = imaged_genes(reference, panel)
     if not reference.transform.is_rna:
         raise PanelsmithError("A plan of rounds and channels needs a reference of RNA.")
     summary, columns = reference.summary, reference.genes.names.get_indexer(names)
@@ -197,15 +213,6 @@ def _imaged(reference: Reference, panel: Panel, names: list[str]) -> _Imaged:
     )
 
 
-def _tag(given: str, layout: Layout) -> str:
-    if (tag := given.strip(" -").upper()) not in layout.tags:
-        raise PanelsmithError(
-            f"{layout.title} has no {layout.kit.tag_word} '{given}'. Choose among "
-            f"{name_all(dict.fromkeys(layout.tags))}, or change the kit, rounds or channels."
-        )
-    return tag
-
-
 def _costs(
     imaged: _Imaged, panel: Panel, layout: Layout, groups: list[list[int]]
 ) -> PlacementCosts:
@@ -213,7 +220,7 @@ def _costs(
     dimness = np.log10(BRIGHT_COUNTS / np.where(peak > 0, peak, BRIGHT_COUNTS))
     beside, apart = np.zeros((2, genes, genes))
     for bright, dim in permutations(range(genes), 2):
-        if (ratio := imaged.outshining(bright, dim)[0]) >= BLEED_RATIO:
+        if (ratio := imaged.outshining(bright, dim)[0] / HARMLESS_RATIO) > 1:
             beside[min(bright, dim), max(bright, dim)] += BLEED_COST * np.log10(ratio)
     for _, markers in markers_by_type(imaged.reference, panel).groupby("cell_type")["gene"]:
         first, *others = map(imaged.names.index, markers)
@@ -310,15 +317,18 @@ def _table(
     return table.iloc[np.lexsort((placement.channels, placement.rounds))].copy()
 
 
-def _controls(imaging: Imaging, layout: Layout, species: str | None) -> pd.DataFrame:
-    """The positive genes on the kit's first tags, and the negative on every tag of a round."""
-    tags = layout.tags[: len(layout.channels)]
+def _controls(
+    imaging: Imaging, layout: Layout, used: set[str], species: str | None
+) -> pd.DataFrame:
+    """The negative on every tag in use, and one positive gene on each of the first tags."""
+    tags = sorted(dict.fromkeys(layout.tags), key=lambda tag: tag not in used)
+    tags = tags[: max(len(used), len(layout.channels))]
     genes = [
         gene.capitalize() if species == "mouse" else gene for gene in imaging.positive_controls
     ]
     rows = [
         (_probe(gene, tag, layout, species), "positive control", gene, tag)
-        for gene, tag in zip(genes, cycle(tags))
+        for gene, tag in zip(genes, tags, strict=False)
     ]
     negative = imaging.negative_control
     rows += [

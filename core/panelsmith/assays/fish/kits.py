@@ -22,7 +22,7 @@ MOST_PLANNED = 48
 STOKES_SHIFT = 25
 """Opal and Vivid dyes are named for their emission, and others for a line about 25 nm below it."""
 EMISSION = {
-    **dict.fromkeys(("dapi", "blue"), 460),
+    "blue": 460,
     **dict.fromkeys(("fitc", "fluorescein", "gfp", "cy2", "green"), 520),
     **dict.fromkeys(("cy3", "tritc", "rfp", "orange", "yellow"), 570),
     **dict.fromkeys(("texasred", "txred", "mcherry", "cy3.5", "red"), 615),
@@ -34,6 +34,8 @@ BACKGROUND = {520: 1.0, 570: 0.3, 620: 0.15, 670: 0.0, 700: 0.0, 775: 0.6}
 """By emission in nm. Tissue glows most in green, and most cameras are weak in the near infrared."""
 SAME_COLOUR = 30
 """Dyes whose emission is at most so many nm apart are seen through one filter."""
+INSEPARABLE = 15
+"""Closer than this, in nm, not even a spectral detector parts two dyes."""
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,8 @@ def _entries(value: Any) -> tuple[str, ...]:
 
 
 def _channels(value: Any) -> int | tuple[str, ...] | None:
-    """A small number counts the channels; a larger one, such as 488, names one."""
-    names = _entries(value)
+    """A small number counts the channels; a larger one, such as 488, names one. DAPI is none."""
+    names = tuple(name for name in _entries(value) if name.lower() not in ("dapi", "hoechst"))
     if len(names) == 1 and re.fullmatch(r"-?\d\d?(\.\d+)?|True|False", names[0]):
         if not names[0].isdigit() or not int(names[0]):
             raise PanelsmithError(f"channels must be 1 or more, or their names; got {value!r}.")
@@ -119,6 +121,7 @@ def _channels(value: Any) -> int | tuple[str, ...] | None:
 
 
 Entries = Annotated[Sequence[str], BeforeValidator(_entries)]
+Tag = Annotated[str, AfterValidator(lambda tag: tag.strip(" -").upper())]
 LISTED = CommandLine(words="NAMES", parse=_entries)
 
 
@@ -137,7 +140,7 @@ class Imaging:
     rounds: int | None = option(
         None, "The rounds of imaging; else as few as hold the genes.", ge=1, le=MOST_PLANNED
     )
-    owned_probes: Mapping[str, str] = option(
+    owned_probes: Mapping[str, Tag] = option(
         {},
         "A gene whose probe you own, and its channel, tail or amplifier: C2, T5 or B3.",
         CommandLine("--owned-probe", ("GENE", "TAG")),
@@ -227,9 +230,8 @@ def kit_for(imaging: Imaging, platform: str, genes: int) -> Kit:
     """The user's kit. For RNAscope it is else HiPlex, unless one round holds the genes."""
     if imaging.kit != "auto" or platform == "hcr":
         return KITS["hcr" if imaging.kit == "auto" else imaging.kit]
-    owned = {tag.strip(" -").upper() for tag in imaging.owned_probes.values()}
     for kit in KITS.values():
-        if owned & set(kit.tags):
+        if set(imaging.owned_probes.values()) & set(kit.tags):
             return kit
     one_round = genes <= imaging.channel_count and imaging.rounds in (None, 1)
     return KITS["multiplex" if one_round else "hiplex"]
@@ -261,7 +263,12 @@ def layout_for(imaging: Imaging, platform: str, genes: int) -> Layout:
                 f"With these channels one hybridisation takes {len(tags)} probes. Further rounds "
                 "use the tails again, after you strip the section and hybridise anew (unverified)."
             )
-        tags = tuple(np.resize(tags, rounds * len(channels)).tolist())
+        # The kit's rounds that hold an owned tail are used, and then its first ones.
+        blocks = np.resize(tags, (math.ceil(len(tags) / len(channels)), len(channels)))
+        is_owned = np.isin(blocks, list(imaging.owned_probes.values())).any(axis=1)
+        rounds = imaging.rounds or max(rounds, int(is_owned.sum()))
+        blocks = blocks[np.sort(np.argsort(~is_owned, kind="stable")[:rounds])]
+        tags = tuple(np.resize(blocks, rounds * len(channels)).tolist())
     return Layout(kit, channels, emission, background, rounds, tags, tuple(notes))
 
 
@@ -282,6 +289,9 @@ def _spectrum(imaging: Imaging, kit: Kit) -> tuple[tuple[str, ...], np.ndarray, 
             "from green to far red as you listed them. Put the wavelength in each name to be sure."
         )
     order = np.argsort(emission, kind="stable")
+    for k in np.flatnonzero(np.diff(emission[order]) < INSEPARABLE):
+        pair = name_all(names[at] for at in order[k : k + 2])
+        raise PanelsmithError(f"The channels {pair} are one colour. Keep one of them.")
     return tuple(names[k] for k in order), emission[order], notes
 
 
