@@ -210,3 +210,13 @@ def test_another_reference_is_refused(project, counts, change):
 def test_a_bad_file_is_named(project, damage, message):
     with pytest.raises(ps.PanelsmithError, match=message):
         parse_project(damage(project_json(project)), "work.json")
+
+
+def test_the_second_format_opens_on_a_file_whose_label_minus_one_was_a_type(counts):
+    saved = json.loads(FORMAT_2.read_bytes())
+    saved["reference"] = asdict(ps.load_reference(counts).fingerprint)
+    del saved["reference"]["is_second_format"]
+    saved["choices"]["reference"] |= {"merge": {}, "drop": ["-1"], "layer": "X", "donor": None}
+    counts.obs["cell_type"] = counts.obs["cell_type"].cat.rename_categories({"type0": "-1"})
+    study = parse_project(json.dumps(saved).encode(), "old.json")
+    assert study.read(as_source(counts)).types == ("type1", "type2", "type3")

@@ -56,7 +56,11 @@ def parse_project(content: bytes, name: str) -> Study:
         )
     try:
         choices = _from_format_1(stated["choices"]) if number == 1 else stated["choices"]
-        made_from = {"is_first_format": number == 1, **stated["reference"]}
+        made_from = {"is_first_format": number == 1, "is_second_format": number == 2}
+        made_from |= stated["reference"]
+        if number in (1, 2) and (settings := choices.get("reference")):  # -1 was a type.
+            settings["drop"] = [label for label in settings.get("drop", ()) if label != "-1"]
+            settings.get("merge", {}).pop("-1", None)
         files = _files_of_format_2(made_from) if number in (1, 2) else stated["files"]
         whole = {**choices, "genes": stated["genes"], "files": files, "made_from": made_from}
         with plain_errors():

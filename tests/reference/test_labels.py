@@ -127,3 +127,28 @@ def test_the_species_is_proposed_and_can_be_said(pbmc):
     assert (pbmc.genes.species, pig.genes.species) == ("human", None)
     assert pig.reading.scan is pbmc.reading.scan
     assert pig.fingerprint == pbmc.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("columns", "best"),
+    [
+        ("anatomical_division_label cluster class subclass", "subclass"),
+        ("class_label class_name", "class_name"),
+        ("cortical_layer_label full_genotype_label cluster_label cluster_color", "cluster_label"),
+    ],
+)
+def test_allens_tables_give_their_types(columns, best):
+    obs = pd.DataFrame(dict.fromkeys(columns.split(), ["a", "b"] * 4))
+    if "class_label" in obs:
+        obs["class_label"] = ["CS20230722_CLAS_01", "CS20230722_CLAS_02"] * 4
+    assert propose_label(obs) == best
+
+
+def test_minus_one_is_no_type(counts):
+    counts.obs["cluster"] = np.repeat([-1, 0, 1, 2], 60)
+    assert ps.load_reference(counts, "cluster").types == ("0", "1", "2")
+
+
+def test_a_column_with_too_many_types_is_named(counts):
+    counts.obs["cluster"] = np.arange(240) % 200
+    assert "'cluster' (200)" in " ".join(ps.load_reference(counts).notes)

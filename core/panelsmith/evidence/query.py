@@ -15,6 +15,7 @@ from panelsmith.evidence.settings import MOST_MARKERS
 from panelsmith.genes.identify import Genes, read_genes
 from panelsmith.genes.match import shared_columns
 from panelsmith.io.dataset import Dataset
+from panelsmith.io.features import negative_controls
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.reference.load import Data, as_source
@@ -79,7 +80,7 @@ class Query:
 
     def control_level(self) -> float | None:
         """The mean count of one negative control in one cell, if the run has controls."""
-        controls = self.source.controls
+        controls = negative_controls(self.source)
         if controls is None or self.kind not in COUNTS or not controls.matrix.shape[1]:
             return None
         total = sum(

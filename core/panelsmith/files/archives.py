@@ -6,6 +6,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -41,6 +42,7 @@ OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x28\xb5\x2f\xfd": _open_zstd,
 }
 ZIP = b"PK"
+ZARR_MARKS = (".zgroup", "zarr.json")
 
 
 def is_within(path: str | os.PathLike[str], folder: Path | None) -> bool:
@@ -150,19 +152,36 @@ def walk(folder: Path, within: Path | None = None) -> Iterator[str]:
             yield str(confined(path, within)) if within and Path(path).is_symlink() else path
 
 
-def in_folder(folder: Path, within: Path | None, depth: int = 3) -> Members:
-    """The files of a folder and of those in it, to the depth of Cell Ranger's output."""
+def in_folder(folder: Path, within: Path | None, depth: int = 7) -> Members:
+    """The files of a folder and of those in it, to the depth of `cellranger multi`'s output.
+
+    Of a zarr store, only the files that show where it has a table of cells.
+    """
+
+    def listing(one: Path) -> Iterator[Path]:
+        if not is_zarr_store(one):
+            return one.glob("*")
+        tables = [table for table in (one, *one.glob("table*/*")) if (table / "obs").exists()]
+        for table in tables if within else ():
+            list(walk(table, within))
+        return (mark for table in tables for mark in table.glob("obs/[.z]*"))
+
     members: dict[str, Callable[[], File]] = {}
     paths = [folder]
     for level in range(depth):
         inside = [path for path in paths if path.is_dir() and is_within(path, within)]
-        paths = [path for one in inside for path in one.glob("*") if not is_clutter(path.name)]
+        paths = [path for one in inside for path in listing(one) if not is_clutter(path.name)]
         if level and len(paths) + len(members) > MOST_FILES:
             break
         for path in paths:
             if not is_within(path, within) or path.is_file():
                 members[path.relative_to(folder).as_posix()] = partial(confined, path, within)
     return members
+
+
+def is_zarr_store(path: Path) -> bool:
+    """Whether this is the folder of a zarr group."""
+    return any(os.path.lexists(path / mark) for mark in ZARR_MARKS)
 
 
 @contextmanager
@@ -200,6 +219,7 @@ def in_tar(file: File, limit: int, name: str, remedy: str) -> Members:
 
 
 def is_clutter(path: str) -> bool:
-    """Whether the operating system, not the user, put this file there."""
+    """Whether the operating system or a pipeline's bookkeeping put this file there."""
     starts = ("._", "~$", ".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints")
-    return "__MACOSX" in path or path.rpartition("/")[2].startswith(starts)
+    is_aside = re.search(r"__MACOSX|(^|/)(SC|SPATIAL)_\w+_CS(/|$)", path)
+    return bool(is_aside) or path.rpartition("/")[2].startswith(starts)

@@ -28,10 +28,18 @@ from panelsmith.io.container import (
 )
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.embedding import with_embedding
-from panelsmith.io.features import ANTIBODY_ASSAY, Part, are_antibodies, assemble, sort_features
+from panelsmith.io.features import (
+    ANTIBODY_ASSAY,
+    ASIDE,
+    Part,
+    are_antibodies,
+    assemble,
+    is_control,
+    side_by_side,
+)
+from panelsmith.io.finish import finished
 from panelsmith.io.matrix import Matrix, MemoryMatrix
-from panelsmith.io.positions import OBSM_KEYS, with_positions
-from panelsmith.io.runs import with_whole_cells
+from panelsmith.io.positions import OBSM_KEYS
 from panelsmith.io.streamed import StreamedMatrix, as_text, describe
 
 if TYPE_CHECKING:
@@ -41,6 +49,7 @@ if TYPE_CHECKING:
 LOADED_VALUES = 10_000_000
 
 ANTIBODY_WORD = re.compile(r"protein|antibod|abseq|citeseq|(?<![a-z])(prot|adts?|cite|ab)(?![a-z])")
+CONTROL_WORD = re.compile(r"(?i)blank|neg(ative|prb|.?probe|.?control)|false.?code|control.?probe")
 
 AnyMatrix = MemoryMatrix | StreamedMatrix
 
@@ -175,9 +184,14 @@ def _assemble(
     if not len(obs):
         raise PanelsmithError(f"{name} holds no cells. Check the filter that it was saved after.")
     layers = {key: Layer(matrix, var) for key, (matrix, var) in matrices.items() if len(var)}
-    notes = []
+    notes, controls = [], []
     for key, (matrix, names) in in_obsm.items():
-        if names and are_antibodies(key, names):
+        if CONTROL_WORD.search(key):
+            names = names or [""] * matrix.shape[1]
+            titles = [one if is_control(one) else f"{key} {one}" for one in names]
+            controls.append(Layer(matrix, pd.DataFrame(index=titles)))
+            notes.append(f"{ASIDE['control']}: obsm/{key}.")
+        elif names and are_antibodies(key, names):
             layers[f"obsm/{key}"] = Layer(matrix, pd.DataFrame(index=names), "antibody")
         elif names is None and ANTIBODY_ASSAY.fullmatch(key):
             notes.append(
@@ -196,12 +210,12 @@ def _assemble(
                 f"'{key}' is {shape[0]:,} by {shape[1]:,}. Save it again."
             )
     source = Dataset(name, obs, layers, tuple(notes), _has_ids(obs.index))
-    return with_whole_cells(with_positions(sort_features(source), xy))
+    return finished(replace(source, controls=side_by_side(controls)), xy)
 
 
 def _antibody_keys(obsm: Iterable[str]) -> list[str]:
     """The entries of obsm that are worth a look."""
-    return [key for key in obsm if ANTIBODY_WORD.search(key.casefold())]
+    return [key for key in obsm if ANTIBODY_WORD.search(key.casefold()) or CONTROL_WORD.search(key)]
 
 
 def _antibody_names(key: str, width: int, from_uns: Callable[[str], Any]) -> list[str] | None:
@@ -322,9 +336,9 @@ def read_h5mu(file: File, name: str) -> Dataset:
     for assay in sorted(data.mod, key=lambda assay: assay.casefold() != "rna"):
         source = from_anndata(data.mod[assay], name)
         notes += source.notes
-        layers = source.layers.items()
-        assays[assay] = [Part(f"{assay}/{key}", layer, source.obs.index) for key, layer in layers]
-        for column, values in source.obs.items():
+        cells = data.mod[assay].obs_names
+        assays[assay] = [Part(f"{assay}/{key}", one, cells) for key, one in source.layers.items()]
+        for column, values in source.obs.set_axis(cells).items():
             # Its own name is more familiar than MuData's "rna:cell_type".
             if column not in obs:
                 obs = obs.drop(columns=f"{assay}:{column}", errors="ignore")

@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.names import cd_name
@@ -17,21 +18,21 @@ from panelsmith.io.dataset import Dataset, Layer, Modality
 from panelsmith.io.matrix import MemoryMatrix, spread_rows
 
 FEWEST_SHARED = 0.8
-FLY_GENES = ("run", "row", "col", "min", "tag")
 MOST_ANTIBODIES = 1_000
 KIND_COLUMN = re.compile(r"(feature.?types?|modality)(-.*)?", re.IGNORECASE)
 KINDS = {  # As Cell Ranger, Xenium and others state them.
     "antibody": r"antibody( capture)?|adt|ab|abseq|prot|protein( expression)?",
-    "control": r"negative control \w+|genomic control|(unassigned|deprecated|blank) codeword",
-    "other": r"(crispr guide|multiplexing|antigen) capture|custom|hto|peaks|atac",
+    "control": r"negative control \w+|genomic control|(unassigned|blank) codeword",
+    "other": r"(crispr guide|multiplexing|antigen) capture|custom|hto|peaks|atac"
+    r"|deprecated codeword",
 }
 NAMES = {  # As the instruments and pipelines write them.
     "control": r"(\w+_)?(blank|neg(ative|prb|probe)|false(code)?|systemcontrol|no.?target"
     r"|neg(ative)?.?(control|ctrl)(.?(probe|codeword))?)[-_. ]?(\d+|wtx)?"
-    r"|(negcontrol(probe|codeword)?|(unassigned|deprecated)codeword|intergenic.region|antisense)"
+    r"|(negcontrol(probe|codeword)?|unassignedcodeword|intergenic.region|antisense)"
     r"[-_.].*",
     "other": r"(gspikein.)?ercc[-_.]\d.*|hto[-_.].*|ercc\d{5}|sirv\d+|(rna.)?spike.?(in)?[-_.]?\d+"
-    r"|(hto|hashtag|cmo)[-_. ]?\d+"
+    r"|(hto|hashtag|cmo)[-_. ]?\d+|deprecatedcodeword[-_.].*"
     r"|(x?[-_]{2})?(no.feature|ambiguous|too.low.aqual|not.aligned|alignment.not.unique)"
     r"|n.(unmapped|multimapping|nofeature|ambiguous)|unassigned_\D+"
     r"|(chr\w+|\d\d?|[xy])[-:_]\d{3,}[-_]\d{3,}",
@@ -48,31 +49,12 @@ ANTIBODY_ASSAY = re.compile(
     r"(.?(capture|expression|counts?|raw|clr|dsb|norm\w*|data))*.?\d*",
     re.IGNORECASE,
 )
+# Negative probes bind as genes' probes do. Blank codewords measure only the errors of decoding.
+BACKGROUND = (r"neg.*(probe|prb)|negative.?\d|antisense|no.?target", r"neg|blank|false")
 DERIVED_ASSAY = re.compile(
     r"(atac.?)?(gene.?|tf.?)?(activit(y|ies)|score(s|matrix)?)|atac|peaks|chromvar|motifs?|regulons?"
     r"|aucell|crispr|guides?|gdo|hto|ercc|airr|vdj|prediction\.score\..*",
     re.IGNORECASE,
-)
-# Numbers about a cell or a gene that are not measurements.
-ANNOTATION = re.compile(
-    r"(?!.*[ACGT]{8})[a-z_. ]*(cluster|label|cell.?type|annotation|barcode)s?([_. ]\D*)?"
-    r"|(leiden|louvain|.*_res\.)[_.\d]*"
-    r"|(class|type|batch|donor|sample|patient|plate|population|index|id|time|fov|area|volume)(.?id)?"
-    r"|n_?(count|feature|gene|umi)s?(_.*)?|(percent|pct)[._].*|(grand.)?totals?(.counts)?|sum"
-    r"|(umap|t.?sne)[._ ]?\d|.*centroid.*|cent(er|re)_[xy]"
-    r"|(gene.?|transcript.?)?length|start|end|chr|chromosome|entrez.*|gene.?id"
-    r"|(base)?means?|n.cells.*|dispersions.*|variance|gc.content|strand|p.?val(ue)?|unnamed: \d+",
-    re.IGNORECASE,
-)
-# Words that no gene's name holds. Cells are named with them too, so they count only among genes.
-ABOUT_CELLS = re.compile(
-    r"(?:^|[_. ]|(?<=[a-z])(?=[A-Z]))(?i:ids?|index|idx|ident|number|scores?|counts?|clusters?"
-    r"|labels?|types?|batch|donor|sample|patient|age|sex|day|stage|condition|group|replicate|lane"
-    r"|well|tag|phase|doublets?|size|factor|depth|reads|umis?|mito|ratio|fraction|total|pseudotime"
-    r"|slide|column|width|height|diameter|perimeter|run|subject|treatment|mouse|animal|tissue|region"
-    r"|genotype|experiment|library|channel|pool|dose|weight|layer|intensity|dapi|mean|max|min|median"
-    r"|time(point)?|section|slice|row|col|area|volume|bmi|bregma|[hd]pf|image(row|col)|genes"
-    r"|(pca?|umap|t.?sne|harmony)_?\d+)(?![a-z-])"
 )
 
 
@@ -99,7 +81,7 @@ def _modalities(assays: Mapping[str, Sequence[Part]]) -> dict[str, Modality]:
     names = {
         key: table.index
         for key, table in tables.items()
-        if not DERIVED_ASSAY.fullmatch(key) and _sort(table)[0].isin(["", "antibody"]).any()
+        if not DERIVED_ASSAY.fullmatch(key) and kinds_of(table)[0].isin(["", "antibody"]).any()
     }
     antibodies = [key for key in names if are_antibodies(key, names[key])]
     others = [key for key in names if key not in antibodies]
@@ -119,7 +101,11 @@ def assemble(
 ) -> Dataset:
     """A Dataset of the cells that have both genes and antibodies, if that is nearly all of them."""
     modalities, notes = _modalities(assays), list(notes)
-    if others := [key for key in assays if key not in modalities and assays[key]]:
+    aside = {key: own[-1] for key, own in assays.items() if key not in modalities and own}
+    blanks = {k: p for k, p in aside.items() if (kinds_of(p.layer.features)[0] == "control").all()}
+    if blanks:
+        notes.append(f"{ASIDE['control']}: {name_some(blanks)}.")
+    if others := [key for key in aside if key not in blanks]:
         notes.append(f"Left out for being neither genes nor antibodies: {name_some(others)}.")
     parts = [
         part if modality == "rna" else replace(part, layer=replace(part.layer, modality=modality))
@@ -140,18 +126,31 @@ def assemble(
         notes.append(f"Left out {(~shared).sum():,} cells that were not measured in every assay.")
     obs, layers = obs[shared], {}
     for part in parts:
-        if part.cells.equals(obs.index):
-            layers[part.name] = part.layer
-        elif obs.index.isin(part.cells).all():
-            values = part.layer.matrix.rows(slice(None))[part.cells.get_indexer(obs.index)]
-            layers[part.name] = replace(part.layer, matrix=MemoryMatrix(values))
+        if obs.index.isin(part.cells).all():
+            layers[part.name] = _aligned(part, obs)
         else:
             covered = np.sum(obs.index.isin(part.cells))
             notes.append(
                 f"Left out {part.name}, which covers only {covered:,} of {len(obs):,} cells. "
                 "To use it, save those cells alone."
             )
-    return Dataset(name, obs, layers, tuple(dict.fromkeys(notes)))
+    controls = [_aligned(part, obs) for part in blanks.values() if obs.index.isin(part.cells).all()]
+    return Dataset(name, obs, layers, tuple(dict.fromkeys(notes)), controls=side_by_side(controls))
+
+
+def _aligned(part: Part, obs: pd.DataFrame) -> Layer:
+    if part.cells.equals(obs.index):
+        return part.layer
+    values = part.layer.matrix.rows(slice(None))[part.cells.get_indexer(obs.index)]
+    return replace(part.layer, matrix=MemoryMatrix(values))
+
+
+def side_by_side(layers: Sequence[Layer]) -> Layer | None:
+    """Several narrow matrices of the same cells as one."""
+    if not layers:
+        return None
+    values = sparse.hstack([layer.matrix.rows(slice(None)) for layer in layers], format="csr")
+    return Layer(MemoryMatrix(values), pd.concat([layer.features for layer in layers]))
 
 
 def sort_features(source: Dataset) -> Dataset:
@@ -161,7 +160,7 @@ def sort_features(source: Dataset) -> Dataset:
     """
     layers, antibodies, notes, controls = {}, {}, list(source.notes), []
     for key, layer in source.layers.items():
-        kinds, titles = _sort(layer.features)
+        kinds, titles = kinds_of(layer.features)
         if layer.modality != "rna":
             kinds = kinds.replace("antibody", "")
         # Cell Ranger calls any library that it does not know "Custom".
@@ -189,39 +188,13 @@ def _has_fractions(layer: Layer) -> bool:
     return bool((layer.matrix.rows(spread_rows(layer.matrix.shape[0])).data % 1).any())
 
 
-def without_annotations(source: Dataset) -> Dataset:
-    """Move the numbers of a table that describe its cells from the matrix to the cell table.
-
-    They are no known gene, and have a telling name, or values unlike the counts around them.
-    """
-    layer = source.layers["X"]
-    names = layer.features.index.astype(str)
-    are_known = share_known(names) > 0.5
-    odd = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
-    if odd.mean() > 0.5 and share_known(names[~odd]) <= 0.5:
-        odd[:] = False  # The genes themselves go by such names: sample_1, sample_2.
-    if not are_known:
-        odd &= ~names.isin(FLY_GENES)
-    has_x = names.isin(["x", "X"]).any()
-    is_axis = names.isin([*"xyzXYZ"]) & (has_x or are_known)
-    if layer.modality == "rna" and are_known:
-        some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).tocsc()
-        columns = np.split(some.data, some.indptr[1:-1])
-        fractional = np.array([((one % 1 != 0) | (one < 0)).any() for one in columns])
-        distinct = np.array([len(np.unique(one)) >= max(50, some.shape[0] - 1) for one in columns])
-        is_word = names.str.fullmatch(r"[A-Za-z][a-z]*([_. ].*)?")  # Not Rn45s or tdTomato.
-        odd |= is_word & fractional & (fractional.mean() < 0.1)
-        odd |= is_word & distinct & (distinct[~odd].sum() < 0.02 * len(names))
-    odd[odd] = [not (share_known([name]) or cd_name(name)) for name in names[odd]]
-    odd |= is_axis
-    if not odd.any() or odd.all():
-        return source
-    values = layer.matrix.rows(slice(None))
-    moved = pd.DataFrame(values[:, odd].toarray(), source.obs.index, names[odd])
-    layer = Layer(MemoryMatrix(values[:, ~odd]), layer.features[~odd], layer.modality)
-    obs = source.obs.assign(**{key: column.to_numpy() for key, column in moved.items()})
-    note = f"Taken as facts about the cells, and not as genes: {name_some(moved)}."
-    return replace(source, obs=obs, layers={"X": layer}, notes=(*source.notes, note))
+def negative_controls(source: Dataset) -> Layer | None:
+    """The controls that measure the background best: negative probes, or else blank codewords."""
+    if (controls := source.controls) is None:
+        return None
+    titles = kinds_of(controls.features)[1] + " " + controls.features.index.astype(str)
+    kinds = (titles.map(re.compile(rule, re.IGNORECASE).search).notna() for rule in BACKGROUND)
+    return next((_only(controls, kind, "rna") for kind in kinds if kind.any()), None)
 
 
 def is_control(name: str) -> bool:
@@ -235,7 +208,7 @@ def _only(layer: Layer, wanted: pd.Series, modality: Modality) -> Layer:
     return Layer(part, layer.features.iloc[columns], modality)
 
 
-def _sort(features: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+def kinds_of(features: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Each feature's kind, '' for a gene, and what the file calls it: its type, or its name."""
     titles = pd.Series(features.index.astype(str), dtype=object)
     kinds = _matching(titles, NAMES)

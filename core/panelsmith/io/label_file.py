@@ -22,6 +22,14 @@ BARCODE = re.compile(r"[ACGT]{8}")
 MARKED_BARCODE = r"^(?P<before>.*?)(?<![ACGT])(?P<barcode>[ACGT]{12,})(?P<after>.*)$"
 NUMBERED_MARKS = {" ", *(f" {dash}{number}" for dash in "-." for number in range(1000))}
 SAMPLE_HEADING = re.compile(r"(sample|library|batch|gsm)(.?(id|name))?|orig.ident", re.IGNORECASE)
+GATES = "gate"
+LABELS = re.compile(r"(?i)cell.?type|label|cluster|population|annot|class|leiden|louvain|^gate$")
+NO_GATE = re.compile(
+    r"(?i)doublet|outlier|qc|filter|pass|keep|primary|tissue|male|sex|batch|stim|treat|control"
+    r"|ctrl|sample|donor|count|fov|replicate|condition"
+)
+YES = ("true", "1", "yes", "y", "x", "wahr", "vrai")
+NO = ("false", "0", "no", "n", "falsch", "faux")
 FEWEST_MATCHES = 0.1  # Unrelated 10x runs share a few per cent of their barcodes.
 # From the strictest. R turns the dash into a dot. A suffix other than 1 names another sample.
 SPELLINGS: tuple[Callable[[str], str], ...] = (
@@ -234,9 +242,39 @@ def add_columns(source: Dataset, labels: pd.DataFrame, name: str, note: str) -> 
     obs = source.obs.rename(columns=renamed)
     for position, (key, values) in enumerate(columns.items()):
         obs.insert(position, key, values)
+    joined = tuple(map(str, columns))
+    return with_gates(replace(source, obs=obs, notes=(*source.notes, note), joined_columns=joined))
+
+
+def with_gates(source: Dataset) -> Dataset:
+    """Where each gate has a column of yes and no, label every cell with its smallest gate."""
+    columns = [key for key in source.joined_columns or source.obs if isinstance(key, str)]
+    gates = {key: _members(source.obs[key]) for key in columns if not NO_GATE.search(key)}
+    inside = pd.DataFrame({key: cells for key, cells in gates.items() if cells is not None})
+    has_labels = any(LABELS.search(key) and key not in inside for key in columns)
+    if inside.shape[1] < 2 or has_labels:
+        return source
+    inside = inside[inside.sum().sort_values(kind="stable").index]
+    codes = np.where(inside.any(axis=1), inside.to_numpy().argmax(axis=1), -1)
+    labels = pd.Categorical.from_codes(codes, inside.columns).remove_unused_categories()
+    note = f"The column '{GATES}' names each cell's smallest gate among {name_some(inside)}."
     return replace(
-        source, obs=obs, notes=(*source.notes, note), joined_columns=tuple(map(str, columns))
+        source,
+        obs=source.obs.assign(**{GATES: labels}),
+        notes=(*source.notes, note),
+        joined_columns=(GATES, *source.joined_columns) if source.joined_columns else (),
     )
+
+
+def _members(column: pd.Series) -> np.ndarray | None:
+    """Which cells a column says yes to; None if it says anything but yes and no."""
+    if column.iloc[:100].nunique() > 2:
+        return None
+    codes, values = pd.factorize(column)
+    words = [str(value).casefold().removesuffix(".0") for value in values]
+    if not set(words) <= {*YES, *NO} or set(words) <= set(NO):
+        return None
+    return np.array([*(word in YES for word in words), False])[codes]
 
 
 def _typed(column: pd.Series) -> np.ndarray | pd.Categorical:

@@ -22,8 +22,8 @@ def read_loom(root: h5py.File, name: str) -> Dataset:
     annotations = sum(limits.declared_size(root[key]) for key in ("row_attrs", "col_attrs"))
     limits.check_loaded_size(dense // ZEROS_PER_VALUE + annotations, name)
     genes, cells = root["matrix"].shape
-    features = _table(root["row_attrs"], genes, ("Gene", "var_names", "Accession"))
-    obs = _table(root["col_attrs"], cells, ("CellID", "obs_names", "cell_id", "Barcode"))
+    features = _table(root["row_attrs"], genes, ("Gene", "var_names", "Name", "Accession"))
+    obs = _table(root["col_attrs"], cells, ("CellID", "obs_names", "cell_id", "Barcode", "Name"))
     layers = {key: Layer(_cells_by_genes(one, name), features) for key, one in arrays.items()}
     has_ids = not isinstance(obs.index, pd.RangeIndex)
     return Dataset(name, obs.set_axis(obs.index.astype(str)), layers, (), has_ids)

@@ -13,6 +13,7 @@ from typing import Any
 
 from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import (
+    ZARR_MARKS,
     ZIP,
     File,
     Members,
@@ -22,6 +23,7 @@ from panelsmith.files.archives import (
     in_tar,
     in_zip,
     is_compressed,
+    is_zarr_store,
     size_of,
     unpacked,
     walk,
@@ -29,22 +31,29 @@ from panelsmith.files.archives import (
 from panelsmith.files.tables import is_workbook
 from panelsmith.io import dataset as limits
 from panelsmith.io.anndata_file import read_anndata, read_h5mu, read_packed_zarr
+from panelsmith.io.columns import without_annotations
 from panelsmith.io.container import check_self_contained, open_hdf5
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.fcs import read_fcs
-from panelsmith.io.features import sort_features
+from panelsmith.io.finish import finished
+from panelsmith.io.folders import MTX, choose_matrices, zarr_tables
 from panelsmith.io.label_file import join_labels
 from panelsmith.io.loom import read_loom
-from panelsmith.io.positions import with_positions
 from panelsmith.io.r_file import R_MAGIC, read_r_file
-from panelsmith.io.runs import find_runs, with_cell_table, with_whole_cells
-from panelsmith.io.samples import MTX, choose_samples, join_samples
+from panelsmith.io.runs import (
+    RESEGMENTED,
+    find_runs,
+    platform_of,
+    read_parquet,
+    with_cell_table,
+    with_whole_cells,
+)
+from panelsmith.io.samples import join_samples
 from panelsmith.io.tenx import beside, read_10x_h5, read_mtx
 from panelsmith.io.text_matrix import read_text_matrix
 
 HDF5_MAGIC = (b"\x89HDF", b"MuData")
 BINARY_FORMATS = r"\.(h5ad|h5mu|h5|loom|rds|rda|rdata|fcs|zip)$"
-ZARR_MARKS = (".zgroup", "zarr.json")
 LABEL_WORDS = ("annotations?", "labels", "cell.?types?")
 MOST_WRAPPINGS = 3
 UNSUPPORTED = {
@@ -73,31 +82,29 @@ def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> 
     with _plain_errors(name):
         if not os.path.exists(confined(path, within)):  # noqa: PTH110 (and for a long path)
             raise PanelsmithError(f"There is no file at {str(path)[:300]}. Check the path.")
-        if path.is_dir() and any(os.path.lexists(path / mark) for mark in ZARR_MARKS):
+        if is_zarr_store(path) and not any(path.glob("table*")):
             if within:
                 list(walk(path, within))
             return read_anndata(path, name)
-        if path.is_dir() or MTX.search(name) or find_runs([name]):
-            found = in_folder(path, within) if path.is_dir() else in_folder(path.parent, within, 1)
+        needs_others = MTX.search(name) or platform_of(name)
+        found: Members = in_folder(path, within) if path.is_dir() else {}
+        if not path.is_dir() and (needs_others or RESEGMENTED.fullmatch(name)):
+            found = in_folder(path.parent, within, 1)
+        if path.is_dir() or needs_others or name in find_runs(found):
             members = {inner: partial(noted, read) for inner, read in found.items()}
             source = _open_bundle(members, name, 0, None if path.is_dir() else name)
         else:
             source = _open_file(path, name, 0)
         files = [file for file in dict.fromkeys(files) if file.is_file()]
-        return replace(_finished(source), path=source.path or path, files=tuple(files))
+        return replace(finished(source), path=source.path or path, files=tuple(files))
 
 
 def open_upload(name: str, content: bytes) -> Dataset:
     """Open an uploaded file. Nothing of it is left on disk."""
     with _plain_errors(name):
-        if find_runs([name]):
-            return _finished(_open_bundle({name: lambda: content}, name, 0))
-        return _finished(_open_file(content, name, 0))
-
-
-def _finished(source: Dataset) -> Dataset:
-    source = sort_features(source)
-    return source if source.xy is not None else with_positions(source)
+        if platform_of(name):
+            return finished(_open_bundle({name: lambda: content}, name, 0))
+        return finished(_open_file(content, name, 0))
 
 
 def _open_file(file: File, name: str, wrappings: int) -> Dataset:
@@ -127,7 +134,10 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
     if is_hdf5:
         return _open_hdf5(file, name)
     if is_fcs:
-        return read_fcs(file, name)
+        return without_annotations(read_fcs(file, name))
+    if start.startswith(b"PAR1"):
+        table = read_parquet(limits.load_bytes(file, name), name)
+        return _open_file(table.to_csv(index=False).encode(), name, wrappings + 1)
     if is_zip:
         with in_zip(file, limits.LARGEST_FILE, name, limits.CONVERT) as members:
             if "xl/workbook.xml" not in members:
@@ -162,38 +172,38 @@ def _open_hdf5(file: File, name: str) -> Dataset:
 
 def _open_bundle(members: Members, name: str, wrappings: int, only: str | None = None) -> Dataset:
     """The data set in a folder or an archive, or its samples joined. `only` names the matrix."""
-    marks = [path for path in members if PurePosixPath(path).name in ZARR_MARKS]
-    runs = find_runs([only] if only else members)
-    if marks and not (only or runs):
-        mark = min(marks, key=lambda path: path.count("/"))
-        root = mark.removesuffix(PurePosixPath(mark).name)
-        if isinstance(members[mark](), Path):
-            raise PanelsmithError(f"{name} holds the zarr store {root}. Give that store's path.")
-        return read_packed_zarr(members, root, name)
-    paths = [only] if only else sorted(runs) or choose_samples(list(members), name)
+    runs, stores = find_runs(members), zarr_tables(members)
+    marks = (path.rpartition("/") for path in members)
+    roots = tuple(folder + slash for folder, slash, last in marks if last in ZARR_MARKS)
+    files = sorted([*stores, *(path for path in members if not path.startswith((*roots, *stores)))])
+    paths, left = ([only], []) if only else choose_matrices(files, runs, name)
+    if "" in stores or (roots and not paths):
+        return read_packed_zarr(members, min(roots, key=len), name)
     if not paths:
         raise PanelsmithError(f"{name} holds no file of single-cell data. {SUPPORTED}")
 
-    unread = sorted(set(filter(MTX.search, members)) - set(paths)) if not (only or runs) else []
-    notes = [f"Not read, in favour of {name_some(paths, 2)}: {name_some(unread)}."] * bool(unread)
-
     def sample(path: str) -> Dataset:
+        if path in stores and isinstance(mark := members[stores[path]](), Path):
+            return replace(read_anndata(mark.parents[1], name), path=None)
+        if path in stores:
+            return read_packed_zarr(members, path, name)
         if MTX.search(path):
             source = read_mtx(members, path, name if len(paths) == 1 else path)
-            source = replace(source, notes=(*source.notes, *notes))
         else:
             source = _open_file(members[path](), PurePosixPath(path).name, wrappings + 1)
         if path in runs:
-            return with_cell_table(replace(source, name=name), members, *runs[path])
+            return with_cell_table(replace(source, name=name), members, path)
         return source
 
-    words = LABEL_WORDS if runs else (*LABEL_WORDS, "metadata")
+    words = LABEL_WORDS if set(paths) <= set(runs) else (*LABEL_WORDS, "metadata")
     tables = {path: beside(members, path, words) for path in paths}
-    if len(paths) == 1:
-        return _with_labels(sample(paths[0]), members, tables[paths[0]])
     if len(common := set(tables.values())) == 1:
-        return _with_labels(join_samples(paths, sample, name), members, common.pop())
-    return join_samples(paths, lambda path: _with_labels(sample(path), members, tables[path]), name)
+        source = join_samples(paths, sample, name) if paths[1:] else sample(paths[0])
+        source = _with_labels(source, members, common.pop())
+    else:
+        source = join_samples(paths, lambda p: _with_labels(sample(p), members, tables[p]), name)
+    note = f"Not read, in favour of {name_some(paths, 2)}: {name_some(left)}."
+    return replace(source, notes=(note, *source.notes)) if left else source
 
 
 def _with_labels(source: Dataset, members: Members, path: str | None) -> Dataset:

@@ -10,16 +10,26 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.io.dataset import Dataset
+from panelsmith.io.matrix import spread_rows
 
-OBSM_KEYS = ("spatial_fov", "spatial", "X_spatial", "X_spatial_coords", "xy")
+OBSM_KEYS = (
+    "global",
+    "spatial_global",
+    "spatial_fov",
+    "spatial",
+    "X_spatial",
+    "X_spatial_coords",
+    "xy",
+)
 # With x or y for the star, and without marks. CosMx's local positions start anew in each field.
-GLOBAL_COLUMNS = ("center*globalpx", "*slidemm", "*globalpx")
+GLOBAL_COLUMNS = ("center*globalpx", "*slidemm", "*globalpx", "global*", "*global")
 COLUMNS = ("*centroid", "centroid*", "center*", "centre*", "spatial*", "*location", "sdim*", "*")
+COLUMNS += ("centroid*um", "*um", "*px", "*coord", "coord*", "pos*", "*pos", "*position", "cell*")
 LOCAL_COLUMNS = ("center*localpx",)
 SECTION = re.compile(r"(brain|tissue)?(section|slice)(id|name|label|number|index)?")
 SAMPLE = re.compile(
     r"(sample|library|slide|run|batch|donor|patient|animal|mouse|embryo|tissue|region|dataset|fov)"
-    r"(id|name)?|origident|bregma"
+    r"(id|name)?|origident|bregma|image"
 )
 MOST_SECTIONS = 2_000
 CELLS_JUDGED = 5_000
@@ -38,6 +48,8 @@ def position_columns(table: pd.DataFrame, forms: tuple[str, ...] = ()) -> list[o
 
 def with_positions(source: Dataset, stated: np.ndarray | None = None) -> Dataset:
     """Set `xy` from the cell table, or from the array that the file has for it; and `sections`."""
+    if source.xy is not None:
+        return source
     obs, xy = source.obs, None
     fits = stated is not None and stated.shape[:-1] == (len(obs),)
     if fits and not position_columns(obs, GLOBAL_COLUMNS):
@@ -51,6 +63,16 @@ def with_positions(source: Dataset, stated: np.ndarray | None = None) -> Dataset
     if np.isnan(numbers).all():
         return source
     return replace(source, xy=numbers, sections=_sections(obs, numbers))
+
+
+def coincide(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two maps show one tissue: their cells lie far closer than after a small shift."""
+    from scipy.spatial import KDTree
+
+    few, many = sorted((xy[~np.isnan(xy[:, 0])] for xy in (first, second)), key=len)
+    tree, some = KDTree(many, balanced_tree=False), few[spread_rows(len(few))]
+    shift = np.median(tree.query(many[spread_rows(len(many))], k=2)[0][:, 1]) * np.array([2.5, 1.3])
+    return bool(np.median(tree.query(some)[0]) < np.median(tree.query(some + shift)[0]) / 2)
 
 
 def _plain(heading: object) -> str:

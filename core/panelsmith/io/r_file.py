@@ -17,10 +17,12 @@ from scipy import sparse
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File
 from panelsmith.io import dataset as limits
+from panelsmith.io.columns import without_annotations
 from panelsmith.io.dataset import Dataset, Layer, Modality
 from panelsmith.io.embedding import with_embedding
-from panelsmith.io.features import ANTIBODY_ASSAY, KINDS, Part, assemble, without_annotations
+from panelsmith.io.features import ANTIBODY_ASSAY, KINDS, Part, assemble
 from panelsmith.io.matrix import MemoryMatrix, check_indices
+from panelsmith.io.positions import with_positions
 from panelsmith.io.text_matrix import cells_are_rows
 
 # Values, and the positions of their cells and features within the assay.
@@ -242,7 +244,9 @@ def read_experiment(experiment: RObject, name: str) -> Dataset:
     assays = {label: _parts(experiment, "", obs.index, notes)}
     for key, other in others.items():
         assays.setdefault(key, _parts(other.slot("se") or other, f"{key}/", obs.index, notes))
-    return replace(assemble(name, obs, assays, notes), has_cell_ids=bool(ids))
+    source = replace(assemble(name, obs, assays, notes), has_cell_ids=bool(ids))
+    places = internal.get("spatialCoords", RObject()).transposed_matrix()
+    return source if places is None else with_positions(source, places.T)
 
 
 def _parts(experiment: RObject, prefix: str, cells: pd.Index, notes: list[str]) -> list[Part]:
@@ -295,7 +299,29 @@ def read_seurat(seurat: RObject, name: str) -> Dataset:
         else:
             read = _read_layers if assays[key].slot("layers") else _read_slots
             parts[key] = read(assays[key], key, notes)
-    return assemble(name, obs, parts, notes)
+    source = assemble(name, obs, parts, notes)
+    images = {key: _centroids(image) for key, image in seurat.slot("images").items().items()}
+    if not any(len(table) for table in images.values()):
+        return source
+    places = pd.concat(table.assign(image=key) for key, table in images.items() if len(table))
+    places = places[~places.index.duplicated()].reindex(source.obs.index)  # A crop repeats cells.
+    if places["image"].nunique() > 1:
+        source = replace(source, obs=source.obs.assign(image=places["image"]))
+    return with_positions(source, places[[0, 1]].to_numpy())
+
+
+def _centroids(image: RObject) -> pd.DataFrame:
+    """The places of an image's cells: centroids, the middles of outlines, or Visium's spots."""
+    boundaries = image.slot("boundaries").elements()
+    for one in boundaries:
+        if (places := one.slot("coords").transposed_matrix()) is not None:
+            return pd.DataFrame(places[:2].T, one.slot("cells").strings())
+    for one in boundaries:
+        outlines = one.slot("polygons").items()
+        return pd.DataFrame([own.slot("labpt").numbers() for own in outlines.values()], [*outlines])
+    spots = image.slot("coordinates").table(image.slot("coordinates").row_names())
+    spots = spots.filter(["imagecol", "imagerow", "x", "y"])
+    return spots.set_axis(range(spots.shape[1]), axis="columns")
 
 
 def _read_slots(assay: RObject, key: str, notes: list[str]) -> list[Part]:

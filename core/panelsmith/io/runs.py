@@ -1,9 +1,8 @@
-"""The output of an imaging run: Xenium, MERSCOPE or CosMx."""
+"""The output of an imaging run: Xenium, MERSCOPE or CosMx, or a new segmentation of one."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
@@ -19,33 +18,52 @@ from panelsmith.io.label_file import field_ids
 from panelsmith.io.positions import position_columns
 from panelsmith.io.tenx import beside
 
-# Each platform's counts. Xenium writes them in several forms, of which the first is the quickest.
-COUNTS = (
-    ("xenium", r"(.*cell_feature_matrix)\.h5(\.gz)?"),
-    ("xenium", r"(.*cell_feature_matrix)/matrix\.mtx(\.gz)?"),
-    ("xenium", r"(.*cell_feature_matrix)\.tar\.gz"),
-    ("merscope", r"(.*cell_by_gene[^/.]*)\.csv(\.gz)?"),
-    ("cosmx", r"(.*exprMat_file[^/.]*)\.csv(\.gz)?"),
+COUNTS = {
+    "xenium": r".*cell_feature_matrix(\.h5(\.gz)?|/matrix\.mtx(\.gz)?|\.tar\.gz)",
+    "merscope": r".*cell_by_gene[^/.]*\.csv(\.gz)?",
+    "cosmx": r".*exprMat_file[^/.]*\.csv(\.gz)?",
+}
+# Baysor's and proseg's counts are known by the table of cells beside them.
+RESEGMENTED = re.compile(r".*counts\.(loom|tsv|csv|parquet)(\.gz)?")
+CELL_TABLES = {"xenium": ("cells",), "": ("cell_stats", "cell-metadata")}
+ID_COLUMNS = (
+    r"cell.?id",
+    r"entity.?id",
+    r"(cell.?)?barcodes?",
+    r"cell|(cell.?)?name",
+    r"instance.?id",
 )
+ROW_NAME = "row_name"  # What the file called the cells that took their ids from a column.
 ID_HEADING = re.compile(r"|Unnamed: 0|column 1|cell(.?id)?|entity.?id|barcode", re.IGNORECASE)
 BYTES_PER_ENTRY = 16
 
 
-def find_runs(paths: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """For the file of each run's counts, the platform and the name that its forms share."""
-    runs: dict[str, tuple[str, str]] = {}
-    for platform, pattern in COUNTS:
-        for path in sorted(paths):
-            found = re.fullmatch(pattern, path, re.IGNORECASE)
-            if found and (platform, found[1]) not in runs.values():
-                runs[path] = platform, found[1]
-    return runs
+def platform_of(path: str) -> str:
+    """The platform whose counts have this name; else nothing."""
+    return next((key for key in COUNTS if re.fullmatch(COUNTS[key], path, re.IGNORECASE)), "")
 
 
-def with_cell_table(source: Dataset, members: Members, platform: str, stem: str) -> Dataset:
-    """Add the vendor's table of cells, which holds the positions. Rows are joined by id."""
-    source = replace(source, platform=platform)
-    path = beside(members, stem, ("cells",) if platform == "xenium" else ("metadata",))
+def find_runs(members: Members) -> list[str]:
+    """The files of runs' counts. Of several forms, the quickest to read comes first."""
+    runs = [
+        path
+        for path in sorted(members)
+        if platform_of(path) or (RESEGMENTED.fullmatch(path) and _cell_table(members, path))
+    ]
+    return sorted(runs, key=lambda path: ".tar" in path)
+
+
+def _cell_table(members: Members, counts: str) -> str | None:
+    stem = re.sub(r"/matrix\.mtx.*", "", counts)
+    return beside(members, stem, CELL_TABLES.get(platform_of(counts), ("metadata",)))
+
+
+def with_cell_table(source: Dataset, members: Members, counts: str) -> Dataset:
+    """Add the table of cells, which holds the positions. Rows are joined by id if they have one."""
+    source = with_own_ids(replace(source, platform=platform_of(counts)))
+    path = _cell_table(members, counts)
+    if not source.platform and position_columns(source.obs):
+        return source
     if path is None:
         note = "The run's table of cells is not beside its counts, so the cells have no positions."
         return replace(source, notes=(*source.notes, note))
@@ -57,6 +75,10 @@ def with_cell_table(source: Dataset, members: Members, platform: str, stem: str)
             pd.Index([tidy(str(cell)).strip() for cell in table.pop(column)]),
             source.obs.index,
         )
+    if not (source.has_cell_ids or source.platform) and len(ids) == len(own):
+        note = f"The counts have no ids, and follow the order of {path}."
+        obs, own = source.obs.set_axis(ids), ids
+        source = replace(source, obs=obs, has_cell_ids=True, notes=(*source.notes, note))
     table = table.set_axis(ids)
     if ids.has_duplicates:  # The same row twice does no harm.
         table = table[~table.reset_index(names="").duplicated().to_numpy()]
@@ -76,15 +98,7 @@ def _read_cells(file: File, name: str) -> pd.DataFrame:
     """Ids stay text: MERSCOPE's are too long for any number."""
     content = read_content(file, name)
     if content.startswith(b"PAR1"):
-        from pyarrow import parquet
-
-        stored = parquet.ParquetFile(BytesIO(content))
-        check_loaded_size(stored.metadata.num_rows * len(stored.schema) * BYTES_PER_ENTRY, name)
-        table = stored.read().to_pandas(ignore_metadata=True)
-        for key, column in table.items():
-            if len(column) and isinstance(column.iloc[0], bytes):
-                table[key] = column.str.decode("utf-8")
-        return table
+        return read_parquet(content, name)
     with suppress(ValueError):  # As the instrument wrote it, a table is read far more quickly.
         header = pd.read_csv(BytesIO(content), nrows=0)
         texts = dict.fromkeys(filter(ID_HEADING.fullmatch, header), str)
@@ -97,6 +111,34 @@ def _read_cells(file: File, name: str) -> pd.DataFrame:
                 low_memory=False,
             )
     return with_header(read_table(content, name))
+
+
+def read_parquet(content: bytes, name: str) -> pd.DataFrame:
+    """The table, with its ids as text."""
+    from pyarrow import parquet
+
+    stored = parquet.ParquetFile(BytesIO(content))
+    check_loaded_size(stored.metadata.num_rows * len(stored.schema) * BYTES_PER_ENTRY, name)
+    table = stored.read().to_pandas(ignore_metadata=True)
+    for key, column in table.items():
+        if len(column) and isinstance(column.iloc[0], bytes):
+            table[key] = column.str.decode("utf-8")
+    return table
+
+
+def with_own_ids(source: Dataset) -> Dataset:
+    """Where cells go by their row numbers, take the ids from a column that has one for each."""
+    obs = source.obs
+    if source.platform or not all(re.fullmatch(r"\d{1,7}(\.0)?", str(row)) for row in obs.index):
+        return source
+    keys = [key for rule in ID_COLUMNS for key in obs if re.fullmatch(rule, str(key), re.I)]
+    choices = (*(pd.Index(obs[key]) for key in keys), field_ids(obs), obs.index)
+    ids = next((one for one in choices if one is not None and one.is_unique), obs.index)
+    texts = pd.Index([str(one).removesuffix(".0") for one in ids.tolist()], dtype=object)
+    if ids.hasnans or texts.equals(obs.index):
+        return source
+    obs = obs.assign(**{ROW_NAME: obs.index.to_numpy()}).set_axis(texts)
+    return replace(source, obs=obs, has_cell_ids=True)
 
 
 def with_whole_cells(source: Dataset) -> Dataset:

@@ -1,77 +1,35 @@
-"""Find the samples of a folder or archive, as GEO and Cell Ranger lay them out, and join them."""
+"""Join the samples of a folder or archive."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import cast
 
+import numpy as np
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.errors import counted, name_some
 from panelsmith.genes.table import WHOLE_GENOME
 from panelsmith.io import dataset as limits
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.io.features import sort_features
-from panelsmith.io.matrix import MemoryMatrix, stack
+from panelsmith.io.folders import populations, sample_names, several_files
+from panelsmith.io.matrix import MemoryMatrix, spread_rows, stack
+from panelsmith.io.positions import coincide, with_positions
 
-MTX = re.compile(r"\.mtx(\.\w+)?$", re.IGNORECASE)
 ALL_BARCODES = 500_000  # Raw matrices list every possible barcode, the same in each sample.
-FORMATS = (  # The first that a folder has is read.
-    r"mtx",
-    r"h5|h5ad|h5mu|loom|rds|rda|rdata|fcs|zip|tar|tgz",
-    r"csv|tsv|txt|xlsx",
-)
-ASIDE = re.compile(r"(?i)molecule_info|readme|filelist|meta.?data|annotation|labels|cell.?types?\.")
-FILLER = re.compile(
-    r"(?i)(\.(mtx|h5|h5ad|loom|rds|csv|tsv|txt|tar|tgz|zip|gz|bz2|xz|zst))+$|\bouts/"
-    r"|(sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|(count.)?matrix|counts"
-    r"|cell_feature_matrix|cell_by_gene|exprMat_file"
-)
-
-
-def choose_samples(paths: Sequence[str], name: str) -> list[str]:
-    """The files that hold the cells: one, or one for each sample."""
-    found: list[str] = []
-    for endings in FORMATS:
-        pattern = re.compile(rf"(?i)\.({endings})(\.(gz|bz2|xz|zst))?$")
-        found = found or sorted(filter(pattern.search, paths))
-    aside = {path for path in found if ASIDE.search(path.rpartition("/")[2])}
-    found = [path for path in found if path not in aside or MTX.search(path)] or found
-    found = [path for path in found if f"{path}.gz" not in found]
-    filtered = [path for path in found if re.search(r"(?<!un)filtered|cell_feature", path)]
-    if filtered:  # A sample that has only its raw matrix is kept, if GEO numbers it.
-        numbers = set(map(_accession, filtered))
-        lone = [path for path in found if _accession(path) not in {*numbers, ""}]
-        found = sorted({*filtered, *lone})
-    numbered = [path for path in found if _accession(path)]
-    from_geo = len({*map(_accession, numbered)}) == len(numbered) > 1
-    found = numbered if from_geo else found
-    are_runs = all(MTX.search(path) or path.endswith(".h5") for path in found)
-    if len(found) > 1 and not (from_geo or are_runs):
-        raise _several(found, name)
-    return found
-
-
-def _accession(path: str) -> str:
-    found = re.search(r"GSM\d+", path)
-    return found[0] if found else ""
-
-
-def _several(paths: Sequence[str], name: str) -> PanelsmithError:
-    return PanelsmithError(
-        f"{name} holds several files ({name_some(paths, 4)}) that do not seem to be samples of one "
-        "study. Open the one with the counts, or add each as a reference of its own."
-    )
+SAMPLE_NUMBER = re.compile(r"(?i)(?:GSM|region|sample|section|slide|donor|patient|rep)[-_ ]?\d+")
 
 
 def join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str) -> Dataset:
     """The cells of all samples, on the features that all have, with a column `sample`."""
-    titles = _titles(paths)
+    titles = sample_names(paths)
     samples, size = {}, 0
     for title, path in zip(titles, paths, strict=True):
-        samples[title] = sample = sort_features(read(path)).only(slice(None))
+        samples[title] = sample = with_positions(sort_features(read(path))).only(slice(None))
         stored = (cast(MemoryMatrix, layer.matrix).values for layer in sample.layers.values())
         size += sum(values.data.nbytes + values.indices.nbytes for values in stored)
         limits.check_loaded_size(size, name)
@@ -80,15 +38,11 @@ def join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str
     odd = [title for title, keys in genes.items() if widest.isin(keys).mean() < 0.3]
     notes = [f"Left out for having other genes than the rest: {name_some(odd)}."] if odd else []
     samples = {title: sample for title, sample in samples.items() if title not in odd}
-    first, *others = samples.values()
-    same_cells = any(first.obs.index.equals(other.obs.index) for other in others)
-    if (
-        same_cells
-        and not first.platform
-        and not all(map(_accession, paths))
-        and len(first.obs) < ALL_BARCODES
-    ):
-        raise _several(paths, name)  # Such as spliced and unspliced counts.
+    path_of = dict(zip(titles, paths, strict=True))
+    for pair in combinations(samples, 2):
+        both = [path_of[title] for title in pair]
+        if _same_cells(both, *(samples[title] for title in pair)):
+            raise several_files(both, name)
     layers = {}
     for key in dict.fromkeys(key for sample in samples.values() for key in sample.layers):
         parts = [sample.layers[key] for sample in samples.values() if key in sample.layers]
@@ -97,28 +51,39 @@ def join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str
         else:
             notes.append(f"Left out, because not every sample has it: {key}.")
     if not layers:
-        raise _several(paths, name)
+        raise several_files(paths, name)
     obs = pd.concat(
         one.obs.rename(columns={"sample": "sample (before)"})
         .assign(sample=title)
         .set_axis(f"{title}_" + one.obs.index.astype(str))
         for title, one in samples.items()
     ).astype({"sample": "category"})
+    if named := dict(zip(titles, populations(paths), strict=False)):
+        for place, column in enumerate(("donor", "population")):
+            of_sample = {title: pair[place] for title, pair in named.items()}
+            if column not in obs and any(of_sample.values()):
+                obs[column] = obs["sample"].map(of_sample).astype("category")
     notes += [note for sample in samples.values() for note in sample.notes]
-    notes.insert(0, f"Joined the cells of {len(samples)} samples: {name_some(samples, 4)}.")
+    told = f"{len(samples)} samples, which the column 'sample' names: {name_some(samples, 4)}"
+    notes.insert(0, f"Joined the cells of {told}.")
     joined = tuple(dict.fromkeys(key for one in samples.values() for key in one.joined_columns))
     blanks = [sample.controls for sample in samples.values() if sample.controls]
     source = Dataset(name, obs, layers, tuple(dict.fromkeys(notes)), joined_columns=joined)
     controls = _join(blanks, []) if len(blanks) == len(samples) else None
-    return replace(source, controls=controls, platform=first.platform)
+    return replace(source, controls=controls, platform=next(iter(samples.values())).platform)
 
 
-def _titles(paths: Sequence[str]) -> list[str]:
-    """What tells the samples apart: 'GSM1_liver' from run/GSM1_liver_matrix.mtx.gz."""
-    parts = [[one.strip("_-. ") for one in FILLER.sub("", path).split("/")] for path in paths]
-    common = set.intersection(*map(set, parts))
-    titles = ["_".join(dict.fromkeys(p for p in one if p and p not in common)) for one in parts]
-    return titles if all(titles) and len(set(titles)) == len(paths) else list(paths)
+def _same_cells(paths: Sequence[str], first: Dataset, second: Dataset) -> bool:
+    """Whether two files, not numbered as two samples, have the same barcodes or cells in place."""
+    if SAMPLE_NUMBER.findall(paths[0]) != SAMPLE_NUMBER.findall(paths[1]):
+        return False
+    if first.xy is not None and second.xy is not None:
+        return coincide(first.xy, second.xy)
+    few, many = sorted((first.obs.index, second.obs.index), key=len)
+    if first.platform or not first.has_cell_ids or len(many) >= ALL_BARCODES:
+        return False
+    shared = np.mean([cell in many for cell in few[spread_rows(len(few))]])
+    return few.equals(many) or bool(shared > 0.5 and re.search("[ACGT]{12}", str(few[0])))
 
 
 def _keys(layer: Layer) -> pd.MultiIndex:

@@ -31,6 +31,8 @@ LINES_AT_ONCE = 2_000_000
 def read_10x_h5(root: h5py.File, name: str, genomes: list[str]) -> Dataset:
     """Cell Ranger 2 keeps each genome apart, and each becomes a matrix."""
     layers, cells = {}, root[genomes[0]]["barcodes"].asstr("utf-8")[:]
+    note = f"The file has one table of counts for each of the genomes {name_some(genomes)}."
+    notes = [note] if genomes[1:] else []
     for key in genomes:
         group = root[key]
         if not np.array_equal(group["barcodes"].asstr("utf-8")[:], cells):
@@ -42,9 +44,14 @@ def read_10x_h5(root: h5py.File, name: str, genomes: list[str]) -> Dataset:
         features = pd.DataFrame(texts, texts.pop("symbol"))
         arrays = (as_floats(group["data"][:]), group["indices"][:], group["indptr"][:])
         matrix = MemoryMatrix(sparse.csr_matrix(arrays, (len(cells), len(features))))
+        # Xenium stores a protein's mean intensity times this factor, to keep whole numbers.
+        factor = float(np.ravel({**root.attrs, **group.attrs}.get("protein_scaling_factor", 1))[0])
+        is_protein = np.ravel(features.get("feature_types", "") == "Protein Expression")
+        if factor not in (0, 1) and is_protein.any():
+            matrix.values.data[is_protein[matrix.values.indices]] /= factor
+            notes.append(f"Protein values were divided by the file's scaling factor, {factor:g}.")
         layers["X" if key == "matrix" else key] = Layer(matrix, features)
-    note = f"The file has one table of counts for each of the genomes {name_some(genomes)}."
-    return Dataset(name, pd.DataFrame(index=cells), layers, (note,) if genomes[1:] else ())
+    return Dataset(name, pd.DataFrame(index=cells), layers, tuple(notes))
 
 
 def beside(members: Members, matrix: str, words: tuple[str, ...]) -> str | None:
@@ -60,7 +67,7 @@ def beside(members: Members, matrix: str, words: tuple[str, ...]) -> str | None:
         for rank, word in enumerate(words):
             parts = title and re.fullmatch(rf"(?i)(.*)(?:{word})(?![a-z])(.*)", title[1])
             if parts and PurePosixPath(other).parent == path.parent:
-                rest = _words(f"{parts[1]} {parts[2]}") - {"all", "cell"}
+                rest = _words(f"{parts[1]} {parts[2]}") - {"all", "cell", "metadata"}
                 if rest <= own or re.match(r"GSE\d", parts[0]):
                     found.append((not rest <= own, -len(rest & own), rank, other))
     return min(found)[-1] if found else None
@@ -114,7 +121,7 @@ def _named(rows: list[list[str]], has_header: int, name: str) -> pd.DataFrame:
     table = with_header(table) if has_header else table
     numbers = [str(number) for number in range(len(table) + 1)]
     is_numbered = table.shape[1] > 1 and list(table.iloc[:, 0]) in (numbers[1:], numbers[:-1])
-    return table.iloc[:, 1:] if is_numbered else table
+    return table.iloc[:, 1:] if is_numbered and table.columns[0] != "cell" else table
 
 
 def _read_header(stream: IO[bytes], name: str) -> tuple[bytes, tuple[int, int], int]:

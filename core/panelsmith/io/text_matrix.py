@@ -21,8 +21,9 @@ from panelsmith.files.tables import Rows
 from panelsmith.genes.names import antibody_target, ensembl_id
 from panelsmith.genes.table import is_known_gene
 from panelsmith.io import dataset as limits
+from panelsmith.io.columns import ANNOTATION, without_annotations
 from panelsmith.io.dataset import Dataset, Layer
-from panelsmith.io.features import ANNOTATION, is_control, without_annotations
+from panelsmith.io.features import is_control
 from panelsmith.io.matrix import MemoryMatrix, RowBuffer, from_dense
 
 MISSING = frozenset({"", "na", "nan", "n/a", "null", "inf", "-inf", "infinity"})

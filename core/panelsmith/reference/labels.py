@@ -15,21 +15,26 @@ from panelsmith.errors import PanelsmithError, name_some
 
 MOST_TYPES = 1_000
 NO_LABEL = frozenset(
-    {"", "-", "?", "nan", "na", "n/a", "<na>", "#n/a", "null", "none", "(none)"}
+    {"", "-", "-1", "-1.0", "?", "nan", "na", "n/a", "<na>", "#n/a", "null", "none", "(none)"}
     | {"unknown", "unlabeled", "unlabelled", "unassigned", "unannotated", "unclassified"}
 )
 LIKELY_NAMES = (
     r"^cell.?types?$",
     r"cell.?type|cell.?class|cell.?label",
     r"annot|(^|[._ ])type$",
-    r"label|subclass|cluster.?name|population|gating|^active.?ident|^idents?$",
-    r"cluster|leiden|louvain|class|_res\.",
+    r"subclass",
+    r"label|^class(.?name)?$|cluster.?name|population|gating|^gate$|^active.?ident|^idents?$",
+    r"class|supertype",
+    r"cluster|leiden|louvain|_res\.|flowsom|phenograph|kmeans",
 )
 UNLIKELY_NAMES = (
     r"ontology|_id$|batch|donor|sample|patient|orig\.ident|sex|phase|library|^n_?[cfg]"
     r"|reference|tissue|suspension|assay|condition|treatment|^stim|disease|study|data.?set|platform"
-    r"|individual|subject|replicate|section|^fov$|^region$|counts?$|^total|^n_?umi|area|^age$"
+    r"|individual|subject|replicate|section|^fov$|counts?$|^total|^n_?umi|area|^age$|^image$"
+    r"|region|anatom|parcellation|genotype|specimen|matrix|colou?r$|order$|accession|outlier"
 )
+# CS20230722_CLAS_01, CL:0000084 or #1f77b4, which stand beside the names that people read.
+CODE = re.compile(r"[A-Z]{2,3}[:_]?\d{7,}\S*|#[0-9a-fA-F]{6}")
 
 
 def read_labels(obs: pd.DataFrame, column: str) -> pd.Categorical:
@@ -58,15 +63,18 @@ def label_columns(obs: pd.DataFrame) -> list[str]:
 
     def doubt(name: str) -> tuple[bool, int, bool]:
         unlikely = bool(re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE))
-        return unlikely, _hint(name), pd.api.types.is_numeric_dtype(obs[name])
+        is_code = bool(CODE.fullmatch(str(obs[name].dropna().iloc[0])))
+        return unlikely or is_code, _hint(name, obs), pd.api.types.is_numeric_dtype(obs[name])
 
     return sorted((name for name in obs.columns if _groups_cells(obs[name])), key=doubt)
 
 
 def _groups_cells(column: pd.Series) -> bool:
-    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
-        return False
-    return 2 <= column.nunique() <= min(MOST_TYPES, len(column) // 2)
+    return not _is_measured(column) and 2 <= column.nunique() <= min(MOST_TYPES, len(column) // 2)
+
+
+def _is_measured(column: pd.Series) -> bool:
+    return pd.api.types.is_float_dtype(column) and bool((column.dropna() % 1 != 0).any())
 
 
 def propose_label(obs: pd.DataFrame, preferred: Sequence[str] = ()) -> str | None:
@@ -75,19 +83,31 @@ def propose_label(obs: pd.DataFrame, preferred: Sequence[str] = ()) -> str | Non
     Donors, conditions and measurements sort cells into groups too, but are never taken for types.
     """
 
-    def plausible(name: str) -> bool:
-        if _hint(name) < len(LIKELY_NAMES):
-            stem = str(name).removesuffix("_id")
-            return _hint(name) < 2 or not re.search(UNLIKELY_NAMES, stem, re.IGNORECASE)
-        unlikely = re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE)
-        return not unlikely and not pd.api.types.is_numeric_dtype(obs[name])
-
-    return next(
-        chain(label_columns(obs[list(preferred)]), filter(plausible, label_columns(obs))), None
-    )
+    plausible = (name for name in label_columns(obs) if _is_plausible(name, obs))
+    return next(chain(label_columns(obs[list(preferred)]), plausible), None)
 
 
-def _hint(name: str) -> int:
-    """The first of `LIKELY_NAMES` that a column's name fits; their number if it fits none."""
-    hints = [bool(re.search(pattern, str(name), re.IGNORECASE)) for pattern in LIKELY_NAMES]
+def too_fine_columns(obs: pd.DataFrame) -> dict[str, int]:
+    """Columns that are named like labels but have too many types to be proposed, and how many."""
+    named = [name for name in obs if _hint(name, obs) < len(LIKELY_NAMES)]
+    worded = [name for name in named if _is_plausible(name, obs) and not _is_measured(obs[name])]
+    types = {name: obs[name].nunique() for name in worded}
+    return {name: n for name, n in types.items() if min(MOST_TYPES, len(obs) // 2) < n < len(obs)}
+
+
+def _is_plausible(name: str, obs: pd.DataFrame) -> bool:
+    if (hint := _hint(name, obs)) < len(LIKELY_NAMES):
+        return hint < 2 or not re.search(UNLIKELY_NAMES, str(name).removesuffix("_id"), re.I)
+    unlikely = re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE)
+    return not unlikely and not pd.api.types.is_numeric_dtype(obs[name])
+
+
+def _hint(name: str, obs: pd.DataFrame) -> int:
+    """The first of `LIKELY_NAMES` that a column's name fits; their number if it fits none.
+
+    Allen's tables end most headings with _label, which then says nothing.
+    """
+    suffixed = sum(str(column).endswith("_label") for column in obs.columns) > 2
+    stem = str(name).removesuffix("_label") if suffixed else str(name)
+    hints = [bool(re.search(pattern, stem, re.IGNORECASE)) for pattern in LIKELY_NAMES]
     return [*hints, True].index(True)

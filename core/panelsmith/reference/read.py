@@ -19,7 +19,7 @@ from panelsmith.progress import Progress, part
 from panelsmith.reference.clusters import CLUSTERS, USUAL_RESOLUTION, find_clusters
 from panelsmith.reference.donors import Donors, propose_donor, read_donors
 from panelsmith.reference.join import JoinedMatrix, file_names, join, join_layers, parts_of
-from panelsmith.reference.labels import MOST_TYPES, propose_label, read_labels
+from panelsmith.reference.labels import MOST_TYPES, propose_label, read_labels, too_fine_columns
 from panelsmith.reference.reference import FileSettings, Reading, ReferenceSettings
 from panelsmith.reference.scan import scan_matrix
 from panelsmith.reference.subset import kept_parts
@@ -118,6 +118,13 @@ def _with_labels(
         )
     told = name_some(f"'{column}' in {name}" for name, column in zip(names, columns, strict=True))
     notes = [f"The types come from {told}."] if len(set(columns)) > 1 else []
+    for one, column in zip(parts, columns, strict=True):
+        finer = too_fine_columns(one.obs).items()
+        if passed := name_some(f"'{name}' ({n:,})" for name, n in finer if name != column):
+            notes.append(
+                f"Not proposed as cell types, for having over {MOST_TYPES:,} or under two cells "
+                f"each: {passed}."
+            )
     return [replace(f, label=column) for f, column in zip(files, columns, strict=True)], notes
 
 

@@ -105,6 +105,7 @@ class Fingerprint:
     `files` names the files if there are several. `clusters` holds each cell's, if the types are
     clusters: another version of a library might find others. Project format 1 took its
     fingerprints with controls among the genes, and with some FCS files left uncompensated.
+    Format 2 took more columns of tables for genes, and the label -1 for a type.
     """
 
     name: str
@@ -116,6 +117,7 @@ class Fingerprint:
     files: tuple[str, ...] = ()
     clusters: str = ""
     is_first_format: bool = False
+    is_second_format: bool = False
 
     def matches(self, saved: Fingerprint) -> bool:
         ours, theirs = self.magnitude, saved.magnitude

@@ -13,6 +13,7 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.io.dataset import Dataset
+from panelsmith.io.runs import ROW_NAME
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import hashed
 from panelsmith.reference.clusters import unpack_clusters
@@ -146,13 +147,20 @@ def _checked(
     elif bare := unlabelled_parts(parts_of(source), settings):
         difference = f"{bare[0].name} has no such labels (were they from a second file?)"
     else:
-        clusters = unpack_clusters(saved.clusters, source.obs.index) if saved.clusters else None
+        ids = source.obs.index
+        if saved.is_second_format:  # It took no ids from columns.
+            ids = pd.Index(source.obs.get(ROW_NAME, ids))
+        clusters = unpack_clusters(saved.clusters, ids) if saved.clusters else None
         reading = read_source(source, settings, "rna", cluster, progress, clusters)
         if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
             return group_types(reading, settings)
         has_fewer = (lost or len(reading.genes) < saved.features) and source.notes
-        is_same_fcs = source.name == saved.name and saved.name.lower().endswith(".fcs")
-        if saved.is_first_format and (has_fewer or is_same_fcs):
+        is_same_file = source.name == saved.name
+        had_minus_one = source.obs.filter([reading.label]).isin([-1, "-1"]).any(axis=None)
+        is_same_fcs = is_same_file and saved.name.lower().endswith(".fcs")
+        if (saved.is_first_format and (has_fewer or had_minus_one or is_same_fcs)) or (
+            saved.is_second_format and is_same_file and (has_fewer or had_minus_one)
+        ):
             note = (
                 f"The project is from a version that read such files in another way, so only the "
                 f"number of cells was checked. Make sure that {source.name} is its reference."
