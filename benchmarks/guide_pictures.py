@@ -101,8 +101,7 @@ def xenium(tab: Any, camera: Camera) -> None:
     tab.click("Prepare the order")
     camera.take("xenium-order", "on top of your base panel", "Designable genes. ")
 
-    tab.go("design").choose("Genes to replace", first[0])
-    tab.click("Replace these genes and keep the rest").shows("49 of 50 genes stay")
+    tab.go("design").click(f"Veto {first[0]}").shows("49 of 50 genes stay")
     tab.go("order").click("Prepare the order")
     with ZipFile(BytesIO(tab.download("Download the order"))) as order:
         genes = set(pd.read_csv(order.open("xenium_gene_list.csv"))["Gene"])

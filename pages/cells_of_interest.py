@@ -5,6 +5,7 @@ import streamlit as st
 from panelsmith.app.background import panel_if_ready
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views import cells_of_interest as view
+from panelsmith.app.views.gene_sets import gene_sets
 from panelsmith.app.widgets import chart, lead
 from panelsmith.report.panel_figures import spending_bar
 
@@ -18,7 +19,7 @@ genes, sets, pairs, variation = st.tabs(
 with genes:
     view.gene_lists(work)
 with sets:
-    view.gene_sets(work)
+    gene_sets(work)
 with pairs:
     view.priorities_form(work)
 with variation:

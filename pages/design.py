@@ -1,22 +1,47 @@
-"""Move m and c, and see the panel and the types that it separates."""
+"""Move m and c, and work through the list of genes."""
 
 import streamlit as st
 
 from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views import panel as panel_view
-from panelsmith.app.views.design import design_controls, held_genes
-from panelsmith.app.widgets import lead, notes
-from panelsmith.selection.panel import separation_sentence
+from panelsmith.app.views import design_offers, design_table
+from panelsmith.app.views.design import design_controls, held_genes, separation_headline
+from panelsmith.app.views.design_details import details
+from panelsmith.app.views.design_gene import gene_pane
+from panelsmith.app.views.gene_sets import modules_and_pairs
+from panelsmith.app.widgets import notes
+from panelsmith.review.lookup import explain_gene
 
-work = open_page("Which genes tell your cell types apart?")
+work = open_page("Which genes go in your panel?")
 design_controls(work)
-held_genes(work)
 panel = current_panel(work)
-lead(separation_sentence(panel))
-above = st.container()
-panel_view.pictures(work, panel)
-with above:
-    notes(panel.notes if panel.saved else [panel.trade, *panel.notes])
-panel_view.details(work, panel)
-panel_view.replace_form(work, panel)
+st.markdown(design_table.PAGE_STYLE, unsafe_allow_html=True)
+with st.container(key="design_headline"):
+    separation_headline(panel)
+    held_genes(work)
+with st.container(horizontal=True, gap="xsmall"):
+    design_table.workbook_controls(work, panel)
+    with st.popover("Modules and pairs"):
+        modules_and_pairs(work)
+    design_offers.lineage_offers(work, panel)
+    design_offers.ambient_offer(work, panel)
+    design_offers.symbols_offer(work, panel)
+
+selected = work.view(design_table.TableState).selected
+found = work.cached(explain_gene, work.reference, panel, selected) if selected else None
+with st.container():
+    design_table.workbook_conflicts(work)
+beside = st.container(horizontal=True, wrap=False)
+with beside.container():
+    design_table.gene_table(work, panel, found.gene if found else "")
+with st.container():
+    notes(panel.notes)
+with st.container(horizontal=True):
+    st.page_link(
+        "pages/check.py", label="Check separation and stability", icon=":material/fact_check:"
+    )
+    st.page_link("pages/run.py", label="Inspect a cell", icon=":material/search:")
+if found:
+    with beside.container(width=350, border=True, gap="xsmall", key="design_pane"):
+        gene_pane(work, panel, found)
+details(work, panel)

@@ -10,7 +10,6 @@ from panelsmith.app.views.fish_settings import platform_choice
 from panelsmith.app.widgets import csv_button, lead, notes
 from panelsmith.errors import counted
 from panelsmith.report.gene_list import checklist_of, order_table, panel_workbook, plain_list
-from panelsmith.selection.explain import explain_panel
 
 HEADINGS = {
     "gene": "Gene",
@@ -23,7 +22,7 @@ HEADINGS = {
 work = open_page("What do you order?")
 if work.study.assay != "facs":
     platform_choice(work, "The platform that you order for")
-reference, panel = work.reference, current_panel(work)
+reference, panel, comments = work.reference, current_panel(work), work.study.comments
 genes, checklist = order_table(reference, panel), checklist_of(reference, panel)
 size = counted(len(genes), "gene") + (" on top of your base panel" if panel.design.base else "")
 if checklist:
@@ -42,7 +41,7 @@ st.subheader("The list", anchor=False)
 with st.container(horizontal=True):
     st.download_button(
         "Excel workbook",
-        lambda: panel_workbook(reference, panel, explain_panel(reference, panel)),
+        lambda: panel_workbook(reference, panel, comments),
         "panel.xlsx",
         help="With each gene's reasons, the markers of each type, the checks and your settings. "
         "Unlike CSV, it keeps SEPT2 from turning into a date.",

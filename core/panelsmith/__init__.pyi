@@ -40,11 +40,17 @@ from .reference.load import load_reference as load_reference
 from .reference.reference import Reference as Reference
 from .report.bench_sheet import bench_sheet as bench_sheet
 from .report.colour_sheet import colour_sheet as colour_sheet
+from .report.gene_list import panel_workbook as panel_workbook
 from .report.order_bundle import order_bundle as order_bundle
 from .report.report import panel_report as panel_report
 from .report.run_section import run_report as run_report
 from .report.sort_sheet import sort_sheet as sort_sheet
 from .report.sort_sheet import sort_workbook as sort_workbook
+from .review.coverage import missing_lineages as missing_lineages
+from .review.edits import edit_panel as edit_panel
+from .review.lookup import explain_gene as explain_gene
+from .review.rows import review_table as review_table
+from .review.workbook import read_review as read_review
 from .selection.alternatives import best_additions as best_additions
 from .selection.alternatives import find_replacements as find_replacements
 from .selection.design import Design as Design

@@ -29,7 +29,7 @@ def test_a_page_answers(work, name):
     assert errors or any(text.value.startswith("##### ") for text in app.markdown)
 
 
-@pytest.mark.parametrize("view", ["All genes, and why", "Dot plot", "All pairs of types"])
+@pytest.mark.parametrize("view", ["Separation", "Dot plot", "By type", "What each gene adds"])
 def test_each_view_of_the_panel_draws(work, view):
     tab = next(tab for tab in show(work, "design", {"panel view": view}).tabs if tab.label == view)
     assert not tab.error
@@ -45,5 +45,5 @@ def test_the_first_page_loads_no_slow_library():
     )
     tests = Path(__file__).parents[1]
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tests, text=True).split()
-    assert "panelsmith.app.views.panel" in loaded
+    assert "panelsmith.app.views.design_table" in loaded
     assert not {"anndata", "numba", "pyomo", "scanpy", "scipy.stats", "sklearn"} & {*loaded}

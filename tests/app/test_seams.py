@@ -8,6 +8,7 @@ import pytest
 import panelsmith as ps
 from panelsmith.app import background
 from panelsmith.app.draft import Draft, PickedFile
+from panelsmith.app.views.design_table import decide
 from panelsmith.app.workspace import Workspace
 from panelsmith.reference.load import as_source
 from panelsmith.reference.reference import ReferenceSettings
@@ -76,12 +77,12 @@ def test_choosing_again_frees_the_kept_genes_and_not_the_required_ones(work):
     for _ in range(2):
         before = work.panel.genes
         rejected = next(gene for gene in before if gene != own)
-        app.multiselect[0].set_value([rejected]).run()
-        press(app, "Replace these genes and keep the rest")
+        decide(work, veto=[rejected])
+        app.run()
     (new,) = set(work.panel.genes) - set(before)
     assert f"Out: {rejected}. In: {new}. 24 of 25 genes stay." in words(app.markdown)
     replaced = work.design
-    press(app, "Choose again")
+    press(app, ":small[Choose again]")
     assert (work.design.require, work.design.keep, len(work.design.exclude)) == ((own,), (), 2)
     press(app, "Undo")
     assert work.design == replaced

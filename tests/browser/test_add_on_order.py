@@ -20,8 +20,10 @@ def test_forty_genes_on_a_base_panel_with_three_replaced(tab, tmp_path):
     assert len(first) == 40
     assert not set(first) & set(BASE)
 
-    tab.go("design").choose("Genes to replace", *first[:3])
-    tab.click("Replace these genes and keep the rest").shows("Replaced 3 genes")
+    tab.go("design")
+    for gene in first[:3]:
+        tab.main.get_by_role("button", name=f"Veto {gene}", exact=True).click()
+    tab.settle().shows(f"Vetoed {first[2]}")
     tab.go("order").click("Prepare the order")
     bundle = ZipFile(BytesIO(tab.download("Download the order")))
     name = next(name for name in bundle.namelist() if "gene_list" in name)

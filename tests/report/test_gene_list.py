@@ -76,13 +76,6 @@ def test_saved_genes_are_not_credited_to_todays_method(counts):
     assert how_chosen(reference, panel)[0].startswith("The genes are those saved")
 
 
-def test_the_workbook_leaves_out_pairs_that_need_not_be_told_apart(counts):
-    reference, priorities = ps.load_reference(counts), ps.Priorities(ignore=[("type0", "type1")])
-    book = panel_workbook(reference, ps.select_panel(reference, m=4, priorities=priorities))
-    pairs = [set(row[:2]) for row in openpyxl.load_workbook(BytesIO(book))["Separation"].values]
-    assert len(pairs) == 1 + 5 and {"type0", "type1"} not in pairs
-
-
 @pytest.fixture(scope="module")
 def add_on(pancreas):
     listed = [symbol.replace("SDPR", "CAVIN2") for symbol in pancreas.genes.symbols]
@@ -90,7 +83,7 @@ def add_on(pancreas):
     lists = {"require": ["SDPR", "HLA-DRA"], "base": ["KRT19", "NOSUCHGENE"], "prefer": ["MS4A1"]}
     sets = {"gene_sets": {"matrix": ["SDPR", "NOSUCHGENE"]}, "per_set": 1}
     panel = ps.select_panel(pancreas, m=12, assay=fish, **lists, **sets)
-    book = panel_workbook(pancreas, panel, ps.explain_panel(pancreas, panel))
+    book = panel_workbook(pancreas, panel)
     return panel, pd.read_excel(BytesIO(book), sheet_name=None, keep_default_na=False)
 
 
@@ -102,21 +95,18 @@ def test_the_panel_the_workbook_and_the_order_use_the_same_names(pancreas, add_o
     assert {"CAVIN2", "HLA-DRA"} <= set(ordered)
     assert sheets["Panel"].set_index("gene")["ensembl_id"].to_dict() == ordered
     assert panel.table.set_index("symbol")["ensembl_id"].to_dict() == ordered
-    assert list(sheets["Gene sets"]["genes"]) == ["CAVIN2"]
-    named = {*sheets["By type"]["gene"], *sheets["Genes to review"]["gene"]}
+    named = set(sheets["By type"]["gene"])
     assert named <= {*ordered, "KRT19", "NOSUCHGENE"}
 
 
 @pytest.mark.slow
-def test_the_workbook_holds_the_assay_the_whole_base_and_a_key_to_every_column(add_on):
+def test_the_workbook_holds_the_assay_and_the_whole_base(add_on):
     sheets = dict(add_on[1])
-    settings, key = dict(sheets.pop("Settings").to_numpy()), sheets.pop("Key")
+    settings = dict(sheets["Settings"].to_numpy())
     assert (settings["platform"], settings["crowding budget, per 10,000"]) == ("Xenium v1", 900)
     base = sheets["Base panel"].set_index("gene")["in_reference"]
     assert base.to_dict() == {"KRT19": True, "NOSUCHGENE": False}
-    assert {"Gene sets", "Passed over", "Left out", "Crowding"} <= set(sheets)
-    columns = {(name, column) for name, sheet in sheets.items() for column in sheet}
-    assert set(zip(key["sheet"], key["column"], strict=True)) == columns
+    assert list(sheets["Not in the panel"]["gene"]) == ["MS4A1"]
 
 
 def test_without_an_assay_the_workbook_still_has_ids_and_todays_names(pancreas):

@@ -48,7 +48,7 @@ def _warm_up() -> None:
         from panelsmith.app.shared import FIRST_SAMPLE, sample_reference
 
         sample_reference(FIRST_SAMPLE)
-        import_module("panelsmith.app.views.panel")
+        import_module("panelsmith.app.views.design_details")
     finally:
         gc.freeze()
         gc.enable()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -71,8 +71,13 @@ def to_csv(table: pd.DataFrame) -> str:
     return safe.rename(columns=defuse).to_csv(index=False, lineterminator="\n", float_format="%.6g")
 
 
-def to_workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
-    """One sheet for each table. Text cells are formatted as text, so SEPT2 survives editing."""
+def to_workbook(
+    sheets: Mapping[str, pd.DataFrame], finish: Callable[[Any], None] | None = None
+) -> bytes:
+    """One sheet for each table. Text cells are formatted as text, so SEPT2 survives editing.
+
+    `finish` gets the XlsxWriter workbook before it is closed.
+    """
     import xlsxwriter
 
     content = BytesIO()
@@ -90,4 +95,6 @@ def to_workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
                         sheet.write(row, column, value)
             sheet.freeze_panes(1, 0)
             sheet.autofit()
+        if finish:
+            finish(book)
     return content.getvalue()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -11,84 +13,43 @@ from panelsmith.assays.fish.vendor_names import not_in_reference, panel_names
 from panelsmith.errors import name_all
 from panelsmith.files.write import to_lines, to_workbook
 from panelsmith.genes.match import match_genes
+from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
 from panelsmith.report.methods import how_chosen
+from panelsmith.report.panel_figures import GOAL_WORDS
+from panelsmith.review.rows import KEEP, VETO, outside_table, review_table
+from panelsmith.review.workbook import BASELINE
 from panelsmith.selection.markers import markers_by_type
-from panelsmith.selection.panel import Panel, gene_table, weakest_pairs
+from panelsmith.selection.panel import Panel, gene_table
 
 CUT_SHORT = re.compile(r" and [\d,]+ more\b")
-KEY = {
-    "Panel": {
-        "gene": "The gene's symbol, as in the order.",
-        "rank": "1 is the most useful gene.",
-        "ensembl_id": "Its Ensembl id, where one is known.",
-        "now_called": "Today's name, where the symbol is outdated.",
-        "stain_for": "The antibody, by its usual name.",
-        "marks": "The cell types in which it is clearly on.",
-        "required": "TRUE if you insisted on this gene.",
-        "goal": "What it is there for. 'states' is variation within types.",
-        "reason": "The same in a sentence.",
-        "separates": "The types that it helps most to tell apart.",
-        "loss": "How many more cells in 100 would be mistaken without it; an estimate.",
-        "without_it": "The types that would suffer most without it.",
-        "filler": "TRUE if it adds nothing to telling the types apart.",
-    },
-    "By type": {
-        "cell_type": "The cell type.",
-        "gene": "A gene of the experiment that helps to recognise it.",
-        "role": "A clear marker is on in this type alone, or far brighter; a negative one is off.",
-        "detected": "The share of the type's cells that show the gene, from 0 to 1.",
-        "nearest": "The other type that comes nearest in this gene.",
-        "detected_nearest": "The share of that type's cells that show it.",
-    },
-    "Base panel": {
-        "gene": "A gene that you already own. It is not ordered again.",
-        "ensembl_id": "Its Ensembl id, where one is known.",
-        "now_called": "Today's name, where the symbol is outdated.",
-        "in_reference": "FALSE if the reference lacks it, so that nothing is known about it here.",
-        "marks": "The cell types in which it is clearly on.",
-    },
-    "Separation": {
-        "first": "One type of a pair that is to be told apart. The weakest pair comes first.",
-        "second": "The other type.",
-        "c reached": "How far apart the panel puts them. From 1 up they overlap little.",
-    },
-    "Gene sets": {
-        "set": "A gene set that you asked for.",
-        "wanted": "How many of its genes you asked for.",
-        "found": "How many are measured.",
-        "genes": "Which.",
-        "reason": "Why there are fewer than you asked for.",
-    },
-    "Passed over": {
-        "gene": "A gene that you preferred, and that is not in the panel.",
-        "reason": "Why.",
-        "stand_in": "The gene of the panel that is most like it.",
-    },
-    "Left out": {
-        "family": "The word with which to let this kind of gene back in.",
-        "title": "A kind of gene that makes poor markers.",
-        "genes": "How many were left out.",
-        "examples": "Those that would have mattered most.",
-    },
-    "Checks": {
-        "check": "A check against the limits of the platform.",
-        "status": "Passed, to review, or not checked.",
-        "detail": "What was found.",
-    },
-    "Genes to review": {
-        "gene": "A gene that fails a check.",
-        "role": "How it came to be measured: chosen, required, rescued (let back in) or base.",
-        "check": "The check.",
-        "finding": "What was found.",
-    },
-    "Crowding": {
-        "cell_type": "The cell type, the most crowded first.",
-        "load": "How many of every 10,000 of its transcripts the experiment lights up.",
-        "from_base": "The part of that which comes from the base panel.",
-        "brightest": "The three genes that add most.",
-    },
+COLUMNS = {
+    "gene": (
+        12,
+        "The gene's symbol, as in the order. To add a gene, give it a new row and 'keep'.",
+    ),
+    "decision": (
+        16,
+        "Write keep, veto or 'swap for GENE'. Then load this file on the Design page.",
+    ),
+    "comment": (30, "Kept in the project and the report."),
+    "name": (30, "The gene's full name."),
+    "lineage": (20, "The lineage that it is grouped under."),
+    "marks": (24, "What it marks in this reference."),
+    "known_for": (24, "What it is known to mark, by a model-labelled table."),
+    "detected": (11, "The share of the cells that it marks in which it is detected."),
+    "elsewhere": (12, "The share of all other cells in which it is detected."),
+    "goal": (11, "What it is in the panel for."),
+    "reason": (60, "The same in a sentence."),
+    "ambient": (16, "Its counts look like RNA that leaked from these cells."),
+    "rank": (7, "1 is the most useful gene."),
+    "ensembl_id": (21, "Its Ensembl id, where one is known."),
+    "now_called": (13, "Today's symbol, where the file's is outdated."),
+    "stain_for": (16, "The antibody, by its usual name."),
 }
+"""The width and the note of each column of the workbook's gene tables."""
+BASELINE_COLUMNS = ["gene", "decision", "comment", "ensembl_id"]
+SPARE_ROWS = 200
 
 
 def panel_table(panel: Panel, reasons: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -103,19 +64,14 @@ def panel_table(panel: Panel, reasons: pd.DataFrame | None = None) -> pd.DataFra
 
 
 def order_table(
-    reference: Reference, panel: Panel, reasons: pd.DataFrame | None = None
+    reference: Reference, panel: Panel, comments: Mapping[str, str] | None = None
 ) -> pd.DataFrame:
-    """`panel_table` with every id that is known, and today's name for an outdated symbol."""
-    table = panel_table(panel, reasons)
+    """`review_table` without its empty columns, and with the antibodies of a FACS panel."""
+    table = review_table(reference, panel, comments).reset_index(drop=True)
     if stains := panel.design.assay.usual_names(reference) if panel.design.assay else {}:
-        table.insert(2, "stain_for", [stains.get(gene, "") for gene in panel.genes])
-    if not reference.transform.is_rna:
-        return table
-    named = panel_names(reference, panel.design).of(panel.genes)
-    table = table.drop(columns="ensembl_id", errors="ignore")
-    table.insert(2, "ensembl_id", named["id"].to_numpy())
-    table.insert(3, "now_called", named["todays"].to_numpy())
-    return _without_empty(table, "ensembl_id", "now_called")
+        table.insert(3, "stain_for", [stains.get(gene, "") for gene in panel.genes])
+    table["goal"] = table["goal"].map(GOAL_WORDS)
+    return _without_empty(table, "name", "known_for", "ambient", "ensembl_id", "now_called")
 
 
 def checklist_of(reference: Reference, panel: Panel) -> Checklist | None:
@@ -150,34 +106,52 @@ def by_type_table(reference: Reference, panel: Panel) -> pd.DataFrame:
     return table.assign(gene=named["symbol"].to_numpy())
 
 
+@public()
 def panel_workbook(
-    reference: Reference, panel: Panel, reasons: pd.DataFrame | None = None
+    reference: Reference, panel: Panel, comments: Mapping[str, str] | None = None
 ) -> bytes:
-    """The genes, what they achieve, the checks and settings, and a key to every column."""
+    """An Excel file that leads with the gene table. `read_review` takes it back with its edits.
+
+    Parameters
+    ----------
+    comments
+        Text for each gene, such as a project's `Study.comments`.
+    """
     checklist = checklist_of(reference, panel)
-    pairs = weakest_pairs(panel.separation, panel.weights)
-    sheets = {
-        "Panel": order_table(reference, panel, reasons),
+    tables = {
+        "Panel": order_table(reference, panel, comments),
+        "Not in the panel": outside_table(reference, panel, comments),
+    }
+    sheets = tables | {
         "By type": by_type_table(reference, panel),
         "Base panel": base_table(reference, panel),
-        "Separation": pairs.rename(columns={"c": "c reached"}),
-        "Gene sets": panel.sets,
-        "Passed over": panel.passed_over,
-        "Left out": panel.left_out,
+        "Checks": checklist.table if checklist else pd.DataFrame(),
+        "Settings": _settings(reference, panel, checklist),
+        BASELINE: pd.concat(t.filter(BASELINE_COLUMNS) for t in tables.values() if len(t)),
     }
-    if checklist:
-        sheets["Checks"], sheets["Genes to review"] = checklist.table, checklist.genes
-        sheets["Crowding"] = checklist.load.table
-    sheets = {name: table.round(4) for name, table in sheets.items() if len(table)}
-    key = [
-        (name, column, meaning)
-        for name, table in sheets.items()
-        for column, meaning in KEY[name].items()
-        if column in table
-    ]
-    sheets["Settings"] = _settings(reference, panel, checklist)
-    sheets["Key"] = pd.DataFrame(key, columns=["sheet", "column", "meaning"])
-    return to_workbook(sheets)
+
+    def finish(book: Any) -> None:
+        book.get_worksheet_by_name(BASELINE).very_hidden()
+        for name, table in tables.items():
+            if len(table):
+                _make_editable(book, book.get_worksheet_by_name(name), table)
+
+    return to_workbook(
+        {name: table.round(3) for name, table in sheets.items() if len(table)}, finish
+    )
+
+
+def _make_editable(book: Any, sheet: Any, table: pd.DataFrame) -> None:
+    text, percent = (book.add_format({"num_format": form}) for form in ("@", "0%"))
+    for place, name in enumerate(table):
+        width, note = COLUMNS[str(name)]
+        form = {"detected": percent, "elsewhere": percent, "rank": None}.get(str(name), text)
+        sheet.set_column(place, place, width, form)
+        sheet.write_comment(0, place, note)
+    choices = {"validate": "list", "source": [KEEP, VETO], "show_error": False}
+    sheet.data_validation(1, 1, len(table) + SPARE_ROWS, 1, choices)
+    sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
+    sheet.freeze_panes(1, 1)
 
 
 def _settings(reference: Reference, panel: Panel, checklist: Checklist | None) -> pd.DataFrame:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from panelsmith.errors import name_some
+from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import SMALL_TYPE, Reference
 from panelsmith.report.style import (
     BLUE,
@@ -26,20 +28,28 @@ from panelsmith.report.style import (
     type_colours,
 )
 from panelsmith.selection.panel import WELL_APART, Panel, beside, weakest_pairs
+from panelsmith.selection.profiles import shares_seen
 
 MAX_CELLS_ON_MAP = 20_000
 FAINTEST_DOT = 0.02
 LABEL_ANGLE = 60
-MOST_SLANTED = 60
+MOST_SLANTED = 24
 PAIRS_DRAWN = 8
-GOAL_LOOKS = {
-    "required": ("Required", GREY),
-    "kept": ("Kept", PALETTE[4]),
-    "types": ("Telling types apart", BLUE),
-    "states": ("Variation within types", GREEN),
-    "condition": ("The condition", PALETTE[3]),
-    "sets": ("Gene sets", ORANGE),
+DOT_PLOT_WIDTH = 480
+"""What a window of 1,100 pixels, or a printed page, leaves for the dots."""
+LEVEL_COLOURS = ["rgba(138,138,138,0.2)", "rgba(56,160,225,0.7)", "rgba(0,100,200,1)"]
+GOAL_WORDS = {
+    "required": "Required",
+    "kept": "Kept",
+    "types": "Cell types",
+    "states": "Variation within types",
+    "condition": "Condition",
+    "sets": "Gene set",
+    "together": "Pair",
 }
+GOAL_COLOURS = dict(
+    zip(GOAL_WORDS, (GREY, PALETTE[4], BLUE, GREEN, PALETTE[3], ORANGE, VERMILION), strict=True)
+)
 
 
 def panel_symbols(reference: Reference, panel: Panel) -> dict[str, str]:
@@ -55,12 +65,9 @@ def spending_bar(panel: Panel) -> go.Figure:
             x=[genes],
             y=[0],
             orientation="h",
-            name=f"{GOAL_LOOKS[str(goal)][0]}: {genes}",
-            marker_color=GOAL_LOOKS[str(goal)][1],
-            hovertext=", ".join(
-                map(escaped, panel.table["symbol"][panel.table["goal"] == goal][:12])
-            )
-            + "…" * (genes > 12),
+            name=f"{GOAL_WORDS[str(goal)]}: {genes}",
+            marker_color=GOAL_COLOURS[str(goal)],
+            hovertext=escaped(name_some(panel.table["symbol"][panel.table["goal"] == goal])),
             hoverinfo="text",
         )
         for goal, genes in panel.spent.items()
@@ -88,34 +95,35 @@ def closest_pairs(panel: Panel) -> go.Figure:
         orientation="h",
         marker_color=[ORANGE if reached < c else BLUE for reached in pairs["c"]],
         text=[beside(reached, c) for reached in pairs["c"]],
-        textposition="inside",
+        textposition="none",
         hovertext=[escaped(f"{first} against {second}") for first, second in names],
         hovertemplate="%{hovertext}: %{text}<extra></extra>",
     )
     labels = [f"{short(first, 20)}<br>{short(second, 20)}" for first, second in names]
     line = {"type": "line", "x0": c, "x1": c, "y0": 0, "y1": 1, "yref": "paper"}
     label = {"text": f"c = {c:g}", "x": c, "y": 1, "yref": "paper", "yanchor": "bottom"}
+    # Beside the plot, where the line cannot cross them.
+    numbers = [
+        {"text": text, "x": 1, "xref": "paper", "xanchor": "left", "y": row}
+        for row, text in enumerate(bars.text)
+    ]
     return new_figure(
         bars,
         height=max(150, 80 + 36 * len(pairs)),
         xaxis={"title": "Separation reached", "range": [0, 1.1 * max(WELL_APART, c, *pairs["c"])]},
         yaxis={**name_axis(labels, reverse=True), "ticktext": labels, "automargin": False},
         shapes=[{**line, "line": {"color": VERMILION, "dash": "dash", "width": 3}}] if c else [],
-        annotations=[{**label, "showarrow": False}] if c else [],
-        margin={"l": 135, "r": 10, "t": 30, "b": 50, "autoexpand": False},
+        annotations=[{**text, "showarrow": False} for text in [*numbers, *([label] if c else [])]],
+        margin={"l": 135, "r": 50, "t": 30, "b": 50, "autoexpand": False},
     )
 
 
 def dot_plot(
-    reference: Reference,
-    genes: Sequence[str],
-    *,
-    room: int = 780,
-    names: Mapping[str, str] | None = None,
+    reference: Reference, genes: Sequence[str], *, names: Mapping[str, str] | None = None
 ) -> go.Figure:
     """Size is the share of cells that show a gene; colour is its mean, relative to its top type.
 
-    `room` is the width in pixels that the dots will have. `names` replace the genes' symbols.
+    `names` replace the genes' symbols.
     """
     columns = reference.genes.positions(genes)
     columns = columns[np.argsort(reference.summary.mean[:, columns].argmax(axis=0), kind="stable")]
@@ -126,7 +134,7 @@ def dot_plot(
     own = zip(reference.genes.names[columns], reference.genes.symbols[columns], strict=True)
     symbols = [(names or {}).get(gene, symbol) for gene, symbol in own]
     row = rows_height(len(reference.types), margin=0) / len(reference.types)
-    widest = min(20, row, room / len(columns))
+    widest = min(20, row, DOT_PLOT_WIDTH / len(columns))
     dots = go.Scatter(
         x=x,
         y=y,
@@ -148,6 +156,49 @@ def dot_plot(
         hoverinfo="text",
     )
     return new_figure(dots, **_grid(symbols, reference.types))
+
+
+def gene_by_type(reference: Reference, gene: str) -> go.Figure:
+    """The share of each type's cells that show a gene, and its level there, the highest first."""
+    column, types = reference.genes.names.get_loc(gene), np.array(reference.types, dtype=object)
+    mean, seen = reference.summary.mean[:, column], shares_seen(reference)[:, column]
+    order = np.argsort(-mean, kind="stable")
+    bars = go.Bar(
+        x=seen[order],
+        y=np.arange(len(order)),
+        orientation="h",
+        marker={"color": mean[order], "colorscale": LEVEL_COLOURS},
+        hovertext=[escaped(name) for name in types[order]],
+        hovertemplate="%{hovertext}: %{x:.0%} of cells<extra></extra>",
+    )
+    return new_figure(
+        bars,
+        height=50 + 17 * len(order),
+        xaxis={"range": [0, 1], "tickformat": ".0%", "side": "top"},
+        yaxis={**name_axis(list(types[order]), reverse=True), "tickfont": {"size": 11}},
+    )
+
+
+def gene_on_map(reference: Reference, gene: str, cells: Cells, points: np.ndarray) -> go.Figure:
+    """A map of `cells`, coloured by a gene's level, with the brightest cells on top."""
+    levels = cells.values(reference.genes.positions([gene]))[:, 0]
+    order, types = np.argsort(levels, kind="stable"), np.array([*map(escaped, reference.types)])
+    hidden = {"visible": False}
+    dots = go.Scatter(
+        x=points[order, 0],
+        y=points[order, 1],
+        mode="markers",
+        marker={
+            "size": 4,
+            "color": levels[order],
+            "colorscale": LEVEL_COLOURS,
+            "cmin": min(levels.min(), 0),
+            "cmax": max(levels.max(), 1),
+        },
+        hovertext=types[cells.codes[order]],
+        hoverinfo="text",
+    )
+    return new_figure(dots, height=240, xaxis=hidden, yaxis=hidden, margin=dict.fromkeys("lrtb", 0))
 
 
 def separation_heatmap(separation: pd.DataFrame) -> go.Figure:

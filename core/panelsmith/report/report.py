@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from panelsmith.assays.facs.sorting import design_sort
@@ -35,7 +37,8 @@ from panelsmith.report.score_figures import (
 )
 from panelsmith.report.sort_sheet import sort_sections
 from panelsmith.report.waterfall import waterfall_figure
-from panelsmith.selection.explain import explain_panel
+from panelsmith.review.coverage import missing_lineages
+from panelsmith.review.rows import outside_table
 from panelsmith.selection.markers import BRIGHT, CLEAR, type_signatures
 from panelsmith.selection.panel import Panel, separation_sentence
 from panelsmith.study import Study
@@ -57,11 +60,14 @@ def panel_report(
 ) -> str:
     """One self-contained HTML page. The same input gives the same page.
 
-    `choices` add the scoring settings, and the sort plan and inspected cell if any were chosen.
+    `choices` add the comments, the scoring settings, and any sort plan and inspected cell.
     `run`, from `annotate_file`, adds the experiment that came back.
     """
     choices = choices or Study()
     settings, caveats = choices.evaluation, list(reference.notes)
+    if len(missing := missing_lineages(reference)):
+        usual = f"which are usual in {missing['tissue'][0]}"
+        caveats.append(f"The reference seems to lack {name_all(missing['lineage'])}, {usual}.")
     separation: Separation | None = None
     try:
         separation = judge_panel(reference, panel, settings, part(progress, 0, 0.5))
@@ -75,7 +81,7 @@ def panel_report(
     sections = [
         *verdict,
         _by_type(reference, panel),
-        _genes(reference, panel),
+        _genes(reference, panel, choices.comments),
         *_base(reference, panel),
         *states,
         *_wishes(reference, panel),
@@ -174,9 +180,7 @@ def _by_type(reference: Reference, panel: Panel) -> Section:
             f"The top {counted(len(drawn), 'gene')}. Size: the share of cells that show a gene. "
             "Colour: its mean, relative to its top type."
         )
-        figures.append(
-            (dot_plot(reference, drawn, room=480, names=panel_symbols(reference, panel)), caption)
-        )
+        figures.append((dot_plot(reference, drawn, names=panel_symbols(reference, panel)), caption))
     wanted = counted(len(signatures), "target" if panel.design.targets else "type")
     return Section(
         "How to recognise each type",
@@ -188,19 +192,26 @@ def _by_type(reference: Reference, panel: Panel) -> Section:
     )
 
 
-def _genes(reference: Reference, panel: Panel) -> Section:
+def _genes(reference: Reference, panel: Panel, comments: Mapping[str, str]) -> Section:
+    rows = _with_todays_names(order_table(reference, panel, comments))
+    if "ambient" in rows:
+        rows["reason"] += [x and f" It looks like ambient RNA of {x}." for x in rows["ambient"]]
     table = _titled(
-        _with_todays_names(order_table(reference, panel, explain_panel(reference, panel))),
+        rows if rows["comment"].any() else rows.drop(columns="comment"),
         gene="Gene, most useful first",
         stain_for="Stain for",
+        name="Full name",
         reason="Why it is in the panel",
-        without_it="Without it",
+        comment="Comment",
     )
+    outside = outside_table(reference, panel, comments)
+    discussed = outside[outside["comment"] != ""]
+    others = _titled(discussed, gene="Not in the panel", reason="Why", comment="Comment")
     figures = [(separation_heatmap(panel.separation), "How far apart each pair of types is.")]
     if len(panel.spent) > 1:
         figures.insert(0, (spending_bar(panel), "How the panel is spent."))
     text = [f"{separation_sentence(panel)} {panel.trade}"]
-    return Section("The genes, and why", "", text, panel.notes, figures, [table])
+    return Section("The genes, and why", "", text, panel.notes, figures, [table, others])
 
 
 def _base(reference: Reference, panel: Panel) -> list[Section]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -16,20 +15,16 @@ from panelsmith.app.widgets import (
     linked,
     number_box,
     plain,
-    steady,
     table,
-    upload_once,
 )
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
-from panelsmith.genes.sets import parse_gene_sets, read_gene_sets
 from panelsmith.reference.labels import label_columns
 from panelsmith.selection.condition import MOST_LEVELS
 from panelsmith.selection.design import Priorities
 from panelsmith.selection.panel import Panel
 
 WEIGHTS = {3.0: "matters more (×3)", 10.0: "matters most (×10)", 0.0: "need not be told apart"}
-SETS_TAKEN_UNASKED = 6
 LISTS = {
     "require": ("Required genes", "Always in the panel, and counted in m."),
     "prefer": (
@@ -118,52 +113,6 @@ def variation_goals(work: Workspace) -> None:
         "Once the types are told apart, further genes can show what differs among the cells of one "
         "type, such as activation or subtypes that have no label."
     )
-
-
-def gene_sets(work: Workspace) -> None:
-    """Paste or load sets, and choose among them. The design holds only those in use."""
-    text, pasted = work.scratch.get("pasted sets", ("", {}))
-    known = {**work.scratch.get("loaded sets", {}), **pasted, **work.design.gene_sets}
-
-    def use(new: dict[str, list[str]], without: Collection[str] = ()) -> None:
-        rest = {name: genes for name, genes in work.design.gene_sets.items() if name not in without}
-        if len(new) > SETS_TAKEN_UNASKED:
-            work.notices.append(f"{counted(len(new), 'set')} were read. Choose under Sets in use.")
-        work.set("design.gene_sets", rest if len(new) > SETS_TAKEN_UNASKED else rest | new)
-
-    def paste(typed: str) -> None:
-        work.scratch["pasted sets"] = typed, pasted  # A line that is refused stays to be corrected.
-        work.scratch["pasted sets"] = typed, (new := parse_gene_sets(typed))
-        use(new, without=pasted)
-
-    def load(name: str, content: bytes) -> None:
-        work.scratch["loaded sets"] = known | (new := read_gene_sets(content, name))
-        use(new)
-
-    def choose(names: list[str]) -> None:
-        work.scratch["loaded sets"] = known
-        work.set("design.gene_sets", {name: known[name] for name in names})
-
-    left, right = st.columns([3, 2])
-    left.text_area(
-        "Paste gene sets",
-        placeholder="hypoxia: CA9, VEGFA, SLC2A1\ninterferon: ISG15, IFI6, MX1",
-        help="One set a line: its name, a colon and its genes.",
-        height=110,
-        **steady(work, "pasted sets", text, paste),
-    )
-    with right:
-        help = "A GMT file, or a table with a column of set names and one of genes."
-        upload_once(work, "Or load them", load, key="sets", help=help, max_upload_size=50)
-    left, right = st.columns([3, 2])
-    left.multiselect(
-        "Sets in use",
-        list(known),
-        placeholder="None yet",
-        help="From each, the panel takes genes that are detectable and vary in this tissue.",
-        **linked(work, "sets in use", list(work.design.gene_sets), choose),
-    )
-    number_box(work, "Genes from each set", "design.per_set", where=right)
 
 
 def sets_met(panel: Panel) -> None:

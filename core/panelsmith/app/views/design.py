@@ -1,15 +1,19 @@
-"""The controls of a design: m, c and the method."""
+"""The main controls, m, c and the method, and the separation that they reach."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 from uuid import uuid4
 
 import streamlit as st
 
-from panelsmith.app.widgets import bound, described, number_box, slider
+from panelsmith.app.widgets import chart, described, lead, linked, notes, number_box, slider, steady
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
+from panelsmith.report.panel_figures import closest_pairs
+from panelsmith.selection.panel import Panel, separation_sentence
 
 METHOD_NAMES = {
     "refined": "Panelsmith (recommended)",
@@ -29,7 +33,7 @@ C_HELP = {
 def design_controls(work: Workspace) -> None:
     """m, c and the method."""
     design = work.study.design
-    size, exact, separation, method = st.columns([3, 1.3, 3, 2.6], gap="medium")
+    size, exact, separation, method = st.columns([3, 1.8, 3, 3.2])
     most = 100 if design.m <= 100 else 500 if design.m <= 500 else 1000
     slider(work, "Number of genes m", "design.m", where=size, max_value=most)
     # The box is made anew when the slider moves. One that is only updated lags behind, and sends
@@ -38,17 +42,15 @@ def design_controls(work: Workspace) -> None:
     if st.session_state.get(box) not in (None, design.m):
         box = st.session_state["m box"] = f"exact m {uuid4().hex}"
     number_box(work, "Type a number", "design.m", where=exact, key=box)
-    slider(
-        work,
+    separation.slider(
         "Separation c",
-        "design.c",
-        where=separation,
-        min_value=0.1,
-        max_value=2.0,
+        min_value=min(0.1, design.c),
+        max_value=max(2.0, design.c),
         step=0.025,
         help=C_HELP[design.method == "refined"],
         format="%g",
         disabled=design.method == "top-de",
+        **steady(work, "design.c", design.c, partial(_choose_with, work, "c")),
     )
     method.selectbox(
         "Method",
@@ -57,12 +59,34 @@ def design_controls(work: Workspace) -> None:
         help="Panelsmith's own method ('refined' in files) scores best in our benchmarks. SepSolve "
         "is the linear or integer program of Borozan et al. (2025). Top markers are each type's "
         "best genes by a t-test, in turn.",
-        **bound(work, "design.method"),
+        **linked(work, "design.method", design.method, partial(_choose_with, work, "method")),
     )
     if design.method.startswith("sepsolve"):
         with st.expander("SepSolve's options"):
             st.checkbox("Choose among all genes", **described(work, "design.all_genes"))
             number_box(work, "Time limit in seconds", "design.time_limit", step=10.0)
+
+
+def _choose_with(work: Workspace, name: str, value: Any) -> None:
+    """Change c or the method. Neither would do anything while edits hold the other genes."""
+    if work.design.keep:
+        what = f"Changed {'the ' if name == 'method' else ''}{name}. Your keeps and vetoes hold."
+        work.change(what, replace(work.design, keep=(), **{name: value}))
+    else:
+        work.set(f"design.{name}", value)
+
+
+def separation_headline(panel: Panel) -> None:
+    lead(separation_sentence(panel))
+    notes([] if panel.saved or panel.design.keep else [panel.trade])
+
+
+def closest_pairs_chart(panel: Panel) -> None:
+    help = (
+        "The pairs of types that are hardest to tell apart. At 1 two types overlap a little, and "
+        "at 2 they are apart."
+    )
+    chart(closest_pairs(panel), "closest pairs", help)
 
 
 def held_genes(work: Workspace) -> None:
@@ -74,13 +98,13 @@ def held_genes(work: Workspace) -> None:
         f"These are the {counted(len(saved), 'gene')} that were saved. They stay until you change "
         "the design."
         if saved
-        else f"Kept from an earlier panel: {counted(len(design.keep), 'gene')}. Only the other "
-        "places are chosen."
+        else "Your edits leave the other genes in place."
     )
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(text, width="content")
         st.button(
-            "Choose again",
+            ":small[Choose again]",
+            type="tertiary",
             help="All places are filled afresh. Required genes stay, and excluded ones stay out.",
             on_click=work.change,
             args=("The panel was chosen again.", replace(design, keep=())),

@@ -1,4 +1,4 @@
-"""The panel on the Design page: its pictures, its reasons, and replacing genes."""
+"""The tabs under the gene table: separation, the dot plot, each type's markers and more."""
 
 from __future__ import annotations
 
@@ -10,53 +10,34 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.background import in_background
+from panelsmith.app.views.design import closest_pairs_chart
 from panelsmith.app.widgets import action, chart, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
 from panelsmith.genes.lists import parse_gene_list
 from panelsmith.report.panel_figures import (
-    closest_pairs,
     dot_plot,
     panel_symbols,
     separation_heatmap,
     spending_bar,
 )
-from panelsmith.selection.alternatives import find_replacements
-from panelsmith.selection.explain import base_gain, explain_panel, gene_pairs
+from panelsmith.selection.explain import base_gain, explain_panel
 from panelsmith.selection.markers import NEGATIVE, markers_by_type, type_signatures
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.select import replacing
 
-GENES_PER_PLOT = 60
-MOST_TYPES_BESIDE = 20
-MOST_GENES_BESIDE = 32
+GENES_PER_PLOT = 30
 MOST_SIGNATURES = 4
 MARKERS_SHOWN = 3
 
 
-def pictures(work: Workspace, panel: Panel) -> None:
-    """The closest pairs against c, beside the dot plot while that is small."""
-    left, right = st.columns([2, 3]) if _is_small(work, panel) else (st.container(), None)
-    with left:
-        chart(
-            closest_pairs(panel),
-            "closest pairs",
-            "The pairs of types that are hardest to tell apart. At 1 two types overlap a little, "
-            "and at 2 they are apart. Genes for other pairs dilute this measure, so it can fall in "
-            "a larger panel that identifies the types better.",
-        )
-    if right:
-        with right:
-            _dots(work, panel, "small dot plot", room=420)
-    if len(panel.spent) > 1:
-        chart(spending_bar(panel), "how the panel is spent", "How the panel's places are spent.")
+def _separation(work: Workspace, panel: Panel) -> None:
+    closest_pairs_chart(panel)
+    if st.toggle("Show all pairs of types", help="As a grid of every type against every other."):
+        help = "The separation that each pair reaches. The deeper the orange, the weaker it is."
+        chart(separation_heatmap(panel.separation), "separation reached", help)
 
 
-def _is_small(work: Workspace, panel: Panel) -> bool:
-    return len(work.reference.types) <= MOST_TYPES_BESIDE and len(panel.genes) <= MOST_GENES_BESIDE
-
-
-def _dots(work: Workspace, panel: Panel, name: str = "dot plot", room: int = 780) -> None:
+def _dots(work: Workspace, panel: Panel) -> None:
     genes, start = [gene for gene in panel.genes if gene not in panel.absent], 0
     if len(genes) > GENES_PER_PLOT:
         start = st.selectbox(
@@ -67,20 +48,20 @@ def _dots(work: Workspace, panel: Panel, name: str = "dot plot", room: int = 780
         )
     if genes := genes[start : start + GENES_PER_PLOT]:
         chart(
-            dot_plot(work.reference, genes, room=room, names=panel_symbols(work.reference, panel)),
-            name,
+            dot_plot(work.reference, genes, names=panel_symbols(work.reference, panel)),
+            "dot plot",
             "A larger dot: more of the type's cells show the gene. A stronger colour: a higher "
             "mean, relative to the gene's top type.",
         )
 
 
 def details(work: Workspace, panel: Panel) -> None:
-    """The tables. Only the open tab is worked out, which keeps the sliders quick."""
+    """Only the open tab is worked out, which keeps the sliders quick."""
     views: dict[str, Callable[[Workspace, Panel], None]] = {
-        "By type": _by_type,
-        "All genes, and why": _gene_reasons,
+        "Separation": _separation,
         "Dot plot": _dots,
-        "All pairs of types": _all_pairs,
+        "By type": _by_type,
+        "What each gene adds": _contributions,
         "Left out": _left_out,
     }
     if panel.base:
@@ -148,11 +129,6 @@ def _by_type(work: Workspace, panel: Panel) -> None:
     )
 
 
-def _all_pairs(work: Workspace, panel: Panel) -> None:
-    help = "The separation that each pair reaches. The deeper the orange, the weaker it is."
-    chart(separation_heatmap(panel.separation), "separation reached", help)
-
-
 def _left_out(work: Workspace, panel: Panel) -> None:
     """The unspecific families, and letting a family or a gene back in."""
     allowed = work.design.allow
@@ -181,7 +157,7 @@ def _left_out(work: Workspace, panel: Panel) -> None:
         "Let single genes in",
         key="let in",
         placeholder="FOS, JUN",
-        help="They may then be chosen. To make sure of one, require it under Genes and goals.",
+        help="They may then be chosen. To make sure of one, require it under Cells of interest.",
         on_change=action(work, allow_typed),
     )
     with st.container(horizontal=True):
@@ -196,109 +172,26 @@ def _left_out(work: Workspace, panel: Panel) -> None:
             )
 
 
-def _gene_reasons(work: Workspace, panel: Panel) -> None:
-    from panelsmith.report.gene_list import panel_table  # Too slow for the first screen.
-
+def _contributions(work: Workspace, panel: Panel) -> None:
     reference = work.reference
+    if len(panel.spent) > 1:
+        chart(spending_bar(panel), "how the panel is spent", "How the panel's places are spent.")
     reasons = in_background(
         work, "Weighing each gene", panel, lambda _: explain_panel(reference, panel)
     )
     if reasons is None:
         return
-    if idle := list(panel.table["symbol"][reasons["filler"].to_numpy()]):
+    reasons = reasons.assign(gene=panel.table["symbol"].to_numpy())
+    if idle := list(reasons["gene"][reasons["filler"]]):
         notes([f"These add nothing that the other genes do not: {name_some(idle)}."])
-    column = st.column_config
     table(
-        panel_table(panel, reasons),
-        "panel",
+        reasons[["gene", "separates", "without_it"]],
+        "what each gene adds",
         "Most useful first. Each gene is judged beside all the others, so little is lost without "
         "one of two genes that back each other up.",
-        row_height=62,
         height=480,
-        column_order=["rank", "gene", "reason", "separates", "without_it"],
-        column_config={
-            "rank": column.NumberColumn("#", width=40),
-            "gene": column.TextColumn("Gene", width=100),
-            "reason": column.TextColumn("Why it is here", width=290),
-            "separates": column.TextColumn("Tells apart", width=280),
-            "without_it": column.TextColumn("What is lost without it", width=260),
-        },
+        column_config={"gene": "Gene", "separates": "Tells apart", "without_it": "Without it"},
     )
-    _one_gene(work, panel)
-
-
-def _one_gene(work: Workspace, panel: Panel) -> None:
-    """The pairs that one gene separates, and what could stand in for it."""
-    reference = work.reference
-    genes = [gene for gene in panel.genes if gene not in panel.absent]
-    gene = st.selectbox(
-        "Look at one gene",
-        genes,
-        index=None,
-        placeholder="A gene of the panel",
-        format_func=_labels(panel).__getitem__,
-        help="Every pair that it separates, and its best replacements.",
-    )
-    if gene is None:
-        return
-    found = in_background(
-        work,
-        "Trying replacements",
-        (panel, gene),
-        lambda _: (gene_pairs(reference, panel, gene), find_replacements(reference, panel, [gene])),
-    )
-    if found is None:
-        return
-    left, right = st.columns(2)
-    with left:
-        table(
-            found[0],
-            "pairs of the gene",
-            "The estimated share of the two types' cells that are confused, with and without it.",
-            height=215,
-            column_order=["higher", "lower", "confused", "confused_without"],
-            column_config={
-                "higher": "Higher in",
-                "lower": "Than in",
-                "confused": _percentage("Confused"),
-                "confused_without": _percentage("Without it"),
-            },
-        )
-    with right:
-        table(
-            found[1].drop(columns="gene"),
-            "replacements",
-            "Each was tried in the gene's place, and makes up for this share of the loss.",
-            column_config={
-                "rank": "#",
-                "replacement": "Replacement",
-                "recovered": st.column_config.ProgressColumn(
-                    "Makes up for it", min_value=0, max_value=1
-                ),
-            },
-        )
-
-
-def replace_form(work: Workspace, panel: Panel) -> None:
-    """Replace some genes and keep the rest, in one action."""
-
-    def swap(rejected: list[str]) -> None:
-        design = replacing(work.reference, panel, rejected)
-        work.change(f"Replaced {counted(len(rejected), 'gene')}.", design)
-
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        rejected = st.multiselect(
-            "Genes to replace",
-            panel.genes,
-            placeholder="Genes that you cannot use",
-            format_func=_labels(panel).__getitem__,
-            help="For the day a vendor rejects some. They become excluded, and the rest are kept.",
-        )
-        st.button(
-            "Replace these genes and keep the rest",
-            disabled=not rejected,
-            on_click=action(work, swap, rejected),
-        )
 
 
 def _additions_gain(work: Workspace, panel: Panel) -> None:
@@ -331,11 +224,3 @@ def _additions_gain(work: Workspace, panel: Panel) -> None:
 
 def _percentage(title: str) -> Any:
     return st.column_config.NumberColumn(title, format="%.1f%%")
-
-
-def _labels(panel: Panel) -> dict[str, str]:
-    """Symbols, with the file's own name where that differs."""
-    symbols = panel.table["symbol"]
-    return {
-        name: name if symbol == name else f"{symbol} ({name})" for name, symbol in symbols.items()
-    }

@@ -1,0 +1,1 @@
+"""Working through a list: its rows, any gene's case, edits, and what the reference lacks."""
