@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import panelsmith as ps
+from panelsmith.assays.facs.colours.assign import SIMILAR
 from panelsmith.assays.facs.colours.cytometers import detectors_of
 from panelsmith.assays.facs.colours.dyes import Optics, dye_named, dye_table
 from panelsmith.install import sample_path
@@ -47,10 +48,9 @@ def judge_table(measured: pd.DataFrame, indices: pd.DataFrame) -> None:
     print(f"  peak detector right {(apart == 0).mean():.0%}, within one {(apart <= 1).mean():.0%}")
     pairs = np.triu_indices(len(ours), 1)
     model, truth = ((table @ table.T).to_numpy()[pairs] for table in (ours, measured))
-    print(
-        f"Similarity of pairs: r = {np.corrcoef(model, truth)[0, 1]:.3f}; of those measured above"
-    )
-    print(f"  0.8, we put {(model[truth > 0.8] >= 0.7).mean():.0%} at 0.7 or more")
+    print(f"Similarity of pairs: r = {np.corrcoef(model, truth)[0, 1]:.3f}")
+    print(f"  flagged, of those measured above 0.8: {(model[truth > 0.8] >= SIMILAR).mean():.0%}")
+    print(f"  flagged, of those measured below 0.5: {(model[truth < 0.5] >= SIMILAR).mean():.1%}")
     rank = dye_table()["brightness"][indices.index].corr(indices["stain_index"], method="spearman")
     print(f"Brightness against the stain indices of {len(indices)} dyes: Spearman {rank:.2f}")
 

@@ -23,7 +23,13 @@ CAPTIONS = {
 def colour_tables(plan: ColourPlan) -> dict[str, pd.DataFrame]:
     """The plan's tables by title, with headings for people."""
     words = {"antigen": "antigen_density", "dye": "dye_brightness"}
-    tables = (plan.table.rename(columns=words), plan.grid, plan.risks, plan.controls)
+    colours = plan.table if plan.table["dump"].any() else plan.table.drop(columns="dump")
+    risks = plan.risks.assign(
+        similarity=plan.risks["similarity"].map("{:.2f}".format),
+        same_cells=plan.risks["same_cells"].map({True: "yes", False: "no"}),
+        loss=plan.risks["loss"].map("{:.0%}".format).replace("nan%", ""),
+    )
+    tables = (colours.rename(columns=words), plan.grid, risks, plan.controls)
     return {
         title: table.rename(columns=lambda name: name.replace("_", " ").capitalize())
         for title, table in zip(CAPTIONS, tables, strict=True)

@@ -49,7 +49,7 @@ def test_the_dim_antigen_gets_the_brighter_dye():
         data = simulate_stains({"A": (dim, bright), "B": ()}, 200, antibodies=(dim, bright, "CD9"))
         data.X[:200, 0] = np.round(data.X[:200, 0] / 6)
         plan = ps.plan_colours(
-            data, [dim, bright], cytometer="488: 530/30 585/42", viability="none"
+            data, [dim, bright], cytometer="405: 525/50\n561: 585/15", viability="none"
         )
         assert dyes_of(plan)[dim] == "PE"
         assert plan.table["antigen"].tolist()[0] == "dim"
@@ -73,12 +73,25 @@ def test_spreading_is_a_risk_only_on_the_same_cells(blood):
     assert "spreading" not in risks("CD19")["risk"].tolist()
 
 
+def test_a_dim_marker_of_a_few_cells_is_guarded():
+    stained = {"T": ("CD3", "CD4"), "Treg": ("CD3", "CD4", "CD25"), "B": ()}
+    data = simulate_stains(stained, [340, 60, 100], antibodies=("CD3", "CD4", "CD25", "CD9"))
+    data.obs["cell_type"] = data.obs["cell_type"].astype(str).replace("Treg", "T")
+    plan = ps.plan_colours(data, ["CD3 APC", "CD25 AF700"], levels={"CD25": "dim"})
+    assert plan.risks[["first", "second", "same_cells"]].values.tolist() == [
+        ["CD3 APC", "CD25 AF700", True]
+    ]
+    assert any("dim dye" in line and "CD25" in line for line in plan.warnings)
+
+
 @pytest.mark.parametrize("cytometer", ["aria", "aurora"])
 @pytest.mark.parametrize("pair", [("APC", "Alexa Fluor 647"), ("BV421", "Pacific Blue")])
 def test_look_alikes_in_an_own_panel_are_named(blood, cytometer, pair):
     plan = ps.plan_colours(blood, [f"CD3 {pair[0]}", f"CD4 {pair[1]}"], cytometer=cytometer)
     assert (dyes_of(plan)["CD3"], dyes_of(plan)["CD4"]) == pair
     assert all(dye in plan.warnings[0] for dye in pair)
+    apart = ps.plan_colours(blood, [f"CD3 {pair[0]}", f"CD19 {pair[1]}"], cytometer=cytometer)
+    assert len(apart.risks) == 1
     assert cytometer == "aurora" or "will not work" in plan.headline
 
 
@@ -246,7 +259,7 @@ def test_the_command_line_and_a_project_give_the_same_plan(tmp_path, capsys):
     plan = ps.plan_colours(file, ["CD3", "CD4 PE"], cytometer=layout)
     words = ["--markers", "CD3, CD4 PE", "--cytometer", str(layout)]
     assert main(["colours", str(file), *words, "--out", str(tmp_path / "a.xlsx")]) == 0
-    assert "Tubes" in pd.ExcelFile(tmp_path / "a.xlsx").sheet_names
+    assert "Tubes" in pd.read_excel(tmp_path / "a.xlsx", sheet_name=None)
     layout.unlink()
     reference = ps.load_reference(file)
     study = replace(ps.Study(), colours=plan.settings)

@@ -9,16 +9,7 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.widgets import (
-    action,
-    lead,
-    linked,
-    notes,
-    percent_column,
-    plain,
-    steady,
-    upload_once,
-)
+from panelsmith.app.widgets import action, lead, linked, notes, plain, steady, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.facs.colours.antigens import LEVELS
 from panelsmith.assays.facs.colours.cytometers import layout_of, presets, read_layout
@@ -35,7 +26,7 @@ OWN_LAYOUT = "Your own layout"
 
 def colours_section(work: Workspace, sort: SortPlan | None) -> None:
     """The colours of the markers that the user lists, or else of the sort."""
-    st.subheader("Colours and controls", anchor=False)
+    st.subheader("Colours and controls", anchor="colours")
     _controls(work)
     reference, settings, owned = work.reference, work.study.colours, work.study.facs.antibodies
     if settings.markers:
@@ -153,10 +144,7 @@ def _result(work: Workspace, plan: ColourPlan) -> None:
             if title == "Colours":
                 _editor(work, plan, frame)
             else:
-                formats = {"Loss": percent_column("Loss")}
-                st.dataframe(
-                    frame.round(2), hide_index=True, height="content", column_config=formats
-                )
+                st.table(frame.map(plain), hide_index=True)
             notes([CAPTIONS[title]])
     with st.container(horizontal=True):
         for label, name, write in (

@@ -91,7 +91,7 @@ def _log_stains(reference: Reference, features: Sequence[str]) -> np.ndarray:
 
 def _measure(reference: Reference, features: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each feature's `level` and whether it has a clear `valley`; and, for each pair, the largest
-    share of a type's cells that carry both."""
+    share of a type's cells that carry both, relative to the largest that carries the row's."""
     values, codes = _log_stains(reference, features), reference.sample.codes
     by_type = pd.DataFrame(values).groupby(codes)
     positive = by_type.quantile(POSITIVE_QUANTILE).max().to_numpy()
@@ -103,6 +103,7 @@ def _measure(reference: Reference, features: list[str]) -> tuple[pd.DataFrame, p
         levels, cut = np.expm1(positive) / DIM_RNA, np.log1p(np.expm1(positive) * RNA_PRESENT)
     carried = [(values[codes == code] > cut).astype(float) for code in np.unique(codes)]
     shares = np.max([cells.T @ cells / len(cells) for cells in carried], axis=0)
+    shares /= np.maximum(shares.diagonal(), 1e-9)[:, None]
     # One donor is one tube; pooling several would blur the peaks.
     tube = reference.sample.donor == np.bincount(reference.sample.donor).argmax()
     seen = [column[tube & np.isfinite(column)] for column in values.T]

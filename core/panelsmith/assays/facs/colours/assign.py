@@ -10,9 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from panelsmith.assays.facs.colours.dyes import Optics
 
 CLASH_COST, SIMILAR_COST = 1e6, 10.0  # Both far above what resolution costs, about 1 a colour.
-SIMILAR = 0.7
+SIMILAR = 0.65  # Below the 0.8 that cores avoid, by the error of our modelled similarities.
 PHOTON_NOISE = 0.5  # The variance that one unit of signal adds, against a background of 1.
-UNMIXING_WEIGHT = 0.3  # Of the noise that unmixing adds to cells that carry nothing.
 STARTS = 4
 
 
@@ -46,7 +45,7 @@ class ColourProblem:
         return weights.sum(axis=2), PHOTON_NOISE * (weights @ seen.swapaxes(1, 2)) * signal
 
     def cost(self, panels: np.ndarray) -> np.ndarray:
-        """The sum over colours of 1 / stain index, with the prices and penalties."""
+        """Over colours: 1 / stain index, the noise of unmixing, the prices and the penalties."""
         background, spread = self.noise(panels)
         signal = self.levels * self.optics.brightness[panels]
         blur = np.sqrt(background + spread.sum(axis=2)) / signal
@@ -54,7 +53,7 @@ class ColourProblem:
         excess = np.maximum(self.optics.similarity[first, second] - SIMILAR, 0) / (1 - SIMILAR)
         pairs = CLASH_COST * self.optics.clashes(first, second) + SIMILAR_COST * excess
         own = self.price[np.arange(panels.shape[1]), panels] + blur
-        return (own + UNMIXING_WEIGHT * np.sqrt(background)).sum(axis=1) + pairs.sum(axis=1)
+        return (own + np.sqrt(background)).sum(axis=1) + pairs.sum(axis=1)
 
 
 def assign_dyes(problem: ColourProblem) -> np.ndarray:

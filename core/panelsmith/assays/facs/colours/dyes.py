@@ -16,6 +16,7 @@ from panelsmith.assays.facs.reagents import colour_key
 
 MOYAL_WIDTH = 3.59  # The full width at half height of a Moyal curve of scale 1.
 MOYAL_HEIGHT = 0.242
+SHOULDER = 0.25  # The share of light in the second, redder and broader band.
 MIN_MATCH = 0.33  # A detector reads a dye if it sees this share of the dye's best light.
 INSEPARABLE = 0.98  # The similarity from which spectra cannot be unmixed.
 VIABILITY = ("fixable", "live")
@@ -52,19 +53,30 @@ class Optics:
     spectral: bool
 
     @cached_property
+    def excitation(self) -> np.ndarray:
+        """By each detector's laser, relative to the dye's best laser."""
+        by_laser = dye_table().loc[:, "uv":"red"].assign(infrared=0).to_numpy()
+        return np.asarray(by_laser[:, nearest_laser(self.detectors["laser"].to_numpy())])
+
+    @cached_property
     def light(self) -> np.ndarray:
         """The share of a dye's emission that passes each filter, times its excitation."""
         dyes, detectors = dye_table(), self.detectors
-        excitation = dyes.loc[:, "uv":"red"].assign(infrared=0).to_numpy()
-        excitation = excitation[:, nearest_laser(detectors["laser"].to_numpy())]
         centre, width = detectors["centre"].to_numpy(), detectors["width"].to_numpy()
-        peak, scale = dyes[["emission"]].to_numpy(), dyes[["width"]].to_numpy() / MOYAL_WIDTH
-        # Emission rises steeply and has a long red tail, as the Moyal distribution does.
-        below = [
-            erfc(np.exp((peak - edge) / scale / 2) / np.sqrt(2))
-            for edge in (centre - width / 2, centre + width / 2)
-        ]
-        own = excitation * (below[1] - below[0])
+        peak, spread = dyes[["emission"]].to_numpy(), dyes[["width"]].to_numpy()
+
+        def passing(peak: np.ndarray, spread: np.ndarray) -> np.ndarray:
+            """A band rises steeply and has a long red tail, as the Moyal distribution does."""
+            low, high = (
+                erfc(np.exp((peak - edge) * MOYAL_WIDTH / spread / 2) / np.sqrt(2))
+                for edge in (centre - width / 2, centre + width / 2)
+            )
+            return np.asarray(high - low)
+
+        bands = (1 - SHOULDER) * passing(peak, spread) + SHOULDER * passing(
+            peak + spread, 2 * spread
+        )
+        own = self.excitation * bands
         return own + dyes[["leak"]].to_numpy() * own[dyes.index.get_indexer(dyes["donor"])]
 
     @cached_property
@@ -75,7 +87,9 @@ class Optics:
     @cached_property
     def _match(self) -> np.ndarray:
         """1 for a narrow filter on the emission peak, under the best laser."""
-        peak_height = MOYAL_HEIGHT * MOYAL_WIDTH / dye_table()[["width"]].to_numpy()
+        peak_height = (
+            (1 - SHOULDER) * MOYAL_HEIGHT * MOYAL_WIDTH / dye_table()[["width"]].to_numpy()
+        )
         return np.asarray(self.light / self.detectors["width"].to_numpy() / peak_height)
 
     @cached_property

@@ -17,19 +17,16 @@ class ColourPlan(Assignment):
     @property
     def headline(self) -> str:
         """The answer in a sentence."""
-        title = presets().get(self.settings.cytometer, {}).get("title")
-        panel = (
-            f"{counted(len(self.colours), 'colour')} on {f'a {title}' if title else 'your layout'}"
-        )
+        title = presets().get(self.settings.cytometer, {}).get("title", "custom layout")
+        panel = f"{counted(len(self.colours), 'colour')} on a {title}"
         if clashes := int((self.risks["risk"] == CLASH).sum()):
             return f"{panel} will not work: {counted(clashes, 'pair')} cannot be told apart."
         risks = counted(len(self.risks), "risky pair") if len(self.risks) else "no risky pair"
         if unread := int((self.colours["detector"] == "").sum()):
             return f"{panel}: {unread} cannot be placed, and the others have {risks}."
-        complexity = (
-            f" and a complexity of {self.complexity:.1f}" if self.problem.optics.spectral else ""
-        )
-        return f"{panel}: {risks}{complexity}, by our model of the dyes."
+        if self.problem.optics.spectral:
+            risks += f" and a complexity of {self.complexity:.1f}"
+        return f"{panel}: {risks}, by our model of the dyes."
 
     @property
     def warnings(self) -> list[str]:
@@ -44,12 +41,12 @@ class ColourPlan(Assignment):
                 lines.append(f"{pair['first']} spreads into {pair['second']}, and may hide it.")
             elif pair["same_cells"]:
                 lines.append(f"{both} have similar spectra, and are on the same cells.")
+        faint = self.colours.query("antigen == 'dim' and dye in ('dim', 'very dim')").index
+        if len(faint):
+            reagents = name_all(map(self.reagent, faint))
+            lines.append(f"A dim antigen on a dim dye may not stand out: {reagents}.")
         for colour, dye in self.colours["fluorophore"][self.colours["detector"] == ""].items():
-            fault = (
-                "No detector of this cytometer suits"
-                if dye_named(dye)
-                else "Our table of dyes lacks"
-            )
+            fault = "No detector here suits" if dye_named(dye) else "Our table of dyes lacks"
             lines.append(f"{fault} {dye}, so {colour} is left out of the check and the grid.")
         dumped = self.table[self.table["dump"]]
         if len({dye_named(dye) or dye for dye in dumped["fluorophore"]}) > 1:
@@ -70,9 +67,7 @@ class ColourPlan(Assignment):
             "catalogues or clones: check that each conjugate is sold, and titrate it."
         ]
         if self.settings.cytometer in presets():
-            lines.append(
-                "This is the usual layout. Yours may differ: ask your core for its export."
-            )
+            lines.append("This is the usual layout. Yours may differ: ask your core for it.")
         if not self.from_protein:
             lines.append(
                 "The reference has RNA only, so densities are judged from it and from what is "
@@ -93,7 +88,5 @@ class ColourPlan(Assignment):
             )
         dyes = self.colours["fluorophore"].map(dye_named)
         if sum(bool(re.match(r"BU?V|BB|Super Bright", dye)) for dye in dyes) > 1:
-            lines.append(
-                "Polymer dyes (BV, BUV, BB, Super Bright) stick together: use their buffer."
-            )
+            lines.append("Polymer dyes, such as BV and BUV, stick together: use their buffer.")
         return lines

@@ -28,6 +28,7 @@ from panelsmith.selection.panel import Panel
 
 PURCHASE_COST = 1e3  # Less than a clash, and more than any gain in resolution.
 SHARING_COST = 1e2  # For a dump whose detector takes no viability dye, where no other is free.
+MIN_EXCITATION = 0.5
 NEWER_DYE_COST = 0.1  # A dye that is sold for few antigens must be clearly better.
 
 
@@ -135,6 +136,8 @@ def _prices(stains: list[Stain], optics: Optics, live: bool) -> np.ndarray:
         offered = {"common": 0.0, "newer": NEWER_DYE_COST}
     lacking = sum(~dyes.index.isin([*map(dye_named, stain.owned)]) for stain in stains)
     bought = dyes["use"].map(offered).fillna(np.inf).to_numpy() + PURCHASE_COST * lacking
+    # BUV661 glows under a red laser too, but nobody buys it for one.
+    bought[optics.excitation[np.arange(len(dyes)), optics.detector] <= MIN_EXCITATION] = np.inf
     price = np.where(lacking < len(stains), PURCHASE_COST * lacking, bought)
     if fixed := [stain.fixed for stain in stains if stain.fixed]:
         price = np.where(dyes.index == dye_named(fixed[0]), 0, np.inf)

@@ -42,16 +42,13 @@ class Assignment:
         for stain in self.stains:
             name = detector = brightness = ""
             if (row := self.dyes.get(stain.colour)) is not None:
-                name, detector = (
-                    dye_table().index[row],
-                    optics.detectors.index[optics.detector[row]],
-                )
+                name = dye_table().index[row]
+                detector = optics.detectors.index[optics.detector[row]]
                 brightness = BRIGHTNESS[dye_table()["brightness"][name] - 1]
             owned = [dye for dye in stain.owned if name and dye_named(dye) == name]
             source = "fixed" if stain.fixed else "owned" if owned else "to buy"
-            density = "" if stain.colour == LIVE_DEAD else self.antigens["density"][stain.colour]
+            density, dumped = self.antigens["density"][stain.colour], stain.colour == DUMP
             if dye := stain.fixed or next(iter(owned), name):
-                dumped = stain.colour == DUMP
                 rows.append((stain.marker, dye, detector, density, brightness, source, dumped))
         columns = ["marker", "fluorophore", "detector", "antigen", "dye", "source", "dump"]
         return pd.DataFrame(rows, columns=columns)
@@ -87,7 +84,7 @@ class Assignment:
         for pair in combinations(range(len(dyes)), 2):
             i, j = pair if harm[pair[::-1]] >= harm[pair] else pair[::-1]
             similarity = problem.optics.similarity[dyes[i], dyes[j]]
-            meet = min(problem.overlap[i, j], problem.overlap[j, i]) >= SAME_CELLS
+            meet = max(problem.overlap[i, j], problem.overlap[j, i]) >= SAME_CELLS
             kinds = [clashes[i, j], harm[j, i] >= RISKY_LOSS, similarity >= SIMILAR]
             # Dead and dumped cells are discarded together, so the two may share a detector.
             if any(kinds) and {names[i], names[j]} != {DUMP, LIVE_DEAD}:
