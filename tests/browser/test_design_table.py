@@ -17,7 +17,8 @@ def button(tab, name):
 
 def look_up(tab, text):
     search = tab.main.get_by_role("searchbox")
-    search.fill(text)
+    search.clear()
+    search.press_sequentially(text)
     search.press("Enter")
     search.fill("")
     return tab.settle()
@@ -27,7 +28,7 @@ def test_keep_veto_swap_and_comment_in_place(tab):
     before = genes(tab.open())
     a, b, c = before[:3]
     top = button(tab, f"Keep {a}").bounding_box()["y"]
-    tab.main.get_by_label(f"Comment on {b}", exact=True).fill("<i>too dim</i>")
+    tab.main.get_by_label(f"Comment on {b}", exact=True).press_sequentially("<i>c r</i>")
     button(tab, f"Keep {a}").click()  # At once, while the comment is still on its way.
     tab.settle()
     expect(button(tab, f"Keep {a}")).to_have_attribute("aria-pressed", "true")
@@ -38,7 +39,7 @@ def test_keep_veto_swap_and_comment_in_place(tab):
     tab.settle().shows(f"Out: {b}.")
     assert set(before) - set(genes(tab)) == {b} and len(genes(tab)) == len(before)
     tab.go("order").go("design")
-    expect(tab.main.get_by_label(f"Comment on {b}", exact=True)).to_have_value("<i>too dim</i>")
+    expect(tab.main.get_by_label(f"Comment on {b}", exact=True)).to_have_value("<i>c r</i>")
 
     button(tab, f"Swap {c}").click()
     tab.settle().shows("Stand-ins").shows("cells. A deeper blue")

@@ -93,9 +93,9 @@ def _stand_ins(work: Workspace, panel: Panel, gene: str) -> None:
                 key=f"swap {other}",
                 type="tertiary",
                 on_click=action(work, swap, other),
-                help=plain(f"{row['gene']}, {row['name'] or 'unnamed'}. {row['marks']}."),
+                help=plain(row["name"]) or None,
             )
-            notes([f"{row['detected']:.0%} there, {row['elsewhere']:.0%} elsewhere"])
+            notes([f"{row['marks']}: {row['detected']:.0%}, elsewhere {row['elsewhere']:.0%}"])
 
 
 def _pairs(work: Workspace, panel: Panel, gene: str) -> None:

@@ -32,6 +32,14 @@ function button(label, name, onclick, properties = {}) {
   return made;
 }
 
+function onEnter(input, act) {
+  input.onkeydown = (event) => {
+    // Streamlit cannot see that this is a text box, and would take R and C for its shortcuts.
+    event.stopPropagation();
+    if (event.key === "Enter" && !event.isComposing) act();
+  };
+}
+
 function textCell(text, title = text) {
   return element("td", { title }, element("div", { className: "clamp", textContent: text }));
 }
@@ -53,7 +61,7 @@ function geneRow(row, send) {
   };
   const comment = element("input", { ariaLabel: `Comment on ${row.gene}`, placeholder: "Add…" });
   comment.onchange = () => tell("comment", comment.value);
-  comment.onkeydown = (event) => event.key === "Enter" && comment.blur();
+  onEnter(comment, () => comment.blur());
   const open = button(row.gene, `Show ${row.gene}`, () => {}, { className: "symbol" });
   const flag = element("span", { className: "flag", textContent: row.ambient ? "ambient?" : "" });
   const name = element("div", { className: "name", textContent: row.name, title: row.name });
@@ -153,12 +161,10 @@ export default function ({ data, parentElement: root, setTriggerValue }) {
   }
 
   search.oninput = () => ((view.search = search.value.trim()), draw());
-  search.onkeydown = (event) => event.key === "Enter" && view.search && lookUp.click();
+  onEnter(search, () => view.search && lookUp.click());
   lookUp.onclick = () => send({ kind: "open", gene: view.search });
   grouped.onchange = () => ((view.grouped = grouped.checked), draw());
   scroller.onscroll = () => scroller.isConnected && (view.scroll = scroller.scrollTop);
-  // Streamlit cannot see that these are text boxes, and would take R and C for its shortcuts.
-  if (isNew) root.addEventListener("keydown", (event) => event.stopPropagation());
   if (isNew) [search.value, grouped.checked] = [view.search, view.grouped];
   draw();
   if (isNew) scroller.scrollTop = view.scroll;
