@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
-from typing import IO
 from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 import pandas as pd
+from isal.igzip import IGzipFile
 from scipy import sparse
 
 from panelsmith.assays.fish.platforms import FishSettings
@@ -23,7 +22,7 @@ from panelsmith.reference.reference import Reference
 CHUNK_CELLS = 2_000
 TRIAL_CELLS = 1_000
 MARGIN = 0.95
-COMPRESSION = 4  # Nearly as small as gzip's default, and several times faster.
+COMPRESSION = 3  # ISA-L's best is as small as zlib's level 4, and six times as fast.
 
 
 class NoCounts(PanelsmithError):
@@ -120,11 +119,12 @@ def _notes(
 
 
 def _write(reference: Reference, ids: np.ndarray, rows: np.ndarray, progress: Progress) -> bytes:
-    from anndata.utils import make_index_unique  # Slow to import.
-
     genes, at = reference.genes, written_genes(reference)
-    cells = pd.Index([_field(cell) for cell in reference.source.obs.index[rows]], dtype=object)
-    barcodes = make_index_unique(cells)
+    barcodes = pd.Index([_field(cell) for cell in reference.source.obs.index[rows]], dtype=object)
+    if not barcodes.is_unique:
+        from anndata.utils import make_index_unique  # Slow to import.
+
+        barcodes = make_index_unique(barcodes)
     features = (
         f"{gene or _field(name)}\t{_field(symbol)}\tGene Expression\n"
         for gene, name, symbol in zip(ids[at], genes.names[at], genes.symbols[at], strict=True)
@@ -155,32 +155,27 @@ def _field(text: object) -> str:
 
 
 @contextmanager
-def _gzipped(archive: ZipFile, name: str) -> Iterator[gzip.GzipFile]:
+def _gzipped(archive: ZipFile, name: str) -> Iterator[IGzipFile]:
     with (
         archive.open(zip_entry(name), "w") as member,
-        gzip.GzipFile("", "wb", COMPRESSION, member, mtime=0) as stream,
+        IGzipFile("", "wb", COMPRESSION, member, mtime=0) as stream,
     ):
         yield stream
 
 
 def _write_matrix(
-    stream: IO[bytes] | gzip.GzipFile, reference: Reference, rows: np.ndarray, progress: Progress
+    stream: IGzipFile, reference: Reference, rows: np.ndarray, progress: Progress
 ) -> None:
     """Genes by cells, a chunk at a time. The header needs the number of entries: two passes."""
-    from scipy.io import mmwrite  # Slow to import.
+    from pyarrow import csv, table  # Slow to import.
 
     shape = (len(written_genes(reference)), len(rows))
     entries = sum(chunk.nnz for _, chunk in _chunks(reference, rows, part(progress, 0, 0.2)))
     stream.write(b"%%MatrixMarket matrix coordinate integer general\n%\n")
     stream.write(f"{shape[0]} {shape[1]} {entries}\n".encode())
     for start, chunk in _chunks(reference, rows, part(progress, 0.2, 1)):
-        text = BytesIO()
-        block = sparse.coo_matrix((chunk.data, (chunk.col, chunk.row + start)), shape=shape)
-        mmwrite(text, block, field="integer", symmetry="general")
-        text.seek(0)
-        while text.readline().startswith(b"%"):  # The chunk's own header ends with its size.
-            pass
-        stream.write(text.read())
+        lines = table({"gene": chunk.col + 1, "cell": chunk.row + start + 1, "count": chunk.data})
+        csv.write_csv(lines, stream, csv.WriteOptions(False, batch_size=65_536, delimiter=" "))
 
 
 def _chunks(
