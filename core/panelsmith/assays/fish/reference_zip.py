@@ -175,7 +175,9 @@ def _write_matrix(
     stream.write(f"{shape[0]} {shape[1]} {entries}\n".encode())
     for start, chunk in _chunks(reference, rows, part(progress, 0.2, 1)):
         lines = table({"gene": chunk.col + 1, "cell": chunk.row + start + 1, "count": chunk.data})
-        csv.write_csv(lines, stream, csv.WriteOptions(False, batch_size=65_536, delimiter=" "))
+        csv.write_csv(
+            lines, stream, csv.WriteOptions(include_header=False, batch_size=65_536, delimiter=" ")
+        )
 
 
 def _chunks(
