@@ -1,30 +1,32 @@
-"""What to expect of the panel: what it identifies, confuses and keeps."""
+"""Whether to order the panel, and the tests behind the answer."""
 
 import streamlit as st
 
-from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views import separation as separation_view
-from panelsmith.app.views.scoring import scoring_options
-from panelsmith.app.views.separation import confusions
-from panelsmith.app.widgets import notes
+from panelsmith.app.views import (
+    check_compare,
+    check_confusions,
+    check_size,
+    check_stability,
+    check_verdict,
+)
+from panelsmith.app.views.check_widgets import scoring_options
 
-work = open_page("Will the panel tell your cell types apart?")
-panel = current_panel(work)
-with st.container():
-    if separation := separation_view.current_separation(work, panel):
-        caveats = separation_view.verdict(work, separation)
-        pairs, scores, maps = st.tabs(
-            ["Confusions", "Scores", "What is kept"], key="separation tab", on_change="rerun"
-        )
-        if pairs.open:
-            with pairs:
-                confusions(work, panel, separation)
-        if scores.open:
-            with scores:
-                separation_view.scores(separation)
-        if maps.open:
-            with maps:
-                separation_view.what_is_kept(work, panel)
-        notes(caveats)
+TABS = {
+    "Verdict": check_verdict.verdict,
+    "Confusions": check_confusions.confusions,
+    "Scores": check_verdict.scores,
+    "Variation": check_verdict.variation,
+    "Stability": check_stability.stability,
+    "A worse assay": check_stability.stress,
+    "Best m and c": check_size.size_and_separation,
+    "Compare": check_compare.compare_panels,
+}
+
+work = open_page("Should you order this panel?")
+tabs = st.tabs(list(TABS), key="check tab", on_change="rerun")
+for tab, show in zip(tabs, TABS.values(), strict=True):
+    if tab.open:
+        with tab:
+            show(work)
 scoring_options(work)

@@ -16,17 +16,18 @@ def click_square(tab, column, row):
 
 
 def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
-    tab.open("check").shows("Expect a score of").shows("The best genes to add")
+    tab.open("check").shows("25 genes should identify")
+    tab.click("Confusions", "tab").shows("The best genes to add")
     click_square(tab, 7, 0).shows("of B is taken for NK")
     tab.choose("Against", "Dendritic").shows("of B is taken for Dendritic")
 
-    tab.click("Add to the panel").shows("26 genes identify").shows("kept from an")
-    tab.page.get_by_role("button", name="Undo").click()
-    tab.settle().shows("25 genes identify")
+    tab.click("Add to the panel").click("Verdict", "tab").shows("26 genes").shows("kept from an")
+    tab.click("Undo").shows("25 genes should identify")
+    tab.click("Scores", "tab").shows("Expect a score of").shows("As papers score panels")
 
-    tab.click("What is kept", "tab").shows("of the variation within a type").shows("A map (t-SNE)")
+    tab.click("Variation", "tab").shows("of the variation within a type").shows("A map (t-SNE)")
 
-    tab.go("compare").fill("Genes of another panel", "CD3D, MS4A1, nonesuch")
+    tab.click("Compare", "tab").fill("Genes of another panel", "CD3D, MS4A1, nonesuch")
     tab.click("Add this list").shows("No panel can be called the best")
     tab.click("Side by side", "tab").shows("no single gene of the reference matches: nonesuch")
     tab.click("Add or edit panels", "tab").click("Edit")
@@ -40,6 +41,6 @@ def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
 
 
 def test_one_click_applies_a_point_and_keeps_the_map(tab):
-    tab.open("tuning").fill("Most genes to try", 10)
-    tab.click("Separation c", "tab").click("Try a range of c")
+    tab.open("check").click("Best m and c", "tab").fill("Most genes to try", 10)
+    tab.press("Separation c").click("Try a range of c")
     click_square(tab, 4, 2).shows("You have m = 5 and c = 1.4").shows("Click a square")

@@ -38,14 +38,15 @@ def test_each_page_opens_first_by_its_link(tab, name):
 
 
 def test_a_sweep_outlives_a_reload_and_a_merge_leaves_no_stale_result(tab):
-    tab.open("tuning").click("Try a range of sizes", jobs=False)
+    tab.open("check").click("Best m and c", "tab").click("Try a range of sizes", jobs=False)
     tab.page.reload()
+    tab.click("Best m and c", "tab", jobs=False)
     going_on = tab.main.get_by_role("button", name="Cancel").or_(
         tab.main.locator(".js-plotly-plot")
     )
     expect(going_on.first).to_be_visible()
     tab.go("reference").choose("Merge", "CD4 T", "CD8 T").click("Merge these types")
-    tab.go("tuning")
+    tab.go("check").click("Best m and c", "tab")
     assert tab.main.locator(".js-plotly-plot").count() == 0
     tab.go("design").shows("of 21 pairs")
 

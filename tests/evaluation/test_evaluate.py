@@ -6,8 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 import panelsmith as ps
-from panelsmith.evaluation.classify import fit_logistic
-from panelsmith.evaluation.entrant import select_again
+from panelsmith.evaluation.candidate import select_again
 from panelsmith.evaluation.folds import split_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.progress import Cancelled, silent
@@ -70,10 +69,10 @@ def test_a_fold_that_passes_the_budget_is_eased_without_its_held_out_cells(count
     half, seen, limits = (
         reference.with_cells(reference.sample.take(np.arange(0, 240, 2))),
         [],
-        ps.Fish.limits,
+        ps.Fish.limits_for,
     )
     monkeypatch.setattr(
-        ps.Fish, "limits", lambda fish, cells: seen.append(cells) or limits(fish, cells)
+        ps.Fish, "limits_for", lambda fish, *on: seen.append(on[0]) or limits(fish, *on)
     )
     assert len(select_again(half, design, silent)) == 5
     assert seen and all(cells is half for cells in seen)
@@ -123,13 +122,6 @@ def test_a_large_reference_is_sampled_with_rare_types_whole():
     result = ps.evaluate_panel(data, "cell_type", MARKERS, cells=250)
     assert list(result.per_type["cells"]) == [100, 100, 20, 30]
     assert any("250 of 950 cells" in note for note in result.notes)
-
-
-def test_the_logistic_regression_is_scikit_learns(counts):
-    values, codes = log_normalised(counts)[:, :12], counts.obs["cell_type"].cat.codes.to_numpy()
-    values = ((values - values.mean(axis=0)) / 5).astype(np.float32)
-    theirs = LogisticRegression(tol=1e-8, max_iter=1000).fit(values, codes)
-    assert np.allclose(fit_logistic(values, codes)[:, :-1], theirs.coef_, atol=0.15)
 
 
 @pytest.mark.parametrize(("cells", "choices"), [(20, 3), (80, 1)])
@@ -235,7 +227,7 @@ def test_progress_rises_and_can_cancel(counts, name):
 
     def cancel_late(done, message):
         seen.append(done)
-        if done > 0.8:
+        if done > 0.7:
             raise Cancelled
 
     with pytest.raises(Cancelled):

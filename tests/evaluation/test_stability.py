@@ -5,10 +5,11 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.evaluation import stability as swaps
+from panelsmith.evaluation.classify import remeasured
 from panelsmith.evaluation.folds import split_cells
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.stability import half_sample, perturbed
-from panelsmith.evaluation.stress import spilled
+from panelsmith.reference.measurement import Measurement
 from panelsmith.selection.problem import pose_problem
 from simulate import log_normalised, simulate_counts
 
@@ -36,16 +37,14 @@ def test_jaccard_and_frequency_follow_from_the_panels(counts, scheme):
 
 def test_a_half_sample_keeps_two_cells_of_every_type():
     reference = ps.load_reference(simulate_counts(cells=[60, 41, 3, 2]), "cell_type")
-    cells = half_sample(reference, np.random.default_rng(0))
+    cells = half_sample(reference, [0])
     assert list(np.bincount(cells.codes)) == [30, 21, 2, 2]
 
 
 def test_perturbation_is_a_signed_poisson_of_a_twentieth(counts):
     counts.X = np.full(counts.shape, 200.0)
     counts.X[:, 0] = 0
-    raw = perturbed(
-        ps.load_reference(counts, "cell_type", values="counts"), np.random.default_rng(0)
-    ).raw.toarray()
+    raw = perturbed(ps.load_reference(counts, "cell_type", values="counts"), [0]).raw.toarray()
     change = raw[:, 1:] - 200
     assert not raw[:, 0].any()
     assert np.mean(change) == pytest.approx(0, abs=0.3)
@@ -73,12 +72,11 @@ def test_an_equivalent_swap_is_told_from_a_fragile_pair():
     problem = pose_problem(reference, ps.Design(m=4))
     own, swapped, broken = (np.append(panel, [2, 5]) for panel in (own, swapped, broken))
     panels = [own, swapped, broken]
-    fragile = swaps.fragile_pairs(problem, panels)
-    genes = swaps.gene_findings(problem, panels, fragile)
+    genes, fragile = swaps.compare_resamples(problem, panels)
     assert list(fragile.iloc[0][["first", "second", "genes"]]) == ["type2", "type3", "g6"]
     assert list(genes.loc["g0", ["finding", "swaps_with"]]) == [swaps.SWAPS, "g1"]
-    assert list(genes.loc[["g3", "g6"], "finding"]) == [swaps.STEADY, swaps.HOLDS_PAIR]
-    assert swaps.fragile_pairs(problem, [own, swapped]).empty
+    assert list(genes.loc[["g3", "g6"], "finding"]) == [swaps.STEADY, swaps.NEEDED]
+    assert swaps.compare_resamples(problem, [own, swapped])[1].empty
 
 
 def test_a_swap_is_harmless_only_if_it_was_tried_and_held():
@@ -89,9 +87,8 @@ def test_a_swap_is_harmless_only_if_it_was_tried_and_held():
     data.X = matrix
     problem = pose_problem(ps.load_reference(data, "cell_type"), ps.Design(m=2))
     panels = [np.array([0, 2]), np.array([1, 2]), np.array([1, 2])]
-    none_fragile = swaps.fragile_pairs(problem, panels[:1])
     assert np.corrcoef(problem.reference.summary.mean[:, :2].T)[0, 1] > 0.9
-    assert swaps.gene_findings(problem, panels, none_fragile).loc["g0", "finding"] != swaps.SWAPS
+    assert swaps.compare_resamples(problem, panels)[0].loc["g0", "finding"] != swaps.SWAPS
 
 
 def test_a_panel_that_cannot_vary_has_no_stability(counts):
@@ -124,7 +121,7 @@ def test_stress_names_the_gene_that_a_type_hangs_on():
 def test_spill_moves_molecules_only_within_a_fold(counts):
     folds = split_cells(ps.load_reference(counts, "cell_type"), ps.Design(), EvaluationSettings())
     private = 1000 * np.eye(len(folds.cells))
-    mixed = spilled(private, 0.2, folds, np.random.default_rng(0))
+    mixed = remeasured(folds, private, Measurement(spill=0.2))
     assert (mixed.sum(axis=0) == 1000).all()
     assert mixed.diagonal().mean() == pytest.approx(800, abs=5)
     receivers, givers = np.nonzero(mixed)

@@ -16,8 +16,8 @@ def test_each_point_of_a_sweep_is_a_cross_validation(counts):
     assert len(sweep.table) == 4
     for row in sweep.table.itertuples():
         alone = ps.cross_validate(counts, "cell_type", m=row.m, c=row.c, method="sepsolve")
-        assert row.macro_f1 == alone.macro_f1
-        assert row.share == alone.logistic.pairs["share"].max()
+        assert row.macro_f1 == alone.as_measured.macro_f1
+        assert row.share == alone.as_measured.pairs["share"].max()
     assert [sweep.smallest_m(target) for target in (0.1, 0.8, 1.01)] == [1, 8, None]
 
 
@@ -69,6 +69,17 @@ def test_a_designed_panel_is_compared_by_its_honest_score(counts):
         ps.compare_panels(counts, "cell_type", lists)
 
 
+def test_a_comparison_says_how_specific_and_how_crowded_each_list_is(pbmc):
+    lists = {"markers": ["MS4A1", "GNLY", "PPBP", "FCER1A"], "bright": ["MS4A1", "ACTB", "FTL"]}
+    summary = ps.compare_panels(pbmc, None, lists, cells=200, folds=2).summary
+    assert list(summary["broad"]) == [0, pytest.approx(2 / 3)]
+    counts, codes = pbmc.sample.raw.toarray(), pbmc.sample.codes
+    share = counts[:, pbmc.genes.positions(lists["bright"])].sum(axis=1) / counts.sum(axis=1)
+    load = pd.Series(1e4 * share).groupby(np.array(pbmc.types)[codes]).mean()
+    assert summary.loc["bright", "load"] == pytest.approx(load.max(), rel=0.02)
+    assert summary.loc["bright", "most_crowded"] == load.idxmax()
+
+
 @pytest.mark.slow
 def test_a_kept_panel_is_chosen_again_under_its_own_assay(counts):
     assay = ps.Fish(max_load=None, max_counts=4, min_counts=None)
@@ -77,8 +88,8 @@ def test_a_kept_panel_is_chosen_again_under_its_own_assay(counts):
         "free": ps.select_panel(counts, m=4),
     }
     result = ps.compare_panels(counts, "cell_type", panels).panels
-    assert result["dim"].evaluation.panels == ps.cross_validate(counts, m=4, assay=assay).panels
-    assert result["dim"].evaluation.panels != result["free"].evaluation.panels
+    assert result["dim"].panels == ps.cross_validate(counts, m=4, assay=assay).panels
+    assert result["dim"].panels != result["free"].panels
 
 
 @pytest.mark.slow
@@ -90,16 +101,18 @@ def test_the_commands_print_what_python_returns(counts, tmp_path, capsys):
         assert main([command, str(path), "-m", "3", "--seed", "2", *options]) == 0
         return pytest.approx(pd.read_csv(StringIO(capsys.readouterr().out))[column][0], abs=1e-5)
 
-    honest = ps.cross_validate(counts, m=3, seed=2).macro_f1
+    honest = ps.cross_validate(counts, m=3, seed=2)
     fixed = ps.evaluate_panel(counts, None, genes, seed=2)
     listed = ",".join(genes)
-    assert first("macro_f1", "evaluate") == honest
-    assert first("macro_f1", "sweep", "--sizes", "3") == honest
-    assert first("macro_f1", "compare", "--panel", "other", listed) == honest
+    assert first("macro_f1", "evaluate") == honest.macro_f1
+    assert first("macro_f1", "sweep", "--sizes", "3") == honest.as_measured.macro_f1
+    assert first("macro_f1", "compare", "--panel", "other", listed) == honest.macro_f1
     assert first("macro_f1", "evaluate", "--genes", listed) == fixed.macro_f1
     assert first("macro_f1", "stress", "--genes", listed) == fixed.as_measured.macro_f1
+    verdict = ps.assess_separation(counts, m=3, seed=2).verdict.table
+    assert first("f1_expected", "evaluate", "--show", "verdict") == verdict["f1_expected"][0]
     steadiness = ps.assess_stability(counts, m=3, seed=2).jaccard
     assert first("jaccard", "stability", "--show", "jaccard") == steadiness
-    assert first("macro_f1", "evaluate", "--no-donor") == honest
+    assert first("macro_f1", "evaluate", "--no-donor") == honest.macro_f1
     assert main(["evaluate", str(path), "--genes", "g0,nonesuch"]) == 1
     assert "nonesuch" in capsys.readouterr().err

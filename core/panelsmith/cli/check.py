@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import get_args
 
@@ -18,29 +18,29 @@ from panelsmith.cli.options import (
 )
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
 from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.evaluation.candidate import Candidate, GeneList, designed, listed
 from panelsmith.evaluation.compare import TABLES, compare
-from panelsmith.evaluation.entrant import Entrant, GeneList, enter, enter_list
-from panelsmith.evaluation.separation import judge_panel
+from panelsmith.evaluation.separation import Separation, judge_panel
 from panelsmith.evaluation.settings import SPLIT, EvaluationSettings, Scheme
-from panelsmith.evaluation.stability import resample_panel
-from panelsmith.evaluation.stress import stress_genes
+from panelsmith.evaluation.stability import stability_of
+from panelsmith.evaluation.stress import stress_of
 from panelsmith.evaluation.sweep import curve_sizes, map_sizes, sweep_design, usual_separations
 from panelsmith.evaluation.variation import variation_kept
 from panelsmith.genes.lists import GENES_HELP, genes_from
-from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design
 
 DESIGNED = "Panelsmith"
-VERDICT_TABLES = (
-    "scores",
-    "types",
-    "pairs",
-    "confusion",
-    "expected",
-    "donors",
-    "files",
-    "variation",
-)
+VERDICT_TABLES: dict[str, Callable[[Separation], pd.DataFrame]] = {
+    "scores": lambda result: result.summary,
+    "verdict": lambda result: result.verdict.table,
+    "types": lambda result: result.per_type.reset_index(),
+    "pairs": lambda result: result.verdict.pairs,
+    "confusion": lambda result: result.evaluation.as_measured.confusion_table,
+    "expected": lambda result: result.expectation.table,
+    "donors": lambda result: result.expectation.by_donor,
+    "files": lambda result: result.expectation.by_file,
+    "variation": lambda result: variation_kept(result.evaluation, show_progress),
+}
 CHOOSING = ("m", "c", "method", "require", "keep", "prefer", "gene_sets", "states")
 SKIP = "Leave out listed genes that the reference lacks."
 
@@ -63,40 +63,27 @@ def _configure_list(tables: Sequence[str], parser: argparse.ArgumentParser) -> N
     parser.add_argument("--skip-missing", action="store_true", help=SKIP)
 
 
-def _open(args: argparse.Namespace) -> tuple[Reference, Entrant, EvaluationSettings]:
+def _open(args: argparse.Namespace) -> tuple[Candidate, EvaluationSettings]:
     """The list that was typed, or else the study's panel."""
     reference, study = open_study(args)
     if getattr(args, "genes", None) is None:
-        entrant = enter(reference, study.panel(reference, show_progress), show_progress)
+        candidate = designed(reference, study.panel(reference, show_progress), show_progress)
     else:
         if idle := [args.flags[Design, name] for name in given(args, Design) if name in CHOOSING]:
             say(f"Not used, because --genes names the panel: {name_some(idle)}.")
         genes = genes_from(args.genes)
-        entrant = enter_list(reference, genes, study.design, skip_missing=args.skip_missing)
-    return reference, entrant, study.evaluation
+        candidate = listed(reference, genes, study.design, args.skip_missing)
+    return candidate, study.evaluation
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    tested = _open(args)
-    if args.show == "variation":
-        say(*tested[1].optimism, *tested[1].notes)
-        return write_table(variation_kept(*tested, show_progress), args.out)
-    result = judge_panel(*tested, show_progress)
+    result = judge_panel(*_open(args), show_progress)
     say(*result.sentences, *result.notes)
-    tables = {
-        "scores": result.summary,
-        "types": result.per_type.reset_index(),
-        "pairs": result.verdict.pairs,
-        "confusion": result.evaluation.logistic.confusion_table,
-        "expected": result.expectation.table,
-        "donors": result.expectation.by_donor,
-        "files": result.expectation.by_file,
-    }
-    return write_table(tables[args.show], args.out)
+    write_table(VERDICT_TABLES[args.show](result), args.out)
 
 
 def _stress(args: argparse.Namespace) -> None:
-    result = stress_genes(*_open(args), show_progress)
+    result = stress_of(*_open(args), show_progress)
     say(*result.sentences, *result.notes)
     tables = {"levels": result.curves, "probes": result.probes, "types": result.hangs_on}
     write_table(tables[args.show], args.out)
@@ -109,8 +96,7 @@ def _configure_stability(parser: argparse.ArgumentParser) -> None:
 
 
 def _stability(args: argparse.Namespace) -> None:
-    reference, entrant, settings = _open(args)
-    result = resample_panel(reference, entrant, args.scheme, settings, show_progress)
+    result = stability_of(*_open(args), args.scheme, show_progress)
     say(*result.sentences, *result.notes)
     index = pd.DataFrame({"scheme": [result.scheme], "jaccard": [result.jaccard]})
     tables = {"genes": result.genes.reset_index(), "pairs": result.fragile, "jaccard": index}
@@ -159,7 +145,7 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 COMMANDS = {
-    "evaluate": (partial(_configure_list, VERDICT_TABLES), _evaluate),
+    "evaluate": (partial(_configure_list, list(VERDICT_TABLES)), _evaluate),
     "stability": (_configure_stability, _stability),
     "stress": (partial(_configure_list, ["levels", "probes", "types"]), _stress),
     "sweep": (_configure_sweep, _sweep),

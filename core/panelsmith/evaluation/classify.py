@@ -4,68 +4,42 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import ThreadpoolController
 
 from panelsmith.evaluation.folds import Folds
-from panelsmith.evaluation.scores import Scores, tally
+from panelsmith.evaluation.scores import Scores
 from panelsmith.progress import Progress, silent, step
 from panelsmith.reference.cells import Cells
+from panelsmith.reference.measurement import Measurement
 from panelsmith.reference.values import Transform
 
-NEIGHBOURS = 5
-MOST_DIMENSIONS = 200
-COMPONENTS = 40
+MAX_NEIGHBOUR_GENES, NEIGHBOUR_COMPONENTS = 200, 40
+"""Distances over more genes are mostly noise, so neighbours are found among their components."""
 
 Classifier = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""From values, types, and masks of the training and test cells to the types of the test cells."""
+
+_thread_pools = cache(ThreadpoolController)
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """On matrices this small, waking other threads costs more than they save."""
-    return ThreadpoolController()
-
-
-def centred(values: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Centring leaves the fitted model as it is, and saves most of the solver's steps."""
-    values = values.astype(np.float32)
-    values -= train.astype(np.float32) @ values / train.sum()
-    return values
-
-
-def fit_logistic(
-    values: np.ndarray, codes: np.ndarray, start: np.ndarray | None = None, steps: int = 200
+def fit_predict(
+    model: Any, values: np.ndarray, codes: np.ndarray, train: np.ndarray, test: np.ndarray
 ) -> np.ndarray:
-    """Multinomial logistic regression: a row for each code present, its weights then its intercept.
-
-    This is scikit-learn's model, solver and tolerance (C = 1). The loss is written out because
-    NumPy's single-precision exponential makes it several times quicker.
-    """
-    own = np.unique(codes, return_inverse=True)[1], np.arange(len(codes))
-    shape = own[0].max() + 1, values.shape[1] + 1
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, intercepts = np.split(flat.reshape(shape).astype(np.float32), [-1], axis=1)
-        odds = weights @ values.T + intercepts
-        odds -= odds.max(axis=0)
-        right = odds[own].sum(dtype=float)
-        totals = np.exp(np.maximum(odds, -50, out=odds), out=odds).sum(axis=0)  # No denormals.
-        odds /= totals
-        odds[own] -= 1
-        slope = np.column_stack([odds @ values + weights, odds.sum(axis=1)])
-        total = np.log(totals).sum(dtype=float) - right + (weights**2).sum(dtype=float) / 2
-        return total / len(codes), slope.ravel().astype(float) / len(codes)
-
-    first, limits = np.zeros(shape) if start is None else start, {"maxiter": steps, "gtol": 1e-3}
-    with _thread_pools().limit(limits=1):
-        found = minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", options=limits)
-    return found.x.reshape(shape).astype(np.float32)
+    # Centring leaves the fitted model as it is, and saves most of the solver's steps.
+    values = (values - values[train].mean(axis=0)).astype(np.float32)
+    # On matrices this small, threads cost more than they save. The warnings are about small types.
+    with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore"):
+        return model.fit(values[train], codes[train]).predict(values[test])
 
 
 def by_logistic(
@@ -73,29 +47,24 @@ def by_logistic(
     codes: np.ndarray,
     train: np.ndarray,
     test: np.ndarray,
-    start: np.ndarray | None = None,
-    steps: int = 200,
+    earlier: dict[tuple[bytes, int], LogisticRegression] | None = None,
 ) -> np.ndarray:
-    """The types of the `test` cells, by a logistic regression on the `train` cells."""
-    values = centred(values, train)
-    model = fit_logistic(values[train], codes[train], start, steps)
-    return np.unique(codes[train])[(values[test] @ model[:, :-1].T + model[:, -1]).argmax(axis=1)]
+    """Logistic regression. `earlier` collects each fold's first model, for later fits to resume."""
+    earlier, key = {} if earlier is None else earlier, (train.tobytes(), values.shape[1])
+    model = deepcopy(earlier.get(key, LogisticRegression(tol=1e-3, max_iter=200, warm_start=True)))
+    earlier.setdefault(key, model)
+    return fit_predict(model, values, codes, train, test)
 
 
 def by_neighbours(
     values: np.ndarray, codes: np.ndarray, train: np.ndarray, test: np.ndarray
 ) -> np.ndarray:
-    """The types of the `test` cells, by a vote of the nearest `train` cells."""
-    values = centred(values, train)
-    with _thread_pools().limit(limits=1), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        # Distances over many genes are mostly noise, which would make "all genes" a straw man.
-        if values.shape[1] > MOST_DIMENSIONS and train.sum() > COMPONENTS:
-            components = PCA(COMPONENTS, svd_solver="randomized", iterated_power=2, random_state=0)
-            values = components.fit(values[train]).transform(values)
-        # Weights by distance settle a tied vote without favouring the type that sorts first.
-        voters = KNeighborsClassifier(NEIGHBOURS, weights="distance", algorithm="brute")
-        return voters.fit(values[train], codes[train]).predict(values[test])
+    """Five nearest neighbours, weighted so that a tie does not favour the type that sorts first."""
+    model = KNeighborsClassifier(weights="distance", algorithm="brute")
+    if values.shape[1] > MAX_NEIGHBOUR_GENES and train.sum() > NEIGHBOUR_COMPONENTS:
+        pca = PCA(NEIGHBOUR_COMPONENTS, svd_solver="randomized", iterated_power=2, random_state=0)
+        model = make_pipeline(pca, model)
+    return fit_predict(model, values, codes, train, test)
 
 
 def amounts(cells: Cells, columns: np.ndarray) -> np.ndarray:
@@ -106,9 +75,22 @@ def amounts(cells: Cells, columns: np.ndarray) -> np.ndarray:
     return stored * cells.transform.scale(np.ones(1), columns)
 
 
-def thinned(counts: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Each molecule is kept with the chance `share`."""
-    return rng.binomial(np.rint(counts).astype(np.int64), share).astype(float)
+def remeasured(folds: Folds, reported: np.ndarray, measurement: Measurement) -> np.ndarray:
+    """The `amounts` of the folds' cells in another assay.
+
+    Signal spills only within a fold and a file, so no held-out molecule is trained on.
+    """
+    if measurement.efficiency >= 1 and not measurement.spill:
+        return reported
+    # The cells come in a seeded order, so these draws too change with the user's seed.
+    rng, neighbours = np.random.default_rng(0), np.arange(len(reported))
+    places = folds.fold * len(folds.cells.donors.files) + folds.cells.file
+    for place in np.unique(places):
+        ring = rng.permutation(np.flatnonzero(places == place))
+        neighbours[ring] = np.roll(ring, 1)
+    if folds.reference.has_counts:
+        return measurement.remeasure(reported, rng, neighbours)
+    return measurement.mean(reported, reported[neighbours])
 
 
 def as_measured(reported: np.ndarray, transform: Transform) -> np.ndarray:
@@ -145,57 +127,52 @@ def filled(values: np.ndarray, cells: Cells, columns: np.ndarray, among: np.ndar
     return values
 
 
-def predict(
-    cells: Cells,
-    columns: np.ndarray,
-    read: np.ndarray,
-    fold: tuple[np.ndarray, np.ndarray],
+def score_values(
+    folds: Folds,
+    by_fold: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    transform: Transform | None,
     classifier: Classifier = by_logistic,
-    measured_as: Transform | None = None,
-) -> np.ndarray:
-    """The types of a fold's test cells, from what was `read` of `columns` in all `cells`.
+    progress: Progress = silent,
+) -> Scores:
+    """Classify each fold by the columns and values that `by_fold` gives for its place.
 
-    That is log values, or else `amounts` to be `measured_as` a transform says. Each cell is judged
-    on the genes that both its own file and the training cells have.
+    They are log values or, with a `transform`, `amounts` to be taken `as_measured`. Each cell is
+    judged on the genes that both its own file and the training cells have.
     """
-    train, test = fold
-    measured, file, called = (
-        cells.donors.measured[:, columns],
-        cells.file,
-        np.zeros_like(cells.codes),
-    )
-    usable = measured & measured[np.unique(file[train])].any(axis=0)
-    read = filled(read, cells, columns, train)
-    for genes in np.unique(usable[np.unique(file[test])], axis=0):
-        some = test & (usable == genes).all(axis=1)[file]
-        values = read if genes.all() else read[:, genes] if genes.any() else 0 * read[:, :1]
-        values = as_measured(values, measured_as) if measured_as else values
-        called[some] = classifier(values, cells.codes, train, some)
-    return called[test]
+    cells, file, called = folds.cells, folds.cells.file, np.zeros_like(folds.cells.codes)
+    for index, (train, test) in enumerate(folds):
+        step(progress, index, len(folds), "Testing, round")
+        columns, read = by_fold(index)
+        measured, read = cells.donors.measured[:, columns], filled(read, cells, columns, train)
+        usable = measured & measured[np.unique(file[train])].any(axis=0)
+        for genes in np.unique(usable[np.unique(file[test])], axis=0):
+            some = test & (usable == genes).all(axis=1)[file]
+            values = read if genes.all() else read[:, genes] if genes.any() else 0 * read[:, :1]
+            values = as_measured(values, transform) if transform else values
+            called[some] = classifier(values, cells.codes, train, some)
+    return Scores(folds, cells.codes.astype(np.intp), called, folds.fold).only(folds.scored)
 
 
 def score_panels(
     folds: Folds,
     panels: Sequence[np.ndarray],
-    classifier: Classifier = by_logistic,
+    measurement: Measurement | None,
     progress: Progress = silent,
-    *,
-    detection: float | None = None,
+    classifier: Classifier = by_logistic,
 ) -> Scores:
-    """Classify each fold by its own columns; with `detection`, as an assay would measure them."""
-    cells, predictions, last = folds.cells, [], None
-    transform = None if detection is None else cells.transform
-    if transform and transform.kind == "counts" and folds.by_file:
+    """Classify each fold by its own panel's counts alone, as the `measurement` would see them.
+
+    Without one, values are normalised by each cell's whole total, which no targeted assay knows.
+    """
+    cells, transform = folds.cells, folds.cells.transform
+    if transform.kind == "counts" and folds.by_file:
         transform = replace(transform, kind="linear")  # Totals differ between files.
-    for index, fold in enumerate(folds):
-        step(progress, index, len(folds), "Testing, round")
+
+    def read(index: int) -> tuple[np.ndarray, np.ndarray]:
         # In the order of their names, so that the order of a list cannot tip a close call.
         columns = folds.reference.genes.by_name(panels[index])
-        if last is None or not np.array_equal(columns, last):
-            read = cells.values(columns) if detection is None else amounts(cells, columns)
-            if detection is not None and detection < 1:
-                # The cells come in a seeded order, so this draw too changes with the user's seed.
-                read = thinned(read, detection, np.random.default_rng(0))
-        last = columns
-        predictions.append(predict(cells, columns, read, fold, classifier, transform))
-    return tally(folds, predictions)
+        if measurement is None:
+            return columns, cells.values(columns)
+        return columns, remeasured(folds, amounts(cells, columns), measurement)
+
+    return score_values(folds, read, transform if measurement else None, classifier, progress)

@@ -21,38 +21,31 @@ from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design
 from panelsmith.selection.problem import pair_weights
 
-FEWEST_TO_SCORE = 10
-FEWEST_TO_LEARN = 5
-SMALLEST_CAP = 20
+MIN_SCORED_CELLS, MIN_TRAINING_CELLS, MIN_TYPE_CAP = 10, 5, 20
 NEVER = -1
 MANY_TYPES = 40
-MOST_IN_ONE_FOLD = 0.9
-FEWEST_TYPES_SPREAD = 0.8
+MAX_SHARE_IN_ONE_FOLD, MIN_SHARE_OF_TYPES_SPREAD = 0.9, 0.8
 
 
-def shuffled(reference: Reference, rng: np.random.Generator) -> np.ndarray:
-    """Positions in the sample, type after type, and at random within each type.
+def draw_cells(
+    reference: Reference, seed: int | Sequence[int], most: np.ndarray | int
+) -> np.ndarray:
+    """Positions in the sample: up to `most` cells of each type at random, type after type."""
+    codes, order = reference.sample.codes, reference.derived(_canonical_order)
+    order = order[np.random.default_rng(seed).permutation(len(order))]
+    order = order[np.argsort(codes[order], kind="stable")]
+    place = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
+    return order[place < np.broadcast_to(most, len(reference.types))[codes[order]]]
 
-    Cells are first sorted by their id, or by their values if ids are missing or repeated, so a
-    reordered file gives the same cells in the same order.
-    """
+
+def _canonical_order(reference: Reference) -> np.ndarray:
+    """By id, or by values if ids are missing or repeated: the order of the file plays no part."""
     sample, source = reference.sample, reference.source
     ids = source.obs.index[sample.rows].astype(str)
     if source.has_cell_ids and ids.is_unique and not ids.str.isdecimal().all():
-        identity = hashed(ids)
-    else:
-        identity = sample.raw @ (hashed(reference.genes.names) % 2**24).astype(float)
-    order = np.lexsort((identity, sample.codes))[rng.permutation(len(sample))]
-    return order[np.argsort(sample.codes[order], kind="stable")]
-
-
-def first_of_each_type(
-    reference: Reference, order: np.ndarray, most: np.ndarray | int
-) -> np.ndarray:
-    """The first `most` positions of each type in an order from `shuffled`."""
-    codes = reference.sample.codes[order]
-    place = np.arange(len(codes)) - np.searchsorted(codes, codes)
-    return order[place < np.broadcast_to(most, len(reference.types))[codes]]
+        return np.lexsort((hashed(ids), sample.codes))
+    weights = (hashed(reference.genes.names) % 2**24).astype(float)
+    return np.lexsort((sample.raw @ weights, sample.codes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +72,7 @@ class Folds:
     wanted: np.ndarray
     notes: tuple[str, ...]
 
-    @property
+    @cached_property
     def numbers(self) -> list[int]:
         return np.unique(self.fold[self.scored]).tolist()
 
@@ -128,15 +121,14 @@ def split_cells(
     """Hold out whole donors if there are any, or whole files, or an equal share of every type."""
     sample, types = reference.sample, np.array(reference.types, dtype=object)
     sizes = np.bincount(sample.codes, minlength=len(types))
-    large = sizes >= FEWEST_TO_SCORE
+    large = sizes >= MIN_SCORED_CELLS
     if large.sum() < 2:
         raise PanelsmithError(
-            f"Scoring needs two types with at least {FEWEST_TO_SCORE} cells each. Merge small "
+            f"Scoring needs two types with at least {MIN_SCORED_CELLS} cells each. Merge small "
             "types, or use a larger reference."
         )
-    cap = max(cells_per_type(sizes, settings.cells), SMALLEST_CAP)
-    order = shuffled(reference, np.random.default_rng(settings.seed))
-    used = first_of_each_type(reference, order, cap)
+    cap = max(cells_per_type(sizes, settings.cells), MIN_TYPE_CAP)
+    used = draw_cells(reference, settings.seed, cap)
     codes = sample.codes[used]
     dealt = used[large[codes]]
 
@@ -169,7 +161,7 @@ def split_cells(
 
     fold = sample_fold[used]
     scored = _learnable(codes, fold) & (fold != NEVER)
-    scorable = np.bincount(codes[scored], minlength=len(types)) >= FEWEST_TO_SCORE
+    scorable = np.bincount(codes[scored], minlength=len(types)) >= MIN_SCORED_CELLS
     if scorable.sum() < 2:
         raise PanelsmithError(
             f"Nearly every type comes from a single '{donor}', so leaving that out leaves nothing "
@@ -179,11 +171,11 @@ def split_cells(
         notes.append(f"Not scored, as the other groups lack their type: {unlearnt:,} of the cells.")
     unscored = {}
     for reason, some in (
-        (f"under {FEWEST_TO_SCORE} cells", types[~large]),
+        (f"under {MIN_SCORED_CELLS} cells", types[~large]),
         (f"nearly all from one '{donor}'", types[large & ~scorable]),
     ):
         unscored.update(dict.fromkeys(some, reason))
-        notes += [f"Not scored ({reason}): {name_some(some)}."] * bool(len(some))
+        notes += [f"Not scored ({reason}): {name_some(some)}."] if len(some) else []
     if len(used) < (total := reference.summary.sizes.sum()):
         notes.append(
             f"Scores use {len(used):,} of {total:,} cells: up to {np.bincount(codes).max():,} of "
@@ -191,7 +183,7 @@ def split_cells(
         )
 
     wanted = np.isin(types, design.targets or types)
-    for name in {*design.targets} - {*reference.labels.categories}:
+    for name in sorted({*design.targets} - {*reference.labels.categories}):
         reference.type_code(name)  # Raises, and lists the types.
     wanted |= not wanted.any()  # Every target was dropped.
     ignored = (pair_weights(reference, design.priorities) == 0) | ~(wanted | wanted[:, None])
@@ -200,8 +192,21 @@ def split_cells(
         reasons = (f"{name} ({unscored[name]})" for name in types[wanted])
         raise PanelsmithError(f"No target can be scored: {name_some(reasons)}.")
     scored &= scorable[codes]
-    split = sample.take(used), fold, scored, sample_fold, group[used], names, donor, by_file
-    return Folds(reference, *split, unscored, ignored, wanted, tuple(notes))
+    return Folds(
+        reference,
+        sample.take(used),
+        fold=fold,
+        scored=scored,
+        sample_fold=sample_fold,
+        group=group[used],
+        donors=names,
+        donor=donor,
+        by_file=by_file,
+        unscored=unscored,
+        ignored=ignored,
+        wanted=wanted,
+        notes=tuple(notes),
+    )
 
 
 def _donors(
@@ -231,12 +236,12 @@ def _deal(group: np.ndarray, codes: np.ndarray, dealt: np.ndarray, folds: int) -
 def _can_hold_out(fold: np.ndarray, codes: np.ndarray) -> bool:
     """Whether most types have enough cells beyond any one fold to be learnt without it."""
     largest_share = pd.crosstab(codes, fold, normalize="index").max(axis=1)
-    return bool((largest_share <= MOST_IN_ONE_FOLD).mean() >= FEWEST_TYPES_SPREAD)
+    return bool((largest_share <= MAX_SHARE_IN_ONE_FOLD).mean() >= MIN_SHARE_OF_TYPES_SPREAD)
 
 
 def _learnable(codes: np.ndarray, fold: np.ndarray) -> np.ndarray:
     """Mask of the cells whose type, and one other type, has enough cells in the other folds."""
     counts = np.zeros((codes.max() + 1, fold.max() + 2))
     np.add.at(counts, (codes, fold), 1)
-    learnt = counts.sum(axis=1, keepdims=True) - counts >= FEWEST_TO_LEARN
+    learnt = counts.sum(axis=1, keepdims=True) - counts >= MIN_TRAINING_CELLS
     return (learnt & (learnt.sum(axis=0) >= 2))[codes, fold]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from panelsmith.options import CommandLine, option, options
@@ -9,6 +10,7 @@ from panelsmith.options import CommandLine, option, options
 Scheme = Literal["subsample", "perturb"]
 FIND_DONOR = "auto"
 SPLIT = ("seed", "donor", "folds", "cells")
+NOT_SPLIT = ("runs", "target", "largest_m")
 
 
 @options
@@ -33,10 +35,18 @@ class EvaluationSettings:
         0.9, "The score (macro F1, 0 to 1) that the smallest panel must reach.", gt=0, le=1
     )
     largest_m: int | None = option(
-        None, "Where the search over sizes ends; else 100, or 25 for proteins.", ge=1, le=1_000
+        None,
+        "Where the search over sizes ends; else 100 or more, or 25 for proteins.",
+        ge=1,
+        le=1_000,
     )
 
     @property
     def split(self) -> dict[str, Any]:
         """The settings that decide which cells are held out together, as keyword options."""
         return {name: getattr(self, name) for name in SPLIT}
+
+
+def take_settings(options: dict[str, Any], names: Sequence[str] = SPLIT) -> EvaluationSettings:
+    """Move these keyword options out of `options`, which leaves those of the design."""
+    return EvaluationSettings(**{name: options.pop(name) for name in names if name in options})

@@ -2,144 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_some
+from panelsmith.evaluation.candidate import Candidate, load_candidate, select_again
 from panelsmith.evaluation.classify import filled
-from panelsmith.evaluation.entrant import Entrant, enter, select_again
-from panelsmith.evaluation.evaluate import take_settings
-from panelsmith.evaluation.folds import FEWEST_TO_SCORE, first_of_each_type, shuffled
-from panelsmith.evaluation.pairs import gene_effects, pair_overlaps
-from panelsmith.evaluation.settings import EvaluationSettings, Scheme
+from panelsmith.evaluation.folds import MIN_SCORED_CELLS, draw_cells
+from panelsmith.evaluation.pairs import gene_effects
+from panelsmith.evaluation.settings import EvaluationSettings, Scheme, take_settings
+from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent, step
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.load import Data
+from panelsmith.reference.measurement import pair_confusion
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import DESCRIPTIONS, Values
 from panelsmith.selection.design import Design
-from panelsmith.selection.panel import Panel
-from panelsmith.selection.problem import Problem, pose_problem
-from panelsmith.selection.select import load_for
+from panelsmith.selection.problem import Problem, resolve
 
-STEADY_FREQUENCY = 0.8
-EQUIVALENT_CORRELATION = 0.8
-FRAGILE_RANGE = 0.05
-HARMLESS_RISE = 0.01
-KEY_GENES = 3
-
-REQUIRED, KEPT, STEADY = "required", "kept", "steady"
-SWAPS, HOLDS_PAIR = "swaps with an equivalent", "holds a fragile pair"
-SPARE, VISITOR = "comes and goes, holds no fragile pair", "only in repeats"
+STEADY_FREQUENCY, EQUIVALENT_CORRELATION = 0.8, 0.8
+FRAGILE_RANGE, HARMLESS_RISE = 0.05, 0.01
+"""Changes in the share of a pair's cells that is confused."""
+DECIDING_GENES = 3
 PERTURBATION = 0.05
-RESAMPLES: dict[Scheme, str] = {
-    "subsample": "half of the cells",
-    "perturb": "slightly changed counts",
-}
 
-
-def _values(cells: Cells, columns: np.ndarray) -> np.ndarray:
-    return filled(cells.values(columns), cells, columns, np.ones(len(cells), dtype=bool))
-
-
-def fragile_pairs(problem: Problem, panels: Sequence[np.ndarray]) -> pd.DataFrame:
-    """The pairs whose overlap depends on which panel was drawn; the user's own panel comes first.
-
-    Every panel is judged on the same cells. `genes` are those of the best panel that the worst
-    lacks and that most separate the pair: requiring them makes it safe.
-    """
-    reference, cells = problem.reference, problem.reference.sample
-    overlaps = np.stack([pair_overlaps(_values(cells, panel), cells.codes) for panel in panels])
-    large = np.bincount(cells.codes) >= FEWEST_TO_SCORE
-    fragile = (np.ptp(overlaps, axis=0) >= FRAGILE_RANGE) & np.outer(large, large)
-    rows = []
-    for first, second in np.argwhere(np.triu(fragile & (problem.weights > 0))):
-        overlap = overlaps[:, first, second]
-        lost = problem.by_name(
-            np.setdiff1d(panels[int(overlap.argmin())], panels[int(overlap.argmax())])
-        )
-        effects = np.abs(gene_effects(reference, lost, first, second))
-        strongest = np.argsort(-effects, kind="stable")[:KEY_GENES]
-        strongest = strongest[effects[strongest] >= effects.max(initial=0) / 2]
-        names = reference.types[first], reference.types[second]
-        genes = ", ".join(reference.genes.names[lost[strongest]])
-        rows.append((*names, overlap[0], overlap.min(), overlap.max(), genes))
-    table = pd.DataFrame(rows, columns=["first", "second", "overlap", "best", "worst", "genes"])
-    widest = np.argsort((table["best"] - table["worst"]).to_numpy(dtype=float), kind="stable")
-    return table.iloc[widest].reset_index(drop=True)
-
-
-def gene_findings(
-    problem: Problem, panels: Sequence[np.ndarray], fragile: pd.DataFrame
-) -> pd.DataFrame:
-    """A row for each gene of any panel: how often the resamples chose it, and what that means."""
-    reference, (own, *resampled) = problem.reference, panels
-    columns = problem.by_name(np.setdiff1d(np.concatenate(panels), problem.base))
-    names = reference.genes.names[columns]
-    chosen = np.stack([np.isin(columns, panel) for panel in resampled])
-    frequency, in_panel = chosen.mean(axis=0), np.isin(columns, own)
-    stand_in = _stand_ins(problem, columns, chosen, in_panel)
-    held = {gene for genes in fragile["genes"] for gene in genes.split(", ")}
-    finding = np.select(
-        [
-            names.isin(problem.kept),
-            np.isin(columns, problem.required),
-            ~in_panel,
-            frequency >= STEADY_FREQUENCY,
-            names.isin(held),
-            stand_in >= 0,
-        ],
-        [KEPT, REQUIRED, VISITOR, STEADY, HOLDS_PAIR, SWAPS],
-        SPARE,
-    )
-    table = pd.DataFrame(
-        {
-            "frequency": frequency,
-            "in_panel": in_panel,
-            "finding": finding,
-            "swaps_with": np.where(finding == SWAPS, names[stand_in], ""),
-        },
-        index=pd.Index(names, name="gene"),
-    )
-    return table.sort_values(["in_panel", "frequency"], ascending=False, kind="stable")
-
-
-def _stand_ins(
-    problem: Problem, columns: np.ndarray, chosen: np.ndarray, own: np.ndarray
-) -> np.ndarray:
-    """For each unsteady gene, the place of an equivalent that came in when it went out, or -1.
-
-    Of the genes that rise and fall with it across the types, the one that agrees best cell by cell
-    is tried in its place. It passes if no pair that matters then overlaps a point more.
-    """
-    cells = problem.reference.sample
-    values, base = _values(cells, columns), _values(cells, problem.base)
-    came_instead = ((~chosen).T.astype(float) @ chosen > 0) & ~own
-    alike = _correlations(problem.reference.summary.mean[:, columns]) >= EQUIVALENT_CORRELATION
-    agreement = np.where(came_instead & alike, _correlations(values), -np.inf)
-    panel, stand_in = np.flatnonzero(own), np.full(len(columns), -1)
-
-    def overlaps(places: np.ndarray) -> np.ndarray:
-        return pair_overlaps(np.hstack([base, values[:, places]]), cells.codes)[problem.weights > 0]
-
-    before, unsteady = overlaps(panel), own & (chosen.mean(axis=0) < STEADY_FREQUENCY)
-    for gene in np.flatnonzero(unsteady & np.isfinite(agreement).any(axis=1)):
-        other = agreement[gene].argmax()
-        if (overlaps(np.where(panel == gene, other, panel)) - before).max() <= HARMLESS_RISE:
-            stand_in[gene] = other
-    return stand_in
-
-
-def _correlations(values: np.ndarray) -> np.ndarray:
-    """Between columns; 0 for a constant one."""
-    centred = values - values.mean(axis=0)
-    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
-    return unit.T @ unit
+REQUIRED, KEPT, STEADY, OUTSIDE = "required", "kept", "steady", "only in repeats"
+SWAPS = "interchangeable with another gene"
+NEEDED = "chosen inconsistently, but a pair of types depends on it"
+SPARE = "chosen inconsistently; no pair of types depends on it"
+RESAMPLES = {"subsample": "half of the cells", "perturb": "slightly changed counts"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,40 +63,21 @@ class Stability:
     @property
     def sentences(self) -> tuple[str, ...]:
         """The result in words, the headline first."""
-        own = self.genes[self.genes["in_panel"] & ~self.genes["finding"].isin([REQUIRED, KEPT])]
+        own = self.genes["finding"][~self.genes["finding"].isin([REQUIRED, KEPT, OUTSIDE])]
         if own.empty or np.isnan(self.jaccard):
             return ("Every gene is required or kept, so other cells could not change the panel.",)
-        steady = (own["finding"] == STEADY).sum()
-        outcome = "no pair of types depends on the draw"
-        if len(self.fragile):
-            outcome = f"the separation of {counted(len(self.fragile), 'pair')} depends on the draw"
-        headline = (
-            f"From {RESAMPLES[self.scheme]}, {steady} of {counted(len(own), 'gene')} nearly always "
-            f"come back, and {outcome}. Two such panels have {self.jaccard:.0%} of their genes in "
-            "common."
+        pairs = counted(len(self.fragile), "pair") if len(self.fragile) else "no pair"
+        needed = name_some(own.index[own == NEEDED])
+        return (
+            f"From {RESAMPLES[self.scheme]}, {(own == STEADY).sum()} of "
+            f"{counted(len(own), 'gene')} are nearly always chosen again, and the separation of "
+            f"{pairs} of types depends on the draw.",
+            f"Two such panels have {self.jaccard:.0%} of their genes in common.",
+            *([f"Keep {needed}: a pair of types depends on each."] if needed else []),
         )
-        swaps = own.loc[own["finding"] == SWAPS, "swaps_with"]
-        lines = {
-            "Fragile": name_some(
-                (
-                    f"{row.first} against {row.second} ({row.best:.0%} to {row.worst:.0%} overlap)"
-                    for row in self.fragile.itertuples()
-                ),
-                3,
-            ),
-            "Often lost, and a fragile pair needs them": name_some(
-                own.index[own["finding"] == HOLDS_PAIR]
-            ),
-            "Swaps that were tried one at a time and harm no pair": name_some(
-                (f"{gene} with {other}" for gene, other in swaps.items()), 5
-            ),
-            "These come and go, but hold no fragile pair": name_some(
-                own.index[own["finding"] == SPARE]
-            ),
-        }
-        return headline, *(f"{title}: {names}." for title, names in lines.items() if names)
 
 
+@public(Design, EvaluationSettings, without=["donor", "folds", "cells", "target", "largest_m"])
 def assess_stability(
     data: Data,
     label: str | None = None,
@@ -211,90 +89,140 @@ def assess_stability(
     progress: Progress = silent,
     **options: Any,
 ) -> Stability:
-    """Choose the panel `runs` times, from half of each type's cells or from perturbed counts.
+    """Choose the panel `runs` times from other cells, with the same settings.
 
-    `options` are `seed`, `runs` and those of `select_panel`, which hold in every run.
+    Parameters
+    ----------
+    scheme
+        'subsample' draws half of each type's cells, and 'perturb' changes the counts by about 5%.
     """
     settings, design = take_settings(options, ["seed", "runs"]), Design(m=m, c=c, **options)
-    reference = load_for(design, data, label, values)
-    return resample_panel(reference, design, scheme, settings, progress)
+    candidate = load_candidate(data, label, values, None, design)
+    return stability_of(candidate, settings, scheme, progress)
+
+
+def stability_of(
+    candidate: Candidate, settings: EvaluationSettings, scheme: Scheme, progress: Progress = silent
+) -> Stability:
+    """`assess_stability` for a loaded reference."""
+    reference, notes = candidate.reference, []
+    problem, sizes = resolve(reference, candidate.design), np.bincount(reference.sample.codes)
+    panels, jaccard = resample_panel(candidate, settings, scheme, part(progress, 0, 0.9))
+    progress(0.9, "Comparing the panels")
+    genes, fragile = compare_resamples(problem, [candidate.columns, *panels])
+    names = reference.genes.names
+    chosen = tuple((*names[some[len(problem.base) :]], *problem.absent) for some in panels)
+    if not candidate.chosen_again:
+        notes.append("The settings of these saved genes would choose others even from all cells.")
+    if fixed := problem.design.m - problem.slots:
+        notes.append(f"Left out, as they cannot vary: {counted(fixed, 'required or kept gene')}.")
+    if reference.is_sampled:
+        notes.append(
+            f"Repeats draw from {sizes.sum():,} of the {reference.summary.sizes.sum():,} cells, "
+            "with rare types whole. The panel rests on all of them, so it is steadier than this."
+        )
+    if small := name_some(np.array(reference.types)[sizes < MIN_SCORED_CELLS]):
+        notes.append(f"Too small to judge their pairs: {small}.")
+    return Stability(scheme, jaccard, chosen, genes, fragile, tuple(notes))
 
 
 def resample_panel(
-    reference: Reference,
-    panel: Panel | Design | Entrant,
-    scheme: Scheme,
-    settings: EvaluationSettings,
-    progress: Progress = silent,
-) -> Stability:
-    """`assess_stability` for a loaded reference."""
-    if scheme not in get_args(Scheme):
+    candidate: Candidate, settings: EvaluationSettings, scheme: Scheme, progress: Progress
+) -> tuple[list[np.ndarray], float]:
+    """The columns chosen from each resample, and the mean Jaccard index of those that can vary."""
+    reference, panels = candidate.reference, []
+    if scheme not in RESAMPLES:
         raise PanelsmithError(f"scheme must be 'subsample' or 'perturb'; got {scheme!r}.")
     if scheme == "perturb" and not reference.has_counts:
         raise PanelsmithError(
             f"Changing the counts needs raw counts, and the reference holds "
             f"{DESCRIPTIONS[reference.transform.kind]}. Use half of the cells instead."
         )
-    entrant = enter(reference, panel, part(progress, 0, 0.1))
-    design, panels, rng = entrant.design, [entrant.columns], np.random.default_rng(settings.seed)
-    problem = pose_problem(reference, design)
-    draw = half_sample if scheme == "subsample" else perturbed
     for run in range(settings.runs):
-        inside = step(part(progress, 0.1, 0.95), run, settings.runs, "Repeat")
-        resample = reference.with_cells(draw(reference, rng))
-        panels.append(select_again(resample, design, inside))
-
-    progress(0.95, "Comparing the panels")
-    names = reference.genes.names
-    chosen = tuple((*names[some[len(problem.base) :]], *problem.absent) for some in panels[1:])
-    free = [np.setdiff1d(some, problem.fixed) for some in panels[1:]]
-    index = mean_jaccard(free) if problem.slots else np.nan
-    fragile = fragile_pairs(problem, panels)
-    genes = gene_findings(problem, panels, fragile)
-    return Stability(scheme, index, chosen, genes, fragile, _notes(problem, entrant))
+        inside = step(progress, run, settings.runs, "Repeat")
+        cells = (half_sample if scheme == "subsample" else perturbed)(
+            reference, [settings.seed, run]
+        )
+        panels.append(select_again(reference.with_cells(cells), candidate.design, inside))
+    problem = resolve(reference, candidate.design)
+    pairs = combinations([{*columns} - {*problem.fixed} for columns in panels], 2)
+    indices = [len(one & other) / max(len(one | other), 1) for one, other in pairs]
+    return panels, float(np.mean(indices)) if problem.slots else np.nan
 
 
-def half_sample(reference: Reference, rng: np.random.Generator) -> Cells:
+def half_sample(reference: Reference, seed: Sequence[int]) -> Cells:
     """Half of each type's cells, and at least two."""
     halves = np.maximum((np.bincount(reference.sample.codes) + 1) // 2, 2)
-    drawn = first_of_each_type(reference, shuffled(reference, rng), halves)
-    return reference.sample.take(np.sort(drawn))
+    return reference.sample.take(np.sort(draw_cells(reference, seed, halves)))
 
 
-def perturbed(reference: Reference, rng: np.random.Generator) -> Cells:
+def perturbed(reference: Reference, seed: Sequence[int]) -> Cells:
     """Every count e, raised or lowered with equal chance by a Poisson(0.05 e) draw."""
-    cells = reference.sample.take(shuffled(reference, rng))
-    raw = cells.raw.astype(np.float32)
-    raw.sort_indices()
-    change = rng.poisson(PERTURBATION * raw.data)
-    changed = np.flatnonzero(change)
-    raw.data[changed] += change[changed] * rng.choice([-1, 1], len(changed))
-    np.maximum(raw.data, 0, out=raw.data)
+    cells = reference.sample.take(draw_cells(reference, seed, len(reference.sample)))
+    raw, rng = cells.raw.astype(np.float32).sorted_indices(), np.random.default_rng(seed)
+    change = rng.poisson(PERTURBATION * raw.data) * rng.choice([-1, 1], raw.nnz)
+    raw.data[:] = np.maximum(raw.data + change, 0)
     return cells.with_raw(raw)
 
 
-def mean_jaccard(panels: Sequence[Collection[object]]) -> float:
-    """The genes in both panels as a share of those in either, averaged over all pairs."""
-    pairs = combinations(map(set, panels), 2)
-    return float(np.mean([len(one & other) / max(len(one | other), 1) for one, other in pairs]))
+def compare_resamples(
+    problem: Problem, panels: Sequence[np.ndarray]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The `genes` and `fragile` tables of `Stability`. The user's own panel comes first.
 
+    Every panel is judged on the same cells. A fragile pair's genes are those of its best panel that
+    its worst lacks and that most separate it.
+    """
+    reference, cells = problem.reference, problem.reference.sample
+    columns = reference.genes.by_name(np.unique(np.concatenate(panels)))
+    names, types = reference.genes.names[columns].to_numpy(), np.array(reference.types)
+    values = filled(cells.values(columns), cells, columns, np.ones(len(cells), dtype=bool))
+    member = np.stack([np.isin(columns, panel) for panel in panels])
+    own, frequency = member[0], member[1:].mean(axis=0)
+    large = np.bincount(cells.codes) >= MIN_SCORED_CELLS
+    first, second = np.nonzero(np.triu((problem.weights > 0) & np.outer(large, large)))
 
-def _notes(problem: Problem, entrant: Entrant) -> tuple[str, ...]:
-    reference, notes = problem.reference, []
-    if not entrant.chosen_again:
-        notes.append(
-            "These are the saved genes. Their settings would choose others today even from all "
-            "cells, so fewer come back."
-        )
-    if fixed := problem.design.m - problem.slots:
-        notes.append(f"Left out, as they cannot vary: {counted(fixed, 'required or kept gene')}.")
-    if reference.is_sampled:
-        notes.append(
-            f"Repeats draw from {len(reference.sample):,} of the "
-            f"{reference.summary.sizes.sum():,} cells, with rare types whole. The panel "
-            "rests on all of them, so it is steadier than this."
-        )
-    sizes = np.bincount(reference.sample.codes)
-    if small := list(np.array(reference.types)[sizes < FEWEST_TO_SCORE]):
-        notes.append(f"Too small to judge their pairs: {name_some(small)}.")
-    return tuple(notes)
+    def overlap(genes: np.ndarray) -> np.ndarray:
+        return pair_confusion(values[:, genes], cells.codes)[first, second]
+
+    def deciding(pairs: np.ndarray, among: np.ndarray) -> np.ndarray:
+        effects = np.abs(gene_effects(reference, columns, first[pairs], second[pairs])) * among
+        least = np.sort(effects, axis=1)[:, -DECIDING_GENES:]
+        return among & (effects >= np.maximum(least[:, :1], least[:, -1:] / 2))
+
+    overlaps = np.stack([overlap(genes) for genes in member])
+    ranges = np.ptp(overlaps, axis=0)
+    pairs = np.argsort(-ranges, kind="stable")[: (ranges >= FRAGILE_RANGE).sum()]
+    seen = overlaps[:, pairs]
+    needed = deciding(pairs, member[seen.argmin(axis=0)] & ~member[seen.argmax(axis=0)])
+    fragile = pd.DataFrame({"first": types[first[pairs]], "second": types[second[pairs]]})
+    fragile = fragile.assign(overlap=seen[0], best=seen.min(axis=0), worst=seen.max(axis=0))
+    fragile["genes"] = [", ".join(names[genes]) for genes in needed]
+
+    # An equivalent came in when the gene went out, and rises and falls with it across the types.
+    came_instead = ((~member[1:]).T.astype(float) @ member[1:] > 0) & ~own
+    with np.errstate(invalid="ignore", divide="ignore"):
+        alike = np.corrcoef(reference.summary.mean[:, columns].T) >= EQUIVALENT_CORRELATION
+        agreement = np.where(came_instead & alike, np.corrcoef(values.T), -np.inf)
+    equivalent = agreement.argmax(axis=1)
+    swaps = own & (frequency < STEADY_FREQUENCY) & (came_instead & alike).any(axis=1)
+    swaps &= ~needed.any(axis=0)
+    while swaps.any():  # Make all swaps at once, and take back those that harm a pair.
+        swapped = np.union1d(np.flatnonzero(own & ~swaps), equivalent[swaps])
+        if not len(harmed := np.flatnonzero(overlap(swapped) - overlaps[0] > HARMLESS_RISE)):
+            break
+        swaps &= ~deciding(harmed, swaps).any(axis=0)
+
+    findings = {
+        KEPT: np.isin(names, list(problem.kept)),
+        REQUIRED: np.isin(columns, problem.required),
+        OUTSIDE: ~own,
+        STEADY: frequency >= STEADY_FREQUENCY,
+        NEEDED: needed.any(axis=0),
+        SWAPS: swaps,
+    }
+    genes = pd.DataFrame({"frequency": frequency, "in_panel": own}, pd.Index(names, name="gene"))
+    genes["finding"] = np.select(list(findings.values()), list(findings), SPARE)
+    genes["swaps_with"] = np.where(swaps, names[equivalent], "")
+    genes = genes[~np.isin(columns, problem.base)]
+    return genes.sort_values(["in_panel", "frequency"], ascending=False, kind="stable"), fragile

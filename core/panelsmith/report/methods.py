@@ -6,8 +6,10 @@ from collections.abc import Collection
 from importlib.metadata import version
 
 from panelsmith.errors import counted, name_all
+from panelsmith.evaluation.scores import IDENTIFIED_F1
 from panelsmith.evaluation.separation import Separation
 from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.evaluation.verdict import EXPECTED_F1
 from panelsmith.genes.match import match_genes
 from panelsmith.install import SAMPLES, sample_path
 from panelsmith.reference.join import parts_of
@@ -44,20 +46,22 @@ def methods_paragraph(
 def _scoring(separation: Separation, settings: EvaluationSettings) -> list[str]:
     evaluation, expectation = separation.evaluation, separation.expectation
     held_out = f"whole groups of '{evaluation.donor}'" if evaluation.donor else "cells"
-    genes = "chosen again without them" if evaluation.chosen_again else "held fixed"
+    genes = "chosen again without them" if evaluation.candidate.chosen_again else "held fixed"
     study = (
         "measured by leaving each file out in turn"
         if len(expectation.by_file)
-        else "that of the groups held out, from the panel's own counts alone"
+        else "that of the groups held out"
         if evaluation.donor
         else "estimated from it by a fixed allowance"
     )
     imaging = ", and that for FISH from a simulated imaging run" * bool(expectation.imaging)
     return [
-        "The score is the macro F1 of a logistic regression with the default penalty of "
-        f"scikit-learn [2], on held-out {held_out} in "
+        "The score is the macro F1 of a logistic regression (scikit-learn [2]) on the panel's own "
+        f"counts alone, on held-out {held_out} in "
         f"{len(evaluation.panels)} folds, with the genes {genes} (seed {settings.seed}).",
         f"The score to expect in {expectation.elsewhere} was {study}{imaging}.",
+        f"A type, or else its lineage, counts as identified with an F1 of {IDENTIFIED_F1} in the "
+        f"reference and an expected F1 of {EXPECTED_F1}.",
         f"Stability is the mean Jaccard index of the panels from {settings.runs} half-samples.",
     ]
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from panelsmith.assays.facs.sorting import design_sort
 from panelsmith.errors import PanelsmithError, counted, name_all
+from panelsmith.evaluation.candidate import designed
 from panelsmith.evaluation.separation import Separation, judge_panel
-from panelsmith.evaluation.settings import EvaluationSettings
-from panelsmith.evaluation.stability import resample_panel
+from panelsmith.evaluation.stability import stability_of
 from panelsmith.evaluation.variation import variation_kept, variation_sentence
 from panelsmith.evidence.model import inspect_chosen
 from panelsmith.evidence.run import Annotation
@@ -32,7 +32,6 @@ from panelsmith.report.score_figures import (
     confusion_heatmap,
     expected_ranges,
     most_confused_types,
-    score_bars,
     variation_bars,
 )
 from panelsmith.report.sort_sheet import sort_sections
@@ -70,12 +69,12 @@ def panel_report(
         caveats.append(f"The reference seems to lack {name_all(missing['lineage'])}, {usual}.")
     separation: Separation | None = None
     try:
-        separation = judge_panel(reference, panel, settings, part(progress, 0, 0.5))
-        verdict = _verdict(reference, panel, settings, separation, part(progress, 0.5, 0.7))
+        separation = judge_panel(designed(reference, panel), settings, part(progress, 0, 0.5))
+        verdict = _verdict(separation, part(progress, 0.5, 0.7))
         caveats = [*separation.notes, *caveats]
     except PanelsmithError as error:
-        verdict = [Section("What to expect", "This panel could not be scored.", [str(error)])]
-    states = _states(reference, panel, settings, part(progress, 0.7, 0.8)) if separation else []
+        verdict = [Section("Should you order it?", "This panel could not be scored.", [str(error)])]
+    states = _states(panel, separation, part(progress, 0.7, 0.8)) if separation else []
     progress(0.8, "Writing the report")
     methods = methods_paragraph(reference, panel, settings, separation)
     sections = [
@@ -109,29 +108,23 @@ def _with_todays_names(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _verdict(
-    reference: Reference,
-    panel: Panel,
-    settings: EvaluationSettings,
-    separation: Separation,
-    progress: Progress,
-) -> list[Section]:
-    headline, *details = separation.sentences
-    if separation.evaluation.optimistic:
-        details.insert(1, separation.notes[0])
-    stability = resample_panel(reference, panel, "subsample", settings, progress)
-    scores, expectation = separation.evaluation.logistic, separation.expectation
-    types = most_confused_types(scores, TYPES_DRAWN) if len(scores.types) > TYPES_DRAWN else None
+def _verdict(separation: Separation, progress: Progress) -> list[Section]:
+    evaluation, expectation = separation.evaluation, separation.expectation
+    headline, advice, *expected = separation.sentences
+    stability = stability_of(evaluation.candidate, evaluation.settings, "subsample", progress)
+    scores, types = evaluation.as_measured, None
     confusion = "In the reference: the percentage of each row's cells taken for each column."
-    confusion += " Most confused types only." * bool(types)
-    per_type = _titled(
-        separation.per_type.reset_index(names="type"),
+    if len(scores.types) > TYPES_DRAWN:
+        types = most_confused_types(scores, TYPES_DRAWN)
+        confusion += " Most confused types only."
+    verdict = _titled(
+        separation.verdict.table,
         type="Cell type",
-        cells="Cells tested",
-        f1_expected="Score to expect",
-        f1="Best case",
-        f1_all_genes="With all genes",
-        finding="In the best case",
+        outcome="Verdict",
+        lineage="Identified as",
+        confused_with="Confused with",
+        action="What would help",
+        f1_expected="Score",
     )
     groups = [
         _titled(
@@ -146,11 +139,13 @@ def _verdict(
     ]
     figures = [
         (expected_ranges(separation), "How well the types are identified, from 0 to 1."),
-        (score_bars(separation), "In the reference, beside other choices of genes."),
         (confusion_heatmap(scores, types), confusion),
     ]
-    text = [*details, stability.sentences[0]]
-    sections = [Section("What to expect", headline, text, figures=figures, tables=[per_type])]
+    caution = [advice, *evaluation.candidate.optimism]
+    sections = [
+        Section("Should you order it?", headline, caution, tables=[verdict]),
+        Section("What to expect", text=[*expected, stability.sentences[0]], figures=figures),
+    ]
     if any(map(len, groups)):
         text = ["The worst comes first. One with too few cells has no score."]
         sections.append(Section("Does it hold in each donor or file?", text=text, tables=groups))
@@ -225,12 +220,11 @@ def _base(reference: Reference, panel: Panel) -> list[Section]:
     return [Section("The base panel", text=text)] if text else []
 
 
-def _states(
-    reference: Reference, panel: Panel, settings: EvaluationSettings, progress: Progress
-) -> list[Section]:
+def _states(panel: Panel, separation: Separation, progress: Progress) -> list[Section]:
     if not panel.spent.get("states"):
         return []
-    kept = variation_kept(reference, panel, settings, progress)
+    evaluation = separation.evaluation
+    reference, kept = evaluation.folds.reference, variation_kept(evaluation, progress)
     figure = variation_bars(reference, kept), "Tested on cells that were not used to choose genes."
     return [Section("Variation within types", variation_sentence(kept), figures=[figure])]
 

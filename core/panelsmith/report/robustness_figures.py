@@ -29,7 +29,7 @@ FINDING_COLOURS = {
     swaps.STEADY: BLUE,
     swaps.SWAPS: GREEN,
     swaps.SPARE: ORANGE,
-    swaps.HOLDS_PAIR: VERMILION,
+    swaps.NEEDED: VERMILION,
 }
 STRESS_AXES = {
     "detection": {"title": "Molecules still detected", "type": "log", "autorange": "reversed"},

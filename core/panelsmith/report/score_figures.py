@@ -9,8 +9,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from panelsmith.evaluation.baselines import AS_MEASURED, T_TEST, Baselines
 from panelsmith.evaluation.scores import Scores
-from panelsmith.evaluation.separation import AS_MEASURED, T_TEST, Separation
+from panelsmith.evaluation.separation import Separation
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import Reference
 from panelsmith.report.style import (
@@ -29,7 +30,7 @@ from panelsmith.report.style import (
 # Most confusions are under 20%, so the colours change fastest there.
 SHARE_COLOURS = [[0, "#F1F4F8"], [0.05, "#CFE0F1"], [0.2, "#7FB2DB"], [0.5, BLUE], [1, "#08306B"]]
 MOST_WITH_NUMBERS = 20
-PLAIN_NAMES = {AS_MEASURED: "Panel's own signal alone", T_TEST: "Top markers of each type"}
+PLAIN_NAMES = {AS_MEASURED: "Panel, own counts alone", T_TEST: "Top markers of each type"}
 ABOVE = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
 
 
@@ -108,11 +109,12 @@ def confusion_heatmap(
 
 
 def expected_ranges(separation: Separation) -> go.Figure:
-    """The best case above each range to expect, with a dot for each donor and file."""
-    expectation, names = separation.expectation, ["Best case"]
+    """The score in the reference above each range to expect, with a dot for each donor and file."""
+    expectation, names = separation.expectation, ["This reference"]
     dot = {"mode": "markers", "hovertemplate": "%{hovertext}: %{x:.2f}<extra></extra>"}
     marker = {"size": 13, "symbol": "diamond", "color": GREY}
-    traces = [go.Scatter(x=[separation.macro_f1], y=[0], hovertext=names[0], marker=marker, **dot)]
+    here = separation.evaluation.as_measured.macro_f1
+    traces = [go.Scatter(x=[here], y=[0], hovertext=names[0], marker=marker, **dot)]
     for name, groups in (
         (f"Each {expectation.unit}", expectation.by_donor),
         ("Each file", expectation.by_file),
@@ -163,13 +165,14 @@ def variation_bars(reference: Reference, kept: pd.DataFrame) -> go.Figure:
     )
 
 
-def score_bars(separation: Separation) -> go.Figure:
+def score_bars(baselines: Baselines) -> go.Figure:
     """Macro F1 and its spread for the panel and each baseline, by both classifiers."""
-    names, bars = list(separation.logistic), []
-    for title, colour, by_name in (
-        ("By a weighted sum of the genes", BLUE, separation.logistic),
-        ("By the most similar cells", ORANGE, separation.neighbours),
+    names, bars = list(dict.fromkeys(name for name, _ in baselines)), []
+    for title, colour, classifier in (
+        ("By a weighted sum of the genes", BLUE, "logistic"),
+        ("By the most similar cells", ORANGE, "neighbours"),
     ):
+        by_name = {name: it for (name, used), it in baselines.items() if used == classifier}
         bars.append(
             go.Bar(
                 name=title,

@@ -131,7 +131,9 @@ def test_the_cost_of_a_budget_is_the_gap_between_two_cross_validations():
     reference = ps.load_reference(simulate_counts(genes=400))
     tight, free = (ps.Fish(platform="other", max_load=most) for most in (120, None))
     cost = ps.budget_cost(reference, None, ps.select_panel(reference, m=6, assay=tight))
-    within, without = (ps.cross_validate(reference, m=6, assay=a).macro_f1 for a in (tight, free))
+    within, without = (
+        ps.cross_validate(reference, m=6, assay=a).as_measured.macro_f1 for a in (tight, free)
+    )
     assert cost.cost == pytest.approx(without - within) and cost.cost > 0.1
     assert cost.load_within <= 120 < cost.load_without
     assert "The budget costs 0." in cost.verdict

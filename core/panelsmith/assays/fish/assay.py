@@ -197,7 +197,8 @@ def cost_of_budget(
     settings
         How the cells are split and scored.
     """
-    from panelsmith.evaluation.evaluate import score_design  # scikit-learn is slow to import.
+    from panelsmith.evaluation.candidate import designed  # scikit-learn is slow to import.
+    from panelsmith.evaluation.evaluate import evaluate
 
     fish, settings = fish_of(panel), settings or EvaluationSettings()
     if budget_in_force(reference, fish) is None:
@@ -205,8 +206,8 @@ def cost_of_budget(
     unbounded = replace(panel.design, assay=replace(fish, max_load=None))
     free = select(reference, unbounded, part(progress, 0, 0.1))
     return BudgetCost(
-        within=score_design(reference, panel.design, settings, part(progress, 0.1, 0.55)),
-        without=score_design(reference, unbounded, settings, part(progress, 0.55, 1)),
+        within=evaluate(designed(reference, panel.design), settings, part(progress, 0.1, 0.55)),
+        without=evaluate(designed(reference, unbounded), settings, part(progress, 0.55, 1)),
         load_within=float(panel_load(reference, panel, fish).totals.max()),
         load_without=float(panel_load(reference, free, fish).totals.max()),
     )

@@ -267,13 +267,16 @@ class BudgetCost:
 
     @property
     def cost(self) -> float:
-        """The macro F1 that is given up; negative if the budget happens to help."""
-        return self.without.macro_f1 - self.within.macro_f1
+        """The macro F1, as measured, that is given up; negative if the budget happens to help."""
+        return self.without.as_measured.macro_f1 - self.within.as_measured.macro_f1
 
     @property
     def table(self) -> pd.DataFrame:
         """Each type's F1 both ways, the type that loses most first."""
-        within, without = self.within.per_type["f1"], self.without.per_type["f1"]
+        within, without = (
+            self.within.as_measured.per_type["f1"],
+            self.without.as_measured.per_type["f1"],
+        )
         table = pd.DataFrame({"f1_within": within, "f1_without": without, "cost": without - within})
         return table.sort_values("cost", ascending=False).reset_index(names="cell_type")
 
@@ -281,14 +284,15 @@ class BudgetCost:
     def verdict(self) -> str:
         if self.within.panels == self.without.panels:
             return "The budget costs nothing: each test chooses the same genes without it."
-        noise = max(self.within.spread, self.without.spread)
+        within, without = self.within.as_measured, self.without.as_measured
+        noise = max(within.spread, without.spread)
         judgement = (
             f"The difference is within the spread between tests ({noise:.3f})"
             if abs(self.cost) <= noise
             else f"The budget {'costs' if self.cost > 0 else 'gains'} {abs(self.cost):.3f}"
         )
         return (
-            f"The types are identified with a score of {self.within.macro_f1:.3f} within the "
-            f"budget and {self.without.macro_f1:.3f} without it, while the most crowded type goes "
+            f"The types are identified with a score of {within.macro_f1:.3f} within the "
+            f"budget and {without.macro_f1:.3f} without it, while the most crowded type goes "
             f"from {self.load_within:,.0f} to {self.load_without:,.0f} transcripts. {judgement}."
         )

@@ -1,20 +1,23 @@
-"""The tabs of the page that helps to choose m and c."""
+"""Scores over a range of m and of c, to choose them by."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from panelsmith.app.background import in_background
-from panelsmith.app.views.scoring import clickable_chart, score_column, warn_if_optimistic
+from panelsmith.app.background import in_background, panel_soon
+from panelsmith.app.views.check_widgets import (
+    clickable_chart,
+    score_column,
+    spread_column,
+    warn_if_optimistic,
+)
 from panelsmith.app.widgets import action, lead, notes, number_box, percent_column, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
-from panelsmith.evaluation.folds import MANY_TYPES
 from panelsmith.evaluation.sweep import (
     Sweep,
     curve_sizes,
@@ -28,23 +31,29 @@ from panelsmith.report.robustness_figures import size_curve, sweep_map
 from panelsmith.selection.design import Design
 
 BEST_CASE = (
-    "These scores are the best case, on unseen cells of this reference. An experiment scores lower."
+    "These scores are from each panel's own counts alone, on unseen cells of this reference. An "
+    "experiment scores lower: see the verdict."
 )
 Sizes = Callable[[Reference, Design, int | None], list[int]]
 
 
-def controls(work: Workspace) -> None:
-    """The target and the range."""
+def size_and_separation(work: Workspace) -> None:
+    """The target and the range, then one of the two searches."""
+    panel_soon(work)  # So that applying a point can show which genes came and went.
+    searches = {"Number of genes m": _by_size, "Separation c": _by_separation}
     with st.container(horizontal=True, vertical_alignment="bottom"):
+        help = "Whole panels are chosen and tested at each value."
+        search = st.radio("Search for the best", list(searches), horizontal=True, help=help)
         number_box(
             work, "Score to reach", "evaluation.target", min_value=0.05, step=0.01, width=200
         )
         options: dict[str, Any] = {"step": 10, "placeholder": "Automatic", "width": 200}
         number_box(work, "Most genes to try", "evaluation.largest_m", **options)
         st.markdown(f"You have **m = {work.design.m}** and **c = {work.design.c:g}**.")
+    searches[search](work)
 
 
-def by_size(work: Workspace) -> None:
+def _by_size(work: Workspace) -> None:
     """F1 and the most confused pair against m."""
     design, target, headline = work.design, work.study.evaluation.target, st.empty()
     sweep, row = _sweep(work, "Trying panel sizes", "Try a range of sizes", curve_sizes, [design.c])
@@ -64,7 +73,7 @@ def by_size(work: Workspace) -> None:
     _points(sweep, "scores by m")
 
 
-def by_separation(work: Workspace) -> None:
+def _by_separation(work: Workspace) -> None:
     """The map over c and m."""
     design, headline = work.design, st.empty()
     if design.method == "top-de":
@@ -93,26 +102,18 @@ def by_separation(work: Workspace) -> None:
 def _sweep(
     work: Workspace, name: str, button: str, sizes: Sizes, separations: Sequence[float]
 ) -> tuple[Sweep | None, Any]:
-    """The best answer so far, and the row that holds its button or its progress."""
+    """The answer, and the row that holds its button or its progress."""
     # The user's own m and c are no part of the key, so applying a point keeps the result.
     reference, settings = work.reference, work.study.evaluation
     design = replace(work.design, m=Design.m, c=Design.c, keep=())
     key = design, separations, settings.split, settings.largest_m
 
-    def compute(progress: Progress, quick: bool = False) -> Sweep:
+    def compute(progress: Progress) -> Sweep:
         tried = sizes(reference, design, settings.largest_m)
-        tried = tried[::3] if quick and len(reference.types) > MANY_TYPES else tried
-        return sweep_design(reference, design, tried, separations, settings, progress, quick=quick)
+        return sweep_design(reference, design, tried, separations, settings, progress)
 
-    # One row of fixed height, so that the chart stays put when the first answer is refined.
-    with (
-        row := st.container(height=70, border=False, horizontal=True, vertical_alignment="center")
-    ):
-        first = in_background(work, name, key, partial(compute, quick=True), button=button)
-        if first is None:
-            return None, row
-        refined = in_background(work, f"{name}. This first answer is being refined", key, compute)
-    return refined or first, row
+    with (row := st.container(horizontal=True, vertical_alignment="center")):
+        return in_background(work, name, key, compute, button=button), row
 
 
 def _apply(work: Workspace, m: int, c: float) -> None:
@@ -136,11 +137,10 @@ def _points(sweep: Sweep, name: str) -> None:
         column_config={
             "m": "Genes (m)",
             "macro_f1": score_column("Score"),
-            "spread": score_column("Spread", "The standard deviation over the rounds of testing."),
+            "spread": spread_column(),
             "type": "Most confused type",
             "taken_for": "Taken for",
             "share": percent_column("Share of its cells"),
         },
     )
     notes([BEST_CASE, *caveats])
-    st.page_link("pages/check.py", label="See what to expect in the experiment")

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import streamlit as st
 
-from panelsmith.app.background import in_background
+from panelsmith.app.background import in_background, panel_if_ready
+from panelsmith.app.views.check_widgets import SCORE_HELP, score_column, spread_column
 from panelsmith.app.views.design import METHOD_NAMES
 from panelsmith.app.views.gene_list import gene_list_input
-from panelsmith.app.views.scoring import SCORE_HELP, score_column
-from panelsmith.app.widgets import action, chart, notes, percent_column, plain, table
+from panelsmith.app.widgets import action, chart, lead, notes, percent_column, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted
-from panelsmith.evaluation.compare import Comparison, compare
-from panelsmith.evaluation.entrant import GeneList
+from panelsmith.evaluation.candidate import GeneList
+from panelsmith.evaluation.compare import BROAD_SHARE, LOW_DETECTION, Comparison, compare
 from panelsmith.genes.match import match_genes
 from panelsmith.progress import Progress
 from panelsmith.reference.reference import Reference
@@ -27,6 +27,37 @@ from panelsmith.selection.select import saved_panel, select
 from panelsmith.study import NamedPanel
 
 CURRENT = "Current panel"
+
+
+@dataclass
+class Unsaved:
+    """The design of a panel that is being chosen, a pasted list, and a named list being edited."""
+
+    design: Design | None = None
+    pasted: tuple[str, ...] = ()
+    edited_name: str | None = None
+    edited: tuple[str, ...] = ()
+
+
+def compare_panels(work: Workspace) -> None:
+    """The answer has a fixed height and the results their own tab, so that no box moves."""
+    panel, comparison = panel_if_ready(work), None
+    with st.container(height=72, border=False):
+        if not work.study.panels:
+            lead("Add another method's panel, or paste a list, to compare it with your own.")
+        elif comparison := current_comparison(work, panel):
+            lead(comparison.headline)
+    titles = [*(["Side by side"] if work.study.panels else []), "Add or edit panels"]
+    *results, yours = st.tabs(titles, default=titles[0])
+    if comparison:
+        with results[0]:
+            side_by_side(comparison)
+    with yours:
+        add_method(work)
+        if panel:
+            keep_current(work, panel)
+        add_list(work)
+        kept_panels(work)
 
 
 def _listed(panel: Panel) -> tuple[str, ...]:
@@ -48,15 +79,16 @@ def _free_name(work: Workspace, wish: str) -> str:
 
 
 def _title(design: Design) -> str:
-    c = "" if design.method == "top-de" else f", c = {design.c:g}"
+    c = f", c = {design.c:g}" if design.c and design.method != "top-de" else ""
     return f"{METHOD_NAMES[design.method].partition(' (')[0]}, m = {design.m}{c}"
 
 
 def add_method(work: Workspace) -> None:
     """Choose a panel by another method, with the current settings, and keep it."""
+    unsaved = work.view(Unsaved)
 
     def begin(method: Method) -> None:
-        work.scratch["method to add"] = replace(work.design, method=method, keep=())
+        unsaved.design = replace(work.design, method=method, c=Design.c, keep=())
 
     others = [method for method in METHOD_NAMES if method != work.design.method]
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -65,15 +97,15 @@ def add_method(work: Workspace) -> None:
             "Another method", others, format_func=METHOD_NAMES.__getitem__, help=help
         )
         st.button("Add its panel", icon=":material/add:", on_click=action(work, begin, method))
-    if design := work.scratch.get("method to add"):
+    if design := unsaved.design:
         job = "Choosing by the other method"
         if panel := in_background(work, job, design, partial(select, work.reference, design)):
-            del work.scratch["method to add"]
+            unsaved.design = None
             if (kept := NamedPanel(_listed(panel), design)) not in work.study.panels.values():
                 _keep(work, _free_name(work, _title(design)), kept)
             st.rerun()
         elif work.jobs[job].future.done():
-            del work.scratch["method to add"]
+            unsaved.design = None
 
 
 def keep_current(work: Workspace, panel: Panel) -> None:
@@ -99,19 +131,19 @@ def keep_current(work: Workspace, panel: Panel) -> None:
 
 def add_list(work: Workspace) -> None:
     """Paste or upload a list, and give it a name."""
-    entries, usual = work.scratch.get("pasted panel", ()), _free_name(work, "Pasted list")
+    unsaved, usual = work.view(Unsaved), _free_name(work, "Pasted list")
 
     def add() -> None:
-        if not (genes := work.scratch.get("pasted panel")):
+        if not (genes := unsaved.pasted):
             raise PanelsmithError("The list is empty. Paste or upload its genes first.")
         _keep(work, st.session_state["pasted name"].strip() or usual, NamedPanel(genes))
-        work.scratch["pasted panel"], st.session_state["pasted name"] = (), ""
+        unsaved.pasted, st.session_state["pasted name"] = (), ""
 
     gene_list_input(
         work,
         "Genes of another panel",
-        entries,
-        lambda genes: work.scratch.update({"pasted panel": genes}),
+        unsaved.pasted,
+        partial(setattr, unsaved, "pasted"),
         key="pasted panel",
         help="From a paper, a vendor or a colleague. Genes that the reference lacks are left out.",
     )
@@ -122,18 +154,13 @@ def add_list(work: Workspace) -> None:
 
 def kept_panels(work: Workspace) -> None:
     """The named panels, each with a way to edit it and to remove it."""
+    unsaved = work.view(Unsaved)
 
     def remove(name: str) -> None:
-        panels = dict(work.study.panels)
-        work.scratch["removed"] = name, panels.pop(name)
-        work.set("panels", panels)
-
-    def bring_back() -> None:
-        _keep(work, *work.scratch["removed"])
-        del work.scratch["removed"]
+        work.set("panels", {other: it for other, it in work.study.panels.items() if other != name})
 
     def edit(name: str) -> None:
-        work.scratch["editing"] = name, tuple(work.study.panels[name].genes)
+        unsaved.edited_name, unsaved.edited = name, tuple(work.study.panels[name].genes)
 
     for name, kept in work.study.panels.items():
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -150,20 +177,14 @@ def kept_panels(work: Workspace) -> None:
                 icon=":material/close:",
                 on_click=action(work, remove, name),
             )
-    if "editing" in work.scratch:
-        close = partial(work.scratch.pop, "editing", None)
-        st.dialog("Edit a panel", width="large", on_dismiss=close)(_editor)(work)
-    if "removed" in work.scratch:
-        title = plain(f"Bring back {work.scratch['removed'][0]}")
-        st.button(title, icon=":material/undo:", on_click=action(work, bring_back))
+    if unsaved.edited_name in work.study.panels:
+        close = partial(setattr, unsaved, "edited_name", None)
+        st.dialog("Edit a panel", width="large", on_dismiss=close)(_editor)(work, unsaved)
 
 
-def _editor(work: Workspace) -> None:
-    name, entries = work.scratch["editing"]
-
-    def store(genes: tuple[str, ...]) -> None:
-        work.scratch["editing"] = name, genes
-
+def _editor(work: Workspace, unsaved: Unsaved) -> None:
+    name, entries, store = unsaved.edited_name, unsaved.edited, partial(setattr, unsaved, "edited")
+    assert name is not None
     help = "Once its genes are changed, a panel is tested as a fixed list."
     gene_list_input(work, plain(f"Genes of {name}"), entries, store, key="edited panel", help=help)
     if st.button("Save the list", type="primary"):
@@ -172,7 +193,7 @@ def _editor(work: Workspace) -> None:
             return
         if entries != tuple(work.study.panels[name].genes):
             work.set("panels", {**work.study.panels, name: NamedPanel(entries)})
-        del work.scratch["editing"]
+        unsaved.edited_name = None
         st.rerun()
 
 
@@ -202,33 +223,41 @@ def _as_kept(reference: Reference, kept: NamedPanel) -> GeneList:
 
 
 def side_by_side(comparison: Comparison) -> None:
-    """Scores, F1 per type and overlap."""
-    chart(comparison_heatmap(comparison), "score by type", SCORE_HELP)
+    """Scores, specificity and crowding, F1 per type, and overlap."""
+    summary = comparison.table("scores")
+    columns = {
+        "panel": st.column_config.TextColumn("Panel", pinned=True),
+        "genes": "Genes",
+        "f1_as_measured": score_column("Score"),
+        "spread": spread_column(),
+        "broad": percent_column(
+            "Unspecific genes",
+            f"The share of its genes that over {BROAD_SHARE:.0%} of all cells show.",
+        ),
+        "load": st.column_config.NumberColumn(
+            "Crowding",
+            format="%.0f",
+            help="The panel's counts per 10,000 in the type where it is brightest. In imaging, "
+            "crowded spots cannot be told apart. Lower is better.",
+        ),
+        "most_crowded": "Most crowded",
+        "f1_low_detection": score_column(f"Score at {LOW_DETECTION:.0%} detection"),
+        "jaccard": percent_column(
+            "Stability",
+            "The genes in common when the panel is chosen from different halves of the cells "
+            "(Jaccard index). A fixed list has none.",
+        ),
+        "scored": "Tested",
+    }
     table(
-        comparison.table("scores"),
+        summary,
         "panels compared",
-        "All panels face the same unseen cells of this reference, so these are best cases. A fixed "
-        "list is never chosen again, so none of its genes come or go.",
+        "All face the same unseen cells of this reference, each with its own counts alone.",
         placeholder="",
-        column_config={
-            "panel": "Panel",
-            "genes": "Genes",
-            "macro_f1": score_column("Score"),
-            "spread": score_column("Spread", "The standard deviation over the rounds of testing."),
-            "f1_as_measured": score_column(
-                "Own signal alone", "From the panel's own counts alone."
-            ),
-            "f1_low_detection": score_column(
-                "At 25% detection", "With a quarter of the molecules."
-            ),
-            "jaccard": percent_column(
-                "Genes that come back",
-                "The genes in common when the panel is chosen from different halves of the cells "
-                "(Jaccard index).",
-            ),
-            "scored": "Tested",
-        },
+        column_order=[name for name in columns if summary[name].notna().any()],
+        column_config=columns,
     )
+    chart(comparison_heatmap(comparison), "score by type", SCORE_HELP)
     notes(comparison.notes)
     if len(comparison.panels) > 1:
         left, right = st.columns(2)

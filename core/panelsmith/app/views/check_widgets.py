@@ -1,17 +1,25 @@
-"""What the pages that score a panel share: their options, their answer, and clicks on charts."""
+"""What the tabs of the Check page share."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import plotly.graph_objects as go
 import streamlit as st
 
+from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.widgets import action, chart, lead, linked, number_box, plain
 from panelsmith.app.workspace import Workspace
-from panelsmith.evaluation.settings import FIND_DONOR
+from panelsmith.errors import name_some
+from panelsmith.evaluation.candidate import Candidate, designed
+from panelsmith.evaluation.separation import Separation, judge_panel
+from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
+from panelsmith.progress import Progress, part
 from panelsmith.reference.labels import label_columns
+
+Result = TypeVar("Result")
 
 SINGLE_CELLS = ""
 SCORE_HELP = (
@@ -21,7 +29,36 @@ SCORE_HELP = (
 SCORE_TERM = f"{SCORE_HELP} Statisticians call it F1, and the mean macro F1."
 
 
-def scoring_options(work: Workspace, *, runs: bool = False) -> None:
+def tested(
+    work: Workspace,
+    name: str,
+    test: Callable[[Candidate, EvaluationSettings, Progress], Result],
+    *depends_on: object,
+) -> Result | None:
+    """A test of the current panel, or None while the page shows its progress or what is wrong."""
+    if (panel := panel_if_ready(work)) is None:
+        return None
+    reference, settings = work.reference, work.study.evaluation
+
+    def compute(progress: Progress) -> Result:
+        return test(designed(reference, panel, part(progress, 0, 0)), settings, progress)
+
+    key = panel.design, panel.measured, settings.split, depends_on
+    return in_background(work, name, key, compute)
+
+
+def current_verdict(work: Workspace) -> Separation | None:
+    return tested(work, "Testing the panel", judge_panel)
+
+
+def add_genes(work: Workspace, genes: Sequence[str]) -> None:
+    """The panel grows by these genes, and all of its others stay."""
+    if panel := work.panel:
+        kept = tuple(dict.fromkeys([*panel.genes, *genes]))
+        work.change(f"Added {name_some(genes)}.", replace(panel.design, m=len(kept), keep=kept))
+
+
+def scoring_options(work: Workspace) -> None:
     """How cells are held out and resampled."""
     reference, donor = work.reference, work.study.evaluation.donor
     names = {FIND_DONOR: "Donors or batches, if the file has them", SINGLE_CELLS: "Single cells"}
@@ -46,14 +83,13 @@ def scoring_options(work: Workspace, *, runs: bool = False) -> None:
         number_box(work, "Rounds of testing", "evaluation.folds")
         number_box(work, "Most cells", "evaluation.cells", step=1000)
         number_box(work, "Random draw", "evaluation.seed")
-        if runs:
-            number_box(work, "Repeats", "evaluation.runs")
+        number_box(work, "Repeats", "evaluation.runs")
 
 
 def answer(sentences: Sequence[str]) -> None:
-    """The headline, then the rest as a list."""
+    """The headline, then the rest."""
     lead(sentences[0])
-    points(sentences[1:])
+    st.markdown(plain(" ".join(sentences[1:])))
 
 
 def warn_if_optimistic(lines: Sequence[str]) -> list[str]:
@@ -62,10 +98,6 @@ def warn_if_optimistic(lines: Sequence[str]) -> list[str]:
     for line in warnings:
         st.warning(plain(line), icon=":material/warning:")
     return [line for line in lines if line not in warnings]
-
-
-def points(sentences: Sequence[str]) -> None:
-    st.markdown("\n".join(f"- {plain(sentence)}" for sentence in sentences))
 
 
 def clickable_chart(
@@ -81,6 +113,10 @@ def clickable_chart(
             take(int(point["x"]), int(point["y"]))
 
     chart(figure, name, help, key=key, on_select=action(work, receive), selection_mode="points")
+
+
+def spread_column() -> Any:
+    return score_column("Spread", "The standard deviation over the rounds of testing.")
 
 
 def score_column(title: str, help: str = SCORE_TERM) -> Any:

@@ -1,0 +1,181 @@
+"""The verdict on each type, the scores behind it, and the variation that the panel keeps."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import streamlit as st
+
+from panelsmith.app.background import in_background
+from panelsmith.app.views.check_widgets import (
+    SCORE_HELP,
+    add_genes,
+    answer,
+    current_verdict,
+    score_column,
+    warn_if_optimistic,
+)
+from panelsmith.app.widgets import action, chart, lead, notes, percent_column, plain, table
+from panelsmith.app.workspace import Workspace
+from panelsmith.errors import counted
+from panelsmith.evaluation.baselines import score_baselines
+from panelsmith.evaluation.embedding import embed
+from panelsmith.evaluation.evaluate import Evaluation
+from panelsmith.evaluation.folds import draw_cells
+from panelsmith.evaluation.variation import variation_kept, variation_sentence
+from panelsmith.evaluation.verdict import IDENTIFIED, LINEAGE, NEITHER, UNTESTED, Verdict
+from panelsmith.progress import Progress
+from panelsmith.reference.cells import cells_per_type
+from panelsmith.report.score_figures import cell_maps, expected_ranges, score_bars, variation_bars
+
+MAPPED_CELLS, MERGES_OFFERED = 1_500, 3
+OUTCOME_COLOURS = {IDENTIFIED: "green", LINEAGE: "orange", NEITHER: "red", UNTESTED: "gray"}
+
+
+def verdict(work: Workspace) -> None:
+    """One row for each type, and a button for each action that the table names."""
+    if (separation := current_verdict(work)) is None:
+        return
+    found = separation.verdict
+    answer([found.headline, found.advice])
+    caveats = warn_if_optimistic(separation.notes)
+    rows = found.table
+    table(
+        rows,
+        "verdict",
+        "Judged from the panel's own counts alone, as an assay sees them.",
+        height=530,
+        placeholder="",
+        column_order=[name for name in rows.columns[:-1] if rows[name].astype(bool).any()],
+        column_config={
+            "type": st.column_config.TextColumn("Type", pinned=True),
+            "outcome": st.column_config.MultiselectColumn(
+                "Verdict", options=[*OUTCOME_COLOURS], color=[*OUTCOME_COLOURS.values()], width=120
+            ),
+            "lineage": st.column_config.TextColumn(
+                "Identified as", help="The finest lineage that its cells can be assigned to."
+            ),
+            "confused_with": st.column_config.TextColumn("Confused with"),
+            "action": st.column_config.TextColumn("What would help"),
+            "f1_expected": score_column("Score"),
+        },
+    )
+    _actions(work, found)
+    with st.expander("What this rests on"):
+        notes(caveats)
+
+
+def _actions(work: Workspace, found: Verdict) -> None:
+    with st.container(horizontal=True):
+        if genes := found.additions:
+            st.button(
+                f"Add the {counted(len(genes), 'gene')} named",
+                icon=":material/add:",
+                help="The panel grows by these, and all of its other genes stay.",
+                on_click=action(work, add_genes, work, genes),
+            )
+        for pair in found.inseparable[:MERGES_OFFERED] if len(work.reference.types) > 2 else ():
+            st.button(
+                plain(f"Merge {pair[0]} with {pair[1]}"),
+                key=f"merge {pair}",
+                icon=":material/merge:",
+                help="Treat the two as one type, so that no genes are spent on parting them.",
+                on_click=action(work, work.merge_types, list(pair)),
+            )
+
+
+def scores(work: Workspace) -> None:
+    """The score to expect, then the scores in the reference by type, donor and choice of genes."""
+    if (separation := current_verdict(work)) is None:
+        return
+    evaluation, expectation = separation.evaluation, separation.expectation
+    answer(separation.sentences[2:])
+    chart(expected_ranges(separation), "expected score", SCORE_HELP)
+    table(
+        evaluation.as_measured.per_type.assign(f1_expected=expectation.planned.f1).reset_index(),
+        "scores by type",
+        "On unseen cells of this reference, from the panel's own counts alone.",
+        placeholder="",
+        column_config={
+            "type": "Type",
+            "cells": "Cells tested",
+            "recall": percent_column("Found", "The share of its cells that is found (recall)."),
+            "precision": percent_column("Calls right", "Of the cells given its name (precision)."),
+            "f1": score_column("Score"),
+            "f1_expected": score_column(f"Expected in {expectation.where}"),
+        },
+    )
+    for kind, groups in (("file", expectation.by_file), (expectation.unit, expectation.by_donor)):
+        if len(groups):
+            table(
+                groups,
+                f"scores by {kind}",
+                f"The worst {kind} first. One with too few cells has no score.",
+                height=320,
+                placeholder="",
+                column_config={
+                    "name": kind.capitalize(),
+                    "cells": "Cells tested",
+                    "macro_f1": score_column("Score"),
+                    "weakest_type": "Weakest type",
+                    "weakest_f1": score_column("Its score"),
+                },
+            )
+    compute = partial(score_baselines, evaluation)
+    if baselines := in_background(work, "Scoring other choices of genes", evaluation, compute):
+        chart(
+            score_bars(baselines),
+            "scores",
+            "As papers score panels: all but “own counts alone” know each cell's total over all "
+            "genes, which an assay does not. Whiskers show how the rounds of testing differ.",
+        )
+
+
+def variation(work: Workspace) -> None:
+    """The variation within types that the panel recovers, beside two maps of the cells."""
+    if (separation := current_verdict(work)) is None:
+        return
+    evaluation, headline = separation.evaluation, st.empty()
+    bars, pictures = st.columns([1, 2])
+    with bars:
+        compute = partial(variation_kept, evaluation)
+        kept = in_background(work, "Measuring the variation", evaluation, compute)
+        if kept is not None:
+            with headline:
+                lead(variation_sentence(kept))
+            chart(
+                variation_bars(work.reference, kept),
+                "variation kept",
+                "How well the panel predicts the main ways in which cells of one type differ, "
+                "donor, batch and depth aside. A type whose cells hardly differ is low too.",
+            )
+    with pictures:
+        _maps(work, evaluation)
+    label = "Give more of the panel to variation within types"
+    st.page_link("pages/cells_of_interest.py", label=label)
+
+
+def _maps(work: Workspace, evaluation: Evaluation) -> None:
+    """The cells as the panel sees them, beside the same cells by all genes."""
+    reference, seed, maps = work.reference, evaluation.settings.seed, {}
+    cap = cells_per_type(np.bincount(reference.sample.codes), MAPPED_CELLS)
+    cells = reference.sample.take(draw_cells(reference, seed, cap))
+
+    def draw(columns: np.ndarray | None, progress: Progress) -> np.ndarray:
+        progress(0.5, "")
+        return embed(cells, columns, seed=seed)
+
+    for title, columns in ("The panel's genes", evaluation.candidate.columns), ("All genes", None):
+        key = seed, columns is None or tuple(columns)
+        points = in_background(work, f"Mapping by {title.lower()}", key, partial(draw, columns))
+        if points is None:
+            return
+        maps[title] = points
+    chart(
+        cell_maps(reference, cells, maps),
+        "cell maps",
+        f"A map (t-SNE) of {len(cells):,} cells, up to {np.bincount(cells.codes).max():,} of each "
+        "type. Types that mix on the left but not on the right need more genes. Distances between "
+        "islands mean little.",
+    )
