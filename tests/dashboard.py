@@ -1,5 +1,6 @@
 """Run the dashboard's server and drive it in Chromium."""
 
+import json
 import os
 import re
 import secrets
@@ -74,6 +75,7 @@ class Tab:
         self.outside = []
         self.page.route(re.compile(r"^https?://(?!(127\.0\.0\.1|localhost)[:/])"), self._block)
         self.main = self.page.get_by_test_id("stMain")
+        self.sidebar = self.page.get_by_test_id("stSidebarUserContent")
 
     def _block(self, route):
         self.outside.append(route.request.url)
@@ -148,6 +150,34 @@ class Tab:
         with self.page.expect_download() as event:
             self.main.get_by_role("button", name=name).first.click()
         return Path(event.value.path()).read_bytes()
+
+    def type_down(self, key, texts):
+        """Type into the last column of an editable table, from its first row, without waiting."""
+        grid = self.main.locator(f'[class*="st-key-{key.replace(" ", "-")}"] .dvn-scroller')
+        grid.evaluate("grid => grid.scrollIntoView({block: 'center'})")
+        position = {"x": grid.bounding_box()["width"] - 30, "y": 50}
+        grid.hover(position=position)  # The grid drops a click that comes as it is entered.
+        self.settle()
+        grid.click(position=position, delay=200)
+        self.settle()
+        for text in texts:
+            self.page.keyboard.press(text[0])
+            field = self.page.locator(".gdg-input")
+            expect(field).to_be_focused()
+            self.page.keyboard.type(text[1:], delay=100)
+            self.page.keyboard.press("Enter")
+            expect(field).to_have_count(0)
+            self.page.wait_for_timeout(200)
+        return self.settle()
+
+    def step(self, way):
+        """Undo or Redo."""
+        self.sidebar.get_by_role("button", name=way).first.click()
+        return self.settle()
+
+    def project(self):
+        """What a project file would hold now. This goes to the Project page."""
+        return json.loads(self.go("project").download("Save project"))
 
     def shows(self, text):
         expect(self.main).to_contain_text(text)

@@ -1,6 +1,7 @@
 """Data flows down the layers, and imports point up them."""
 
 import ast
+import re
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -28,6 +29,7 @@ LAYERS = [
     ("__init__", "__main__"),
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+MODULE_BY_NAME = re.compile(rf"panelsmith\.({'|'.join(DEPTH)})(\.\w+)*")  # For import_module.
 
 
 @cache
@@ -46,6 +48,8 @@ def _imports():
                 parent = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 for alias in node.names:
                     yield path, part, f"{parent}{alias.name}".split(".")
+            elif isinstance(node, ast.Constant) and MODULE_BY_NAME.fullmatch(str(node.value)):
+                yield path, part, node.value.split(".")
 
 
 def test_imports_point_up():

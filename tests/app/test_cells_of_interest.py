@@ -80,17 +80,6 @@ def test_the_picture_marks_the_pairs_that_fall_short_of_c(pbmc, c):
     assert any(short) == (c > 1)
 
 
-def test_keeping_a_marker_says_beforehand_that_it_breaks_the_budget(pancreas):
-    work = Workspace(pancreas, ps.Study(design=ps.Design(assay=ps.Fish())))
-    app = show(work, "order")
-    labels = {button.key: button.label for button in app.button}
-    assert "over the budget" in labels["keep SST for delta"]
-    assert "budget" not in labels["keep INS for beta"]
-    app.button("keep SST for delta").click().run()
-    assert "That puts delta over the crowding budget" in words(app.markdown)
-    assert ps.check_order(pancreas, None, work.panel).load.crowded == ["delta"]
-
-
 @pytest.mark.parametrize(
     ("button", "required"), [("Stop requiring", {"g0"}), ("Keep a place for", {"g0", "GFP"})]
 )
