@@ -1,10 +1,10 @@
-"""How honest the inspector's chances and a run's firm calls are, on held-out cells.
+"""How honest the chances and the firm calls are, on held-out cells.
 
     python benchmarks/calibration.py FOLDER [--sets NAME ...] [--method refined]
 
 FOLDER holds .h5ad files of counts with `obs["cell_type"]`. Types under 50 cells are left out. For
 each file, 50 genes are chosen and the model is fitted on 70% of each type's cells, and the rest are
-named as a run. A sure call is a firm one, or for the inspector a chance above 0.99. Every figure
+named as a run. A sure call is a firm one, or in the first row a chance above 0.99. Every figure
 weights the types equally; "pooled" weights every type of every file equally.
 """
 
@@ -18,12 +18,10 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 import panelsmith as ps
 from panelsmith.evidence.model import DetectionModel
-from panelsmith.evidence.rates import score
 
 SETS = (
     *("pbmc3k", "zheng_pbmc_sorted", "baron_pancreas_h1"),
@@ -55,11 +53,10 @@ def outcome(truth: pd.Series, calls: np.ndarray, sure: np.ndarray | pd.Series) -
     return types.assign(f1=f1_score(truth, calls, labels=types.index, average=None))
 
 
-def yes_or_no(model: DetectionModel, cells: ad.AnnData, factor: float) -> pd.DataFrame:
-    """The inspector's sum, times a `factor`."""
-    scores = score(model.rates, model.detector.observe(sparse.csr_matrix(cells.X))).scores
-    calls, chances = np.array(model.types)[scores.argmax(axis=1)], softmax(factor * scores, axis=1)
-    return outcome(cells.obs[LABEL].astype(str), calls, chances.max(axis=1) > SURE)
+def above_99(model: DetectionModel, cells: ad.AnnData) -> pd.DataFrame:
+    calls = model.annotate(cells)
+    truth, best = cells.obs[LABEL].astype(str), calls["best_type"].to_numpy()
+    return outcome(truth, best, calls["probability"] > SURE)
 
 
 def annotated(model: DetectionModel, cells: ad.AnnData, learn: bool = True) -> pd.DataFrame:
@@ -97,10 +94,9 @@ def cases(path: Path, args: argparse.Namespace) -> Iterator[tuple[str, pd.DataFr
     reference, rng = ps.load_reference(train, LABEL), np.random.default_rng(args.seed)
     genes = ps.select_panel(reference, LABEL, m=GENES, method=args.method).genes
     model = ps.fit_detection(reference, LABEL, genes)
-    panel = test[:, model.detector.columns].copy()
+    panel = test[:, model.columns].copy()
     uneven = thinned(panel, np.exp(rng.uniform(np.log(0.05), 0, GENES)), rng)
-    yield "inspector, whole sum", yes_or_no(model, test, 1)
-    yield "inspector, trusted share", yes_or_no(model, test, model.calibration.factor)
+    yield "chance above 0.99", above_99(model, panel)
     yield "run", annotated(model, panel)
     yield "run, thinned to 0.2", annotated(model, thinned(panel, 0.2, rng))
     yield "run, genes thinned unevenly", annotated(model, uneven)

@@ -140,12 +140,12 @@ def run(tab: Any, camera: Camera) -> None:
     tab.click("Probes", "tab").shows("unspecific")
     camera.take("run-probes", "negative controls", "A sound probe")
 
-    tab.go("inspector").click("Next contradictory cell").shows("Its neighbours")
+    tab.press("Cell inspector").click("Next contradictory cell").shows("two cells in one")
     tab.fill("Cell, in simulated_run.h5ad", CONTRADICTORY)
-    tab.shows("It is B").shows("despite IL32 and CD3E").shows("may have spilled over")
-    camera.take("run-cell", "Cell, in simulated_run.h5ad", "If genes were independent")
+    tab.shows("It is B").shows("despite IL32").shows("may have spilled over")
+    camera.take("run-cell", "Cell, in simulated_run.h5ad", "Taken at face value")
 
-    tab.go("run").click("Version 2", "tab").shows("drops BANK1 and CD8B")
+    tab.press("Your run").click("Version 2", "tab").shows("drops BANK1 and CD8B")
     tab.click("Make version 2 my panel").shows("This is your panel now")
     assert len(pd.read_csv(BytesIO(tab.download("Table of all")))) > 2000
     assert not {b"BANK1", b"CD8B"} & set(tab.go("order").download("Plain list").split())

@@ -10,7 +10,7 @@ from panelsmith.app.autosave import work_folder
 from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.navigation import open_page
 from panelsmith.app.session import offers, open_project, resume
-from panelsmith.app.views.run import finished_run
+from panelsmith.app.views.run_state import current_run
 from panelsmith.app.widgets import action, lead, linked, plain, upload_once
 from panelsmith.io.cache import cache_folder, cache_size, clear_cache
 from panelsmith.project_file import LARGEST_MB, parse_project, project_json
@@ -52,7 +52,7 @@ with share:
     )
     report = None
     if panel:
-        write = partial(panel_report, reference, panel, choices, run=(run := finished_run(work)))
+        write = partial(panel_report, reference, panel, choices, run=(run := current_run(work)))
         report = in_background(
             work, "Writing the report", (choices, id(run)), write, button="Write the report"
         )

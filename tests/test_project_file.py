@@ -55,7 +55,7 @@ def test_the_first_format_opens_with_nothing_lost():
     new = json.loads(rewritten(FORMAT_1))["choices"]
     origin = old["evaluation"].pop("origins")["Small"]["design"]
     del old["design"]["assay"]
-    old["inspector"]["second_file"] |= {"fit_efficiency": True, "markers": "auto"}  # The defaults.
+    old["inspector"]["second_file"] |= {"fit_efficiency": True, "markers": "run"}  # The defaults.
     for before, after in [
         *(
             (old[part], new[part])
@@ -72,6 +72,7 @@ def test_the_first_format_opens_with_nothing_lost():
 def test_the_second_format_opens_with_nothing_lost():
     old, new = (json.loads(text) for text in (FORMAT_2.read_bytes(), rewritten(FORMAT_2)))
     del old["versions"], old["format_version"]
+    old["choices"]["inspector"]["second_file"]["markers"] = "run"  # What "auto" has become.
     assert {path: leaves(new).get(path) for path in leaves(old)} == leaves(old)
     assert ps.read_project(FORMAT_2).reproduce(sample_path("pbmc3k")).genes == old["genes"]
 

@@ -73,7 +73,7 @@ EVERYTHING = Study(
         group_column="donor",
         efficiency=0.25,
         typed=TypedTable((TypedRow("A", 1, 0, True, 0.2),), "x", "y"),
-        second_file=RunSettings("shared", ("A",), True),
+        second_file=RunSettings("panel", ("A",), ("B",), True),
     ),
     sort=SortSettings(("1",), 9, 2, 0.7, {"1": 0.1}, True, {"1": {"CD3+": 4}}, ("CD4",), False, 5),
 )

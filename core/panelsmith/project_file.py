@@ -61,6 +61,9 @@ def parse_project(content: bytes, name: str) -> Study:
         if number in (1, 2) and (settings := choices.get("reference")):  # -1 was a type.
             settings["drop"] = [label for label in settings.get("drop", ()) if label != "-1"]
             settings.get("merge", {}).pop("-1", None)
+        if number in (1, 2):  # Cells are now named by the run's genes unless the panel was chosen.
+            run = choices["inspector"]["second_file"]
+            run["markers"] = "panel" if run.get("markers") == "panel" else "run"
         files = _files_of_format_2(made_from) if number in (1, 2) else stated["files"]
         whole = {**choices, "genes": stated["genes"], "files": files, "made_from": made_from}
         with plain_errors():

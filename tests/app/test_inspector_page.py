@@ -5,9 +5,9 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import panelsmith as ps
-from panelsmith.app.views import inspector as cell_finder
-from panelsmith.app.views.inspector import TABS
-from panelsmith.app.views.run import finished_run
+from panelsmith.app.views import run_inspector as cell_finder
+from panelsmith.app.views.run_inspector import TABS
+from panelsmith.app.views.run_state import NAMING, RunView
 from panelsmith.app.workspace import Workspace
 from panelsmith.evidence.settings import Edits, InspectorSettings
 from panelsmith.install import sample_path
@@ -25,13 +25,18 @@ def settled(page, work):
     return page
 
 
+def finished_run(work):
+    return work.jobs[NAMING].future.result()
+
+
 def opened(data, **settings):
     work = Workspace(ps.load_reference(data, "cell_type"))
     work.set("design.method", "top-de")
     work.set("inspector", InspectorSettings(**settings))
     page = AppTest.from_file(str(Path(__file__).parents[2] / "app.py"), default_timeout=120)
     page.session_state["workspace"] = work
-    return settled(page.run().switch_page("pages/inspector.py"), work), work
+    work.view(RunView).section = "cell"
+    return settled(page.run().switch_page("pages/run.py"), work), work
 
 
 @pytest.mark.parametrize(
@@ -53,7 +58,7 @@ def test_every_tab_with_few_and_many_types(types, monkeypatch):
 def test_what_the_settings_name_may_be_gone(counts):
     edits = (Edits("cell3", ("type0", "type1"), {"type1": {"g0": 0.5, "gone": 0.1}}),)
     page, work = opened(counts, cell="gone", a="gone", added=("gone",), edits=edits)
-    assert work.study.inspector.cell in counts.obs_names
+    assert page.text_input(key="cell id").value in counts.obs_names
     page.text_input(key="cell id").set_value("cell3").run()
     assert page.button(key="reset edits").label == "Reset 2 edits"
     work.merge_types(["type1", "type2"])
@@ -70,14 +75,15 @@ def test_the_inspector_opens_on_the_run_and_goes_through_its_contradictory_cells
     def press(label):
         next(button for button in page.button if button.label == label).click()
         settled(page, work)
-        return work.study.inspector.file, work.study.inspector.cell
+        shown = [box.value for box in page.text_input if box.key == "cell id"]
+        return work.study.inspector.file, *shown
 
     page.run().switch_page("pages/run.py").run()
     press("Try a simulated run")
     assert "not a real experiment" in page.info[0].value
     first, second, *_ = finished_run(work).table.query("reason == 'like a doublet'").index
-    settled(page.switch_page("pages/inspector.py"), work)
-    assert work.study.inspector.cell == first
+    work.view(RunView).section = "cell"
+    assert settled(page, work).text_input(key="cell id").value == first
     assert press("Next contradictory cell") == ("simulated_run.h5ad", second)
     file, cell = press("A cell of the reference")
     assert file is None and cell in pbmc.source.obs.index
@@ -98,9 +104,15 @@ def test_the_run_keeps_its_genes_when_version_2_becomes_the_panel(pbmc):
     next(button for button in page.button if "version 2" in button.label).click()
     settled(page, work)
     assert set(work.design.exclude) == {"BANK1", "CD8B"}
-    assert finished_run(work) is first and len(first.genes) == 50
+    assert finished_run(work) is first and len(first.probes) == 50
+
+    again = Workspace(pbmc, work.study.recorded(pbmc, work.panel))
+    again.open_run(work.run)
+    page.session_state["workspace"] = again
+    settled(page, again)
+    assert finished_run(again).table.equals(first.table)
+    page.session_state["workspace"] = work
 
     work.use(ps.load_reference(sample_path("baron_pancreas_h1"), "cell_type"))
-    next(b for b in page.run().button if b.label.endswith("h5ad again")).click()
     settled(page, work)
     assert "does not fit" in finished_run(work).headline

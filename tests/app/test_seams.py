@@ -148,7 +148,8 @@ def test_confirming_the_order_joins_the_label_file_that_was_refused(work):
 @pytest.mark.slow
 def test_a_line_of_genes_with_one_misspelt_stays_to_be_corrected(work):
     line = f"{work.reference.genes.names[0]}, misspelt"
-    app = show(work, "inspector").text_input("inspector.added").set_value(line).run()
+    work.set("inspector.cell", "row 1")
+    app = show(work, "run").text_input("inspector.added").set_value(line).run()
     assert "misspelt" in words(app.error)
     assert app.text_input("inspector.added").value == line
     assert work.study.inspector.added == ()

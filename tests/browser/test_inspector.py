@@ -45,7 +45,7 @@ def q_table(tab):
 
 
 def test_find_a_contradictory_cell_change_a_q_and_read_the_verdict(tab):
-    tab.open("inspector").shows("not the chance that the cell is")
+    tab.open("run").press("Cell inspector").shows("not the chance that the cell is")
     opening, before = verdict(tab), q_table(tab)
     assert "despite" in opening
 
@@ -53,16 +53,17 @@ def test_find_a_contradictory_cell_change_a_q_and_read_the_verdict(tab):
     tab.shows("80 is not a probability")
     assert verdict(tab) == opening and (q_table(tab)["edited"] == "").all()
 
-    strongest = before.loc[before["contribution"].abs().idxmax()]
-    type_into(tab, 0, Q_UNDER_A, "0,01%" if strongest["detected"] else "99,99%")
+    strongest = before.loc[before["contribution"][:-1].abs().idxmax()]
+    seen = strongest["detected"] == "True"
+    type_into(tab, 0, Q_UNDER_A, "0,01%" if seen else "99,99%")
     edited = q_table(tab).query("edited == 'q_a'")
     assert list(edited["gene"]) == [strongest["gene"]]
-    assert edited["q_a"].item() == pytest.approx(0.0001 if strongest["detected"] else 0.9999)
+    assert float(edited["q_a"].item()) == pytest.approx(0.0001 if seen else 0.9999)
     changed = verdict(tab)
     assert changed != opening
     tab.click("Sensitivity", "tab").shows(re.compile("changes sign in .* plausible tables"))
 
-    tab.go("run").go("inspector")
+    tab.go("project").go("run")
     assert verdict(tab) == changed
     tab.click("q-table", "tab").click("Reset 1 edit")
     assert verdict(tab) == opening
@@ -71,7 +72,7 @@ def test_find_a_contradictory_cell_change_a_q_and_read_the_verdict(tab):
 
 
 def test_a_typed_table_needs_no_reference(tab, tmp_path):
-    tab.open("inspector").press("Type or upload a q-table (needs no reference)")
+    tab.open("run").press("Type or upload a q-table")
     tab.click("Example 2").shows("5.7 to 1").shows("no calibration")
     (tmp_path / "q.csv").write_text("gene;NK;T;detected\nNKG7;90%;0,1;yes\nCD3D;0;0,9;no\n")
     tab.upload("Upload a q-table", tmp_path / "q.csv").shows("It is NK").shows("counts as 0.001")
@@ -93,12 +94,12 @@ def test_a_run_from_its_map_to_a_cell_and_to_version_2(tab):
     mouse.move(*on_map(tab, 0.42, 0.5), steps=3)
     tab.settle()
     mouse.click(*on_map(tab, 0.42, 0.5), delay=100)
-    tab.shows("Cell, in simulated_run.h5ad").shows("Its neighbours").settle()
+    tab.shows("Cell, in simulated_run.h5ad").settle()
     cell = tab.main.get_by_role("textbox").first.input_value()
-    tab.shows(f"from the counts: {calls['verdict'][cell]}")
+    assert calls["best_type"][cell] in verdict(tab)
     assert "q_a_reference" in q_table(tab)
 
-    tab.go("run").click("Version 2", "tab").shows("drops BANK1 and CD8B")
+    tab.press("Your run").click("Version 2", "tab").shows("drops BANK1 and CD8B")
     tab.click("Make version 2 my panel").shows("This is your panel now").shows("1 failed (CD8B)")
     tab.page.get_by_role("button", name="Undo").click()
     tab.shows("Make version 2 my panel")

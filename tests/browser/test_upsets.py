@@ -52,7 +52,8 @@ def test_a_sweep_outlives_a_reload_and_a_merge_leaves_no_stale_result(tab):
 
 
 def test_a_refusal_shows_though_its_control_is_far_down_the_page(tab):
-    tab.open("inspector").fill("Add genes to the panel's", "no_such_gene")
+    tab.open("run").press("Cell inspector").press("Options")
+    tab.fill("Add genes to the panel's", "no_such_gene")
     expect(tab.main.locator("h1")).not_to_be_in_viewport()
     expect(tab.main.get_by_test_id("stAlert").filter(has_text="no_such_gene")).to_be_in_viewport()
 

@@ -5,8 +5,7 @@ import pytest
 from scipy.stats import multivariate_normal, nbinom
 
 import panelsmith as ps
-from panelsmith.evidence import caller, query
-from panelsmith.evidence.run_cell import counts_against_detection, why_different
+from panelsmith.evidence import query, scorer
 
 TYPES, MARKERS, GENES = 5, 6, 34
 NAMES = [f"g{n}" for n in range(GENES)]
@@ -73,7 +72,7 @@ def sorted_from(pbmc, *types):
 
 
 def test_efficiency_and_background_are_learned(run):
-    learned = run.judge.caller
+    learned = run.caller.scorer.measurement
     at = [NAMES.index(gene) for gene in run.genes]
     marks = np.array(at) < TYPES * MARKERS
     assert np.abs(np.log(learned.efficiency / EFFICIENCY[at]))[marks].mean() < 0.15
@@ -90,21 +89,22 @@ def test_firm_calls_are_right_and_the_others_are_not_passed_off(run):
 
 def test_without_learning_one_gain_serves_all_probes(model):
     plain = ps.annotate_file(model, cells_of(RUN), fit_efficiency=False)
-    assert np.ptp(plain.judge.caller.efficiency) == 0 and "as they are" in plain.notes[-1]
+    assert (
+        np.ptp(plain.caller.scorer.measurement.efficiency) == 0 and "as they are" in plain.notes[-1]
+    )
 
 
 def test_scores_against_scipy(run):
-    learned, counts = run.judge.caller, run.values[0]
-    sizes = np.exp(caller.LOG_SIZES)[:, None]
+    learned, counts = run.caller.scorer, run.subject("c0").counts
+    sizes, shape = np.exp(scorer.LOG_SIZES)[:, None], 1 / learned.measurement.dispersion
     slow = []
     for profile, centre, weights in zip(
         learned.profiles, learned.centres, learned.weights, strict=True
     ):
-        chance = caller.DISPERSION / (caller.DISPERSION + sizes * profile)
-        by_size = nbinom.logpmf(counts, caller.DISPERSION, chance).sum(axis=1)
-        by_size += multivariate_normal(0, caller.SIZE_SPREAD**2).logpdf(caller.LOG_SIZES)
+        by_size = nbinom.logpmf(counts, shape, shape / (shape + sizes * profile)).sum(axis=1)
+        by_size += multivariate_normal(0, scorer.LOG_SIZE_SD**2).logpdf(scorer.LOG_SIZES)
         pattern = (learned.scale(counts[None])[0] - centre / 2) @ weights
-        slow.append(caller.COUNT_WEIGHT * by_size.max() + caller.PATTERN_WEIGHT * pattern)
+        slow.append(scorer.COUNT_WEIGHT * by_size.max() + (1 - scorer.COUNT_WEIGHT) * pattern)
     assert np.ptp(learned.scores(counts[None])[0] - slow - learned.log_shares) < 1e-8
 
 
@@ -200,7 +200,7 @@ def test_empty_cells_are_undecided(model):
 def test_two_cells_in_one_are_named_as_both(model):
     result = ps.annotate_file(model, cells_of(np.r_[RUN[:30] + RUN[400:430], RUN]))
     found = result.table[:30].query("reason == 'like a doublet'")
-    told = result.subject(found.index[0]).told_call
+    told = result.inspect(found.index[0]).verdict.sentence
     assert all(words in told for words in ("two cells in one", "type0", "type1"))
     assert len(found) >= 10
     assert {*found["best_type"], *found["doublet_with"]} == {"type0", "type1"}
@@ -233,12 +233,14 @@ def test_version_2_replaces_bad_probes_and_serves_the_confused_pair(pbmc):
     counts[:, 3] = 0
     cells = ad.AnnData(np.c_[counts, counts[:, 0]], var=pd.DataFrame(index=[*genes, "GFP"]))
     result = ps.annotate_file(ps.fit_detection(pbmc, None, genes), cells)
-    second = ps.design_next(result, ps.Design(require=["MS4A1", "LYZ"]), add=3)
+    second = ps.design_next(result, ps.Design(require=["LYZ"]), add=3)
     assert set(genes) - set(second.panel.genes) == {"MS4A1"} and len(second.panel.genes) == 14
     assert second.changes.set_index("gene")["change"]["GFP"] == "kept"
     pair = second.pairs.set_index(["a", "b"]).loc["CD4 T", "CD8 T"]
     assert pair["after"] < pair["before"] / 1.5
     assert ps.design_next(result, second.panel.design, add=3).panel.design == second.panel.design
+    required = ps.design_next(result, ps.Design(require=["MS4A1"]), add=0)
+    assert set(required.panel.genes) == {*genes, "GFP"} and "probe: MS4A1" in required.headline
 
 
 def test_version_2_is_smaller_where_the_reference_has_no_more_genes(damaged):
@@ -251,47 +253,136 @@ def test_a_background_in_a_run_is_not_detected(model):
     result = ps.annotate_file(model, cells_of(draw(TRUTH, 1, 3.0, 0.4)))
     inspection = result.inspect("c0")
     assert (inspection.frame().set_index("gene")["threshold"][NAMES[:30]] > 0).all()
-    assert any(note.startswith("Not taken as detected") for note in inspection.notes)
+    assert any("not detected" in note for note in inspection.notes)
 
 
-@pytest.mark.slow
-def test_the_inspector_agrees_with_the_call_or_says_why(run):
-    agreed = []
+def test_the_inspector_gives_the_runs_verdict_and_its_bars_add_up_to_it(run):
     for cell, row in pd.concat([run.table[::40], run.table.groupby("reason").head(3)]).iterrows():
         inspection = run.inspect(cell)
         assert inspection.table.names == (row["best_type"], row["doublet_with"] or row["runner_up"])
-        same = (inspection.verdict.call, inspection.verdict.tentative) == (
-            row["verdict"],
-            row["tentative"],
-        )
-        assert same == (why_different(inspection) == "")
-        assert inspection.verdict.tentative or not (inspection.verdict.decided and row["reason"])
-        parts = counts_against_detection(run.inspect(cell, row["best_type"], row["runner_up"]))
-        assert parts["from_counts"].sum() == pytest.approx(row["calibrated_log_lr"], abs=1e-6)
-        agreed.append(same)
-    assert np.mean(agreed[:20]) > 0.7
+        for verdict in (inspection.verdict, run.inspect(cell, "type3", "type4").verdict):
+            assert (verdict.call, verdict.tentative) == (row["verdict"], row["tentative"])
+        parts = run.inspect(cell, row["best_type"], row["runner_up"]).frame()
+        assert parts["contribution"].sum() == pytest.approx(row["log_lr"])
+
+
+def test_edits_move_the_evidence_as_the_textbook_says_and_the_verdict_with_it(run):
+    cell = run.table.query("reason == '' and best_type == 'type0'")["log_lr"].idxmin()
+    before = run.inspect(cell)
+    (a, b), frame = before.table.names, before.frame().set_index("gene")
+    gene = frame.query("detected == True")["contribution"].idxmax()
+    same = run.inspect(cell, q={(b, gene): frame["q_b"][gene]})
+    assert same.log_lr == pytest.approx(before.log_lr)
+    after = run.inspect(cell, q={(a, gene): 0.001})
+    moved = frame["weight"][gene] * np.log(0.001 / frame["q_a"][gene])
+    assert after.log_lr - before.log_lr == pytest.approx(moved)
+    ranking = after.ranking.set_index("type")["log_lr"]
+    assert ranking[a] - ranking[b] == pytest.approx(after.log_lr)
+    flipped = run.inspect(cell, q={(a, name): 0.001 for name in NAMES[:MARKERS]})
+    assert flipped.verdict.short != "type0" and "from 'type0' to" in flipped.remarks[0]
+    assert run.inspect(cell, detected={gene: False}).log_lr < before.log_lr
+    reversal = ps.smallest_reversal(before.table)
+    tipped = run.inspect(cell, q={(reversal.type, reversal.gene): reversal.needed})
+    assert tipped.log_lr == pytest.approx(0, abs=1e-6)
+
+
+def test_twins_are_named_by_their_lineage():
+    def twins(types, seed):
+        return draw(np.where(types == 1, 0, types), seed)
+
+    labels = np.repeat(range(TYPES), 100)
+    reference = ps.load_reference(cells_of(twins(labels, 0), labels), "cell_type")
+    result = ps.annotate_file(ps.fit_detection(reference, None, NAMES), cells_of(twins(TRUTH, 1)))
+    tree, table = reference.lineages, result.table
+    family = tree.names[tree.common([0, 1])]
+    assert (table["lineage"][TRUTH < 2] == family).mean() > 0.7 > firm(table)[TRUTH < 2].mean()
+    assert (table["lineage"] == table["cell_type"])[firm(table)].all()
+    assert tree.names[tree.root] not in set(table["lineage"])
+    assert family in result.inspect(table.index[table["lineage"] == family][0]).verdict.sentence
+    assert f"{(table['cell_type'] == 'undecided').sum()} undecided" in result.headline
+    assert f"{(table['group'] == 'unnamed').sum()} stay unnamed" in result.headline
+
+
+def test_no_chance_is_surer_than_the_references_labels():
+    types = np.repeat(range(TYPES), 200)
+    impure = np.where(np.arange(1000) % 200 < 10, (types + 1) % TYPES, types)
+    for labels, sure in ((types, True), (impure, False)):
+        fitted = ps.fit_detection(cells_of(draw(types, 0), labels), "cell_type", NAMES)
+        calls = fitted.annotate(cells_of(RUN))
+        assert ((calls["probability"] > 0.99).mean() > 0.01) == sure and firm(calls).mean() > 0.6
+
+
+def test_faulty_probes_count_for_nothing_unless_the_user_trusts_them(model, damaged):
+    cells = damaged.query.source
+    assert damaged.left_out == ["g1", "g7"]
+    never_measured = ps.fit_detection(model.reference, None, damaged.genes)
+    pd.testing.assert_frame_equal(damaged.table, never_measured.annotate(cells))
+    overruled = ps.annotate_file(model, cells, trusted=["G7"], left_out=["g20"])
+    assert overruled.left_out == ["g1", "g20"] and "g7" in overruled.genes
+    assert set(NAMES) - set(ps.design_next(overruled).panel.genes) == {"g1", "g20"}
+
+
+def test_a_dead_probe_is_reported_though_the_reference_lacks_its_gene(model):
+    var = pd.DataFrame(index=[*NAMES, "dead", "GFP"])
+    cells = ad.AnnData(np.c_[RUN, np.zeros(800), RUN[:, 0]], var=var)
+    verdicts = ps.annotate_file(model, cells).probes["verdict"]
+    assert list(verdicts[["dead", "GFP"]]) == ["failed", "cannot tell"]
+
+
+@pytest.mark.parametrize(("placed", "verdict"), [(True, "cannot tell"), (False, "unspecific")])
+def test_a_probe_that_draws_a_stripe_is_not_blamed(model, placed, verdict):
+    rng, counts = np.random.default_rng(0), RUN.copy()
+    xy = rng.uniform(0, 300, (800, 2))
+    counts[:, 7] = rng.poisson(np.where(xy[:, 0] < 60, 4, 0.1))
+    cells = cells_of(counts)
+    cells.obsm["spatial"] = xy if placed else rng.permutation(xy)
+    assert ps.annotate_file(model, cells).probes["verdict"]["g7"] == verdict
+
+
+def test_of_very_many_genes_the_best_name_the_cells_and_all_are_judged(model, monkeypatch):
+    monkeypatch.setattr("panelsmith.evidence.markers.MOST_MARKERS", 15)
+    counts = RUN.copy()
+    counts[:, :4] = 0
+    result = ps.annotate_file(model, cells_of(counts))
+    assert len(result.genes) == 15 and len(result.probes) == GENES
+    assert result.left_out == NAMES[:4] and (result.table["best_type"] == LABELS).mean() > 0.85
+
+
+def test_explorer_gets_a_file_for_each_region_with_its_own_ids(model):
+    cells = cells_of(RUN)
+    cells.obs["sample"] = np.repeat(["left", "right"], 400)
+    assert list(ps.annotate_file(model, cells).explorer_tables()) == [""]
+    cells.obs_names = [f"{name}_aa{k % 400}-1" for k, name in enumerate(cells.obs["sample"])]
+    result = ps.annotate_file(model, cells)
+    right = result.explorer_tables()["right"]
+    assert right["cell_id"][0] == "aa0-1" and list(right["group"]) == list(
+        result.table["group"][400:]
+    )
 
 
 def test_q_is_the_runs_with_the_references_beside_it(run, model):
     frame = run.inspect("c0", "type0", "type1").frame().set_index("gene")
     seen = (RUN[TRUTH == 0] > frame["threshold"][NAMES].to_numpy()).mean(axis=0)
-    assert run.run_fit.q.loc["type0", NAMES].to_numpy() == pytest.approx(seen, abs=0.05)
+    assert run.detections.q()[0, [run.genes.index(gene) for gene in NAMES]] == pytest.approx(
+        seen, abs=0.05
+    )
     assert frame["q_a_reference"][NAMES].to_numpy() == pytest.approx(model.q.loc["type0"], abs=0.05)
-    theirs = run.inspect("c0", "type0", "type1", q_from="reference").frame()
+    theirs = run.inspect("c0", "type0", "type1", q_from="reference").frame()[:-1]
     assert list(theirs["q_a"]) == pytest.approx(list(theirs["q_a_reference"]))
 
 
-@pytest.mark.parametrize(("section", "explained"), [("one", True), ("two", False)])
-def test_a_neighbour_in_the_same_section_explains_a_stray_marker(model, section, explained):
+@pytest.mark.parametrize(("section", "gap"), [("one", 9), ("two", 9), ("one", 57)])
+def test_a_close_neighbour_in_the_same_section_explains_a_stray_marker(model, section, gap):
     counts = draw(TRUTH, 2)
     counts[0, :12], counts[400, 6] = [4] * 6 + [2] + [0] * 5, 15
     cells = cells_of(counts)
-    cells.obsm["spatial"] = np.c_[np.arange(800.0), np.zeros(800)]
-    cells.obsm["spatial"][400] = 0, 1
+    cells.obsm["spatial"] = np.c_[np.arange(800.0) * gap, np.zeros(800)]
+    cells.obsm["spatial"][400] = 0, gap
     cells.obs["section"] = ["one"] * 400 + [section] * 400
     inspection = ps.annotate_file(model, cells).inspect("c0", "type0", "type1")
-    told = "g6 may have spilled over: the neighbour c400 (most like type1) has 15 counts"
-    assert (told in " ".join(inspection.sentences)) == explained
+    told = " ".join(inspection.remarks)
+    assert ("c400" in told and "15 counts" in told) == ((section, gap) == ("one", 9))
+    assert ("No neighbour" in told) == ("c400" not in told) and f"{gap} µm" in told
 
 
 def test_cells_that_share_an_id_are_inspected_by_row(model):
@@ -305,7 +396,7 @@ def test_cells_that_share_an_id_are_inspected_by_row(model):
 def test_the_download_keeps_the_runs_own_labels(run):
     saved = run.to_anndata()
     assert list(saved.obs["cell_type_in_file"]) == list(LABELS) and (saved.X == RUN).all()
-    assert list(saved.obs["cell_type"]) == list(run.groups["group"])
+    assert list(saved.obs["group"]) == list(run.groups["group"])
 
 
 def test_files_that_cannot_be_annotated(model):

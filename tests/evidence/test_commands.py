@@ -42,14 +42,15 @@ def test_inspect_gives_the_numbers_of_python(run, files, model, tmp_path):
     label = model.inspect(cell).table.a
     table, said = run(*start, "--cell", cell, "--set-q", label, "g1", "40%", "--off", "g2")
     expected = model.inspect(cell, q={(label, "g1"): 0.4}, off=["g2"])
-    assert list(table["contribution"]) == pytest.approx(expected.table.contributions, abs=1e-4)
+    assert list(table["contribution"][:-1]) == pytest.approx(expected.table.contributions, abs=1e-4)
     assert expected.verdict.sentence in said
     run(*start, "--cell", cell, "--show", "types")
     third = next(name for name in model.types if name not in expected.edits.pair)
     assert f"and B is {third}." in run(*start, "--cell", cell, "--set-q", third, "g1", "40%")[1]
     table.to_csv(tmp_path / "q.csv", index=False)
+    textbook = ps.weigh_evidence(*expected.table.q, expected.table.detected)
     again = run("weigh", tmp_path / "q.csv")[0]
-    assert again["contribution"].sum() == pytest.approx(expected.log_lr, abs=1e-3)
+    assert again["contribution"].sum() == pytest.approx(textbook.log_lr, abs=1e-3)
 
 
 def test_annotate_uses_the_genes_of_a_targeted_run(run, files, model):
@@ -70,10 +71,10 @@ def test_a_project_brings_its_genes_settings_and_edits(run, files, model):
     study = study.changed("inspector.second_file.left_out", ["g6"]).recorded(reference)
     project = files[0].with_name("study.panelsmith.json")
     project.write_bytes(project_json(study))
-    table = run("inspect", project, "--cell", "cell0")[0].set_index("gene")
+    table = run("inspect", project, "--cell", "cell0")[0][:-1].set_index("gene")
     assert list(table.index) == genes and set(table["threshold"]) == {1}
     assert table.loc["g3", "q_b"] == 0.4
-    assert "7 of the run's 24 genes" in run("annotate", project, files[1])[1]
+    assert "23 of the run's 24 genes" in run("annotate", project, files[1])[1]
 
 
 @pytest.mark.slow
@@ -87,4 +88,4 @@ def test_every_output_of_a_run(run, tmp_path):
     assert main([*map(str, start), "--fit-efficiency", "--out", str(cells)]) == 0
     saved, groups = ad.read_h5ad(cells), run(*start, "--show", "groups")[0]
     assert list(groups.columns) == ["cell_id", "group"] and "spatial" in saved.obsm
-    assert list(groups["group"]) == list(saved.obs["cell_type"])
+    assert list(groups["group"]) == list(saved.obs["group"])

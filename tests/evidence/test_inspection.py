@@ -4,9 +4,8 @@ from pydantic import TypeAdapter
 from scipy import sparse
 
 import panelsmith as ps
-from panelsmith.evidence.fit import ranked
-from panelsmith.evidence.inspection import inspect_subject, reference_subject
-from panelsmith.evidence.model import inspect_chosen
+from panelsmith.evidence.inspection import inspect_subject
+from panelsmith.evidence.model import inspect_chosen, ranked
 from panelsmith.evidence.settings import Edits, InspectorSettings
 from panelsmith.evidence.typed import EXAMPLES, as_typed
 from panelsmith.reference import scan
@@ -29,7 +28,7 @@ def test_candidates_default_to_the_label_and_its_strongest_rival(model):
     rivals = inspection.ranking[inspection.ranking["type"] != "type2"]
     assert inspection.table.names == ("type2", rivals["type"].iloc[0])
     table = inspection.table
-    assert inspection.log_lr == pytest.approx(ps.weigh_evidence(*table.q, table.detected).log_lr)
+    assert inspection.log_lr == pytest.approx(inspection.frame()["contribution"].sum())
     assert model.inspect("cell1300", *table.names[::-1]).log_lr == pytest.approx(-inspection.log_lr)
 
 
@@ -38,19 +37,25 @@ def test_the_cell_has_no_part_in_its_own_estimates(model, sparse_cells):
     moved = refitted(model, with_cell(train, 0, train.X[0].toarray().ravel()[::-1]))
     before, after = (fitted.inspect("cell0", "type0", "type1") for fitted in (model, moved))
     assert (before.table.detected != after.table.detected).any()
-    assert after.table.q == pytest.approx(before.table.q)
+    q = [
+        ps.alternative_tables(one).tables.get("Ignoring depth", one.table).q
+        for one in (before, after)
+    ]
+    assert q[0] == pytest.approx(q[1])
+    profiles = [one.subject.caller.scorer.profiles for one in (before, after)]
+    assert profiles[0] == pytest.approx(profiles[1])
     own, other = model.reference.summary.sizes[:2]
     assert before.frame().loc[0, ["cells_a", "cells_b"]].tolist() == [own - 1, other]
 
 
-def test_a_miss_says_less_in_a_shallow_cell(model):
-    totals = model.observed.totals[:300]
+def test_q_is_lower_in_a_shallow_cell(model):
+    totals = model.reference.sample.raw[:300, :24].toarray().sum(axis=1)
     ids = model.reference.source.obs.index
     shallow, deep = (
-        model.inspect(ids[row], "type0", "type1", detected={"g0": False}).table.contributions[0]
-        for row in (totals.argmin(), totals.argmax())
+        model.inspect(ids[row], "type0", "type1").table.q[0, 0]
+        for row in (np.where(totals, totals, np.inf).argmin(), totals.argmax())
     )
-    assert deep < 2 * shallow < 0
+    assert deep > 1.5 * shallow
 
 
 def test_an_edited_q_is_final_and_stays_on_its_cell_and_pair(model):
@@ -59,7 +64,7 @@ def test_an_edited_q_is_final_and_stays_on_its_cell_and_pair(model):
 
     def changes(cell, a, b):
         chosen = InspectorSettings(a=a, b=b, edits=settings.edits)
-        result = inspect_subject(reference_subject(model, cell), chosen)
+        result = inspect_subject(model.subject(cell), chosen)
         where = np.argwhere(result.table.q != result.estimated.q)
         return [(result.table.names[k], model.genes[g], result.table.q[k, g]) for k, g in where]
 
@@ -92,6 +97,7 @@ def test_a_switched_off_gene_adds_nothing(model):
     without = model.inspect("cell0", "type0", "type1", off=["g0"])
     assert without.log_lr == pytest.approx(whole.log_lr - whole.table.contributions[0])
     assert model.inspect("cell0", off=model.genes).verdict.call == "undecided"
+    assert InspectorSettings(switched_off=("g0",)).looking_at("cell2").switched_off == ()
 
 
 def test_planted_cells_lead_the_lists_and_get_their_verdicts(model, sparse_cells):
@@ -104,10 +110,12 @@ def test_planted_cells_lead_the_lists_and_get_their_verdicts(model, sparse_cells
     suspects = planted.suspects()
     assert ranked(suspects, "contradictory", 1)["cell"].item() == "cell0"
     assert ranked(suspects, "mislabelled", 1)["cell"].item() == "cell2"
-    assert "doublet" in planted.inspect("cell0").verdict.sentence
+    assert "two cells" in planted.inspect("cell0").verdict.sentence
     assert planted.inspect("cell2").verdict.short == "type3"
-    third = planted.inspect("cell2", "type0", "type1").verdict
-    assert third.call == "neither" and "type3" in third.sentence
+    third = planted.inspect("cell2", "type0", "type1")
+    assert third.verdict.short == "type3" and "type3" in third.remarks[0]
+    for cell, verdict in suspects["verdict"][::60].items():
+        assert planted.inspect(cell).verdict.call == verdict
 
 
 def test_a_cell_outside_the_sample_or_without_a_label(sparse_cells, model, monkeypatch):
@@ -118,7 +126,7 @@ def test_a_cell_outside_the_sample_or_without_a_label(sparse_cells, model, monke
     sampled = refitted(model, data)
     row = np.setdiff1d(np.arange(1, 1200), sampled.reference.sample.rows)[0]
     outside = sampled.inspect(data.obs_names[row].upper())
-    assert list(outside.frame()["value"]) == list(data.X[row, :24].toarray().ravel())
+    assert list(outside.frame()["value"][:-1]) == list(data.X[row, :24].toarray().ravel())
     assert "no label" in sampled.inspect("cell0").description
 
 
@@ -158,8 +166,6 @@ def test_a_table_copied_for_typing_is_no_surer_than_the_cell(model):
         inspection = model.inspect(f"cell{row}")
         copy = ps.weigh_table(as_typed(inspection)).verdict
         seen.add(inspection.verdict.short.split(" ")[-1])
-        if inspection.verdict.call == "neither":
-            assert copy.tentative or not copy.decided
-        else:
+        if copy.decided and not copy.tentative:
             assert copy.short == inspection.verdict.short
-    assert {"(tentative)", "undecided", "type0"} <= seen
+    assert {"undecided", "type0"} <= seen

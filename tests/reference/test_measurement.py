@@ -28,6 +28,7 @@ def test_moments_likelihoods_detection_and_draws_are_of_one_distribution(dispers
     np.testing.assert_allclose(assay.variance(MEANS), truth.var())
     for threshold in (0, 1, 2.5):
         np.testing.assert_allclose(assay.detection(MEANS, threshold), truth.sf(threshold))
+        np.testing.assert_allclose(assay.mean_for(truth.sf(threshold)[:3], threshold), MEANS[:3])
     per_count, at_zero = assay.likelihood_terms(MEANS)
     counts = np.arange(6)[:, None]
     np.testing.assert_allclose(np.diff(counts * per_count + at_zero), np.diff(truth.logpmf(counts)))

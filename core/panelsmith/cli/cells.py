@@ -13,17 +13,16 @@ import pandas as pd
 from panelsmith.cli import options
 from panelsmith.cli.options import add_options, applied, given
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
-from panelsmith.errors import PanelsmithError
+from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.decision import Weighing
-from panelsmith.evidence.fit import find_suspects, ranked
-from panelsmith.evidence.inspection import Inspection, Subject, inspect_named, reference_subject
-from panelsmith.evidence.model import annotate_chosen, fit_model, markers
+from panelsmith.evidence.inspection import Inspection, inspect_named
+from panelsmith.evidence.markers import marker_columns
+from panelsmith.evidence.model import DetectionModel, chosen_model, ranked
 from panelsmith.evidence.next_panel import design_next
 from panelsmith.evidence.qtable import tornado, without_each_gene
 from panelsmith.evidence.query import open_query
-from panelsmith.evidence.run import Annotation
-from panelsmith.evidence.run_cell import why_different
-from panelsmith.evidence.settings import MOST_MARKERS, InspectorSettings, RunSettings
+from panelsmith.evidence.run import Annotation, call_run
+from panelsmith.evidence.settings import InspectorSettings, RunSettings
 from panelsmith.evidence.typed import (
     EXAMPLES,
     parse_outcome,
@@ -51,7 +50,7 @@ def _add_cells(parser: argparse.ArgumentParser, of_run: str) -> None:
     group = add_options(parser, InspectorSettings, "markers", ["threshold", "use_depth"])
     group.add_argument("--genes", metavar="GENES", help=f"The markers: {GENES_HELP}.")
     add = add_options(
-        parser, RunSettings, "run", ["left_out", "fit_efficiency", of_run]
+        parser, RunSettings, "run", ["left_out", "trusted", "fit_efficiency", of_run]
     ).add_argument
     add(
         "--fit-efficiency",
@@ -70,26 +69,28 @@ def _add_weighing(parser: argparse.ArgumentParser, views: Sequence[str]) -> None
     add_out_option(parser)
 
 
-def _genes(args: argparse.Namespace, reference: Reference, study: Study) -> list[str]:
-    """The listed genes, or else the study's panel with the genes that were added to it."""
+def _model(args: argparse.Namespace, reference: Reference, study: Study) -> DetectionModel:
+    """Of the listed genes, or else of the study's panel with the genes that were added to it."""
+    settings = applied(args, study.inspector)
     if args.genes is not None and given(args, Design):
         raise PanelsmithError("--genes and -m both choose the markers. Give one of them.")
     if args.genes is not None:
-        return genes_from(args.genes)
-    genes = markers(reference, study.panel(reference, show_progress).measured, study.inspector)
-    say(f"Markers: {', '.join(genes)}.")
-    return genes
+        return DetectionModel(
+            reference, marker_columns(reference, genes_from(args.genes)), settings
+        )
+    model = chosen_model(reference, study.panel(reference, show_progress).measured, settings)
+    say(f"Markers: {name_some(model.genes, 100)}.")
+    return model
 
 
 def _annotation(args: argparse.Namespace, reference: Reference, study: Study) -> Annotation:
     settings, source = applied(args, study.inspector), options.open_input(args, args.query)
     query = open_query(source, reference, args.second_values, args.second_layer)
-    targeted = len(query.genes) <= MOST_MARKERS
-    which = settings.second_file.markers if study.made_from else ("panel", "shared")[targeted]
-    which = "panel" if args.genes is not None or given(args, Design) else which
-    settings = replace(settings, second_file=replace(settings.second_file, markers=which))
-    genes = [] if which == "shared" else _genes(args, reference, study)
-    return annotate_chosen(reference, genes, query, settings, show_progress)
+    chosen = (
+        args.genes is not None or given(args, Design) or settings.second_file.markers == "panel"
+    )
+    columns = _model(args, reference, study).columns if chosen else None
+    return call_run(reference, query, settings, columns, show_progress)
 
 
 def _report(weighing: Weighing, settings: InspectorSettings, args: argparse.Namespace) -> None:
@@ -149,14 +150,13 @@ def inspect(args: argparse.Namespace) -> None:
     reference, study = options.open_study(args)
     settings = applied(args, study.inspector)
     if args.query:
-        run = _annotation(args, reference, study)
-        subject: Subject = run.subject(typed["cell"], settings.second_file.q_from)
+        subject = _annotation(args, reference, study).subject(typed["cell"])
     else:
-        model = fit_model(reference, _genes(args, reference, study), settings, show_progress)
+        model = _model(args, reference, study)
         if "cell" not in typed:
-            suspects = find_suspects(model, show_progress)
+            suspects = model.suspects(show_progress)
             return write_table(ranked(suspects, settings.ranking, args.top), args.out)
-        subject = reference_subject(model, typed["cell"])
+        subject = model.subject(typed["cell"])
     q = {(name, gene): parse_share(text, "--set-q") for name, gene, text in args.set_q or []}
     seen = {gene: parse_outcome(text, "--set-detected") for gene, text in args.set_detected or []}
     inspection = inspect_named(
@@ -168,10 +168,9 @@ def inspect(args: argparse.Namespace) -> None:
         detected={gene: value for gene, value in seen.items() if value is not None},
         off=[*typed.get("switched_off", ()), *(gene for gene in seen if seen[gene] is None)],
         spread=settings.spread if "spread" in typed else None,
-        settings=study.inspector,
+        settings=replace(study.inspector, second_file=settings.second_file),
     )
     say(f"{inspection.description}. A is {inspection.table.a}, and B is {inspection.table.b}.")
-    say(*filter(None, [why_different(inspection)]))
     _report(inspection, settings, args)
 
 
@@ -181,9 +180,20 @@ def configure_annotate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--show", choices=RUN_VIEWS, default="cells", help="The table to write. Default: cells.")
     add("--against", metavar="COLUMN", help="Write our calls against these labels of the run.")
+    add("--region", help="With --show groups: the region to write, if the run has several.")
     add("--out", type=Path, help="Write a .csv, .xlsx or, of the cells, an .h5ad file.")
     add("--page", type=Path, metavar="HTML", help="Also write the report on the run.")
     add("--out-project", type=Path, metavar="JSON", help="Also save version 2 as a project.")
+
+
+def _region(run: Annotation, name: str | None) -> pd.DataFrame:
+    tables = run.explorer_tables()
+    if name is None and len(tables) == 1:
+        return tables.popitem()[1]
+    if name not in tables:
+        regions = name_some(filter(None, tables), 20) or "this run has only one"
+        raise PanelsmithError(f"Xenium Explorer takes a file a region. Give --region: {regions}.")
+    return tables[name]
 
 
 def annotate(args: argparse.Namespace) -> None:
@@ -202,7 +212,7 @@ def annotate(args: argparse.Namespace) -> None:
         say(new.headline)
     views: dict[str, Callable[[], pd.DataFrame]] = {
         "cells": run.table.reset_index,
-        "groups": lambda: run.groups,
+        "groups": lambda: _region(run, args.region),
         "types": run.shares.reset_index,
         "probes": run.probes.reset_index,
         "confused": lambda: run.confused,

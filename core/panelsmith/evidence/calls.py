@@ -1,218 +1,323 @@
-"""From scores to calls. The best type always exists; a call also needs evidence for that type.
+"""From scores to the one verdict on a cell, be it of a run or of the reference.
 
-The evidence is a likeness: the cosine between standardised log counts and the reference's centre of
-the type, which nothing learned in the run can bend. One cell's is noisy, so it is also taken for
-the mean of its look-alikes. Cells of a type that the reference lacks fail that test together.
+The best type always exists; a call also needs evidence for that type. That is a similarity: the
+cosine between standardised log counts and the type's centre in the reference, which nothing learned
+in the run can bend. One cell's is noisy, so it is also taken for the mean of its peers, the cells
+most like it. Cells of a type that the reference lacks fail that test together.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import logsumexp, softmax
 
-from panelsmith.evidence.caller import Caller, KnownCells, as_in_reference, learned
-from panelsmith.evidence.decision import DECISIVE, FEW_CELLS, NEITHER, SURE_ENOUGH, UNDECIDED
+from panelsmith.evidence.decision import DECISIVE, FIRM_CHANCE, NEITHER, UNDECIDED
+from panelsmith.evidence.markers import best_in_turn
+from panelsmith.evidence.scorer import LabelledCells, Scorer, learn_from_run, reference_scorer
 from panelsmith.progress import Progress, silent
+from panelsmith.reference.lineages import Lineages
 
-SURE_SCALE, SURE_KNEE = 2.2, 2.7
-WITNESSES, WITNESSES_PER_TYPE = 50, 4
-LOOK_ALIKES, MOST_PEERS = 20, 400
-CELL_LIKENESS, GROUP_LIKENESS, SOME_LIKENESS = 0.68, 0.75, 0.5
-FEWEST_TO_LEARN, ONE_TYPE, POOR_SUPPORT, NO_SUPPORT, FEW_CLEAR = 10, 0.75, 0.3, 0.15, 0.05
-UNLIKE_TO_ALIKE = (0.88, 0.95)
-RELATED, COMMON, ONE_FAMILY, BROKEN_UP, LIKENESS_LOST = 0.2, 0.1, 0.9, 0.15, 0.03
-FEWEST_FOUND, DOUBLET_GAIN = 5, 0.12
-NO_COUNTS, NO_FIT, DOUBLET, NO_TYPE, TOO_CLOSE = REASONS = (
-    "no counts",
-    "the reference does not fit",
-    "like a doublet",
-    "fits no type",
-    "too close to call",
-)
-ONLY_RELATIVES = "the run holds only similar types"
+ODDS_SCALE, ODDS_KNEE, RIVAL_SLOPE = 2.2, 4.15, 0.325
+"""See `calibrated` and `_log_odds`."""
+DECISIVE_LEAD = ODDS_KNEE * float(np.expm1(DECISIVE / ODDS_SCALE))
+SIMILARITY_GENES, SIMILARITY_GENES_PER_TYPE = 50, 4
+PEERS, POSSIBLE_PEERS = 20, 400
+TYPE_SIMILARITY, LINEAGE_SIMILARITY, STRANGER_SIMILARITY = 0.75, 0.6, 0.5
+"""Peers must pass the first for a type and the second for a lineage. Under the last, none fits."""
+CELL_SIMILARITY = 0.68
+"""A cell's own similarity must pass this share of that of the type's cells in the reference."""
+DOUBLET_GAIN, FOREIGN_MARKER = 0.12, 0.5
+"""A doublet is more like a mix by the first, and has a marker of the other type by the second."""
+CELLS_FOR_FIRM_CALL, CELLS_TO_LEARN, CELLS_OF_FOUND_TYPE = 10, 10, 5
+ONE_TYPE_SHARE, ONE_FAMILY_SHARE, COMMON_TYPE_SHARE, RELATIVES_COSINE = 0.75, 0.9, 0.1, 0.2
+FREEDOM_ENDS = (0.88, 0.95)
+"""As the run's median similarity goes from one to the other, its types lose the freedom to move."""
+FULL_SUPPORT, ONE_TYPE_SUPPORT, CLEAR_SHARE = 0.15, 0.3, 0.05
+"""The share of cells that resemble their type in a run that the reference fits; the same where
+learning has broken up what looked like one type; and the share that also has a decisive lead."""
+SURE_CHANCE, LABEL_PRIOR = 0.99, 0.02
+"""See `label_chances`. The prior is a share of one type's cells."""
+HARMFUL_SIMILARITY_LOSS, HARMFUL_SHARE_LOSS = 0.03, 0.15
+
+NO_COUNTS, DOUBLET, NO_TYPE = "no counts", "like a doublet", "fits no type"
+TOO_CLOSE = "too close to call"
+FEW_MARKERS, SMALL_TYPE = "few markers of its type", "few reference cells"
+ONLY_RELATIVES, OTHER_TYPES = "the run holds only similar types", "other types possible"
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """A caller, and what its cells are held against.
+class Caller:
+    """A scorer, and what its cells are held against.
 
-    Likeness is taken over the `witnesses`, the best markers of every type. `usual` is that of each
-    type's own cells in the reference, and `peers` are some of the run's cells, by their best type.
-    `best`, its `lead` and `likeness` (of the look-alikes) are those of the cells that were drawn.
+    Similarity is taken over `top_markers`, the best of every type. `usual_similarity` is that of
+    each type's own cells in the reference, and `peers` are some of the run's cells, by their best
+    type. `best`, its `lead` and `similarity` (of the peers) are those of the cells that it was
+    fitted to. `labels` come from `label_chances`.
     """
 
-    caller: Caller
+    scorer: Scorer
     has_learned: bool
-    witnesses: np.ndarray
-    usual: np.ndarray
-    known_cells: np.ndarray
+    top_markers: np.ndarray
+    usual_similarity: np.ndarray
+    reference_cells: np.ndarray
     peers: Sequence[np.ndarray]
     best: np.ndarray
+    similarity: np.ndarray
     lead: np.ndarray
-    likeness: np.ndarray
+    labels: np.ndarray
+    full_support: float = FULL_SUPPORT
 
     @property
     def support(self) -> float:
-        """The share of cells whose look-alikes resemble their best type."""
-        return float((self.likeness > GROUP_LIKENESS).sum() / max(len(self.best), 1))
+        """The share of cells whose peers resemble their best type."""
+        return float((self.similarity > TYPE_SIMILARITY).sum() / max(len(self.best), 1))
 
     @property
     def found(self) -> np.ndarray:
         """The types that the run really holds: some of their cells resemble them."""
-        alike = self.best[self.likeness > (SOME_LIKENESS + GROUP_LIKENESS) / 2]
-        return np.bincount(alike, minlength=len(self.usual)) >= FEWEST_FOUND
+        alike = self.best[self.similarity > LINEAGE_SIMILARITY]
+        return np.bincount(alike, minlength=len(self.peers)) >= CELLS_OF_FOUND_TYPE
 
     @property
     def shares(self) -> np.ndarray:
-        return np.bincount(self.best, minlength=len(self.usual)) / max(len(self.best), 1)
+        return np.bincount(self.best, minlength=len(self.peers)) / max(len(self.best), 1)
 
     @property
     def is_one_type(self) -> bool:
-        return bool(self.shares.max() >= ONE_TYPE)
+        return bool(self.shares.max() >= ONE_TYPE_SHARE)
 
-    @property
-    def unchecked(self) -> np.ndarray:
+    @cached_property
+    def unverified(self) -> np.ndarray:
         """In a run of one family of types, those that a dim or bright probe could have made up."""
-        centres, commonest = _unit(self.caller.expected[:, self.witnesses]), self.shares.argmax()
-        related = centres @ centres.T > RELATED
-        family = related[related[commonest] & (self.shares >= COMMON)].any(axis=0)
-        family &= not self.has_learned and self.shares[family].sum() >= ONE_FAMILY
+        centres = _unit(self.scorer.reference_centres[:, self.top_markers])
+        related, commonest = centres @ centres.T > RELATIVES_COSINE, self.shares.argmax()
+        family = related[related[commonest] & (self.shares >= COMMON_TYPE_SHARE)].any(axis=0)
+        family &= not self.has_learned and self.shares[family].sum() >= ONE_FAMILY_SHARE
         family[commonest] &= not self.is_one_type
         return family
 
+    @cached_property
+    def fit(self) -> float:
+        """How well the reference fits the run, from 0 to 1. The less, the more is asked of a cell.
+
+        With few genes some cells resemble any type by chance, but then they resemble several.
+        """
+        if not len(self.best):
+            return 0.0
+        clear = np.mean((self.similarity > TYPE_SIMILARITY) & (self.lead >= DECISIVE_LEAD))
+        alike = np.interp(self.similarity.mean(), (LINEAGE_SIMILARITY, TYPE_SIMILARITY), (0, 1))
+        return float(min(self.support / self.full_support, max(clear / CLEAR_SHARE, alike), 1))
+
     @property
     def fits(self) -> bool:
-        """With few genes some cells resemble any type by chance, but then they resemble several."""
-        clear = (self.likeness > GROUP_LIKENESS) & (calibrated(self.lead) >= DECISIVE)
-        return self.support >= NO_SUPPORT and bool(
-            clear.mean() >= FEW_CLEAR or self.likeness.mean() > GROUP_LIKENESS
-        )
+        return self.fit == 1
 
-    def call(self, counts: np.ndarray, types: Sequence[str]) -> pd.DataFrame:
-        """One row a cell."""
-        names, rows = (
-            np.array([*types, UNDECIDED, NEITHER, ""], dtype=object),
-            np.arange(len(counts)),
-        )
-        scores, empty = self.caller.scores(counts), ~counts.any(axis=1)
-        scores[empty] *= 1e-9  # No evidence, but the best guess is not the first in the alphabet.
+    def chances(self, scores: np.ndarray) -> np.ndarray:
+        """Cells by types: the chance of each label, if the cell is of one of the types."""
+        chances = _chances(scores)
+        sureness = np.interp(chances.max(axis=1, keepdims=True), (FIRM_CHANCE, SURE_CHANCE), (0, 1))
+        return chances + sureness * (chances @ self.labels - chances)
+
+    def call(
+        self,
+        counts: np.ndarray,
+        tree: Lineages,
+        scores: np.ndarray | None = None,
+        used: np.ndarray | bool = True,
+    ) -> pd.DataFrame:
+        """One row a cell. The inspector passes edited `scores`, and the genes that are `used`."""
+        rows, counted = np.arange(len(counts)), counts * used
+        scores = self.scorer.scores(counts) if scores is None else scores
+        empty = ~counted.any(axis=1)
+        # No evidence, but the best guess is not the first in the alphabet.
+        scores = np.where(empty[:, None], 1e-9 * scores, scores)
         best, rival = np.argsort(-scores, axis=1, kind="stable")[:, :2].T
         lead = scores[rows, best] - scores[rows, rival]
-        # The other types keep their distance from the runner-up, so that many far ones add little.
-        beyond = np.minimum(scores - scores[rows, rival, None], 0) / 2
-        probability = expit(calibrated(lead) - np.log(np.exp(beyond).sum(axis=1) - 1))
-        logs, expected = self.caller.scale(counts), self.caller.expected
-        shown = ((counts > 0) & (logs > 0) & (expected[best] > 0)).any(axis=1)
-        logs, expected = logs[:, self.witnesses], expected[:, self.witnesses]
-        cosines = _unit(logs) @ _unit(expected).T
-        own, group = cosines[rows, best], _group_likeness(logs, best, self.peers, expected)
-        partner, mixed = _likeliest_mix(cosines, best, expected)
-        alike = (own > CELL_LIKENESS * self.usual[best]) & (group > GROUP_LIKENESS)
-        foreign = (logs > expected[best] + 1) & (expected[partner] > expected[best] + 1)
-        doublet = mixed > np.maximum(own + DOUBLET_GAIN, 0.8 * self.usual[best])
-        doublet &= shown & foreign.any(axis=1)
-        no_fit = np.full(len(rows), not self.fits)
-        stops = [empty, no_fit, doublet, group < SOME_LIKENESS, calibrated(lead) < DECISIVE]
-        doubts = {
-            "few markers of its type": ~alike | ~shown,
-            "few reference cells": self.known_cells[best] < FEW_CELLS,
-            ONLY_RELATIVES: self.unchecked[best],
-            "other types possible": probability < SURE_ENOUGH,
+        probability = self.chances(scores)[rows, best]
+
+        logs, centres = self.scorer.scale(counts) * used, self.scorer.reference_centres * used
+        shows_marker = ((counted > 0) & (logs > 0) & (centres[best] > 0)).any(axis=1)
+        logs, centres = logs[:, self.top_markers], centres[:, self.top_markers]
+        cosines = _unit(logs) @ _unit(centres).T
+        smoothed = _unit(_mean_of_peers(logs, best, self.peers) * centres.any(axis=0))
+        own, of_peers = cosines[rows, best], (smoothed * _unit(centres)[best]).sum(axis=1)
+        usual = self.usual_similarity[best]
+        partner, mixed = _likeliest_mix(cosines, best, centres)
+        foreign = np.minimum(logs, centres[partner]) > centres[best] + FOREIGN_MARKER
+        doublet = mixed > np.maximum(own + DOUBLET_GAIN, 0.8 * usual)
+        doublet &= shows_marker & foreign.any(axis=1)
+        for_type, for_lineage = 1 - self.fit * (1 - np.array([TYPE_SIMILARITY, LINEAGE_SIMILARITY]))
+        resembles = (own > CELL_SIMILARITY * usual) & (of_peers > for_type)
+
+        unnamed = {
+            NO_COUNTS: empty,
+            DOUBLET: doublet,
+            NO_TYPE: of_peers < 1 - self.fit * (1 - STRANGER_SIMILARITY),
+            TOO_CLOSE: lead < DECISIVE_LEAD,
         }
-        reasons = np.array([*REASONS, *doubts, ""], dtype=object)
-        reason = np.select([*stops, *doubts.values()], list(range(len(reasons) - 1)), -1)
-        verdict = np.select(stops, [-3, -3, -2, -2, -3], best)
+        doubts = {
+            FEW_MARKERS: ~resembles | ~shows_marker,
+            SMALL_TYPE: self.reference_cells[best] < CELLS_FOR_FIRM_CALL,
+            ONLY_RELATIVES: self.unverified[best],
+            OTHER_TYPES: probability < FIRM_CHANCE,
+        }
+        reasons = np.array([*unnamed, *doubts, ""], dtype=object)
+        why = np.select([*unnamed.values(), *doubts.values()], range(len(reasons) - 1), -1)
+        names = np.array([*tree.names, UNDECIDED, NEITHER, ""], dtype=object)
+        undecided, neither, nothing = -3, -2, -1
+        verdict = np.select(list(unnamed.values()), [undecided, neither, neither, undecided], best)
+
+        lineage = np.where(why < 0, best, undecided)
+        for node in tree.inner:  # The finest come first.
+            inside = tree.members[node]
+            open_ = (lineage == undecided) & inside[best] & shows_marker
+            open_ &= inside[partner] | ~doublet
+            if self.reference_cells[inside].sum() < CELLS_FOR_FIRM_CALL or not open_.any():
+                continue
+            if self.unverified[inside].any() and self.unverified[~inside].any():
+                continue
+            to_node = smoothed[open_] @ _unit(centres[inside].mean(axis=0, keepdims=True))[0]
+            alike = np.maximum(to_node, of_peers[open_]) > for_lineage
+            lineage[rows[open_][alike & (_log_odds(scores[open_], inside) >= DECISIVE)]] = node
         return pd.DataFrame(
             {
-                "cell_type": names[np.where(reason < 0, best, -3)],
+                "cell_type": names[np.where(why < 0, best, undecided)],
+                "lineage": names[lineage],
                 "verdict": names[verdict],
-                "tentative": reason >= len(stops),
-                "reason": reasons[reason],
+                "tentative": why >= len(unnamed),
+                "reason": reasons[why],
                 "best_type": names[best],
                 "probability": probability,
                 "runner_up": names[rival],
                 "log_lr": lead,
                 "calibrated_log_lr": calibrated(lead),
-                "doublet_with": names[np.where(reasons[reason] == DOUBLET, partner, -1)],
-                "markers_detected": np.count_nonzero(counts, axis=1),
+                "doublet_with": names[np.where(reasons[why] == DOUBLET, partner, nothing)],
+                "markers_detected": np.count_nonzero(counted, axis=1),
             }
         )
 
 
-def calibrated(lead: np.ndarray) -> np.ndarray:
+def calibrated(lead: np.ndarray | float) -> np.ndarray:
     """The log odds that a lead in score is worth. Ten times the lead is not ten times as sure."""
-    return SURE_SCALE * np.log1p(lead / SURE_KNEE)
+    return np.sign(lead) * ODDS_SCALE * np.log1p(np.abs(lead) / ODDS_KNEE)
 
 
-def fit_judge(
-    known: KnownCells, counts: np.ndarray, learn: bool, controls: float, progress: Progress = silent
-) -> Judge:
+def _chances(scores: np.ndarray) -> np.ndarray:
+    """Cells by types. Types behind the runner-up fall off quickly, so many far ones add little."""
+    behind = scores - np.partition(scores, -2, axis=1)[:, [-2]]
+    return softmax(np.where(behind > 0, calibrated(behind), RIVAL_SLOPE * behind), axis=1)
+
+
+def label_chances(known: LabelledCells) -> np.ndarray:
+    """Types by types: the labels of the reference's cells that surely look like each type.
+
+    Where such cells carry other labels, as in impure sorts, no call can be surer than they are.
+    """
+    chances = _chances(reference_scorer(known).scores(known.counts))
+    weights = (chances.max(axis=1) > SURE_CHANCE) / np.bincount(known.codes)[known.codes]
+    cells = LABEL_PRIOR * np.eye(known.types)
+    np.add.at(cells, (chances.argmax(axis=1), known.codes), weights)
+    return cells / cells.sum(axis=1, keepdims=True)
+
+
+def _log_odds(scores: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Of a lineage that holds each cell's best type. For one type, they are those of `_chances`."""
+    ours, theirs = scores[:, inside], scores[:, ~inside]
+
+    def log_number(side: np.ndarray) -> np.ndarray:
+        return logsumexp(RIVAL_SLOPE * (side - side.max(axis=1, keepdims=True)), axis=1)
+
+    return calibrated(ours.max(axis=1) - theirs.max(axis=1)) + log_number(ours) - log_number(theirs)
+
+
+def fit_caller(
+    known: LabelledCells,
+    counts: np.ndarray,
+    learn: bool = True,
+    controls: float = 0,
+    progress: Progress = silent,
+) -> Caller:
     """Learn from these cells of a run, unless they are too few or of too few types.
 
     A probe is learned from the contrast between types. In a run of one or two, learning would split
     them along their noise; the reference's rates then explain the run better, and are kept.
     """
-    plain = _judge(as_in_reference(known, counts, controls), False, known, counts)
-    if not learn or len(counts) < FEWEST_TO_LEARN:
-        return plain
+    gain = max(counts.mean() / known.profiles.mean(), 1e-9) if len(counts) else 1.0
+    labels = label_chances(known)
+    plain = _run_caller(reference_scorer(known, gain, controls), known, labels, counts)
+    if not learn or len(counts) < CELLS_TO_LEARN:
+        return replace(plain, has_learned=False)
     # Where the types already look as in the reference, letting them move would only blur them.
-    freedom = float(np.interp(np.median(plain.likeness), UNLIKE_TO_ALIKE, (1, 0)))
-    adapted = _judge(learned(known, counts, controls, freedom, progress), True, known, counts)
-    worse = adapted.likeness.mean() < plain.likeness.mean() - LIKENESS_LOST
+    freedom = float(np.interp(np.median(plain.similarity), FREEDOM_ENDS, (1, 0)))
+    scorer = learn_from_run(plain.scorer, known, counts, controls, freedom, progress)
+    adapted = _run_caller(scorer, known, labels, counts)
+    worse = adapted.similarity.mean() < plain.similarity.mean() - HARMFUL_SIMILARITY_LOSS
+    worse &= plain.fits
     if plain.is_one_type:
-        broken_up = adapted.shares.max() < plain.shares.max() - BROKEN_UP
-        worse |= (broken_up and plain.fits) or adapted.support < max(plain.support, POOR_SUPPORT)
-    return plain if worse and (plain.fits or plain.is_one_type) else adapted
+        adapted = replace(adapted, full_support=ONE_TYPE_SUPPORT)
+        broken_up = adapted.shares.max() < plain.shares.max() - HARMFUL_SHARE_LOSS
+        worse |= (broken_up and plain.fits) or adapted.support <= plain.support
+    return replace(plain, has_learned=False) if worse else adapted
 
 
-def _judge(caller: Caller, has_learned: bool, known: KnownCells, counts: np.ndarray) -> Judge:
-    places = np.argsort(np.argsort(-caller.expected, axis=1), axis=1).min(axis=0)
-    order = np.lexsort((-caller.expected.max(axis=0), places))
-    witnesses = order[: max(WITNESSES, WITNESSES_PER_TYPE * known.types)]
-    expected = caller.expected[:, witnesses]
-    own = _unit(caller.reference_scale(known.counts)[:, witnesses]) * _unit(expected)[known.codes]
-    usual = pd.Series(own.sum(axis=1)).groupby(known.codes).median()
-    scores, logs = caller.scores(counts), caller.scale(counts)[:, witnesses]
-    best = scores.argmax(axis=1)
-    peers = [logs[best == code][:MOST_PEERS] for code in range(known.types)]
-    return Judge(
-        caller,
-        has_learned,
-        witnesses,
-        usual.reindex(range(known.types), fill_value=1).clip(lower=0.2).to_numpy(),
-        known.members.sum(axis=0),
-        peers,
-        best,
-        np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1),
-        _group_likeness(logs, best, peers, expected),
+def reference_caller(
+    known: LabelledCells, labels: np.ndarray, scorer: Scorer | None = None
+) -> Caller:
+    """The caller for other cells of the reference itself, whose peers are its labelled cells."""
+    scorer = scorer or reference_scorer(known)
+    count = max(SIMILARITY_GENES, SIMILARITY_GENES_PER_TYPE * known.types)
+    top = best_in_turn(scorer.reference_centres, count)
+    logs, centres = scorer.reference_scale(known.counts)[:, top], scorer.reference_centres[:, top]
+    own = (_unit(logs) * _unit(centres)[known.codes]).sum(axis=1)
+    usual = pd.Series(own).groupby(known.codes).median().reindex(range(known.types), fill_value=1)
+    return Caller(
+        scorer=scorer,
+        has_learned=True,
+        top_markers=top,
+        usual_similarity=usual.clip(lower=0.2).to_numpy(),
+        reference_cells=known.members.sum(axis=0),
+        peers=[logs[known.codes == code][:POSSIBLE_PEERS] for code in range(known.types)],
+        best=known.codes,
+        similarity=np.ones(len(logs)),
+        lead=np.full(len(logs), np.inf),
+        labels=labels,
     )
 
 
-def _group_likeness(
-    logs: np.ndarray, best: np.ndarray, peers: Sequence[np.ndarray], expected: np.ndarray
-) -> np.ndarray:
-    """The likeness of the mean of each cell's nearest peers."""
-    likeness = np.empty(len(logs))
+def _run_caller(
+    scorer: Scorer, known: LabelledCells, labels: np.ndarray, counts: np.ndarray
+) -> Caller:
+    """The caller whose peers are these cells of a run."""
+    caller, scores = reference_caller(known, labels, scorer), scorer.scores(counts)
+    logs, best = scorer.scale(counts)[:, caller.top_markers], scores.argmax(axis=1)
+    centres = _unit(scorer.reference_centres[:, caller.top_markers])
+    peers = [logs[best == code][:POSSIBLE_PEERS] for code in range(known.types)]
+    similarity = (_unit(_mean_of_peers(logs, best, peers)) * centres[best]).sum(axis=1)
+    lead = np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1)
+    return replace(caller, peers=peers, best=best, similarity=similarity, lead=lead)
+
+
+def _mean_of_peers(logs: np.ndarray, best: np.ndarray, peers: Sequence[np.ndarray]) -> np.ndarray:
+    """For each cell, up to a factor: the mean of the cells most like it with the same best type."""
+    sums = logs.copy()
     for code in np.unique(best):
-        cells, others = logs[best == code], peers[code]
-        if len(others):
-            nearest = min(LOOK_ALIKES, len(others))
-            closeness = (cells @ _unit(others).T).round(9)
+        if nearest := min(PEERS, len(peers[code])):
+            closeness = (logs[best == code] @ _unit(peers[code]).T).round(9)
             edge = np.partition(closeness, -nearest, axis=1)[:, [-nearest]]
-            cells = (closeness >= edge) @ others
-        likeness[best == code] = _unit(cells) @ _unit(expected[[code]])[0]
-    return likeness
+            sums[best == code] = (closeness >= edge) @ peers[code]
+    return sums
 
 
 def _likeliest_mix(
-    cosines: np.ndarray, best: np.ndarray, expected: np.ndarray
+    cosines: np.ndarray, best: np.ndarray, centres: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The unlike type that, mixed evenly with the best, is most like each cell; and that cosine."""
-    between = (_unit(expected) @ _unit(expected).T)[best]
+    between = (_unit(centres) @ _unit(centres).T)[best]
     own = np.take_along_axis(cosines, best[:, None], axis=1)
     mixed = (own + cosines) / np.sqrt(np.maximum(2 + 2 * between, 1))
     mixed[(between > 0.3) | (cosines < own / 3)] = -1

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from panelsmith.errors import name_some
 from panelsmith.evidence.qtable import (
+    REST,
     QTable,
     plausible_totals,
     posterior,
@@ -18,9 +19,8 @@ from panelsmith.evidence.qtable import (
 )
 
 UNDECIDED, NEITHER = "undecided", "neither"
-SURE_ENOUGH = 0.9
-DECISIVE = float(logit(SURE_ENOUGH))
-FEW_CELLS = 10
+FIRM_CHANCE = 0.9
+DECISIVE = float(logit(FIRM_CHANCE))
 UNCALIBRATED = (
     "A typed table has no calibration. The verdict takes all of it at face value, which is too "
     "sure when markers rise and fall together."
@@ -49,11 +49,6 @@ class Decision:
         return f"{self.call} (tentative)" if self.tentative else self.call
 
 
-def call_of(log_lr: float, names: tuple[str, str]) -> str:
-    """The candidate that a calibrated sum decides for, if any."""
-    return names[int(log_lr < 0)] if abs(log_lr) >= DECISIVE else UNDECIDED
-
-
 def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decision:
     """The verdict if the cell is one of the two. It rests on `factor` times the plain sum."""
     winner, loser = table.names[table.favoured], table.names[1 - table.favoured]
@@ -64,12 +59,19 @@ def between(table: QTable, factor: float, doubts: tuple[str, ...] = ()) -> Decis
             lean = f"fit {table.a} and {table.b} about equally"
         return Decision(UNDECIDED, f"Undecided: the markers {lean}.")
     doubts = (*_weak_points(table, abs(table.log_lr) - DECISIVE / factor), *doubts)
-    against = np.argsort(-np.abs(table.contributions), kind="stable")
-    against = against[table.contradicts[against]]
-    genes = [f"{'too little ' * (not table.detected[k])}{table.genes[k]}" for k in against]
-    despite = f", despite {name_some(genes, 3)}" if genes else ""
-    grounds = f"the markers favour that {times(strength)} to 1 over {loser}{despite}."
+    grounds = f"the markers favour that {times(strength)} to 1 over {loser}{despite(table)}."
     return Decision(winner, grounds, True, doubts)
+
+
+def despite(table: QTable) -> str:
+    """The clause that names the genes against the favoured candidate, if there are any."""
+    against = np.argsort(-np.abs(table.contributions), kind="stable")
+    expected = table.q[table.favoured] > table.q[1 - table.favoured]
+    genes = [
+        f"too little {table.genes[k]}" if expected[k] else table.genes[k]
+        for k in against[table.contradicts[against]]
+    ]
+    return f", despite {name_some(genes, 3)}" if genes else ""
 
 
 def _weak_points(table: QTable, margin: float) -> list[str]:
@@ -78,8 +80,9 @@ def _weak_points(table: QTable, margin: float) -> list[str]:
     doubts = []
     support = toward * table.contributions
     if vital := [table.genes[gene] for gene in np.argsort(-support) if support[gene] > margin]:
-        without = vital[0] if len(vital) == 1 else f"any one of {name_some(vital, 4)}"
-        doubts.append(f"It hangs on a single gene: without {without}, it no longer holds.")
+        doubts.append(
+            f"It hangs on a single gene: without {any_one_of(vital)}, it no longer holds."
+        )
     swings = tornado(table)
     worst = (toward * swings[["total_at_low", "total_at_high"]]).min(axis=1)
     if abs(table.log_lr) - worst.min() > margin:
@@ -90,6 +93,10 @@ def _weak_points(table: QTable, margin: float) -> list[str]:
             "the verdict no longer holds."
         )
     return doubts
+
+
+def any_one_of(genes: list[str]) -> str:
+    return genes[0] if len(genes) == 1 else f"any one of {name_some(genes, 4)}"
 
 
 def times(log_ratio: float) -> str:
@@ -109,7 +116,7 @@ def percent(chance: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Weighing:
-    """`factor` calibrates the plain sum; a typed table has none. `prior` is the chance of A."""
+    """`factor` scales the sum of a table that was copied from a cell. `prior` is that of A."""
 
     table: QTable
     verdict: Decision
@@ -119,7 +126,7 @@ class Weighing:
 
     @property
     def log_lr(self) -> float:
-        """The plain sum."""
+        """The sum, before any calibration."""
         return self.table.log_lr
 
     @property
@@ -132,6 +139,11 @@ class Weighing:
         """The plain sum below which the verdict is undecided."""
         return DECISIVE / (self.factor or 1)
 
+    def call_at(self, total: float) -> str:
+        """The candidate that another sum would decide for, if any."""
+        decided = abs(total) >= self.least_decisive_sum
+        return self.table.names[int(total < 0)] if decided else UNDECIDED
+
     @property
     def probability(self) -> float | None:
         """The chance of A given the prior, if the cell is A or B."""
@@ -142,42 +154,42 @@ class Weighing:
         """What the plain ratio means, and what it does not."""
         winner, loser = self.table.names[:: 1 - 2 * self.table.favoured]
         return (
-            f"If genes were independent, this pattern would be {times(abs(self.log_lr))} times as "
-            f"likely in {winner} as in {loser}; that is not the chance that the cell is {winner}, "
-            "and both candidates may be wrong."
+            f"Taken at face value, this pattern is {times(abs(self.log_lr))} times as likely in "
+            f"{winner} as in {loser}; that is not the chance that the cell is {winner}, and both "
+            "candidates may be wrong."
         )
 
     @property
     def formula(self) -> list[str]:
         """The sum written out, the weightiest gene first."""
         table, adds, lines = self.table, self.table.contributions, []
-        width = max(map(len, table.genes))
-        for k in np.argsort(-np.abs(table.contributions), kind="stable"):
+        width, is_weighted = max(map(len, table.genes)), np.ndim(table.weights) > 0
+        weights, offsets = np.broadcast_arrays(table.weights, table.offsets, adds)[:2]
+        for k in np.argsort(-np.abs(adds), kind="stable"):
             if table.counted[k]:
                 a, b = (f"{q:.6g}" if q > 0.99 else f"{q:.3g}" for q in table.q[:, k])
                 seen = table.detected[k] == 1
                 term = f"ln({a} / {b})" if seen else f"ln((1 − {a}) / (1 − {b}))"
+                term = f"{weights[k]:.2f} × {term}" if is_weighted else term
+                term += f" {offsets[k]:+.2f}" if abs(offsets[k]) >= 0.005 else ""
                 outcome = "detected    " if seen else "not detected"
-                lines.append(f"{table.genes[k]:{width}}  {outcome}  {term:38} = {adds[k]:+.2f}")
-        trusted = (
-            f"Trusted: {self.factor or 1:.2f} × {self.log_lr:+.2f} = {self.calibrated_log_lr:+.2f}"
-        )
-        return [
-            f"ln LR = Σ seen ln(q₁ / q₂) + Σ unseen ln((1 − q₁) / (1 − q₂)) = {self.log_lr:+.2f}",
+                lines.append(f"{table.genes[k]:{width}}  {outcome}  {term:48} = {adds[k]:+.2f}")
+        heading = [
+            "A detected gene adds ln(q₁ / q₂), and an undetected one ln((1 − q₁) / (1 − q₂)).",
             f"q₁ is the chance of detection in {table.a}, and q₂ in {table.b}.",
-            *([] if self.factor is None else [trusted]),
-            "",
-            *lines,
         ]
+        if is_weighted:
+            heading.append("Each is weighted for its count, and for genes that repeat it.")
+            lines.append(f"{REST:{width + 64}} = {table.rest:+.2f}")
+        return [*heading, f"ln LR = {self.log_lr:+.2f}", "", *lines]
 
     @property
     def calibration_sentence(self) -> str:
         if self.factor is None:
             return f"The evidence adds up to {self.log_lr:+.2f}. {UNCALIBRATED}"
         return (
-            f"The evidence adds up to {self.log_lr:+.2f}. Tests on other cells show that "
-            f"{self.factor:.0%} of it can be trusted, so the verdict rests on "
-            f"{self.calibrated_log_lr:+.2f}."
+            f"The evidence adds up to {self.log_lr:+.2f}. To be no surer than the cell that it was "
+            f"copied from, the verdict rests on {self.factor:.0%} of that."
         )
 
     @property
@@ -211,7 +223,7 @@ class Weighing:
             "makes it undecided": without["gene"][undecided & ~without["flips"]],
         }
         alone = [
-            f"Leaving out {'any one of ' * (len(genes) > 1)}{name_some(genes, 4)} {effect}."
+            f"Leaving out {any_one_of(list(genes))} {effect}."
             for effect, genes in effects.items()
             if len(genes)
         ]

@@ -1,33 +1,34 @@
-"""A calibrated model of which markers each type shows."""
+"""A reference's types on some genes: what names the cells of a run, and weighs its own."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError
-from panelsmith.evidence.detection import make_detector
-from panelsmith.evidence.fit import (
-    Fit,
-    find_suspects,
-    fit_reference,
+from panelsmith.evidence.calls import Caller, label_chances, reference_caller
+from panelsmith.evidence.decision import FIRM_CHANCE, NEITHER
+from panelsmith.evidence.detection import Detections, reference_detections
+from panelsmith.evidence.inspection import Inspection, inspect_named, inspect_subject
+from panelsmith.evidence.markers import (
+    labelled_cells,
     marker_columns,
+    reference_counts,
+    stored_values,
+    strongest,
+    training_cells,
 )
-from panelsmith.evidence.inspection import (
-    Inspection,
-    inspect_named,
-    inspect_subject,
-    reference_subject,
-)
-from panelsmith.evidence.query import Query, open_query, shared_markers
+from panelsmith.evidence.query import Query, open_query
 from panelsmith.evidence.run import Annotation, call_run
-from panelsmith.evidence.settings import InspectorSettings, RunSettings, Threshold
-from panelsmith.genes.match import shared_columns
+from panelsmith.evidence.settings import InspectorSettings, Ranking, RunSettings, Threshold
+from panelsmith.evidence.subject import Subject, cell_name, find_row
+from panelsmith.parameters import public
 from panelsmith.progress import Progress, silent
+from panelsmith.reference.cells import hashed
 from panelsmith.reference.load import Data
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
@@ -35,11 +36,58 @@ from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import load_for
 
-SAME_PANEL = 0.8
+FOLDS = 5
 
 
-class DetectionModel(Fit):
-    """The calibrated chance of each marker in each type, and what can be asked of it."""
+@dataclass(frozen=True, eq=False)
+class DetectionModel:
+    """The markers at these `columns` of the reference, and what can be asked of them.
+
+    A cell of the reference is named by a caller that was fitted without that cell's fold.
+    """
+
+    reference: Reference
+    columns: np.ndarray
+    settings: InspectorSettings
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return self.reference.types
+
+    @cached_property
+    def genes(self) -> list[str]:
+        """The markers that count. Of very many, those are the best of each type."""
+        return list(self.reference.genes.names[self._markers])
+
+    @property
+    def q(self) -> pd.DataFrame:
+        """Types by genes: the chance of detection in a usual cell of that type."""
+        return pd.DataFrame(self.detections.q(), list(self.types), self.genes)
+
+    @cached_property
+    def detections(self) -> Detections:
+        return reference_detections(self.reference, self._markers, self.settings)
+
+    @cached_property
+    def _markers(self) -> np.ndarray:
+        return self.columns[strongest(self.reference, self.columns)]
+
+    @cached_property
+    def _folds(self) -> np.ndarray:
+        sample = self.reference.sample
+        hashes = pd.Series(hashed(self.reference.source.obs.index[sample.rows]))
+        return (hashes.groupby(sample.codes).rank(method="first").to_numpy(int) - 1) % FOLDS
+
+    @cached_property
+    def _callers(self) -> list[Caller]:
+        known = labelled_cells(self.reference, self._markers, self.settings.use_depth)
+        folds, labels = self._folds[self.reference.derived(training_cells)], label_chances(known)
+        callers = []
+        for kept in (folds != fold for fold in range(FOLDS)):
+            others = replace(known, counts=known.counts[kept], codes=known.codes[kept])
+            caller = reference_caller(others, labels)
+            callers.append(replace(caller, reference_cells=self.reference.summary.sizes))
+        return callers
 
     def annotate(self, query: Data, **options: Any) -> pd.DataFrame:
         """One row for each cell of a run, with `best_type`, `probability` and `verdict`.
@@ -52,17 +100,87 @@ class DetectionModel(Fit):
     def inspect(
         self, cell: str, a: str | None = None, b: str | None = None, **options: Any
     ) -> Inspection:
-        """Weigh a cell of the reference for `a` against `b`: by default its label and best rival.
+        """Explain a cell's verdict by `a` against `b`: by default its label and best rival.
 
         `options` are those of `inspect_named`: `prior`, `q`, `detected`, `off` and `spread`.
         """
-        return inspect_named(reference_subject(self, cell), a, b, **options)
+        return inspect_named(self.subject(cell), a, b, **options)
 
-    def suspects(self) -> pd.DataFrame:
-        """Each cell's scores as `contradictory`, `ambiguous` and `mislabelled`."""
-        return find_suspects(self)
+    def subject(self, cell: str) -> Subject:
+        """Any cell of the reference's file: sampled or not, labelled or not."""
+        reference, sample, donors = self.reference, self.reference.sample, self.reference.donors
+        row = find_row(reference.source, cell)
+        raw = reference.reading.stored.matrix.rows(np.array([row]))
+        values, label = raw[:, self._markers].toarray().astype(float), reference.labels[row]
+        own = sample.rows == row
+        factors = sample.factors[own] if own.any() else reference.transform.factors(raw)
+        return Subject(
+            reference=reference,
+            genes=self.genes,
+            caller=self._callers[self._folds[own].sum()],
+            detections=self.detections,
+            cell=cell_name(reference.source, row),
+            row=row,
+            values=values[0],
+            counts=reference_counts(values, factors, reference.transform)[0],
+            measured=donors.measured[donors.file[donors.codes[row]], self._markers],
+            label=None if pd.isna(label) else str(label),
+        )
+
+    def suspects(self, progress: Progress = silent) -> pd.DataFrame:
+        """One row for each cell of the sample, with its `label` and `verdict`.
+
+        The `rival` is the best type besides the label, and `probability` that of the label. Higher
+        scores mean more of each trouble:
+
+        - `contradictory`: what detected genes say for the label or for the rival, whichever is
+          less; `against` is the detected gene that speaks most for the rival;
+        - `ambiguous`: the chance of the second-best type;
+        - `mislabelled`: the lead in score of the rival over the label.
+        """
+        sample, tree, parts = self.reference.sample, self.reference.lineages, []
+        values, log_q = stored_values(sample, self._markers), np.log(self.detections.q())
+        genes, types = np.array(self.genes, dtype=object), np.array(self.types, dtype=object)
+        for fold in np.unique(self._folds):
+            progress(fold / FOLDS, "Ranking cells")
+            caller, cells = self._callers[fold], np.flatnonzero(self._folds == fold)
+            counts = reference_counts(values[cells], sample.factors[cells], sample.transform)
+            scores, own = caller.scorer.scores(counts), sample.codes[cells]
+            chances, labelled = caller.chances(scores), own[:, None] == np.arange(len(types))
+            rivals = np.where(labelled, -np.inf, scores)
+            said = self.detections.detected[cells] * (log_q[own] - log_q[rivals.argmax(axis=1)])
+            verdicts = caller.call(counts, tree, scores)["verdict"].to_numpy()
+            columns = {
+                "label": types[own],
+                "verdict": verdicts,
+                "rival": types[rivals.argmax(axis=1)],
+                "probability": chances[labelled],
+                "against": np.where(said.min(axis=1) < 0, genes[said.argmin(axis=1)], ""),
+                "fits_no_type": verdicts == NEITHER,
+                "contradictory": np.minimum(said.clip(0).sum(axis=1), (-said).clip(0).sum(axis=1)),
+                "ambiguous": np.sort(chances, axis=1)[:, -2],
+                "mislabelled": rivals.max(axis=1) - scores[labelled],
+            }
+            parts.append(pd.DataFrame(columns, cells))
+        ids = self.reference.source.obs.index[sample.rows].astype(str)
+        return pd.concat(parts).sort_index().set_axis(ids.rename("cell"))
 
 
+def ranked(suspects: pd.DataFrame, ranking: Ranking, count: int) -> pd.DataFrame:
+    """The top of one list, with its `score`. A cell whose label fits best is not mislabelled."""
+    top = suspects[suspects[ranking] > 0].nlargest(count, ranking)
+    shown = ["label", "verdict", "rival", "probability", "against", "fits_no_type"]
+    return top[shown].assign(score=top[ranking]).reset_index()
+
+
+def opening_cell(suspects: pd.DataFrame) -> str:
+    """The most contradictory cell that still is what its label says, if there is one."""
+    holds = (suspects["probability"] >= FIRM_CHANCE) & ~suspects["fits_no_type"]
+    unique = ~suspects.index.duplicated(keep=False)
+    return str(suspects.index[np.lexsort((-suspects["contradictory"], ~holds, ~unique))[0]])
+
+
+@public()
 def fit_detection(
     data: Data,
     label: str | None,
@@ -74,12 +192,20 @@ def fit_detection(
     use_depth: bool = True,
     progress: Progress = silent,
 ) -> DetectionModel:
-    """Estimate how often each of `genes` is detected in each type, and calibrate the evidence.
+    """Learn what each type looks like on these genes, to name cells and to explain their verdicts.
 
-    A gene is detected when its stored value is above `threshold`: "split" cuts each gene into a low
-    and a high group. "auto" is "split" for protein, and for RNA is 0 except where a gene's counts
-    have a background in most cells. `thresholds` sets single genes.
-    Without `use_depth`, a miss counts the same in a shallow cell as in a deep one.
+    Parameters
+    ----------
+    genes
+        The markers, or a panel.
+    threshold
+        A gene is detected when its stored value is above this. "split" cuts each gene into a low
+        and a high group. "auto" is "split" for protein, and for RNA is 0 except where a gene's
+        counts have a background in most cells.
+    thresholds
+        The thresholds of single genes.
+    use_depth
+        Whether a missed gene says less in a cell with few counts.
     """
     design = genes.design if isinstance(genes, Panel) else Design()
     reference = load_for(design, data, label, values, progress)
@@ -89,53 +215,15 @@ def fit_detection(
     }
     settings = InspectorSettings(threshold=threshold, thresholds=by_gene, use_depth=use_depth)
     measured = genes.measured if isinstance(genes, Panel) else genes
-    return fit_model(reference, measured, settings, progress)
+    return DetectionModel(reference, marker_columns(reference, measured), settings)
 
 
-def markers(reference: Reference, genes: Sequence[str], settings: InspectorSettings) -> list[str]:
-    """The panel's genes and the added ones, as far as the reference has them."""
-    wanted = dict.fromkeys([*genes, *settings.added])
-    return [gene for gene in wanted if gene in reference.genes.names]
-
-
-def fit_model(
-    reference: Reference,
-    genes: Sequence[str],
-    settings: InspectorSettings,
-    progress: Progress = silent,
-) -> DetectionModel:
-    """The model of exactly these genes, with the user's thresholds."""
-    columns = marker_columns(reference, genes)
-    detector = make_detector(reference, columns, settings.threshold, settings.thresholds)
-    fit = fit_reference(reference, detector, settings.use_depth, progress)
-    return DetectionModel(**vars(fit))
-
-
-def inspect_chosen(
+def chosen_model(
     reference: Reference, genes: Sequence[str], settings: InspectorSettings
-) -> Inspection:
-    """The chosen cell of the reference with its edits, as the page shows it for these genes."""
-    model = fit_model(reference, markers(reference, genes, settings), settings)
-    return inspect_subject(reference_subject(model, str(settings.cell)), settings)
-
-
-def annotate_file(
-    model: DetectionModel,
-    data: Data,
-    *,
-    values: Values = "auto",
-    layer: str | None = None,
-    fit_efficiency: bool = True,
-    progress: Progress = silent,
-) -> Annotation:
-    """Name the cells of a run and judge its probes, on those of the model's genes that it has.
-
-    Without `fit_efficiency`, the reference's rates are taken as they are.
-    """
-    query = open_query(data, model.reference, values, layer)
-    run = RunSettings(fit_efficiency=fit_efficiency)
-    settings = InspectorSettings(use_depth=model.use_depth, second_file=run)
-    return call_run(model.reference, model.detector, query, settings, progress)
+) -> DetectionModel:
+    """The model of a panel's genes and the added ones, as far as the reference has them."""
+    columns = reference.genes.names.get_indexer(pd.unique(pd.Index([*genes, *settings.added])))
+    return DetectionModel(reference, columns[columns >= 0], settings)
 
 
 def annotate_chosen(
@@ -145,17 +233,41 @@ def annotate_chosen(
     settings: InspectorSettings,
     progress: Progress = silent,
 ) -> Annotation:
-    """Annotate a run under a study's settings. `genes` are its panel."""
-    run = settings.second_file
-    if run.markers == "auto":
-        columns = marker_columns(reference, genes)
-        found = shared_columns(reference.genes, query.genes, columns)[columns] >= 0
-        run = replace(run, markers="panel" if found.mean() >= SAME_PANEL else "shared")
-    genes = genes if run.markers == "panel" else shared_markers(reference, query)
-    columns = marker_columns(reference, genes)
-    left_out = np.isin(columns, marker_columns(reference, run.left_out) if run.left_out else [])
-    if left_out.all():
-        raise PanelsmithError("Every marker is left out. Take some off that list.")
-    detector = make_detector(reference, columns[~left_out], settings.threshold, settings.thresholds)
-    annotation = call_run(reference, detector, query, settings, progress)
-    return replace(annotation, left_out=tuple(reference.genes.names[columns[left_out]]))
+    """Annotate a run under a study's settings. Its panel's `genes` count only if those say so."""
+    by_panel = settings.second_file.markers == "panel"
+    columns = chosen_model(reference, genes, settings).columns if by_panel else None
+    return call_run(reference, query, settings, columns, progress)
+
+
+def inspect_chosen(
+    reference: Reference, genes: Sequence[str], settings: InspectorSettings
+) -> Inspection:
+    """The chosen cell of the reference with its edits, as the page shows it for these genes."""
+    model = chosen_model(reference, genes, settings)
+    return inspect_subject(model.subject(str(settings.cell)), settings)
+
+
+@public(RunSettings, without=("markers", "q_from", "add"))
+def annotate_file(
+    model: DetectionModel,
+    data: Data,
+    *,
+    values: Values = "auto",
+    layer: str | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Annotation:
+    """Name the cells of a run and judge its probes, on those of the model's genes that it has.
+
+    Parameters
+    ----------
+    model
+        From `fit_detection`.
+    data
+        The run: a path, an AnnData, or a file from `open_source`.
+    layer
+        The run's matrix; else the one that suits the reference.
+    """
+    query = open_query(data, model.reference, values, layer)
+    settings = replace(model.settings, second_file=RunSettings(**options))
+    return call_run(model.reference, query, settings, model.columns, progress)

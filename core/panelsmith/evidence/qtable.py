@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.options import check_inner_share
+from panelsmith.parameters import public
 
 ALMOST_NEVER = 0.001
 CERTAINTY_NOTE = (
@@ -23,6 +24,7 @@ RANGE_EDGE = 0.01
 MARKER_GAP, MARKER_ODDS = 0.1, 2.0
 CONTRADICTION, NOTICEABLE = float(np.log(2)), 0.05
 DRAWS = 2_000
+REST = "cell size and type shares"
 SMALLEST_CHANCE = 1e-6
 
 
@@ -47,12 +49,19 @@ class Evidence:
         return posterior(self.log_lr, prior)
 
 
+@public()
 def weigh_evidence(q_a: ArrayLike, q_b: ArrayLike, detected: ArrayLike) -> Evidence:
     """Weigh detected and undetected genes for type A against type B.
 
-    `q_a` and `q_b` are each gene's chance of being detected in a cell of that type. A detected gene
-    adds ln(q_a / q_b), an undetected one ln((1 - q_a) / (1 - q_b)), and one whose outcome is None
-    or NaN (not measured) adds nothing. pandas Series are matched by their index.
+    A detected gene adds ln(q_a / q_b), and an undetected one ln((1 - q_a) / (1 - q_b)). pandas
+    Series are matched by their index.
+
+    Parameters
+    ----------
+    q_a, q_b
+        Each gene's chance of being detected in a cell of that type.
+    detected
+        Each gene's outcome. None or NaN, for a gene that was not measured, adds nothing.
     """
     first, second, outcomes = _aligned({"q_a": q_a, "q_b": q_b, "detected": detected})
     for name, values in (("q_a", first), ("q_b", second)):
@@ -116,7 +125,8 @@ class QTable:
     """`q`, `low`, `high` and `ranged` have a row for A and one for B, and a column for each gene.
 
     `low` to `high` is a 95% interval, or where `ranged` a range that the user set. `detected` is 1,
-    0, or NaN for a gene that was not measured or is switched off.
+    0, or NaN for a gene that was not measured or is switched off. A cell's table has
+    `weights` and `offsets` for its genes, and the `rest` of its score; a typed one has none.
     """
 
     a: str
@@ -127,6 +137,9 @@ class QTable:
     high: np.ndarray
     ranged: np.ndarray
     detected: np.ndarray
+    weights: np.ndarray | float = 1.0
+    offsets: np.ndarray | float = 0.0
+    rest: float = 0.0
 
     @property
     def names(self) -> tuple[str, str]:
@@ -138,12 +151,16 @@ class QTable:
 
     @cached_property
     def contributions(self) -> np.ndarray:
-        return contributions(self.q[0], self.q[1], self.detected)
+        return self.contributions_at(*self.q)
+
+    def contributions_at(self, q_a: np.ndarray, q_b: np.ndarray) -> np.ndarray:
+        """What each gene would add with these q-values."""
+        return self.weights * contributions(q_a, q_b, self.detected) + self.offsets * self.counted
 
     @property
     def log_lr(self) -> float:
-        """The plain sum."""
-        return float(self.contributions.sum())
+        """The sum, before any calibration."""
+        return float(self.contributions.sum() + self.rest)
 
     @property
     def favoured(self) -> int:
@@ -215,8 +232,15 @@ class Reversal:
         )
 
 
+@public()
 def tornado(table: QTable) -> pd.DataFrame:
-    """The sum with each q in turn at the ends of its range, the widest swing first."""
+    """The sum with each q in turn at the ends of its range, the widest swing first.
+
+    Parameters
+    ----------
+    table
+        The `table` of an inspected cell, or of `weigh_table`.
+    """
     parts = []
     rest = table.log_lr - table.contributions
     for side, name in enumerate(table.names):
@@ -224,7 +248,7 @@ def tornado(table: QTable) -> pd.DataFrame:
         for end in (table.low, table.high):
             q = table.q.copy()
             q[side] = end[side]
-            totals.append(rest + contributions(q[0], q[1], table.detected))
+            totals.append(rest + table.contributions_at(*q))
         columns = {"gene": list(table.genes), "type": name, "q": table.q[side]}
         columns |= {"low": table.low[side], "high": table.high[side]}
         frame = pd.DataFrame(columns).assign(total_at_low=totals[0], total_at_high=totals[1])
@@ -234,8 +258,17 @@ def tornado(table: QTable) -> pd.DataFrame:
     return swings.iloc[np.argsort(-width, kind="stable")].reset_index(drop=True)
 
 
+@public()
 def plausible_totals(table: QTable, *, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
-    """The sum for tables drawn at random: estimates by their uncertainty, ranges evenly."""
+    """The sum for tables drawn at random: estimates by their uncertainty, ranges evenly.
+
+    Parameters
+    ----------
+    table
+        The `table` of an inspected cell, or of `weigh_table`.
+    draws, seed
+        How many tables are drawn, and the seed of the random numbers.
+    """
     rng = np.random.default_rng(seed)
     q = np.empty((draws, *table.q.shape))
     ranged, estimated = table.ranged, ~table.ranged
@@ -243,11 +276,18 @@ def plausible_totals(table: QTable, *, draws: int = DRAWS, seed: int = 0) -> np.
     centre = logit(table.q[estimated])
     error = (centre - logit(table.low[estimated])) / INTERVAL_ERRORS
     q[:, estimated] = expit(np.clip(rng.normal(centre, error, (draws, len(centre))), -30, 30))
-    return contributions(q[:, 0], q[:, 1], table.detected).sum(axis=1)
+    return table.contributions_at(q[:, 0], q[:, 1]).sum(axis=1) + table.rest
 
 
+@public()
 def without_each_gene(table: QTable) -> pd.DataFrame:
-    """The sum without each gene, the gene that does most for the favoured candidate first."""
+    """The sum without each gene, the gene that does most for the favoured candidate first.
+
+    Parameters
+    ----------
+    table
+        The `table` of an inspected cell, or of `weigh_table`.
+    """
     totals = table.log_lr - table.contributions
     frame = pd.DataFrame({"gene": list(table.genes), "contribution": table.contributions})
     frame = frame.assign(total_without=totals, flips=(totals < 0) != table.favoured)[table.counted]
@@ -255,14 +295,20 @@ def without_each_gene(table: QTable) -> pd.DataFrame:
     return frame.sort_values("contribution", ascending=ascending, kind="stable", ignore_index=True)
 
 
+@public()
 def smallest_reversal(table: QTable) -> Reversal | None:
     """The least change of one q, measured in log odds, that takes the sum to zero.
 
     None if no q can do it without making an outcome rarer than one in a million.
+
+    Parameters
+    ----------
+    table
+        The `table` of an inspected cell, or of `weigh_table`.
     """
     seen = table.detected == 1
     chance = np.where(seen, table.q, 1 - table.q)
-    log_needed = np.log(chance) + np.array([[-table.log_lr], [table.log_lr]])
+    log_needed = np.log(chance) + np.array([[-table.log_lr], [table.log_lr]]) / table.weights
     possible = table.counted & (log_needed < 0) & (log_needed > np.log(SMALLEST_CHANCE))
     if not possible.any():
         return None

@@ -1,4 +1,4 @@
-"""Open a run, find the reference's genes in it, and read both files on the same footing."""
+"""Open a run, find the reference's genes in it, and read its counts."""
 
 from __future__ import annotations
 
@@ -9,22 +9,21 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evidence.caller import KnownCells
-from panelsmith.evidence.detection import is_continuous, marker_values
+from panelsmith.evidence.markers import as_counts, is_continuous, strongest
 from panelsmith.evidence.settings import MOST_MARKERS
 from panelsmith.genes.identify import Genes, read_genes
 from panelsmith.genes.match import shared_columns
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.features import negative_controls
 from panelsmith.progress import Progress
-from panelsmith.reference.cells import sample_per_type
 from panelsmith.reference.load import Data, as_source
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Transform, Values, choose_layer, judge
 
 COUNTS, LOGS = ("counts", "antibody"), ("log", "ambiguous", "scaled")
-CHUNK_CELLS, LEARNING_CELLS, KNOWN_CELLS = 4_000, 10_000, 12_000
-COUNTS_PER_COFACTOR = 3.0
+CHUNK_CELLS, LEARNING_CELLS = 4_000, 10_000
+LARGEST_TARGETED_RUN = 8_000
+"""A file with more genes, and without negative controls, holds a whole transcriptome."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +39,15 @@ class Query:
     def __len__(self) -> int:
         return len(self.source.obs)
 
+    @property
+    def is_targeted(self) -> bool:
+        """Whether each of its genes is a probe that someone ordered."""
+        return len(self.genes) <= LARGEST_TARGETED_RUN or self.source.controls is not None
+
     def values(self, columns: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """Some genes of some cells, as stored."""
+        if isinstance(rows, np.ndarray) and not len(rows):
+            return np.empty((0, len(columns)))
         raw = self.source.layers[self.layer].matrix.rows(rows)
         values = raw[:, columns].toarray().astype(float)
         bad = ~np.isfinite(values) | ((values < 0) & (self.kind in COUNTS))
@@ -60,8 +66,8 @@ class Query:
             progress(start / len(self), doing)
             yield self.values(columns, slice(start, start + CHUNK_CELLS))
 
-    def draw(self, columns: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and values of cells to learn from, drawn and ordered by content alone."""
+    def draw(self, columns: np.ndarray, progress: Progress) -> np.ndarray:
+        """The rows of cells to learn from, drawn and ordered by content alone."""
         odd = np.random.default_rng(0).integers(2**62, size=len(columns), dtype=np.uint64) * 2 + 1
         content, filled = [], []
         for values in self.chunks(columns, progress, "Reading the run"):
@@ -70,9 +76,14 @@ class Query:
         cells = pd.DataFrame({"content": np.concatenate(content)})[np.concatenate(filled)]
         cells["copy"] = cells.groupby("content").cumcount()  # Equal cells are drawn one by one.
         order = pd.util.hash_pandas_object(cells, index=False).sort_values().index
-        rows, back = np.unique(order[:LEARNING_CELLS], return_inverse=True)
-        values = self.values(columns, rows) if len(rows) else np.empty((0, len(columns)))
-        return rows[back], values[back]
+        return order[:LEARNING_CELLS].to_numpy()
+
+    def all_counts(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The `counts` of rows in any order, in single precision: there may be 5,000 genes."""
+        counts = np.empty((len(rows), len(columns)), dtype=np.float32, order="F")
+        for places in np.array_split(np.argsort(rows), 1 + len(rows) // CHUNK_CELLS):
+            counts[places] = self.counts(self.values(columns, rows[places]))
+        return counts
 
     def counts(self, values: np.ndarray) -> np.ndarray:
         """Stored values on the scale of counts."""
@@ -88,13 +99,6 @@ class Query:
             for start in range(0, len(self), 10 * CHUNK_CELLS)
         )
         return float(total / np.prod(controls.matrix.shape))
-
-
-def as_counts(values: np.ndarray, transform: Transform) -> np.ndarray:
-    """Without a logarithm, and never negative. An intensity at its noise level is a few counts."""
-    if transform.kind == "intensity":
-        values = values * (COUNTS_PER_COFACTOR / transform.cofactor)
-    return np.maximum(transform.linear(values), 0)
 
 
 def open_query(
@@ -127,41 +131,49 @@ def open_query(
     return Query(source, layer, kind, transform, read_genes(stored.features))
 
 
-def find_markers(
-    reference: Reference, query: Query, markers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The columns, in each file, of the markers that the run measured. They go by name."""
-    markers = markers[np.argsort(reference.genes.names[markers])]
-    found = shared_columns(reference.genes, query.genes, markers)[markers]
-    if (found < 0).all():
-        raise PanelsmithError(
-            f"{query.source.name} has none of the markers "
-            f"({name_some(reference.genes.names[markers], 4)}). Its genes are "
-            f"{name_some(query.genes.names, 4)}. Choose another file or other markers."
+@dataclass(frozen=True, eq=False)
+class RunGenes:
+    """The run's columns that hold `probes`, with their `names`.
+
+    The first are the reference's genes at the columns `ours`; the reference lacks the others.
+    If markers were chosen (`is_chosen`), `missing` are those that the run did not measure.
+    """
+
+    names: pd.Index
+    probes: np.ndarray
+    ours: np.ndarray
+    missing: tuple[str, ...]
+    is_chosen: bool
+
+    @property
+    def theirs(self) -> np.ndarray:
+        return self.probes[: len(self.ours)]
+
+    @property
+    def unknown(self) -> list[str]:
+        return list(self.names[len(self.ours) :])
+
+
+def match_run(reference: Reference, query: Query, markers: np.ndarray | None) -> RunGenes:
+    """The run's own genes, or those of the reference's `markers` that it measured, by name."""
+    names = reference.genes.names
+    found = shared_columns(reference.genes, query.genes, () if markers is None else markers)
+    shared = np.flatnonzero(found >= 0)
+    wanted = shared if markers is None else markers
+    wanted = wanted[np.argsort(names[wanted])]
+    ours, missing = wanted[found[wanted] >= 0], names[wanted[found[wanted] < 0]]
+    if not len(ours):
+        asked = (
+            f"the markers ({name_some(missing, 4)})" if len(missing) else "the reference's genes"
         )
-    return markers[found >= 0], found[found >= 0]
-
-
-def shared_markers(reference: Reference, query: Query) -> list[str]:
-    """The reference's genes that the run measured; of very many, those that differ most by type."""
-    columns = np.flatnonzero(shared_columns(reference.genes, query.genes) >= 0)
-    if not len(columns):
         raise PanelsmithError(
-            f"{query.source.name} shares no gene with the reference. Its genes are "
-            f"{name_some(query.genes.names, 4)}. Choose a reference of the same species."
+            f"{query.source.name} has none of {asked}. Its genes are "
+            f"{name_some(query.genes.names, 4)}. Choose another file, or other markers."
         )
-    contrast = reference.summary.mean[:, columns].var(axis=0)
-    return list(reference.genes.names[columns[np.argsort(-contrast)[:MOST_MARKERS]]])
-
-
-def known_cells(reference: Reference, columns: np.ndarray) -> KnownCells:
-    """The reference's cells on these genes, on the scale of counts."""
-    sample, kind = reference.sample, reference.transform.kind
-    ids = reference.source.obs.index[sample.rows]
-    some = sample_per_type(sample.codes, ids, KNOWN_CELLS)
-    values = marker_values(sample, columns)[some].astype(float)
-    if kind == "linear":
-        values *= sample.factors[some, None]
-    has_depth = reference.has_counts or not is_continuous(reference)
-    counts = as_counts(values, reference.transform)
-    return KnownCells(counts, sample.codes[some], len(reference.types), has_depth)
+    if markers is None and not query.is_targeted:
+        ours = ours[strongest(reference, ours)]
+    is_whole = query.is_targeted and len(ours) == len(shared)
+    unknown = np.setdiff1d(np.flatnonzero(~query.genes.names.isin(names[ours])), found)
+    unknown = unknown if is_whole or len(query.genes) <= MOST_MARKERS else unknown[:0]
+    titles = names[ours].append(query.genes.names[unknown])
+    return RunGenes(titles, np.r_[found[ours], unknown], ours, tuple(missing), markers is not None)

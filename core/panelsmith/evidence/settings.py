@@ -106,13 +106,13 @@ class TypedTable:
 class RunSettings:
     """How the cells of a run are named."""
 
-    markers: Literal["auto", "panel", "shared"] = option(
-        "auto",
-        "The panel's genes, or all that the run shares with the reference. Automatic takes a "
-        "saved panel if the run measured it.",
+    markers: Literal["run", "panel"] = option(
+        "run",
+        "The run's own genes, or only those of the panel.",
         None,
     )
-    left_out: Names = option((), "Genes that count as not measured.", GENES)
+    left_out: Names = option((), "Probes to leave out, and to replace in version 2.", GENES)
+    trusted: Names = option((), "Probes to use and to keep, whatever their verdict.", GENES)
     fit_efficiency: bool = option(
         True,
         "Learn each probe's efficiency and background from the run. Otherwise the reference's "
@@ -135,7 +135,9 @@ class InspectorSettings:
     b: str | None = option(None, "The second candidate; else the strongest rival.")
     ranking: Ranking = option("contradictory", "Which cells to list.", CommandLine("--list"))
     added: Names = option((), "Genes that count besides the panel's.", GENES)
-    switched_off: Names = option((), "Markers that do not count.", replace(GENES, flag="--off"))
+    switched_off: Names = option(
+        (), "Markers that do not count for this cell.", replace(GENES, flag="--off")
+    )
     threshold: Threshold = option("auto", "Detected means above this value; or auto, or split.")
     thresholds: Mapping[str, float] = option({}, "The thresholds of single genes.", None)
     use_depth: bool = option(
@@ -167,10 +169,11 @@ class InspectorSettings:
         return InspectorSettings(mode=self.mode, spread=self.spread, typed=self.typed)
 
     def looking_at(self, cell: str | None, file: str | None = None) -> InspectorSettings:
-        """On another cell, with the candidates of its latest edits or else its own."""
+        """On another cell, with every marker on, and the candidates of its edits or its own."""
         pairs = [edits.pair for edits in self.edits if (edits.cell, edits.file) == (cell, file)]
         a, b = pairs[-1] if pairs else (None, None)
-        return replace(self, mode="cell", cell=cell, file=file, a=a, b=b, prior=None)
+        fresh = replace(self, prior=None, switched_off=())
+        return replace(fresh, mode="cell", cell=cell, file=file, a=a, b=b)
 
     def edits_for(self, cell: str, pair: tuple[str, str], file: str | None = None) -> Edits:
         """The edits of this cell and pair, in either order; never those of another."""

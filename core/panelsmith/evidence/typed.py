@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evidence.decision import NEITHER, Weighing, between
-from panelsmith.evidence.qtable import CERTAINTY_NOTE, QTable, soften
+from panelsmith.evidence.decision import Weighing, between
+from panelsmith.evidence.qtable import CERTAINTY_NOTE, QTable, contributions, soften
 from panelsmith.evidence.settings import MOST_MARKERS, USUAL_SPREAD, TypedRow, TypedTable
 from panelsmith.files.tables import NUMBER, TOTAL, parse_number, read_table
 from panelsmith.options import check_share, existing_file
+from panelsmith.parameters import public
 
 LAYOUT = "Give it the columns gene, q_a, q_b and detected."
 HEADINGS = {
@@ -47,10 +48,21 @@ EXAMPLES = {
 }
 
 
+@public()
 def weigh_table(
     typed: TypedTable, *, spread: float = USUAL_SPREAD, prior: float | None = None
 ) -> Weighing:
-    """The verdict on a typed table. Each q may be off by `spread`, unless its row has its own."""
+    """The verdict on a typed table, by the textbook sum.
+
+    Parameters
+    ----------
+    typed
+        From `read_q_table`.
+    spread
+        How far each q may be off, unless its row has a range of its own.
+    prior
+        The chance of A beforehand. It turns the ratio into a probability.
+    """
     check_share("The range", spread)
     rows = [row for row in typed.rows if row.q_a is not None and row.q_b is not None]
     if not any(row.detected is not None for row in rows):
@@ -79,17 +91,18 @@ def weigh_table(
 
 
 def as_typed(weighing: Weighing) -> TypedTable:
-    """An estimated table as one to edit freely. It keeps whatever qualified its verdict."""
+    """A cell's table as one to edit freely. Its verdict is no surer than the cell's."""
     table, verdict, rows = weighing.table, weighing.verdict, []
     for k, gene in enumerate(table.genes):
         seen = bool(table.detected[k]) if table.counted[k] else None
         ends = np.c_[table.low[:, k], table.high[:, k]]
         rows.append(TypedRow(gene, table.q[0, k], table.q[1, k], seen, None, ends.tolist()))
-    own = between(table, weighing.factor or 1).doubts
-    doubts = [doubt for doubt in verdict.doubts if doubt not in own]
-    if verdict.call == NEITHER:
-        doubts.append(f"The cell's own verdict was: {verdict.sentence}")
-    return TypedTable(tuple(rows), table.a, table.b, weighing.factor, tuple(doubts))
+    textbook = contributions(table.q[0], table.q[1], table.detected).sum()
+    doubts = verdict.doubts
+    if verdict.call != table.names[int(textbook < 0)]:
+        doubts = (f"The cell's own verdict was: {verdict.sentence}",)
+    factor = np.clip(abs(weighing.calibrated_log_lr) / (abs(textbook) + 1e-9), 0.001, 1)
+    return TypedTable(tuple(rows), table.a, table.b, float(factor), doubts)
 
 
 def with_names(typed: TypedTable) -> TypedTable:
@@ -100,8 +113,15 @@ def with_names(typed: TypedTable) -> TypedTable:
     return replace(typed, rows=rows)
 
 
+@public()
 def read_q_table(path: str | os.PathLike[str]) -> TypedTable:
-    """A q-table from a CSV or Excel file."""
+    """A q-table from a file.
+
+    Parameters
+    ----------
+    path
+        CSV or Excel, with the columns gene, q_a, q_b and detected.
+    """
     file = existing_file("q-table", path)
     return parse_q_table(file, file.name)
 

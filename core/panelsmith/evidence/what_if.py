@@ -9,13 +9,15 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evidence.decision import NEITHER, UNDECIDED, Weighing, call_of
+from panelsmith.evidence.decision import NEITHER, UNDECIDED, Weighing
 from panelsmith.evidence.inspection import Inspection
 from panelsmith.evidence.qtable import QTable
-from panelsmith.evidence.rates import LIMIT, count_detections, fit_rates
+from panelsmith.evidence.subject import LARGEST_LOGIT
+from panelsmith.parameters import public
 from panelsmith.reference.labels import read_labels
+from panelsmith.reference.measurement import Measurement
 
-MOST_GROUPS, FEWEST_CELLS = 12, 5
+MOST_GROUPS, CELLS_PER_GROUP = 12, 5
 SHOULD_LACK = 0.1
 
 
@@ -24,13 +26,13 @@ class Alternatives:
     """Named q-tables for one cell. `notes` name the groups that gave none."""
 
     tables: dict[str, QTable]
-    factor: float
+    weighing: Weighing
     notes: tuple[str, ...]
 
     def totals(self) -> pd.DataFrame:
-        """Each table's plain sum, and its call between the two candidates."""
+        """Each table's sum, and its call between the two candidates."""
         rows = [
-            (name, table.log_lr, call_of(self.factor * table.log_lr, table.names))
+            (name, table.log_lr, self.weighing.call_at(table.log_lr))
             for name, table in self.tables.items()
         ]
         return pd.DataFrame(rows, columns=["table", "log_lr", "call"])
@@ -44,71 +46,84 @@ class Alternatives:
         return pd.DataFrame(columns)
 
 
+@public()
 def alternative_tables(
     weighing: Weighing, *, efficiency: float = 0.5, group_column: str | None = None
 ) -> Alternatives:
-    """Estimated, edited, without depth, at lower detection, and from each donor or condition."""
+    """Estimated, edited, without depth, at lower detection, and from each donor or condition.
+
+    Parameters
+    ----------
+    weighing
+        An inspected cell, or the result of `weigh_table`.
+    efficiency
+        The share of molecules seen in the table at lower detection.
+    group_column
+        A column of donors or conditions, each of which gets a table.
+    """
     tables = {"As typed": weighing.table}
     notes: list[str] = []
     if isinstance(weighing, Inspection):
         tables = {"Estimated": weighing.estimated}
-        if len(weighing.edits):
+        subject, pair = weighing.subject, weighing.pair
+        if weighing.is_edited:
             tables["Edited"] = weighing.table
-        if weighing.subject.model.calibration.depth_weight > 0:
-            rates, pair = weighing.subject.rates, _pair(weighing)
-            q = rates.hits[pair] / (rates.hits + rates.misses)[pair]
+        if (subject.sizes[pair] != 1).any():
+            q = subject.detections.q(subject.others)[pair]
             tables["Ignoring depth"] = replace(weighing.estimated, q=q)
+        if subject.reference_q is not None:
+            tables["The reference's q"] = replace(weighing.estimated, q=subject.reference_q[pair])
     tables[f"Detection at {efficiency:.0%}"] = lower_detection(weighing.table, efficiency)
     if isinstance(weighing, Inspection) and group_column is not None:
         by_group, notes = _by_group(weighing, group_column)
         tables |= by_group
-    return Alternatives(tables, weighing.factor or 1.0, tuple(notes))
+    return Alternatives(tables, weighing, tuple(notes))
 
 
 def lower_detection(table: QTable, efficiency: float) -> QTable:
     """The table of an assay that sees only this share of the molecules, for Poisson counts."""
     if not 0 < efficiency <= 1:
         raise PanelsmithError(f"efficiency must be above 0 and at most 1; got {efficiency:g}.")
-    return replace(table, q=-np.expm1(efficiency * np.log1p(-table.q)))
-
-
-def _pair(inspection: Inspection) -> np.ndarray:
-    return np.array([inspection.subject.model.types.index(n) for n in inspection.table.names])
+    assay = Measurement(efficiency)
+    return replace(table, q=assay.detection(assay.mean(assay.mean_for(table.q))))
 
 
 def _by_group(inspection: Inspection, column: str) -> tuple[dict[str, QTable], list[str]]:
     """The estimated table, moved by how far each group's cells differ from all of them."""
-    subject, pair, estimated = inspection.subject, _pair(inspection), inspection.estimated
-    model = subject.model
-    rows = np.flatnonzero(np.isin(model.codes, pair) & subject.other_cells())
-    groups = read_labels(model.source.obs.iloc[model.rows[rows]], column)
-    sides = (model.codes[rows] == pair[1]).astype(int)
-
-    def logits(which: np.ndarray) -> np.ndarray:
-        tally = count_detections(model.observed.take(rows[which]), sides[which], 2)
-        return fit_rates(tally, subject.rates.slope).logits(subject.depth)
-
-    tables: dict[str, QTable] = {}
-    pooled, thin, beyond = logits(np.arange(len(rows))), [], 0
+    subject, pair, estimated = inspection.subject, inspection.pair, inspection.estimated
+    cells, tables = subject.detections, dict[str, QTable]()
+    groups = read_labels(cells.source.obs.iloc[cells.rows], column)
+    pooled, thin, beyond = logit(cells.q(subject.others)[pair]), [], 0
     for code, name in enumerate(groups.categories):
-        members = groups.codes == code
-        if np.bincount(sides[members], minlength=2).min() < FEWEST_CELLS:
+        members = (groups.codes == code) & subject.others
+        if np.bincount(cells.codes, members, cells.types)[pair].min() < CELLS_PER_GROUP:
             thin.append(name)
         elif len(tables) == MOST_GROUPS:
             beyond += 1
         else:
-            moved = np.clip(logit(estimated.q) + logits(members) - pooled, -LIMIT, LIMIT)
-            tables[f"{column} {name}"] = replace(estimated, q=expit(moved))
+            moved = logit(estimated.q) + logit(cells.q(members)[pair]) - pooled
+            tables[f"{column} {name}"] = replace(
+                estimated, q=expit(moved.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+            )
     notes = []
     if thin:
-        notes.append(f"Under {FEWEST_CELLS} cells of a candidate, so no table: {name_some(thin)}.")
+        notes.append(
+            f"Under {CELLS_PER_GROUP} cells of a candidate, so no table: {name_some(thin)}."
+        )
     if beyond:
         notes.append(f"{beyond:,} more groups are not shown.")
     return tables, notes
 
 
+@public()
 def simpler_rules(weighing: Weighing) -> pd.DataFrame:
-    """The verdicts of counting positive markers and of the hard veto, beside the weighed one."""
+    """The verdicts of counting positive markers and of the hard veto, beside the weighed one.
+
+    Parameters
+    ----------
+    weighing
+        An inspected cell, or the result of `weigh_table`.
+    """
     table = weighing.table
     seen, genes = table.detected == 1, np.array(table.genes, dtype=object)
     markers = [

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betainc, gammainc, gammaln, ndtr, xlog1py, xlogy
+from scipy.special import betainc, betaincinv, gammainc, gammaincinv, gammaln, ndtr, xlog1py, xlogy
 
 LARGEST_EXACT_COUNT = 128
 """A larger count is thinned as this one, and shifted by the logarithm of their ratio."""
@@ -73,6 +73,14 @@ class Measurement:
             return gammainc(least, mean)
         odds = self.dispersion * mean
         return betainc(least, 1 / self.dispersion, odds / (1 + odds))
+
+    def mean_for(self, detection: np.ndarray, thresholds: float | np.ndarray = 0) -> np.ndarray:
+        """The mean that has this chance of a count above the threshold."""
+        least = np.floor(thresholds) + 1
+        if not self.dispersion:
+            return gammaincinv(least, detection)
+        share = betaincinv(least, 1 / self.dispersion, detection)
+        return share / (1 - share) / self.dispersion
 
     def remeasure(
         self, counts: np.ndarray, rng: np.random.Generator, neighbours: np.ndarray | None = None

@@ -9,7 +9,8 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from panelsmith.evidence import probes as verdicts
-from panelsmith.evidence.decision import NEITHER, UNDECIDED
+from panelsmith.evidence.run_calls import OUTCOMES
+from panelsmith.reference.lineages import Lineages
 from panelsmith.report.evidence_figures import LEGEND_ON_TOP
 from panelsmith.report.style import (
     BLUE,
@@ -25,7 +26,12 @@ from panelsmith.report.style import (
 )
 
 PALE = "rgba(138, 138, 138, 0.35)"
-OUTCOME_COLOURS = {"firm": BLUE, "tentative": "#8CC4E8", UNDECIDED: GREY, NEITHER: VERMILION}
+OUTCOME_COLOURS = dict(zip(OUTCOMES, (BLUE, "#8CC4E8", VERMILION, GREY, PALE), strict=True))
+UNNAMED_MARKS = {
+    "unnamed": (PALE, "circle"),
+    "no type": (GREY, "circle-open"),
+    "doublet": (GREY, "x"),
+}
 PROBE_MARKS = {
     verdicts.WORKED: (BLUE, "circle"),
     verdicts.CANNOT_TELL: (GREY, "circle-open"),
@@ -34,7 +40,6 @@ PROBE_MARKS = {
     verdicts.FAILED: (VERMILION, "x"),
 }
 MOST_NAMED = 12
-SHOWN_AS = {NEITHER: "of no single type"}
 
 
 def some_of(rows: np.ndarray, most: int) -> np.ndarray:
@@ -63,15 +68,22 @@ def _dots(xy: np.ndarray, cells: int, **marker: object) -> go.Scattergl:
     )
 
 
+def _marks(tree: Lineages) -> dict[str, tuple[str, str]]:
+    """The colour and symbol of each group. Lineages are diamonds, and greys differ by symbol."""
+    colours, types = type_colours(tree.names[:-1]), tree.names[: tree.inner.start]
+    named = {name: (colours[name], "circle" if name in types else "diamond") for name in colours}
+    return UNNAMED_MARKS | named
+
+
 def calls_map(
-    xy: np.ndarray, calls: np.ndarray, types: Sequence[str], height: int = 620
+    xy: np.ndarray, calls: np.ndarray, tree: Lineages, height: int = 620
 ) -> tuple[go.Figure, list[np.ndarray]]:
     """Cells by their call, and the cells of each trace."""
-    colours = {UNDECIDED: PALE, NEITHER: GREY, **type_colours(types)}
-    groups = {name: rows for name in colours if len(rows := np.flatnonzero(calls == name))}
+    marks = _marks(tree)
+    groups = {name: rows for name in marks if len(rows := np.flatnonzero(calls == name))}
     traces = [
-        _dots(xy[rows], len(xy), color=colours[name]).update(
-            name=short(SHOWN_AS.get(name, name)),
+        _dots(xy[rows], len(xy), color=marks[name][0], symbol=marks[name][1]).update(
+            name=short(name, 34),
             hovertemplate="%{fullData.name}<extra></extra>",
             showlegend=True,
         )
@@ -99,24 +111,24 @@ def values_map(
     return _tissue([dots.update(hovertemplate="%{marker.color:.3~g}<extra></extra>")], 620), [order]
 
 
-def neighbours_figure(neighbours: pd.DataFrame, xy: np.ndarray, types: Sequence[str]) -> go.Figure:
-    """A cell, at `xy`, among its neighbours."""
-    colours = type_colours(types)
+def neighbours_figure(neighbours: pd.DataFrame, tree: Lineages) -> go.Figure:
+    """A cell, at the origin, among its neighbours."""
+    colours, symbols = zip(*neighbours["group"].map(_marks(tree)), strict=True)
     dots = go.Scatter(
         x=neighbours["x"],
         y=neighbours["y"],
         mode="markers+text",
-        marker={"size": 22, "color": [colours.get(name, GREY) for name in neighbours["verdict"]]},
-        text=[short(SHOWN_AS.get(name, name), 18) for name in neighbours["verdict"]],
+        marker={"size": 22, "color": colours, "symbol": symbols},
+        text=[f"{short(row.group, 18)}, {row.distance:.0f} µm" for row in neighbours.itertuples()],
         textposition="top center",
         hovertext=[escaped(cell) for cell in neighbours.index],
         hoverinfo="text",
         cliponaxis=False,
     )
     ring = {"symbol": "circle-open-dot", "size": 26, "color": VERMILION, "line": {"width": 3}}
-    here = go.Scatter(x=xy[:1], y=xy[1:], mode="markers+text", marker=ring, text=["this cell"])
+    here = go.Scatter(x=[0], y=[0], mode="markers+text", marker=ring, text=["this cell"])
     here.update(textposition="bottom center", hoverinfo="skip")
-    return _tissue([dots, here], 320).update_layout(showlegend=False, dragmode=False)
+    return _tissue([dots, here], 420).update_layout(showlegend=False, dragmode=False)
 
 
 def paired_bars(table: pd.DataFrame, axis: Mapping[str, object]) -> go.Figure:
@@ -172,13 +184,14 @@ def outcomes_figure(shares: pd.DataFrame) -> go.Figure:
 
 def probes_figure(probes: pd.DataFrame, controls: float | None) -> go.Figure:
     """Each probe's counts where it is expected, against elsewhere. customdata holds the gene."""
+    probes = probes.dropna(subset="elsewhere")
     levels = probes[["elsewhere", "where_expected"]]
     most = max(float(levels.to_numpy().max()), 1e-2)
     least = max(float(levels[levels > 0].min().fillna(most).min()) / 2, most * 1e-6)
     levels, traces = levels.clip(lower=least), []
     for verdict, (colour, symbol) in PROBE_MARKS.items():
         rows = levels[probes["verdict"] == verdict]
-        blamed = verdict in (verdicts.FAILED, verdicts.UNSPECIFIC)
+        blamed = verdict in verdicts.FAULTY
         traces.append(
             go.Scatter(
                 x=rows["elsewhere"].to_numpy(),

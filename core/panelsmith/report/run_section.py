@@ -12,7 +12,9 @@ from panelsmith.report.html_page import Section, render_sections
 from panelsmith.report.run_figures import calls_map, probes_figure, shares_figure, some_of
 
 MAPPED = 20_000
-SHARES = "Each type's share of the cells that got a type, beside its share of the reference."
+SHARES = (
+    "Each type's share of the named cells, by their best guess, beside its share of the reference."
+)
 PROBES = (
     "Each probe's mean count in the cells that should show it and in the others, with cells typed "
     "without that probe. A sound probe lies well above the line."
@@ -27,8 +29,8 @@ def run_sections(run: Annotation) -> list[Section]:
         return [Section(title, run.headline, text)]
     for name, rows in list(run.sections.items())[:1]:
         shown = some_of(rows, MAPPED)
-        calls = run.table["verdict"].to_numpy()[shown]
-        figure, _ = calls_map(np.asarray(source.xy)[shown], calls, run.reference.types, 520)
+        calls = run.table["group"].to_numpy()[shown]
+        figure, _ = calls_map(np.asarray(source.xy)[shown], calls, run.reference.lineages, 520)
         where = f"Section {name}, one of {len(run.sections)}. " * (len(run.sections) > 1)
         caption = f"{where}{len(shown):,} of {counted(len(rows), 'cell')}, by their call."
         figures.append((figure, caption))
@@ -44,7 +46,7 @@ def run_sections(run: Annotation) -> list[Section]:
         Section(
             "The run's probes",
             run.probe_sentence,
-            figures=[(probes_figure(run.probes, run.controls), PROBES)],
+            figures=[(probes_figure(run.probes, run.learning.controls), PROBES)],
             tables=[listed] if len(listed) else [],
         ),
     ]

@@ -16,10 +16,14 @@ from plotly.colors import hex_to_rgb
 
 BLUE, ORANGE, GREEN, VERMILION, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#8A8A8A"
 
-# Okabe and Ito's palette, then Paul Tol's; both are safe for colour-blind readers.
+# Okabe and Ito's palette. Each further colour is the farthest from grey and from all before it,
+# in Oklab, among those of a middle lightness. Red against green counts least.
 PALETTE = (
-    *(BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", VERMILION, "#B8AC1E", "#7A68C9", "#44AA99"),
-    *("#AA4499", "#999933", "#CC6677", "#77AADD", "#EE8866", "#A6611A", "#99DDCC", "#FFAABB"),
+    *(BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", VERMILION),
+    *("#991155", "#44EE66", "#AA44DD", "#665500", "#FF99FF", "#4433CC", "#22BB00", "#DD1166"),
+    *("#880099", "#11CCAA", "#4488FF", "#006666", "#BB0000", "#CC77FF", "#995599", "#888800"),
+    *("#FF8888", "#00EEEE", "#EECC77", "#99AA66", "#995555", "#0099BB", "#007700", "#6655EE"),
+    *("#DD44BB", "#BBCC00", "#9977CC", "#FF4455", "#99CCFF", "#FF66DD", "#555588", "#667744"),
 )
 LONGEST_LABEL = 26
 LEAST_HUE_GAP = 60

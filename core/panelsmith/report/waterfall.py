@@ -1,4 +1,4 @@
-"""The waterfall: from zero, through each gene's contribution, to the plain sum."""
+"""The waterfall: from zero, through each gene's contribution, to their sum."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 
 from panelsmith.evidence.decision import Weighing
 from panelsmith.evidence.inspection import Inspection
-from panelsmith.evidence.qtable import QTable
+from panelsmith.evidence.qtable import NOTICEABLE, QTable
 from panelsmith.report.style import (
     BLUE,
     GREY,
@@ -24,6 +24,8 @@ from panelsmith.report.style import (
 
 MOST_BARS = 30
 MOST_LABELS = 70
+WEAK_SHARE = 0.02
+"""A gene is weak if it adds less than this share of what the strongest adds."""
 BAND = "rgba(138, 138, 138, 0.18)"
 
 
@@ -31,42 +33,48 @@ def candidate_colours(weighing: Weighing) -> tuple[str, str]:
     """The colours that A and B have everywhere, unless they would look alike."""
     if not isinstance(weighing, Inspection):
         return BLUE, ORANGE
-    return pair_colours(weighing.subject.model.types, weighing.table.a, weighing.table.b)
+    return pair_colours(weighing.subject.types, weighing.table.a, weighing.table.b)
 
 
 def undecided_band(weighing: Weighing, axis: str) -> dict[str, object]:
-    """A shape over the plain sums that are too small for a verdict, along the axis "x" or "y"."""
+    """A shape over the sums that are too small for a verdict, along the axis "x" or "y"."""
     limit, across = weighing.least_decisive_sum, "x" if axis == "y" else "y"
     shape: dict[str, object] = {f"{axis}0": -limit, f"{axis}1": limit, f"{across}ref": "paper"}
     style = {"type": "rect", "fillcolor": BAND, "line": {"width": 0}, "layer": "below"}
     return {**shape, f"{across}0": 0, f"{across}1": 1, **style}
 
 
-def waterfall_steps(table: QTable, most: int = MOST_BARS) -> pd.DataFrame:
+def waterfall_steps(table: QTable, every_gene: bool = False) -> pd.DataFrame:
     """The bars in order: genes for the favoured candidate, then those against it.
 
-    Past `most` genes the weakest are pooled, one bar for each side. Contradictions are pooled last.
+    Weak genes are pooled, one bar for each side. Of very many, contradictions are pooled last.
     """
     genes = table.frame()[table.counted].assign(pooled=False)
     genes["size"] = genes["contribution"].abs()
     genes["detected"] = genes["detected"].astype(bool)
     genes["opposes"] = genes["contribution"] * (1 - 2 * table.favoured) < 0
     genes = genes.sort_values("size", ascending=False, kind="stable")
-    if len(genes) > most:
-        first = genes.index[genes["contradicts"]][: most // 2]
-        shown = genes.index.isin([*first, *genes.index.difference(first, sort=False)][: most - 2])
+    first = genes.index[genes["contradicts"]][: MOST_BARS // 2]
+    strong = genes.index[genes["size"] >= max(NOTICEABLE, WEAK_SHARE * genes["size"].max())]
+    shown = genes.index.isin([*first, *strong.difference(first, sort=False)][: MOST_BARS - 2])
+    if not every_gene and (~shown).sum() > 2:
         rest = genes[~shown].groupby("opposes")["contribution"].agg(["sum", "size"]).reset_index()
         pooled = pd.DataFrame({"gene": [f"{n} more" for n in rest["size"]], "pooled": True})
         pooled = pooled.assign(contribution=rest["sum"], opposes=rest["opposes"])
         genes = pd.concat([genes[shown], pooled.assign(detected=False, contradicts=False)])
     steps = genes.sort_values(["opposes", "pooled"], kind="stable", ignore_index=True)
-    return steps.assign(start=steps["contribution"].cumsum() - steps["contribution"])
+    if table.rest:
+        rest = {"gene": ["size, shares"], "contribution": table.rest, "pooled": True}
+        steps = pd.concat([steps, pd.DataFrame(rest).assign(detected=False, contradicts=False)])
+    return steps.reset_index(drop=True).assign(
+        start=(steps["contribution"].cumsum() - steps["contribution"]).to_numpy()
+    )
 
 
 def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figure:
     """Solid bars are detected genes and hatched ones undetected; contradictions are flagged."""
     table, colours = weighing.table, candidate_colours(weighing)
-    steps = waterfall_steps(table, len(table.genes) if every_gene else MOST_BARS)
+    steps = waterfall_steps(table, every_gene)
     count, total = len(steps), table.log_lr
     ends = (steps["start"] + steps["contribution"]).to_numpy()
 
@@ -100,7 +108,9 @@ def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figu
     hit, pooled = steps[steps["detected"]], steps[steps["pooled"]]
     missed, flagged = steps[~steps["detected"] & ~steps["pooled"]], steps[steps["contradicts"]]
     hatched = {"shape": "/", "size": 5, "solidity": 0.25, "fillmode": "replace"}
-    warning = {"symbol": "triangle-down", "size": 11, "color": VERMILION}
+    # A bar's number stands at its end, so the flag stands at its start.
+    side, symbol = ((1, "triangle-down"), (-1, "triangle-up"))[table.favoured]
+    warning = {"symbol": symbol, "size": 11, "color": VERMILION}
     last = pd.DataFrame({"contribution": [total], "start": [0.0]}, index=[count])
     reach = max(np.abs([*ends, total]).max(), weighing.least_decisive_sum)
     figure = new_figure(
@@ -136,7 +146,7 @@ def waterfall_figure(weighing: Weighing, *, every_gene: bool = False) -> go.Figu
         ),
         go.Scatter(
             x=flagged.index.to_numpy(),
-            y=np.maximum(flagged["start"], ends[flagged.index]).to_numpy() + 0.07 * reach,
+            y=flagged["start"].to_numpy() + side * 0.05 * reach,
             mode="markers",
             marker=warning,
             name="contradicts",

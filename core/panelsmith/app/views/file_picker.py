@@ -67,21 +67,3 @@ def open_run(work: Workspace) -> Dataset | None:
     if run := work.run:
         return run.source or in_background(work, "Opening the run", run, lambda _: run.open())
     return None
-
-
-def pick_source(work: Workspace, key: str, label: str) -> Dataset | None:
-    """A second file beside the reference. It is None until one is picked and open."""
-
-    def keep(picked: PickedFile) -> None:
-        work.scratch[f"{key} file"] = picked
-
-    left, right = st.columns(2)
-    with left:
-        upload_box(work, key, label, keep)
-    with right:
-        path_box(work, key, keep)
-    picked: PickedFile | None = work.scratch.get(f"{key} file")
-    if picked is None:
-        return None
-    st.caption(f"File: {plain(picked.name)}")
-    return picked.source or in_background(work, "Opening the file", picked, lambda _: picked.open())

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import streamlit as st
 
 from panelsmith.app.background import in_background
 from panelsmith.app.draft import PickedFile
-from panelsmith.app.views.evidence import NAMING, RUN_PANEL, RUN_SOURCE, genes_box, run_key, tabs
-from panelsmith.app.views.file_picker import pick_source
-from panelsmith.app.views.tissue import map_tab, open_cell
+from panelsmith.app.views.file_picker import pick_run
+from panelsmith.app.views.run_map import CALLS, map_tab, open_cell
+from panelsmith.app.views.run_state import RunView, current_run, genes_box, tabs
 from panelsmith.app.widgets import (
     action,
     chart,
     csv_button,
     described,
+    editor,
     lead,
     notes,
     number_box,
@@ -31,30 +36,29 @@ from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.evidence import probes as verdicts
 from panelsmith.evidence.next_panel import design_next
-from panelsmith.evidence.run import OUTCOMES, Annotation
+from panelsmith.evidence.run import Annotation
+from panelsmith.evidence.run_calls import OUTCOMES
 from panelsmith.files.write import to_csv
 from panelsmith.install import sample_path
 from panelsmith.io.dataset import Dataset
-from panelsmith.io.open import open_source
 from panelsmith.reference.labels import label_columns
 from panelsmith.report import run_figures as figures
 from panelsmith.report.run_section import PROBES, SHARES
 
-MARKERS = {"auto": "Automatic", "panel": "The current panel", "shared": "Every gene of the run"}
+MARKERS = {"run": "Every gene of the run", "panel": "Only the current panel"}
 SIMULATED = "This run is simulated from the blood sample. It is not a real experiment."
-RUN_FILE = "run file"
 ROWS_SHOWN, MOST_LABELS = 2_000, 100
 CELL_HEADINGS = {
     "cell": "Cell",
-    "verdict": "Call",
-    "tentative": "Tentative",
-    "reason": "Why not firm",
+    "group": "Call",
+    "reason": "Why no firm type",
     "best_type": "Best guess",
     "probability": "Its chance",
     "runner_up": "Runner-up",
     "markers_detected": "Genes detected",
 }
 PROBE_HEADINGS = {
+    "trusted": "Use",
     "gene": "Gene",
     "verdict": "Verdict",
     "reason": "Why",
@@ -63,51 +67,40 @@ PROBE_HEADINGS = {
     "efficiency": "Brightness",
 }
 WORST_FIRST = (verdicts.FAILED, verdicts.UNSPECIFIC, verdicts.WEAK, verdicts.CANNOT_TELL)
+OVERRULE = (
+    "Tick or untick Use to overrule a verdict: a probe that is not used counts for nothing, and "
+    "version 2 replaces it. Brightness is its counts over what the reference predicts, usually 1."
+)
 NUMBER = st.column_config.NumberColumn(format="%.2f")
 
 
-def _named_under(work: Workspace) -> tuple[Any, ...]:
-    """The run, the settings and the panel of the latest naming."""
-    return cast(Any, work.jobs[NAMING].key)[1]
-
-
-def finished_run(work: Workspace) -> Annotation | None:
-    """The open run, if its cells have been named under the present settings."""
-    job, source = work.jobs.get(NAMING), work.scratch.get(RUN_SOURCE)
-    if job and job.succeeded and _named_under(work)[:2] == run_key(work, source):
-        return job.future.result()
-    return None
-
-
-def pick_run(work: Workspace) -> Dataset | None:
-    """The open run. Another reference closes it, so the tab remembers it for `offers`."""
-    source = work.scratch[RUN_SOURCE] = pick_source(work, "run", "Your run")
-    if source is not None:
-        st.session_state[RUN_FILE] = work.scratch[RUN_FILE]
-    return source
-
-
-def offers(work: Workspace) -> None:
-    """The run that was open before, and the simulated one if the reference is its sample."""
-    if (last := st.session_state.get(RUN_FILE)) and RUN_FILE not in work.scratch:
-        st.button(
-            plain(f"Open {last.name} again"),
-            type="primary",
-            help="Its cells are then named by the reference that is loaded now.",
-            on_click=work.scratch.update,
-            args=({RUN_FILE: last},),
+def run_section(work: Workspace) -> None:
+    """The boxes that open a run, and what it shows."""
+    intro, simulated = st.container(), sample_path("simulated_run")
+    with st.expander(plain(f"Run: {work.run.name}")) if work.run else st.container():
+        source = pick_run(work) if not work.run or work.run.source else None
+        if source is None and work.run:
+            st.button("Close the run", on_click=action(work, work.open_run, None))
+    if work.run:
+        with st.container():
+            if work.run.name == simulated.name:
+                st.info(SIMULATED, icon=":material/science:")
+            if run := current_run(work, source):
+                result(work, run)
+        controls(work)
+        return
+    with intro:
+        lead("Open your finished run, to name its cells and to see which probes worked.")
+        notes(
+            [
+                "The output of Xenium, MERSCOPE or CosMx as a zip or a folder, or an .h5ad with "
+                "counts. It needs no labels. Its cells are compared with the "
+                f"{len(work.reference.types)} types of {work.reference.source.name}."
+            ]
         )
     if work.reference.source.name == sample_path("pbmc3k").name:
-        file = sample_path("simulated_run")
-        picked = {RUN_FILE: PickedFile(file.name, partial(open_source, file))}
-        st.button(
-            "Try a simulated run", help=SIMULATED, on_click=work.scratch.update, args=(picked,)
-        )
-
-
-def say_if_simulated(work: Workspace) -> None:
-    if work.scratch[RUN_SOURCE].name == sample_path("simulated_run").name:
-        st.info(SIMULATED, icon=":material/science:")
+        start = action(work, work.open_run, PickedFile.at(simulated))
+        st.button("Try a simulated run", help=SIMULATED, on_click=start)
 
 
 def controls(work: Workspace) -> None:
@@ -132,37 +125,45 @@ def controls(work: Workspace) -> None:
 
 def result(work: Workspace, run: Annotation) -> None:
     """The answer, the downloads, and one tab of detail."""
-    lead(f"{run.headline} {run.probe_sentence}" if run.fits else run.headline)
+    lead(run.headline)
+    st.markdown(plain(run.probe_sentence))
     if run.warnings:
         st.warning("\n\n".join(map(plain, run.warnings)))
     views = {"Tissue": map_tab} if run.sections else {}
-    if run.fits:
-        views |= {"Types": _types, "Probes": _probes, "Version 2": _version_2}
-    views |= {"Cells": _cells}
-    with tabs(list(views), "run tabs") as tab:
+    views |= {"Types": _types, "Probes": _probes, "Version 2": _version_2, "Cells": _cells}
+    with tabs(work, list(views), "run tabs") as tab:
         list(views.values())[tab](work, run)
-    _downloads(run)
+    _downloads(run, CALLS.get(work.view(RunView).map_colour, "group"))
     notes([" ".join(run.notes)])
 
 
-def _downloads(run: Annotation) -> None:
+def _downloads(run: Annotation, mapped: str) -> None:
+    def for_explorer() -> bytes:
+        tables = run.explorer_tables(mapped)
+        if not several:
+            return to_csv(tables.popitem()[1]).encode()
+        with ZipFile(content := BytesIO(), "w") as archive:
+            for region, cells in tables.items():
+                archive.writestr(re.sub(r"[^\w.-]", "_", f"groups_{region}.csv"), to_csv(cells))
+        return content.getvalue()
+
     def as_h5ad() -> bytes:
         with TemporaryDirectory() as folder:
             run.to_anndata().write_h5ad(file := Path(folder) / "calls.h5ad", compression="lzf")
             return file.read_bytes()
 
+    several = len(run.regions) > 1
     button = partial(st.download_button, on_click="ignore", icon=":material/download:")
     with st.container(horizontal=True):
         label = f"Table of all {counted(len(run.table), 'cell')}"
-        about = "cell_type is the firm call, or 'undecided'. best_type is the best guess."
+        about = "group is what the map shows. cell_type is the firm type, or 'undecided'."
         csv_button(run.table.reset_index(), "calls", label, type="primary", help=plain(about))
         button("As .h5ad", as_h5ad, "calls.h5ad", help="Counts, positions and calls, for scanpy.")
         button(
             "For Xenium Explorer",
-            lambda: to_csv(run.groups),
-            "cell_groups.csv",
-            "text/csv",
-            help=plain("The firm calls as cell_id,group, the layout that it is said to import."),
+            for_explorer,
+            "cell_groups.zip" if several else "cell_groups.csv",
+            help=plain("The calls that the map shows, as cell_id,group: one file for each region."),
         )
 
 
@@ -174,8 +175,8 @@ def _types(work: Workspace, run: Annotation) -> None:
         chart(
             figures.outcomes_figure(run.shares),
             "calls by type",
-            "Cells by their best guess. Tentative: it shows few of the type's markers, or other "
-            "types are possible. Undecided: too close to call. Neither: like no type, or like two.",
+            "Cells by their best guess. Lineage only: the type is open, but its family is firm. "
+            "Doublet: like two cells in one. No type: like none of the reference's.",
         )
     headings = ["Type", *map(str.capitalize, OUTCOMES), "Share", "In the reference"]
     table(
@@ -185,24 +186,37 @@ def _types(work: Workspace, run: Annotation) -> None:
         column_config={name: percent_column(name) for name in headings[-2:]},
         height=330,
     )
-    obs = run.query.source.obs
-    if work.scratch.get("run labels", (None,))[0] is not obs:
-        names = [name for name in label_columns(obs) if obs[name].dtype.kind not in "fiu"]
-        work.scratch["run labels"] = obs, [n for n in names if obs[n].nunique() <= MOST_LABELS]
-    if columns := work.scratch["run labels"][1]:
+    if columns := work.cached(_own_labels, run.query.source):
         about = "A column of the run's file."
         column = st.selectbox("Our calls against the file's own labels", columns, help=about)
         table(
             run.against(column).reset_index(allow_duplicates=True),
             "our calls against the labels",
-            "Cells by the file's label (rows) and by our call (columns), tentative ones included.",
+            "Cells by the file's label (rows) and by our call (columns).",
             height=400,
         )
 
 
+def _own_labels(source: Dataset) -> list[str]:
+    names = [name for name in label_columns(source.obs) if source.obs[name].dtype.kind not in "fiu"]
+    return [name for name in names if source.obs[name].nunique() <= MOST_LABELS]
+
+
 def _probes(work: Workspace, run: Annotation) -> None:
     order = run.probes["verdict"].map({name: k for k, name in enumerate(WORST_FIRST)})
-    probes = run.probes.loc[order.sort_values(kind="stable").index]
+    every = run.probes.loc[order.sort_values(kind="stable").index]
+    probes = every.drop(run.matched.unknown)
+
+    def overrule(row: int, _: str, use: bool) -> None:
+        gene, choices = every.index[row], work.study.inspector.second_file
+        out, trusted = (
+            [g for g in genes if g != gene] for genes in (choices.left_out, choices.trusted)
+        )
+        if not use:
+            out.append(gene)
+        elif every["verdict"].iat[row] in verdicts.FAULTY:
+            trusted.append(gene)
+        work.set("inspector.second_file", replace(choices, left_out=out, trusted=trusted))
 
     def pick() -> None:
         for point in st.session_state["probes"]["selection"]["points"][:1]:
@@ -210,7 +224,7 @@ def _probes(work: Workspace, run: Annotation) -> None:
 
     left, right = st.columns(2)
     with left:
-        figure = figures.probes_figure(probes, run.controls)
+        figure = figures.probes_figure(probes, run.learning.controls)
         chart(figure, "probes", f"{PROBES} Click one.", on_select=pick, selection_mode="points")
     with right:
         gene = st.selectbox(
@@ -225,13 +239,19 @@ def _probes(work: Workspace, run: Annotation) -> None:
         axis = {"title": {"text": "Counts in a cell"}, "hoverformat": ".2f"}
         told = f"{gene} ({probes['verdict'][gene]}): {probes['reason'][gene]}."
         chart(figures.paired_bars(levels, axis), "one probe", told)
-    table(
-        probes.reset_index()[list(PROBE_HEADINGS)].rename(columns=PROBE_HEADINGS),
-        "probe verdicts",
-        "Brightness is a probe's counts against what the reference predicts; a usual probe has 1.",
-        column_config=dict.fromkeys(list(PROBE_HEADINGS.values())[3:], NUMBER),
+    headings = list(PROBE_HEADINGS.values())
+    editor(
+        work,
+        every.reset_index()[list(PROBE_HEADINGS)].set_axis(headings, axis="columns"),
+        f"probe verdicts {id(run)}",
+        overrule,
+        disabled=headings[1:],
+        column_config=dict.fromkeys(headings[4:], NUMBER),
         height=330,
     )
+    with st.container(horizontal=True, wrap=False):
+        notes([OVERRULE])
+        csv_button(every.reset_index(), "probe verdicts", "CSV", type="tertiary")
 
 
 def _version_2(work: Workspace, run: Annotation) -> None:
@@ -252,16 +272,11 @@ def _version_2(work: Workspace, run: Annotation) -> None:
             return
         lead(new.headline)
 
-        def use() -> None:
-            panel = _named_under(work)[2]
-            work.scratch[RUN_PANEL] = run.query.source, panel
-            work.change("Version 2 is now your panel.", new.panel.design)
-
         st.button(
             "This is your panel now" if new.panel.design == design else "Make version 2 my panel",
             type="primary",
             disabled=new.panel.design == design,
-            on_click=action(work, use),
+            on_click=action(work, work.change, "Version 2 is now your panel.", new.panel.design),
             help="Every page then works with it. You can undo this.",
         )
     left, right = st.columns(2)
@@ -269,7 +284,7 @@ def _version_2(work: Workspace, run: Annotation) -> None:
         table(
             new.changes.set_axis(["Gene", "In version 2", "Its probe", "Tells apart"], axis=1),
             "version 2",
-            "Probes that failed or were unspecific go. The others stay.",
+            "A probe goes if it is not in use under Probes, unless you require its gene.",
             height=400,
         )
     with right:
@@ -302,6 +317,7 @@ def _cells(work: Workspace, run: Annotation) -> None:
     event = st.dataframe(
         cells.iloc[rows].reset_index()[list(CELL_HEADINGS)].rename(columns=CELL_HEADINGS),
         hide_index=True,
+        key=f"run cells {work.view(RunView).picks}",
         on_select="rerun",
         selection_mode="single-cell",
         column_config={"Its chance": percent_column("Its chance")},

@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.views.evidence import (
-    alternatives_tab,
-    answer,
-    details,
-    editor,
-    marker_controls,
-    sensitivity_tab,
-    share_column,
-    tabs,
-)
+from panelsmith.app.views.run_state import genes_box, tabs
+from panelsmith.app.views.run_weighing import alternatives_tab, answer, details, sensitivity_tab
 from panelsmith.app.widgets import (
     action,
+    bound,
     csv_button,
     described,
+    editor,
     errors_shown,
     linked,
     notes,
+    number_box,
     plain,
     upload_once,
 )
@@ -33,8 +29,6 @@ from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evidence.decision import Weighing
 from panelsmith.evidence.inspection import Inspection
-from panelsmith.evidence.qtable import contributions
-from panelsmith.evidence.run_cell import RunCell
 from panelsmith.evidence.settings import InspectorSettings, TypedRow, TypedTable, with_entry
 from panelsmith.evidence.typed import (
     EXAMPLES,
@@ -46,45 +40,61 @@ from panelsmith.evidence.typed import (
     with_names,
 )
 
-RESETS = "q editor resets"
+REFUSED = "refused entry"
+RULES = {"auto": "Automatic", "value": "Above one value", "split": "Split each gene in two"}
 EDITABLE = ("use", "detected", "q_a", "q_b", "threshold")
 WIDTHS = {"use": 62, "gene": 96, "detected": 92, "q_a": 100, "q_a interval": 110, "q_b": 100}
 WIDTHS |= {"q_b interval": 110, "role": 100, "adds": 56, "flags": 40, "value": 56, "threshold": 110}
-VERSION, REPLACED = "typed editor version", "replaced typed table"
 OUTCOMES = {"yes": True, "no": False, "not measured": None}
 SHARES = ("q_a", "q_b", "spread")
+
+
+@dataclass
+class Replaced:
+    """The user's own typed table that another has replaced."""
+
+    table: TypedTable | None = None
+
+
+def share_column(label: str, help: str) -> Any:
+    """A column of probabilities. It is text, because a number column turns a typed 80 into 1."""
+    advice = f"{help} From 0 to 1, as 0.8, 0,8 or 80%."
+    return st.column_config.TextColumn(label, help=advice, alignment="right")
+
+
+def _grid(
+    work: Workspace, frame: pd.DataFrame, key: str, store: Callable[..., None], **options: Any
+) -> None:
+    """A table to edit. Why an entry was refused is said right under it, where the user looks."""
+
+    def changed(*edit: object) -> None:
+        try:
+            store(*edit)
+        except PanelsmithError as error:
+            st.session_state[REFUSED] = f"Not changed. {error}"
+
+    editor(work, frame, key, changed, row_height=30, **options)
+    with st.container():
+        if refusal := st.session_state.pop(REFUSED, None):
+            st.error(plain(refusal))
 
 
 def q_table_tab(work: Workspace, inspection: Inspection) -> None:
     """The editor. Its rows keep their order while they are edited."""
     subject, table = inspection.subject, inspection.table
-    q_a, q_b = inspection.estimated.q
-    unedited = contributions(q_a, q_b, subject.observed.detected[0])
-    order = np.argsort(-np.abs(unedited), kind="stable")
-    shown = _shown(inspection).iloc[order].reset_index(drop=True)
-    # The editor holds its edits by position, so its key names everything that positions mean.
-    meaning = (id(subject), subject.cell, table.names, tuple(shown["gene"]))
-    key = f"q editor {hash(meaning)} {st.session_state.setdefault(RESETS, 0)}"
+    measured = subject.caller.scorer.terms(subject.counts, inspection.pair[0])[inspection.pair[1]]
+    shown = _shown(inspection).iloc[np.argsort(-np.abs(measured), kind="stable")]
 
-    def store() -> None:
-        settings, changes = work.study.inspector, st.session_state[key]["edited_rows"]
-        try:
-            for row, cells in changes.items():
-                gene = shown["gene"].iat[int(row)]
-                for column, value in cells.items():
-                    if value != shown[column].iat[int(row)]:
-                        settings = _changed(settings, inspection, gene, column, value)
-        except PanelsmithError:
-            st.session_state[RESETS] += 1
-            raise
-        work.set("inspector", settings)
-        if any(value in (None, "") for cells in changes.values() for value in cells.values()):
-            st.session_state[RESETS] += 1  # An emptied cell shows its estimate again.
+    def store(row: int, column: str, value: Any) -> None:
+        gene = shown["gene"].iat[row]
+        work.set("inspector", _changed(work.study.inspector, inspection, gene, column, value))
 
-    editor(
-        shown,
+    _grid(
+        work,
+        shown.reset_index(drop=True),
+        # The editor holds its edits by position, so its key names everything that positions mean.
+        f"q editor {hash((subject.cell, table.names, tuple(shown['gene'])))}",
         store,
-        key=key,
         height=min(38 + 30 * len(shown), 310),
         disabled=[column for column in shown if column not in EDITABLE],
         column_config=_columns(inspection),
@@ -92,30 +102,63 @@ def q_table_tab(work: Workspace, inspection: Inspection) -> None:
     notes(
         [
             "q is the chance that a gene is detected in a cell of a type. Double-click one to "
-            "change it (0 to 1, or a percentage); empty it to get the estimate back."
-            " Estimates leave this cell out. ⚠ contradicts, ✎ edited. "
+            "change it (0 to 1, or a percentage); empty it to get the estimate back. "
+            "Edits count for this cell only. ⚠ contradicts, ✎ edited. "
             f"Now: {inspection.verdict.short}, evidence {inspection.log_lr:+.2f}."
         ]
     )
     _buttons(work, inspection)
-    if isinstance(subject, RunCell):
-        learned = subject.q_from_run or work.study.inspector.second_file.q_from != "run"
-        st.radio(
-            "Take q from",
-            ["run", "reference"],
-            format_func=lambda whose: f"the {whose}",
-            horizontal=True,
-            disabled=not learned,
-            **described(work, "inspector.second_file.q_from"),
-        )
-        notes([] if learned else ["Nothing was learned from this run, so q is the reference's."])
     details(work, inspection)
-    marker_controls(work)
+    detection_options(work, of_run=subject.file is not None)
+
+
+def detection_options(work: Workspace, *, of_run: bool) -> None:
+    """Genes beyond the panel or the source of q, the threshold, and depth."""
+    threshold = work.study.inspector.threshold
+    rule = threshold if isinstance(threshold, str) else "value"
+
+    def choose(chosen: str) -> None:
+        work.set("inspector.threshold", 0.0 if chosen == "value" else chosen)
+
+    with st.expander("Options"):
+        if of_run:
+            whose = described(work, "inspector.second_file.q_from")
+            options = ["run", "reference"]
+            st.radio("Take q from", options, format_func="the {}".format, horizontal=True, **whose)
+        else:
+            genes_box(
+                work,
+                "Add genes to the panel's",
+                "inspector.added",
+                placeholder="Symbols or Ensembl ids, separated by commas",
+                help="Any gene of the reference. The panel itself does not change.",
+            )
+        left, middle, right = st.columns(3, vertical_alignment="bottom")
+        left.selectbox(
+            "What counts as detected",
+            list(RULES),
+            format_func=RULES.__getitem__,
+            help="Automatic: any RNA above zero, or above a background that most cells have; "
+            "protein is split into a low and a high group. This changes how the q-table reads a "
+            "count, and not the verdict.",
+            **linked(work, "threshold rule", rule, choose),
+        )
+        if rule == "value":
+            units = "In the units of the file. For counts, 1 means at least two molecules."
+            path = "inspector.threshold"
+            number_box(
+                work, "Detected above", path, where=middle, step=1.0, format="%g", help=units
+            )
+        right.checkbox(
+            "Allow for a cell's total counts",
+            help="A missed gene says less in a cell with few counts. This holds for a run too.",
+            **bound(work, "inspector.use_depth"),
+        )
 
 
 def _shown(inspection: Inspection) -> pd.DataFrame:
-    frame, edits, table = inspection.frame(), inspection.edits, inspection.table
-    measured = inspection.subject.observed.detected[0]
+    frame, edits, table = inspection.frame().iloc[:-1], inspection.edits, inspection.table
+    measured = inspection.subject.detected
     shown = pd.DataFrame({"use": table.counted, "gene": frame["gene"]})
     outcomes = zip(table.genes, measured.tolist(), strict=True)
     shown["detected"] = [edits.detected.get(gene, seen) for gene, seen in outcomes]
@@ -133,13 +176,11 @@ def _shown(inspection: Inspection) -> pd.DataFrame:
             f"✎ was {_share(q)}" if gene in typed else f"{_share(low)}–{_share(high)}"
             for gene, q, low, high in rows
         ]
-        if isinstance(inspection.subject, RunCell) and inspection.subject.q_from_run:
-            shown[f"{column} reference"] = frame[f"{column}_reference"].map(_share)
     flags = zip(table.contradicts, frame["edited"], strict=True)
     return shown.assign(
         role=frame["role"],
         adds=frame["contribution"],
-        flags=["⚠" * bool(contradicts) + "✎" * bool(edited) for contradicts, edited in flags],
+        flags=[("⚠" if against else "") + ("✎" if edited else "") for against, edited in flags],
         value=frame["value"].astype(float),
         threshold=frame["threshold"].astype(float),
     )
@@ -161,7 +202,9 @@ def _columns(inspection: Inspection) -> dict[str, Any]:
         "detected": config.CheckboxColumn("Detected", help="Change it to ask 'what if?'."),
         "role": config.TextColumn("Marker", help="Positive: seen more often in the first type."),
         "adds": config.NumberColumn(
-            "Adds", format="%+.2f", help="Above zero favours the first type."
+            "Adds",
+            format="%+.2f",
+            help="Above zero favours the first type. It weighs the count, and not only yes or no.",
         ),
         "flags": config.TextColumn("", help="⚠ at least halves the odds; ✎ was edited."),
         "value": config.NumberColumn("Value", format="%.4g", help="This cell's, as in the file."),
@@ -172,17 +215,14 @@ def _columns(inspection: Inspection) -> dict[str, Any]:
         ),
     }
     for side, name in zip("ab", inspection.table.names, strict=True):
-        cells = counted(int(subject.rates.cells[subject.model.types.index(name)]), "cell")
+        cells = counted(int(subject.tally[2][subject.types.index(name)]), "cell")
         columns[f"q_{side}"] = share_column(
             f"q in {name}", f"The chance of detection in {plain(name)}."
         )
         columns[f"q_{side} interval"] = config.TextColumn(
             f"from {cells}", help="The 95% interval of the estimate, or the range that you set."
         )
-        columns[f"q_{side} reference"] = config.TextColumn(
-            "reference", help=f"The reference's q in a usual cell of {plain(name)}."
-        )
-    return {name: {**column, "width": WIDTHS.get(name, 78)} for name, column in columns.items()}
+    return {name: {**column, "width": WIDTHS[name]} for name, column in columns.items()}
 
 
 def _changed(
@@ -197,7 +237,7 @@ def _changed(
     elif column == "threshold":
         settings = replace(settings, thresholds=with_entry(settings.thresholds, gene, value))
     elif column == "detected":
-        measured = subject.observed.detected[0, table.genes.index(gene)]
+        measured = subject.detected[table.genes.index(gene)]
         edits = edits.with_outcome(gene, None if value == measured else bool(value))
     else:
         name = table.a if column == "q_a" else table.b
@@ -210,7 +250,6 @@ def _buttons(work: Workspace, inspection: Inspection) -> None:
 
     def reset(**fresh: Any) -> None:
         work.set("inspector", replace(work.study.inspector, **fresh))
-        st.session_state[RESETS] += 1
 
     others = tuple(kept for kept in settings.edits if not kept.same_subject(edits))
     off = [gene for gene in inspection.table.genes if gene in settings.switched_off]
@@ -240,7 +279,7 @@ def _buttons(work: Workspace, inspection: Inspection) -> None:
         notes([f"Edits for other cells or pairs are kept, and do not count here: {where}."])
 
 
-def typed_page(work: Workspace) -> None:
+def typed_section(work: Workspace) -> None:
     """The verdict, the table to edit, and the checks."""
     settings = work.study.inspector
     typed = settings.typed or next(iter(EXAMPLES.values()))
@@ -250,7 +289,7 @@ def typed_page(work: Workspace) -> None:
         weighing = weigh_table(typed, spread=settings.spread, prior=settings.prior)
         answer(weighing)
     names = ["q-table", "Sensitivity", "Other tables and rules"]
-    with tabs(names, "typed tabs") as tab:
+    with tabs(work, names, "typed tabs") as tab:
         if tab == 0 or weighing is None:
             _editor(work, typed, weighing)
             if weighing:
@@ -262,11 +301,11 @@ def typed_page(work: Workspace) -> None:
 
 def replace_table(work: Workspace, typed: TypedTable) -> None:
     """Show another table. One of the user's own is kept, so that a slip loses nothing."""
-    earlier = work.study.inspector.typed
+    earlier, replaced = work.study.inspector.typed, work.view(Replaced)
     if earlier and earlier not in EXAMPLES.values() and earlier.rows:
-        work.scratch[REPLACED] = earlier
-    elif work.scratch.get(REPLACED) == typed:
-        del work.scratch[REPLACED]
+        replaced.table = earlier
+    elif replaced.table == typed:
+        replaced.table = None
     work.set("inspector", replace(work.study.inspector, mode="table", typed=typed))
 
 
@@ -274,8 +313,8 @@ def _starting_points(work: Workspace, typed: TypedTable) -> None:
     blank = with_names(TypedTable((TypedRow(""),) * 3))
     starts = {f"Example {n}": item for n, item in enumerate(EXAMPLES.items(), start=1)}
     starts["Empty table"] = ("Start from nothing", blank)
-    if REPLACED in work.scratch:
-        starts["Back to my table"] = ("The one that was last replaced", work.scratch[REPLACED])
+    if own := work.view(Replaced).table:
+        starts["Back to my table"] = ("The one that was last replaced", own)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         for side in "ab":
 
@@ -293,31 +332,29 @@ def _starting_points(work: Workspace, typed: TypedTable) -> None:
 
 
 def _editor(work: Workspace, typed: TypedTable, weighing: Weighing | None) -> None:
-    words = {outcome: word for word, outcome in OUTCOMES.items()}
-    shown = pd.DataFrame({"gene": [row.gene for row in typed.rows]}, dtype="string")
+    words, rows = {outcome: word for word, outcome in OUTCOMES.items()}, (*typed.rows, TypedRow(""))
+    shown = pd.DataFrame({"gene": [row.gene for row in rows]}, dtype="string")
     for column in SHARES:
-        values = [getattr(row, column) for row in typed.rows]
+        values = [getattr(row, column) for row in rows]
         shown[column] = pd.array(["" if q is None else f"{q:g}" for q in values], dtype="string")
-    shown["detected"] = pd.array([words[row.detected] for row in typed.rows], dtype="string")
+    shown["detected"] = pd.array([*(words[r.detected] for r in typed.rows), None], dtype="string")
     results = weighing.table.frame().set_index("gene") if weighing else pd.DataFrame()
     results = results.reindex(index=shown["gene"], columns=["role", "contribution"])
     shown["role"] = pd.array(results["role"].to_numpy(), dtype="string")
     shown["adds"] = results["contribution"].to_numpy(dtype=float)
-    key = f"typed editor {hash(typed)} {st.session_state.setdefault(VERSION, 0)}"
 
-    def store() -> None:
-        st.session_state[VERSION] += 1  # Positions are void once rows come and go.
-        work.set("inspector.typed", _applied(typed, st.session_state[key]))
+    def store(row: int, column: str, value: Any) -> None:
+        now = work.study.inspector.typed or typed
+        work.set("inspector.typed", _with_cell(now, row, column, str(value or "").strip()))
 
     config, share = st.column_config, share_column
-    editor(
+    _grid(
+        work,
         shown,
+        f"typed editor {len(shown)}",
         store,
-        key=key,
-        num_rows="dynamic",
         disabled=["role", "adds"],
         column_order=["gene", "q_a", "q_b", "detected", "spread", "role", "adds"],
-        placeholder="",
         column_config={
             "gene": config.TextColumn("Gene"),
             "q_a": share(f"q in {typed.a}", "The chance of detection in a cell of this type."),
@@ -335,32 +372,20 @@ def _editor(work: Workspace, typed: TypedTable, weighing: Weighing | None) -> No
     notes(
         [
             "Double-click to change a value. A q outside 0 to 1 is refused; write 80% with its "
-            "sign. The last row adds a gene; select a row to delete it."
+            "sign. Type in the last row to add a gene, and empty a gene's name to remove it."
         ]
     )
 
 
-def _applied(typed: TypedTable, changes: Any) -> TypedTable:
-    rows = list(typed.rows)
-    for position, cells in changes["edited_rows"].items():
-        rows[int(position)] = _with_cells(rows[int(position)], cells)
-    rows = [row for position, row in enumerate(rows) if position not in changes["deleted_rows"]]
-    rows += [_with_cells(TypedRow(""), cells) for cells in changes["added_rows"]]
-    return with_names(replace(typed, rows=tuple(rows)))
-
-
-def _with_cells(row: TypedRow, cells: dict[str, Any]) -> TypedRow:
-    texts = {column: str(value or "").strip() for column, value in cells.items()}
-    fields: dict[str, Any] = {
-        column: parse_share(texts[column], row.gene or "The new row")
-        for column in SHARES
-        if column in texts
-    }
-    if fields:
-        fields["intervals"] = None
-    if "detected" in texts:
-        fields["detected"] = OUTCOMES.get(texts["detected"])
-    return replace(row, gene=texts.get("gene", row.gene), **fields)
+def _with_cell(typed: TypedTable, position: int, column: str, text: str) -> TypedTable:
+    row = (*typed.rows, TypedRow(""))[position]
+    changes: dict[str, Any] = {column: OUTCOMES.get(text) if column == "detected" else text}
+    if column in SHARES:
+        changes = {column: parse_share(text, row.gene or "The new row"), "intervals": None}
+    new = () if changes == {"gene": ""} else (replace(row, **changes),)
+    return with_names(
+        replace(typed, rows=(*typed.rows[:position], *new, *typed.rows[position + 1 :]))
+    )
 
 
 def _files(work: Workspace, typed: TypedTable) -> None:

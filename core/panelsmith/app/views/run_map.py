@@ -2,55 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.inspector import look_at
-from panelsmith.app.widgets import chart, notes
+from panelsmith.app.views.run_state import RunView, look_at
+from panelsmith.app.widgets import chart, linked
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.evidence.run import Annotation
 from panelsmith.report.run_figures import calls_map, some_of, values_map
 
 MOST_DRAWN = 30_000
-WINDOW = "map window"
-CALL, CONFIDENCE = "Call", "Confidence"
+CALLS = {"Type or lineage": "group", "Best guess": "best_type"}
+CONFIDENCE = "Confidence"
 
 
 def map_tab(work: Workspace, run: Annotation) -> None:
     """One section. Only some cells of a large one are drawn, until the user zooms in."""
-    if not run.sections:
-        notes(["This file holds no positions of cells, so there is no map."])
-        return
-    xy, name = np.asarray(run.query.source.xy), next(iter(run.sections))
-    kept: dict[str, Any] = {"persist_state": "session"}
+    xy, name, state = np.asarray(run.query.source.xy), next(iter(run.sections)), work.view(RunView)
+    colours = [*CALLS, CONFIDENCE, *run.probes.index]
+    by = state.map_colour if state.map_colour in colours else colours[0]
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        by = st.selectbox(
+        st.selectbox(
             "Colour by",
-            [CALL, CONFIDENCE, *run.genes],
-            help="Each cell's call, the chance that its best type is right, or one gene's counts.",
-            key="map colour",
-            **kept,
+            colours,
+            help="Each cell's firm type, or else its firm lineage; its best type, firm or not; "
+            "the chance that this is right; or one gene's counts.",
+            **linked(work, "map colour", by, partial(setattr, state, "map_colour")),
         )
         if len(run.sections) > 1:
-            about = "Sections are drawn one at a time."
-            name = st.selectbox("Section", list(run.sections), help=about, key="section", **kept)
+            about, names = "Sections are drawn one at a time.", list(run.sections)
+            name = st.selectbox(
+                "Section", names, help=about, key="section", persist_state="session"
+            )
         place, rows = (run.query.source, name), run.sections[name]
-        whole, (where, box) = len(rows), work.scratch.get(WINDOW, (None, None))
-        if where == place:
+        whole, box = len(rows), state.zoom[1] if state.zoom and state.zoom[0] == place else None
+        if box is not None:
             rows = rows[((xy[rows] >= box[0]) & (xy[rows] <= box[1])).all(axis=1)]
-            st.button("Whole section", on_click=work.scratch.pop, args=(WINDOW, None))
-        view = f"{name} {box if where == place else None}"
+            st.button("Whole section", on_click=setattr, args=(state, "zoom", None))
+        view = f"{name} {box} {state.picks}"
         boxing = len(rows) > MOST_DRAWN and st.toggle(
             "Drag a box to see every cell", key=f"boxing {view}", help="It zooms in on that part."
         )
     shown = some_of(rows, MOST_DRAWN)
-    if by == CALL:
-        calls = run.table["verdict"].to_numpy()[shown]
-        figure, traces = calls_map(xy[shown], calls, run.reference.types)
+    if by in CALLS:
+        calls = run.table[CALLS[by]].to_numpy()[shown]
+        figure, traces = calls_map(xy[shown], calls, run.reference.lineages)
     elif by == CONFIDENCE:
         figure, traces = values_map(xy[shown], run.confidence[shown], "Chance of being right")
     else:
@@ -61,7 +61,8 @@ def map_tab(work: Workspace, run: Annotation) -> None:
     some = f"{len(shown):,} drawn at random of " if len(shown) < len(rows) else ""
     part = f" in view, of {whole:,}" if len(rows) < whole else ""
     hint = "Drag a box." if boxing else "Click a cell to open it in the inspector."
-    hint += " Cells that fit no type have no confidence." * (by == CONFIDENCE)
+    if by == CONFIDENCE:
+        hint += " Cells that fit no single type have no confidence."
     event = chart(
         figure.update_layout(dragmode="select" if boxing else "zoom"),
         "tissue map",
@@ -72,7 +73,7 @@ def map_tab(work: Workspace, run: Annotation) -> None:
     )
     for drawn in event["selection"]["box"]:
         if event["selection"]["points"]:
-            work.scratch[WINDOW] = place, np.sort([drawn["x"], drawn["y"]]).T
+            state.zoom = place, np.sort([drawn["x"], drawn["y"]]).T
             st.rerun()
     for point in event["selection"]["points"][: not boxing]:
         row = shown[traces[point["curve_number"]][point["point_index"]]]
@@ -82,4 +83,4 @@ def map_tab(work: Workspace, run: Annotation) -> None:
 def open_cell(work: Workspace, run: Annotation, row: int) -> None:
     """Go to the inspector."""
     look_at(work, run.cell_id(row), run.query.source.name)
-    st.switch_page("pages/inspector.py")
+    st.rerun()
