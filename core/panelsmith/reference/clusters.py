@@ -23,8 +23,9 @@ from panelsmith.reference.values import Transform
 
 CLUSTERS = "clusters"
 USUAL_RESOLUTION = 1.0
+RESOLUTIONS = {"coarser": 0.5, "usual": USUAL_RESOLUTION, "finer": 2.0}
 CLUSTERED_CELLS = 10_000
-FEWEST_CELLS = 20
+MIN_CELLS_TO_CLUSTER = 20
 VARIABLE_GENES = 2_000
 COMPONENTS = 30
 MOST_DEVIATIONS = 10
@@ -33,6 +34,12 @@ SMALLEST_CLUSTER = 5
 # An empty droplet has under this share of the genes of the fullest cells, and under this many.
 DROPLET_SHARE, DROPLET_GENES = 0.05, 200
 NO_SIGNAL = r"^time$|^event"
+# A marker is this many standard deviations, and standard errors, higher in one part than another.
+MARKER_EFFECT, MARKER_ERRORS = 1.5, 6
+MARKERS_TO_SPLIT = 2  # For each of the two parts, at the usual resolution.
+SHARED_DONORS = 0.25  # Parts with less in common than this may differ by donor alone.
+
+Assign = Callable[[Cells], np.ndarray]
 
 
 def find_clusters(
@@ -63,35 +70,87 @@ def find_clusters(
     sample = sample.take(order[real[sample.rows[order]]][:CLUSTERED_CELLS])
     names = stored.features.index.astype(str)
     usable = donors.measured.all(axis=0) & ~names.str.contains(NO_SIGNAL, case=False)
-    columns = _variable_columns(sample, np.flatnonzero(usable)[names[usable].argsort()])
-    too_few = NeedsAnswer(
-        f"{source.name} has no labels yet, and too few cells or varying genes to find clusters. "
-        "Add a label file that gives each cell's type."
-    )
-    if len(sample) < FEWEST_CELLS or len(columns) < 2:
-        raise too_few
-
     if transform.kind == "counts":
         # Scaled up to 10,000, a single molecule in a shallow cell would count as much as many.
         sample = replace(sample, factors=sample.factors / max(np.median(sample.factors), 1))
-    progress(0.4, "Finding clusters")
-    project, places = _components(sample, columns)
-    found = _leiden(_neighbours(places, sample.block), resolution)
-    if found.max() < 1:
-        raise too_few
+    columns = np.flatnonzero(usable)[names[usable].argsort()]
+    found, assign = _divide(sample, columns, resolution, part(progress, 0.4, 0.7), is_whole=True)
+    if found.max(initial=0) < 1:
+        raise NeedsAnswer(
+            f"{source.name} has no labels yet, and too few cells or varying genes to find "
+            "clusters. Add a label file that gives each cell's type."
+        )
     codes = np.full(len(ids), -1)
     if len(sample) < real.sum() or (found < 0).any():
-        assign = _classifier(places[found >= 0], found[found >= 0])
         evened = pd.Series(sample.factors / transform.factors(sample.raw)).groupby(sample.file)
         scale = evened.mean().reindex(range(len(donors.files)), fill_value=1).to_numpy()
         for chunk in row_chunks(stored.matrix):
             progress(0.7 + 0.3 * chunk.start / len(ids), "Assigning cells to clusters")
             raw, rows = stored.matrix.rows(chunk), np.arange(chunk.start, chunk.stop)
             factors = transform.factors(raw) * scale[file[chunk]]
-            codes[chunk] = assign(project(replace(sample, raw=raw, factors=factors, rows=rows)))
+            codes[chunk] = assign(Cells(raw, factors, codes[chunk], rows, transform, donors))
     codes[sample.rows[found >= 0]] = found[found >= 0]
     by_size = np.argsort(np.argsort(-np.bincount(codes[real]), kind="stable"))
-    return _named(np.where(real, by_size[codes], -1))
+    return _named(np.where(real & (by_size[codes] < MOST_TYPES), by_size[codes], -1))
+
+
+def _divide(
+    cells: Cells, genes: np.ndarray, resolution: float, progress: Progress, *, is_whole: bool
+) -> tuple[np.ndarray, Assign]:
+    """Each cell's cluster (-1 if that is tiny), and a function that assigns other cells.
+
+    The components of all cells show only their main differences, so each cluster is clustered
+    again on its own variable genes, for as long as its parts have markers of their own.
+    """
+    progress(0, "Finding clusters")
+    undivided = np.zeros(len(cells), dtype=int), lambda some: np.zeros(len(some), dtype=int)
+    may_divide = len(cells) >= MIN_CELLS_TO_CLUSTER and (is_whole or resolution >= USUAL_RESOLUTION)
+    if not may_divide or len(columns := _variable_columns(cells, genes)) < 2:
+        return undivided
+    project, places = _components(cells, columns)
+    coarse = _leiden(_neighbours(places, cells.block), resolution)
+    if not is_whole:
+        coarse = _merged(cells, columns, coarse, np.ceil(MARKERS_TO_SPLIT / resolution))
+    if (count := coarse.max() + 1) < 2:
+        return undivided
+    classify = _classifier(places[coarse >= 0], coarse[coarse >= 0])
+    found, inner = np.full(len(cells), -1), []
+    for code in range(count):
+        own, first = coarse == code, found.max() + 1
+        reporting = part(progress, code / count, (code + 1) / count)
+        codes, assign = _divide(cells.take(own), genes, resolution, reporting, is_whole=False)
+        found[own] = np.where(codes < 0, -1, first + codes)
+        inner.append((first, assign))
+
+    def assign_all(some: Cells) -> np.ndarray:
+        coarse, codes = classify(project(some)), np.empty(len(some), dtype=int)
+        for code in np.unique(coarse):
+            first, assign = inner[code]
+            codes[coarse == code] = first + assign(some.take(coarse == code))
+        return codes
+
+    return found, assign_all
+
+
+def _merged(cells: Cells, columns: np.ndarray, codes: np.ndarray, needed: float) -> np.ndarray:
+    """Join the two most alike parts, until each has the `needed` markers against every other."""
+    values = _log_values(cells, columns)
+    while (count := codes.max() + 1) > 1:
+        members = [codes == code for code in range(count)]
+        mean, variance = np.stack([_moments(values[own]) for own in members], axis=1)
+        error = variance / np.sum(members, axis=1)[:, None]
+        rise = mean[:, None] - mean
+        is_marker = rise > MARKER_EFFECT * np.sqrt((variance[:, None] + variance) / 2)
+        markers = (is_marker & (rise > MARKER_ERRORS * np.sqrt(error[:, None] + error))).sum(axis=2)
+        blocks = pd.crosstab(codes, cells.block, normalize="index").to_numpy()[-count:]
+        shared = np.minimum(blocks[:, None], blocks).sum(axis=2) >= SHARED_DONORS
+        alike = np.triu((np.minimum(markers, markers.T) < needed) | ~shared, 1)
+        if not alike.any():
+            break
+        distance = np.where(alike, (rise**2).sum(axis=2), np.inf)
+        kept, joined = np.unravel_index(distance.argmin(), distance.shape)
+        codes = np.where(codes == joined, kept, codes - (codes > joined))
+    return codes
 
 
 def _named(codes: np.ndarray) -> pd.Categorical:
@@ -182,9 +241,7 @@ def _leiden(graph: sparse.csr_matrix, resolution: float) -> np.ndarray:
         if len(sizes) >= 2:
             break
         resolution *= 2
-    largest = np.argsort(-sizes, kind="stable")[:MOST_TYPES]
-    kept = largest[sizes[largest] >= SMALLEST_CLUSTER]
-    return pd.Index(kept).get_indexer(codes)
+    return pd.Index(np.flatnonzero(sizes >= SMALLEST_CLUSTER)).get_indexer(codes)
 
 
 def _classifier(places: np.ndarray, codes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
