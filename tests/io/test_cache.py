@@ -26,13 +26,17 @@ pytestmark = pytest.mark.usefixtures("streamed")
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PANELSMITH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "FEWEST_VALUES", 0)
+    monkeypatch.setattr(cache, "MIN_CACHED_VALUES", 0)
     return tmp_path / "cache"
 
 
 @pytest.fixture
 def path(counts, tmp_path):
     return save(counts, tmp_path / "a.h5ad")
+
+
+def entries(folder):
+    return list(folder.glob("*/*/*"))
 
 
 def load(data, **options):
@@ -61,7 +65,7 @@ def test_another_process_finds_the_entry(path, monkeypatch):
     script = (
         "import sys, panelsmith as ps\n"
         "from panelsmith.io import anndata_file, cache, streamed\n"
-        "cache.FEWEST_VALUES = anndata_file.LOADED_VALUES = 0\n"
+        "cache.MIN_CACHED_VALUES = anndata_file.LOADED_VALUES = 0\n"
         "del streamed.StreamedMatrix.opened\n"
         "print(ps.load_reference(sys.argv[1], 'cell_type').summary.sums.sum())"
     )
@@ -106,20 +110,17 @@ def test_other_labels_values_and_layers_are_read_anew(counts, tmp_path):
     assert_same_reference(load(replace(source, obs=counts.obs)), load(counts))
 
 
-@pytest.mark.parametrize("damage", ["emptied", "cut", "flipped", "swapped", "pickled"])
+@pytest.mark.parametrize("damage", ["emptied", "cut", "flipped", "swapped"])
 @pytest.mark.slow
 def test_a_damaged_entry_is_replaced(path, folder, damage, monkeypatch):
     first = load(path)
-    contents = {entry: entry.read_bytes() for entry in folder.iterdir()}
+    contents = {entry: entry.read_bytes() for entry in entries(folder)}
     assert len(contents) == 2
     for (entry, content), other in zip(contents.items(), reversed(contents.values()), strict=True):
         flipped = bytearray(content)
         flipped[len(content) // 3] ^= 0xFF
         ways = {"emptied": b"", "cut": content[:-99], "flipped": flipped, "swapped": other}
-        if damage == "pickled":
-            np.savez(entry, contents=np.array([entry.name], dtype=object))
-        else:
-            entry.write_bytes(ways[damage])
+        entry.write_bytes(ways[damage])
     assert_same_reference(load(path), first)
     monkeypatch.delattr(StreamedMatrix, "opened")
     assert_same_reference(load(path), first)
@@ -133,9 +134,9 @@ def test_a_folder_that_cannot_be_made_costs_nothing(counts, path, folder):
 def test_uploads_small_files_and_the_switch_leave_nothing(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     load(read_anndata(path.read_bytes(), "a.h5ad"))
-    monkeypatch.setattr(cache, "FEWEST_VALUES", 240 * 80 + 1)
+    monkeypatch.setattr(cache, "MIN_CACHED_VALUES", 240 * 80 + 1)
     load(path)
-    monkeypatch.setattr(cache, "FEWEST_VALUES", 0)
+    monkeypatch.setattr(cache, "MIN_CACHED_VALUES", 0)
     monkeypatch.setenv("PANELSMITH_CACHE", "off")
     assert cache.cache_folder() is None
     load(path)
@@ -145,21 +146,30 @@ def test_uploads_small_files_and_the_switch_leave_nothing(path, tmp_path, monkey
 def test_the_cache_is_private_and_bounded(path, folder, monkeypatch):
     load(path)
     if os.name == "posix":
-        assert not any(one.stat().st_mode & 0o077 for one in (folder, *folder.iterdir()))
-    limit = 1.5 * sum(entry.stat().st_size for entry in folder.iterdir())
+        assert not any(one.stat().st_mode & 0o077 for one in folder.iterdir())
+    limit = 1.5 * sum(entry.stat().st_size for entry in entries(folder))
     monkeypatch.setattr(cache, "LARGEST_TOTAL", limit)
     (folder / "mine.npz").touch()
     for values in ("log", "linear", "antibody"):
         newest = load(path, values=values)
-    assert sum(entry.stat().st_size for entry in folder.iterdir()) <= limit
+    assert sum(entry.stat().st_size for entry in entries(folder)) <= limit
     assert (folder / "mine.npz").exists()
     monkeypatch.delattr(StreamedMatrix, "opened")
     assert_same_reference(load(path, values="antibody"), newest)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no such permissions")
+def test_a_cache_that_others_can_write_to_is_not_read(path, folder, monkeypatch):
+    load(path)
+    next(folder.iterdir()).chmod(0o777)
+    monkeypatch.delattr(StreamedMatrix, "opened")
+    with pytest.raises(AttributeError, match="opened"):
+        load(path)
+
+
 def test_the_cache_tells_its_size_and_clears_only_its_own(path, folder):
     load(path)
-    assert cache.cache_size() == sum(entry.stat().st_size for entry in folder.iterdir()) > 0
+    assert cache.cache_size() == sum(entry.stat().st_size for entry in entries(folder)) > 0
     (folder / "mine.npz").touch()
     cache.clear_cache()
     assert (cache.cache_size(), list(folder.iterdir())) == (0, [folder / "mine.npz"])

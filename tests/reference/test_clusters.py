@@ -83,6 +83,21 @@ def test_values_that_are_high_in_every_cell_still_count(bare):
     assert is_pure(ps.load_reference(bare, values="log"))
 
 
+def test_types_within_a_class_are_found_and_coarser_gives_the_classes(monkeypatch):
+    monkeypatch.setattr(clusters, "COMPONENTS", 5)
+    monkeypatch.setattr(clusters, "CLUSTERED_CELLS", 1_000)
+    truth, rng = np.repeat(np.arange(24), 50), np.random.default_rng(0)
+    means = np.full((24, 500), 0.1)
+    for code, row in enumerate(means):
+        row[code // 4 * 50 :][:50], row[300 + 6 * code :][:6] = 3, 5
+    data = ad.AnnData(rng.poisson(means[truth]).astype(np.float32))
+    data.var_names = [f"g{number}" for number in range(500)]
+    usual = ps.load_reference(data)
+    assert is_pure(usual, truth) and len(usual.types) == 24
+    coarser = ps.load_reference(usual, clustering="coarser")
+    assert is_pure(coarser, truth // 4) and coarser.settings.clustering < 1
+
+
 def test_too_few_cells_are_refused(bare):
     with pytest.raises(ps.PanelsmithError, match=r"too few cells.*label file"):
         ps.load_reference(bare[:12].copy())

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import tempfile
+import shutil
+import warnings
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -17,10 +19,10 @@ from scipy import sparse
 from panelsmith.errors import PanelsmithError
 from panelsmith.io.container import Container, FileContainer
 
-FEWEST_VALUES = 50_000_000
+MIN_CACHED_VALUES = 50_000_000
 LARGEST_TOTAL = 3 * 2**30
 SWITCH = "PANELSMITH_CACHE"
-PREFIX = "panelsmith-"
+ENTRIES = "panelsmith-entries"
 RECIPE = 2
 """Raise this when what is kept for a question changes. Another version also starts afresh."""
 
@@ -39,13 +41,17 @@ def cache_folder() -> Path | None:
 
 def cache_size() -> int:
     """The bytes that the cache takes on disk."""
-    return sum(status.st_size for status, _ in _entries())
+    entries = folder.glob(f"{ENTRIES}/*/*") if (folder := cache_folder()) else ()
+    with suppress(OSError):  # Another process may remove one meanwhile.
+        return sum(entry.stat().st_size for entry in entries)
+    return 0
 
 
 def clear_cache() -> None:
     """Remove every entry, and nothing else that is in the folder."""
     try:
-        _trim(-1)
+        if (folder := cache_folder()) and (folder / ENTRIES).exists():
+            shutil.rmtree(folder / ENTRIES)
     except OSError as error:
         raise PanelsmithError(
             f"The cache could not be cleared ({error.strerror}). Remove {error.filename} yourself."
@@ -60,19 +66,20 @@ def remembered(
     Only matrices of many `values`, opened by path, are cached. A cache that fails costs only time.
     """
     folder = cache_folder()
-    if folder is None or not isinstance(container, FileContainer) or values < FEWEST_VALUES:
+    if folder is None or not isinstance(container, FileContainer) or values < MIN_CACHED_VALUES:
         return compute()
     container.check_unchanged()
-    entry = (
-        folder
-        / f"{PREFIX}{_digest([RECIPE, version('panelsmith'), container.identity, *question])}.npz"
-    )
-    # A damaged entry fails its checksum, or the parsing of a header in any number of ways.
-    with suppress(Exception):
-        return _load(entry)
+    import joblib
+
+    key = joblib.hash([RECIPE, version("panelsmith"), container.identity, *question])
+    with suppress(Exception):  # A damaged entry fails to load in any number of ways.
+        arrays, checksum = _store(folder).load_item([key], verbose=0)
+        if checksum == _checksum(key, arrays):
+            return arrays
     arrays = compute()
-    with suppress(OSError):
-        _save(entry, arrays)
+    with suppress(OSError), warnings.catch_warnings(action="ignore"):
+        _store(folder).dump_item([key], (arrays, _checksum(key, arrays)), verbose=0)
+        _store(folder).enforce_store_limits(LARGEST_TOTAL)
     return arrays
 
 
@@ -86,56 +93,17 @@ def unpack(arrays: Arrays) -> sparse.csr_matrix:
     return sparse.csr_matrix(parts, shape=tuple(arrays["shape"]))
 
 
-def _digest(parts: Sequence[object]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            part = (part.dtype.str, hashlib.sha256(part.tobytes()).digest())
-        digest.update(ascii(part).encode() + b"\0")
-    return digest.hexdigest()
+def _store(folder: Path) -> Any:
+    """joblib's store. It holds pickles, so it is used only if no other account can write to it."""
+    import joblib
+
+    (entries := folder / ENTRIES).mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = entries.lstat()
+    if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o077):
+        raise PermissionError(f"{entries} is open to other users")
+    return joblib.Memory(entries, verbose=0).store_backend
 
 
-def _load(entry: Path) -> Arrays:
-    if os.name == "posix" and entry.stat().st_uid != os.getuid():
-        raise PermissionError(f"{entry} belongs to another user")
-    with entry.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
-        # An entry that lost a member, or was put in another's place, is no answer.
-        name, *keys = archive["contents"].tolist()
-        if name != entry.name:
-            raise ValueError(f"{entry} was saved as {name}")
-        arrays = {key: archive[key] for key in keys}
-    with suppress(OSError):
-        os.utime(entry)
-    return arrays
-
-
-def _save(entry: Path, arrays: Arrays) -> None:
-    size = sum(array.nbytes for array in arrays.values())
-    if size > LARGEST_TOTAL:
-        return
-    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _trim(LARGEST_TOTAL - size)
-    handle, partial = tempfile.mkstemp(".partial.npz", PREFIX, entry.parent)
-    try:
-        with os.fdopen(handle, "wb") as stream:
-            contents = np.array([entry.name, *arrays])
-            np.savez(stream, contents=contents, **arrays)  # type: ignore[arg-type]
-        Path(partial).replace(entry)
-    finally:
-        Path(partial).unlink(missing_ok=True)
-
-
-def _entries() -> list[tuple[os.stat_result, Path]]:
-    folder, entries = cache_folder(), []
-    for entry in folder.glob(f"{PREFIX}*.npz") if folder else ():
-        with suppress(OSError):  # Another process may have removed it meanwhile.
-            entries.append((entry.stat(), entry))
-    return entries
-
-
-def _trim(room: int) -> None:
-    """Remove the entries that were used longest ago, until the rest fit in `room` bytes."""
-    for status, entry in sorted(_entries(), key=lambda pair: -pair[0].st_mtime_ns):
-        room -= status.st_size
-        if room < 0:
-            entry.unlink(missing_ok=True)
+def _checksum(key: str, arrays: Arrays) -> list[object]:
+    sums = [(name, one.shape, zlib.crc32(one.ravel().data)) for name, one in arrays.items()]
+    return [key, *sums]

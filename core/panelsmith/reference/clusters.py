@@ -6,9 +6,11 @@ import base64
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator, Field
 from scipy import sparse
 
 from panelsmith.errors import NeedsAnswer, PanelsmithError
@@ -39,6 +41,11 @@ MARKER_EFFECT, MARKER_ERRORS = 1.5, 6
 MARKERS_TO_SPLIT = 2  # For each of the two parts, at the usual resolution.
 SHARED_DONORS = 0.25  # Parts with less in common than this may differ by donor alone.
 
+Resolution = Annotated[
+    float,
+    Field(gt=0, le=10),
+    BeforeValidator(lambda given: RESOLUTIONS.get(str(given).lower(), given)),
+]
 Assign = Callable[[Cells], np.ndarray]
 
 

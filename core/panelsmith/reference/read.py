@@ -70,7 +70,8 @@ def read_source(
         notes.insert(
             0,
             f"The types are {len(labels.categories)} clusters of similar cells that Panelsmith "
-            "found, numbered by size. They are not labels from the file.",
+            "found, numbered by size. They are not labels from the file. If they mix or split "
+            "types that you know, ask for finer or coarser clustering.",
         )
 
     donors, more = _donors(source, layer, files, labels)

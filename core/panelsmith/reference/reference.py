@@ -20,7 +20,7 @@ from panelsmith.genes.identify import Genes
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.options import CommandLine, Names, option, options
 from panelsmith.reference.cells import Cells
-from panelsmith.reference.clusters import USUAL_RESOLUTION, pack_clusters
+from panelsmith.reference.clusters import USUAL_RESOLUTION, Resolution, pack_clusters
 from panelsmith.reference.donors import Donors
 from panelsmith.reference.join import parts_of
 from panelsmith.reference.lineages import (
@@ -73,12 +73,10 @@ class ReferenceSettings(FileSettings):
     species: str = option(
         "auto", "human, mouse, or the name of another; else judged by the genes.", min_length=1
     )
-    clustering: float | None = option(
+    clustering: Resolution | None = option(
         None,
-        "Use clusters in place of any labels. 1 is usual, and a larger number gives more of them.",
+        "Use clusters in place of any labels: usual, finer, coarser, or a number (1 is usual).",
         CommandLine(words="RESOLUTION"),
-        gt=0,
-        le=10,
     )
     further: tuple[FileSettings, ...] = option((), "How each file after the first is read.", None)
     lineages: str | None = option(

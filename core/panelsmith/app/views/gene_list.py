@@ -41,12 +41,14 @@ def gene_list_input(
     lists = work.view(TypedLists)
 
     def add_file(name: str, content: bytes) -> None:
-        store(tuple(dict.fromkeys([*entries, *read_gene_list(content, name)])))
+        work.notices += (added := read_gene_list(content, name)).notes
+        store(tuple(dict.fromkeys([*entries, *added])))
         if on_file:
             on_file(name, content)
 
     def take(text: str) -> None:
-        parsed = tuple(parse_gene_list(text))
+        work.notices += (pasted := parse_gene_list(text)).notes
+        parsed = tuple(pasted)
         lists.texts = {**lists.texts, key: (text, parsed)}
         store(parsed)
 

@@ -33,7 +33,7 @@ VALUE_NAMES = {
     "intensity": "Cytometry intensities",
 }
 LAYER_NAMES = {"X": "The main table (X)", "raw": "The raw table"}
-RESOLUTIONS = {0.25: "Far fewer", 0.5: "Fewer", 1.0: "Usual", 2.0: "More", 4.0: "Far more"}
+RESOLUTIONS = {0.25: "Far coarser", 0.5: "Coarser", 1.0: "Usual", 2.0: "Finer", 4.0: "Far finer"}
 FIND_CLUSTERS = "No column: find clusters"
 NO_DONORS = "No column: treat all alike"
 WHERE_TO_GET_A_FILE = """\
@@ -312,10 +312,10 @@ def _shared_controls(form: _Form) -> None:
             form.read(replace(settings, clustering=resolution, merge={}, drop=()))
 
         first.selectbox(
-            "Number of clusters",
+            "Clusters, finer or coarser",
             sorted({*RESOLUTIONS, settings.clustering}),
             format_func=lambda value: RESOLUTIONS.get(value, f"Resolution {value:g}"),
-            help="The resolution of Leiden clustering. New clusters lose the names that you gave.",
+            help="Finer gives more clusters, and coarser fewer. They lose the names that you gave.",
             **linked(form.work, "clustering", settings.clustering, cluster_again),
         )
 
