@@ -1,4 +1,4 @@
-"""Time the first page and the redraw after a move of m or c, in a real browser.
+"""Time the first page and the redraw after a move of m or c or an edit, in a real browser.
 
     python benchmarks/dashboard_speed.py
 
@@ -47,6 +47,21 @@ def redraws(tab: Any, name: str, m: int) -> None:
         print(f"{name}, {m} genes, {slider}: median {median(times):.2f} s, most {max(times):.2f} s")
 
 
+def edits(tab: Any, name: str, m: int) -> None:
+    """From the click on a button of the gene table until its row shows the decision."""
+    tab.go("design").fill("Type a number", m)
+    for kind in ("Veto", "Keep"):
+        times = []
+        for gene in tab.main.locator("button.symbol").all_inner_texts()[:5]:
+            button = tab.main.get_by_role("button", name=f"{kind} {gene}", exact=True)
+            handle, began = button.element_handle(), time.perf_counter()
+            handle.dispatch_event("click")
+            tab.page.wait_for_function("button => !button.isConnected", arg=handle)
+            times.append(time.perf_counter() - began)
+            tab.settle()
+        print(f"{name}, {m} genes, {kind}: median {median(times):.2f} s, most {max(times):.2f} s")
+
+
 def start(browser: Any, work: Path) -> list[float]:
     """Seconds from the command to the answer, and to its figures."""
     tab, times, began = dashboard.Tab(browser, ""), [], time.perf_counter()
@@ -69,6 +84,7 @@ def main() -> None:
             tab = dashboard.Tab(browser, url).open()
             for name, title in SAMPLES.items():
                 redraws(tab.go("reference").choose("Choose a sample", title), name, 25)
+                edits(tab, name, 300)
             many = Path(folder) / "many.h5ad"
             simulate.simulate_counts(150, cells=60, genes=3000).write_h5ad(many)
             redraws(tab.go("reference").fill("Or give its path", many), "150 types", 94)

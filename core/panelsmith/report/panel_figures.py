@@ -35,6 +35,7 @@ FAINTEST_DOT = 0.02
 LABEL_ANGLE = 60
 MOST_SLANTED = 24
 PAIRS_DRAWN = 8
+MAX_GRID_TYPES = 60
 DOT_PLOT_WIDTH = 480
 """What a window of 1,100 pixels, or a printed page, leaves for the dots."""
 LEVEL_COLOURS = ["rgba(138,138,138,0.2)", "rgba(56,160,225,0.7)", "rgba(0,100,200,1)"]
@@ -202,9 +203,10 @@ def gene_on_map(reference: Reference, gene: str, cells: Cells, points: np.ndarra
 
 
 def separation_heatmap(separation: pd.DataFrame) -> go.Figure:
-    """The c that each pair reaches, darkest where it is weakest."""
-    types = list(separation.index)
-    reached = np.where(np.eye(len(types), dtype=bool), np.nan, separation)
+    """The c that each pair reaches, darkest where it is weakest. Of many types, the closest."""
+    reached = np.where(np.eye(len(separation), dtype=bool), np.nan, separation)
+    drawn = np.sort(np.argsort(np.nanmin(reached, axis=0), kind="stable")[:MAX_GRID_TYPES])
+    types, reached = list(separation.index[drawn]), reached[np.ix_(drawn, drawn)]
     cells = go.Heatmap(
         z=reached,
         zmin=0,
@@ -218,7 +220,8 @@ def separation_heatmap(separation: pd.DataFrame) -> go.Figure:
         ygap=1,
         colorbar={"title": {"text": "Separation", "side": "right"}, "thickness": 12},
     )
-    return new_figure(cells, **_grid(types, types))
+    title = f"The {len(types)} least separated types" if len(types) < len(separation) else ""
+    return new_figure(cells, title={"text": title, "font_size": 13}, **_grid(types, types))
 
 
 def _grid(columns: Sequence[str], rows: Sequence[str]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ MARKERS_SHOWN = 3
 
 def _separation(work: Workspace, panel: Panel) -> None:
     closest_pairs_chart(panel)
-    if st.toggle("Show all pairs of types", help="As a grid of every type against every other."):
+    if st.toggle("Show the grid of types", help="Each type against each other."):
         help = "The separation that each pair reaches. The deeper the orange, the weaker it is."
         chart(separation_heatmap(panel.separation), "separation reached", help)
 
