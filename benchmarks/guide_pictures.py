@@ -108,6 +108,15 @@ def xenium(tab: Any, camera: Camera) -> None:
     assert len(genes) == 50 and not genes & {first[0], *BASE}
 
 
+def custom(tab: Any, camera: Camera) -> None:
+    tab.open("reference").choose("Choose a sample", "Human pancreas")
+    tab.page.set_viewport_size({"width": 1366, "height": 900})
+    tab.go("design").fill("Type a number", 100).click("Swap GCG").shows("Stand-ins")
+    camera.take_window("guide/pictures/custom-table", 900)
+    tab.click("Swap for").shows("99 of 100 genes stay")
+    assert "GCG" not in set(pd.read_excel(BytesIO(tab.download("Excel workbook")))["gene"])
+
+
 def rnascope(tab: Any, camera: Camera) -> None:
     tab.open("reference").choose("Choose a sample", "Human pancreas")
     tab.go("experiment").press(FISH).press("RNAscope")
@@ -154,6 +163,7 @@ def run(tab: Any, camera: Camera) -> None:
 TASKS: dict[str, Callable[[Any, Camera], None]] = {
     "first-panel": first_panel,
     "xenium": xenium,
+    "custom": custom,
     "rnascope": rnascope,
     "sort": sort,
     "run": run,
