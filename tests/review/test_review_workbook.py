@@ -85,6 +85,15 @@ def test_a_deleted_row_is_no_veto(made):
     assert not review.changes and made[1].genes[5] in review.conflicts[0]
 
 
+@pytest.mark.parametrize("column", [2, 3])
+def test_a_deleted_column_erases_nothing(made, column):
+    book = openpyxl.load_workbook(BytesIO(ps.panel_workbook(*made, {"g0": "ours"})))
+    book["Panel"].delete_cols(column)
+    book.save(saved := BytesIO())
+    review = ps.read_review(*made, saved.getvalue(), {"g0": "ours"})
+    assert (review.changes, review.comments) == ({}, {"g0": "ours"})
+
+
 def test_a_symbol_that_became_a_date_is_found(pbmc):
     panel = ps.select_panel(pbmc, m=3, require=["SEPT1"])
     book = openpyxl.load_workbook(BytesIO(ps.panel_workbook(pbmc, panel)))
@@ -96,7 +105,7 @@ def test_a_symbol_that_became_a_date_is_found(pbmc):
 
 def test_a_plain_table_serves_and_another_file_is_refused(made):
     gene = free(made[1])[0]
-    text = f"Our notes\n\nGene;Decision;Comments\n{gene};drop;no\n"
+    text = f"Our notes\n\nGene;Final decision;Notes (lab 2)\n{gene};drop;no\n"
     review = ps.read_review(*made, text.encode("utf-16"))
     assert (review.changes, review.comments) == ({gene: "veto"}, {gene: "no"})
     with pytest.raises(ps.PanelsmithError, match="decision"):

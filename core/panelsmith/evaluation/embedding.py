@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.utils.sparsefuncs import mean_variance_axis
+from threadpoolctl import threadpool_limits
 
 from panelsmith.evaluation.classify import filled
 from panelsmith.reference.cells import Cells
@@ -35,4 +36,5 @@ def embed(cells: Cells, columns: np.ndarray | None, *, seed: int = 0) -> np.ndar
     points += np.random.default_rng(seed).normal(0, 0.02 * points.std(), points.shape)
     perplexity = min(PERPLEXITY, (len(points) - 1) / 3)
     layout = TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=seed)
-    return layout.fit_transform(points).astype(float)
+    with threadpool_limits(1):  # On a busy machine its threads wait for one another for minutes.
+        return layout.fit_transform(points).astype(float)

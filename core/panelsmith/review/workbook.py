@@ -20,8 +20,8 @@ BASELINE = "As exported"
 """A hidden sheet with the decisions and comments as they were, so that only changes count."""
 HEADINGS = {
     "gene": r"gene( ?(symbol|name))?|symbol",
-    "decision": r"decisions?",
-    "comment": r"comments?",
+    "decision": r".*\bdecisions?\b.*",
+    "comment": r".*\b(comment|note)s?\b.*",
     "id": r"ensembl[ _]?id",
 }
 DECISIONS = {
@@ -58,9 +58,11 @@ class Review:
 
 @dataclass(frozen=True)
 class _Row:
+    """A column that the table lacks is None, and changes nothing."""
+
     gene: str
-    decision: str = ""
-    comment: str = ""
+    decision: str | None = ""
+    comment: str | None = ""
     id: str = ""
 
 
@@ -129,8 +131,9 @@ def _rows(sheet: Rows) -> Iterator[_Row]:
         if places["gene"] and (places["decision"] or places["comment"]):
             for row in sheet[number + 1 :]:
                 texts = {p: [row[k] for k in places[p] if k < len(row) and row[k]] for p in places}
-                gene, comment = "".join(texts["gene"][:1]), " | ".join(texts["comment"])
-                for decision in (texts["decision"] or [""]) if gene else []:
+                gene, blank = "".join(texts["gene"][:1]), "" if places["decision"] else None
+                comment = " | ".join(texts["comment"]) if places["comment"] else None
+                for decision in (texts["decision"] or [blank]) if gene else []:
                     yield _Row(gene, decision, comment, "".join(texts["id"][:1]))
             return
 
@@ -157,7 +160,7 @@ def _wishes(
             continue
         listed.add(gene)
         old = before.get(gene, _Row(gene))
-        if row.comment != old.comment:
+        if row.comment is not None and row.comment != old.comment:
             wishes.comments.setdefault(gene, []).append(row.comment)
         decision = _decision(reference, panel, gene, row, wishes)
         if decision is not None and decision != old.decision:
@@ -176,6 +179,8 @@ def _decision(
     reference: Reference, panel: Panel, gene: str, row: _Row, wishes: _Wishes
 ) -> str | None:
     """What a row decides, or None if that is unclear. A swap also asks to keep the new gene."""
+    if row.decision is None:
+        return None
     text = row.decision.rstrip(".!")
     for decision, words in DECISIONS.items():
         if re.fullmatch(words, text, re.IGNORECASE):

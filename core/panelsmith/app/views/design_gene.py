@@ -22,7 +22,7 @@ from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.explain import gene_pairs
 from panelsmith.selection.panel import Panel
 
-CELLS_ON_MAP = 1_500
+CELLS_ON_MAP = 1_000
 STAND_INS_SHOWN = 5
 
 
