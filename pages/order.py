@@ -4,9 +4,9 @@ import streamlit as st
 
 from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views.fish_order import checklist_view, order_files
-from panelsmith.app.views.fish_plan import plan_view
-from panelsmith.app.views.fish_settings import platform_choice
+from panelsmith.app.views.experiment_fish import platform_choice
+from panelsmith.app.views.order import checklist_view, order_files
+from panelsmith.app.views.order_imaging import plan_details, plan_view
 from panelsmith.app.widgets import csv_button, lead, notes
 from panelsmith.errors import counted
 from panelsmith.report.gene_list import checklist_of, order_table, panel_workbook, plain_list
@@ -34,7 +34,10 @@ else:
 notes(panel.notes)
 
 if checklist:
-    order_files(work, panel, plan_view(work, panel) if work.study.fish.by_eye else ())
+    plan = plan_view(work, panel) if work.study.fish.by_eye else None
+    order_files(work, panel, plan)
+    if plan:
+        plan_details(plan)
     checklist_view(work, checklist)
 
 st.subheader("The list", anchor=False)

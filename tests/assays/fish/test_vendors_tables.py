@@ -69,3 +69,13 @@ def test_a_filtered_reference_and_features_without_ids_are_named_before_the_uplo
     data.var.loc["tdTomato", "gene_ids"] = "tdTomato"
     nameless = upload_check(data)
     assert nameless["status"] == "review" and "tdTomato" in nameless["detail"]
+
+
+@pytest.mark.slow
+def test_six_thousand_genes_are_a_base_that_leaves_room_for_an_add_on(pbmc):
+    base = list(pbmc.genes.names[np.argsort(-pbmc.summary.per_10k.max(axis=0))][:12_000:2])
+    panel = ps.select_panel(pbmc, m=50, base=base, assay=ps.Fish(platform="cosmx"))
+    load = ps.check_order(pbmc, None, panel).load
+    from_base = load.table["from_base"].max()
+    assert len(panel.base) == 6000 and from_base > 3000
+    assert load.max_load == pytest.approx(from_base + 3000, abs=50) and not load.crowded

@@ -7,7 +7,7 @@ from functools import partial
 
 import streamlit as st
 
-from panelsmith.app.views.fish_settings import base_panel
+from panelsmith.app.views.experiment_fish import base_panel
 from panelsmith.app.views.gene_list import gene_list_input
 from panelsmith.app.widgets import (
     action,

@@ -133,7 +133,7 @@ class Fish(FishSettings, Assay):
         """Only the rules that this reference can answer."""
         screen = screen_genes(reference, self)
         demands = [rule.demand for rule in screen.rules if not rule.obstacle]
-        if budget := budget_in_force(reference, self):
+        if budget := budget_in_force(reference, self, Design()):
             demands.append(f"a crowding budget of {budget:g} transcripts per 10,000 in each type")
         rules = "; ".join(demand[0].lower() + demand[1:] for demand in demands) or "none"
         sentences = [f"The limits set for FISH ({self.preset.title}) were: {rules}."]
@@ -201,7 +201,7 @@ def cost_of_budget(
     from panelsmith.evaluation.evaluate import evaluate
 
     fish, settings = fish_of(panel), settings or EvaluationSettings()
-    if budget_in_force(reference, fish) is None:
+    if budget_in_force(reference, fish, panel.design) is None:
         raise PanelsmithError("No crowding budget applies to this panel. Set one to see its cost.")
     unbounded = replace(panel.design, assay=replace(fish, max_load=None))
     free = select(reference, unbounded, part(progress, 0, 0.1))

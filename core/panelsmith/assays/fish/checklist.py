@@ -14,7 +14,7 @@ from panelsmith.assays.fish.imaging import imaged_genes, layout_of
 from panelsmith.assays.fish.kits import KITS
 from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.assays.fish.reference_zip import written_genes
-from panelsmith.assays.fish.rules import DESIGNABLE, UNKNOWN_GENES, Rule, screen_genes
+from panelsmith.assays.fish.rules import DESIGNABLE, TOO_BRIGHT, UNKNOWN_GENES, Rule, screen_genes
 from panelsmith.assays.fish.vendor_names import OrderNames, not_in_reference, panel_names
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.reference.reference import Reference
@@ -155,7 +155,11 @@ def _rule_check(rule: Rule, columns: Mapping[str, int]) -> Check:
     if unknown and not faults:
         detail = f"Not known for {name_all(unknown)}; no other gene breaks the rule."
         return Check(rule.title, "not checked", detail)
-    return _about_genes(rule.title, rule.demand, faults)
+    check = _about_genes(rule.title, rule.demand, faults)
+    if faults and rule.title == TOO_BRIGHT:
+        advice = "A type's best marker stays anyway. Ask the vendor about fewer probes for it."
+        return check._replace(detail=f"{check.detail} {advice}")
+    return check
 
 
 def _designable_check(fish: FishSettings, ordered: pd.DataFrame) -> Check:

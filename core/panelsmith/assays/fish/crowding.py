@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 WHOLE_TRANSCRIPTOME = 10_000
 """Whole-transcriptome references keep 12,000 genes or more even after the usual filters."""
+LARGE_BASE = 1_000
+"""A base panel of more genes, as for Xenium Prime or CosMx, can fill our default budget alone."""
 RESERVED_SHARE = 0.1
 """The share of the budget that other genes get in a type which the user's own genes fill."""
 BRIGHT_SHARE = 0.5
@@ -34,9 +36,17 @@ def is_partial(reference: Reference) -> bool:
     return len(reference.genes) < WHOLE_TRANSCRIPTOME
 
 
-def budget_in_force(reference: Reference, fish: FishSettings) -> float | None:
-    """The ceiling on every type's load. Our default is not applied to loads that are inflated."""
-    return None if fish.max_load == "auto" and is_partial(reference) else fish.limit("max_load")
+def budget_in_force(reference: Reference, fish: FishSettings, design: Design) -> float | None:
+    """The ceiling on every type's load.
+
+    Our default is not applied to loads that are inflated, and comes on top of a large base panel.
+    """
+    if fish.max_load != "auto" or (default := fish.limit("max_load")) is None:
+        return fish.limit("max_load")
+    if is_partial(reference):
+        return None
+    base = _columns(reference, design.base if len(design.base) > LARGE_BASE else ())
+    return default + float(reference.summary.per_10k[:, base].sum(axis=1).max().round(-2))
 
 
 def _columns(reference: Reference, entries: Sequence[str]) -> np.ndarray:
@@ -65,7 +75,7 @@ def _probe_set_range(
     given[base] = _by_column(reference, fish.base_probe_sets)[base]
     given = np.where(own := _by_column(reference, fish.probe_sets), own, given)
     usual = np.where(given > 0, given, usual)
-    if (max_load := budget_in_force(reference, fish)) is None:
+    if (max_load := budget_in_force(reference, fish, design)) is None:
         return usual, usual, full
     wanted = np.union1d(np.flatnonzero(screen.exempt), _columns(reference, design.require))
     dimmable = np.setdiff1d(wanted[given[wanted] == 0], base)
@@ -102,7 +112,7 @@ def crowding_budget(
     budget is tighter than the preset, it gives way in a type that the user's own genes fill. Our
     default budget also gives way to the best markers.
     """
-    if (max_load := budget_in_force(reference, fish)) is None:
+    if (max_load := budget_in_force(reference, fish, design)) is None:
         return None
     _, fewest, full = _probe_set_range(reference, design, fish, screen)
     load = reference.summary.per_10k
@@ -239,7 +249,8 @@ def panel_load(
     """The load of every measured gene in every type. A gene is dimmed only as far as it must be."""
     screen = screen or screen_genes(reference, fish, panel.design)
     labels = panel_names(reference, panel.design, fish.designable).labels(panel.measured)
-    columns, max_load = reference.genes.positions(panel.measured), budget_in_force(reference, fish)
+    columns = reference.genes.positions(panel.measured)
+    max_load = budget_in_force(reference, fish, panel.design)
     usual, fewest, full = _probe_set_range(reference, panel.design, fish, screen)
     load = reference.summary.per_10k[:, columns] / full
     sets = _dimmed(load, usual[columns], fewest[columns], np.full(len(load), max_load or np.inf))

@@ -110,7 +110,8 @@ _XENIUM: dict[LimitName, Limit] = {
     "max_genes": Limit(480, "Xenium takes 480 alone, or 100 on a base panel (unverified)."),
     "max_load": Limit(
         3000,
-        "Ours: no vendor figure was found. It leaves room for a base panel and 100 more genes.",
+        "Ours: no vendor figure was found. It leaves room for a base panel and 100 more genes, "
+        "and comes on top of a base panel of thousands.",
     ),
 }
 _OTHER: dict[LimitName, Limit] = {

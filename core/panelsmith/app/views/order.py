@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from functools import partial
 
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.fish_settings import vendors_list
+from panelsmith.app.views.experiment_fish import vendors_list
 from panelsmith.app.widgets import notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import fish_of
 from panelsmith.assays.fish.checklist import Checklist
+from panelsmith.assays.fish.imaging import ImagingPlan
 from panelsmith.assays.fish.platforms import PLAIN_LIST
+from panelsmith.report.bench_sheet import bench_sheet, plan_headline, plan_warnings
 from panelsmith.report.order_bundle import prepare_order
 from panelsmith.selection.panel import Panel
 
@@ -59,8 +61,8 @@ def checklist_view(work: Workspace, checklist: Checklist) -> None:
         )
 
 
-def order_files(work: Workspace, panel: Panel, shown: Collection[str] = ()) -> None:
-    """The whole order as a zip, and the vendor's list alone. `shown` notes are not repeated."""
+def order_files(work: Workspace, panel: Panel, plan: ImagingPlan | None) -> None:
+    """The whole order as a zip, and the vendor's list or the sheet for the bench alone."""
     reference, fish = work.reference, fish_of(panel)
     listing, slow = fish.preset.gene_list, fish.preset.takes_reference
     st.subheader("For the vendor", anchor=False)
@@ -95,5 +97,15 @@ def order_files(work: Workspace, panel: Panel, shown: Collection[str] = ()) -> N
                 icon=":material/download:",
                 help=listing.about,
             )
+        if plan:
+            st.download_button(
+                "Sheet for the bench",
+                partial(bench_sheet, plan),
+                "bench_sheet.html",
+                on_click="ignore",
+                icon=":material/print:",
+                help="The plan, its risks and the slides. Open it in a browser to print it.",
+            )
     if bundle:
+        shown = [plan_headline(plan), *plan_warnings(plan)] if plan else []
         notes(note for note in bundle.notes if note not in shown)

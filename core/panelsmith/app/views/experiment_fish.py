@@ -1,4 +1,4 @@
-"""The FISH half of the Assay page: the platform, what it leaves out, and crowding."""
+"""The FISH half of the Experiment page: the platform, what it leaves out, and crowding."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 import streamlit as st
 
 from panelsmith.app.background import in_background, panel_if_ready
-from panelsmith.app.views.fish_rules import limit_input, rules_tab
+from panelsmith.app.views.experiment_fish_rules import limit_input, rules_tab
 from panelsmith.app.views.gene_list import gene_list_input
 from panelsmith.app.widgets import (
     action,
@@ -97,7 +97,7 @@ def _budget(work: Workspace) -> None:
             work,
             "max_load",
             "Crowding budget (transcripts per 10,000)",
-            budget_in_force(work.reference, fish),
+            budget_in_force(work.reference, fish, work.design),
             step=100,
             help="The most that the panel, base included, may light up in any cell type. Genes "
             "are chosen to fit, and you are told if genes that you insist on do not.",

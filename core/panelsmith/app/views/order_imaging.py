@@ -21,7 +21,6 @@ from panelsmith.genes.lists import parse_gene_list
 from panelsmith.options import declared
 from panelsmith.report.bench_sheet import (
     LEVELS_HELP,
-    bench_sheet,
     imaging_grid,
     plan_facts,
     plan_headline,
@@ -30,8 +29,8 @@ from panelsmith.report.bench_sheet import (
 from panelsmith.selection.panel import Panel
 
 
-def plan_view(work: Workspace, panel: Panel) -> list[str]:
-    """Returns the sentences shown. The controls stay without a plan, as they may be the cause."""
+def plan_view(work: Workspace, panel: Panel) -> ImagingPlan | None:
+    """The controls stay when there is no plan, as they may be the cause."""
     reference, fish = work.reference, work.study.fish
     genes, layout = imaged_genes(reference, panel), None
     with suppress(PanelsmithError):  # The plan says why.
@@ -51,9 +50,7 @@ def plan_view(work: Workspace, panel: Panel) -> list[str]:
             st.html(imaging_grid(plan, "places"))
             st.markdown("  \n".join(f"⚠ {plain(line)}" for line in plan_warnings(plan)))
     _kit_facts(work, layout)
-    if plan:
-        _to_the_bench(plan)
-    return [plan_headline(plan), *plan_warnings(plan)] if plan else []
+    return plan
 
 
 def _kits(work: Workspace) -> list[KitName]:
@@ -166,20 +163,13 @@ def _kit_facts(work: Workspace, layout: Layout | None) -> None:
                 )
 
 
-def _to_the_bench(plan: ImagingPlan) -> None:
+def plan_details(plan: ImagingPlan) -> None:
+    """The second grid, and what to buy."""
     st.subheader("What each cell type will look like", anchor=False)
     with st.container(height=480 if len(plan.levels) > 20 else "content", border=False):
         st.html(imaging_grid(plan, "levels"))
     st.caption(LEVELS_HELP)
     st.subheader("Probes and controls", anchor=False)
-    order = plan.order.rename(columns={"tag": plan.layout.kit.tag_word})
-    table(order.rename(columns=str.capitalize), "probes", plan_facts(plan), height="content")
-    st.download_button(
-        "Sheet for the bench",
-        partial(bench_sheet, plan),
-        "bench_sheet.html",
-        "text/html",
-        on_click="ignore",
-        icon=":material/print:",
-        help="The plan, its risks and the slides. Open it in a browser to print it.",
-    )
+    order = plan.order.astype({"round": "string"}).fillna("")
+    order = order.rename(columns={"tag": plan.layout.kit.tag_word}).rename(columns=str.capitalize)
+    table(order, "probes", plan_facts(plan), height=400)
