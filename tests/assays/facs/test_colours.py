@@ -181,6 +181,7 @@ def test_a_facs_panel_from_rna_is_coloured(pbmc):
     [
         ([], {}, "no markers"),
         ([f"CD{k}" for k in range(1, 32)], {}, "up to 30"),
+        (["CD3", "DAPI", "Zombie NIR"], {}, "DAPI and Zombie NIR"),
         (["CDD3"], {}, "CDD3"),
         (["CD3", "FITC"], {}, "FITC"),
         (["CD3 PE", "CD3 APC"], {}, "APC and PE"),

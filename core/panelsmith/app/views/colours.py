@@ -9,7 +9,7 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.widgets import action, lead, linked, notes, plain, steady, upload_once
+from panelsmith.app.widgets import action, editor, lead, linked, notes, plain, steady, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.facs.colours.antigens import LEVELS
 from panelsmith.assays.facs.colours.cytometers import layout_of, presets, read_layout
@@ -163,28 +163,24 @@ def _result(work: Workspace, plan: ColourPlan) -> None:
 
 
 def _editor(work: Workspace, plan: ColourPlan, frame: Any) -> None:
-    key = f"colour table {hash(repr(work.study.colours))}"
-    edited = {"Fluorophore": "fixed", "Antigen density": "levels"}
+    edited = {"Fluorophore": "colours.fixed", "Antigen density": "colours.levels"}
 
-    def store() -> None:
-        for row, cells in st.session_state[key]["edited_rows"].items():
-            for column, value in cells.items():
-                path, marker = f"colours.{edited[column]}", frame["Marker"][row]
-                choices = {**work.get(path), marker: value}
-                work.set(path, {name: choice for name, choice in choices.items() if choice})
+    def store(row: int, column: str, value: str | None) -> None:
+        choices = {**work.get(edited[column]), frame["Marker"][row]: value}
+        work.set(edited[column], {name: choice for name, choice in choices.items() if choice})
 
     readable = dye_table().index[plan.problem.optics.detector >= 0]
     options = list(dict.fromkeys([*readable, *frame["Fluorophore"]])), list(LEVELS)
-    st.data_editor(
+    editor(
+        work,
         frame,
-        hide_index=True,
+        "colour table",
+        store,
         height="content",
         disabled=[column for column in frame if column not in edited],
         column_config={
             column: st.column_config.SelectboxColumn(options=choices)
             for column, choices in zip(edited, options, strict=True)
         },
-        key=key,
-        on_change=action(work, store),
     )
     notes(["Double-click a fluorophore to fix it, or a density to correct it. The others adapt."])

@@ -14,7 +14,6 @@ from panelsmith.assays.facs.colours.settings import ColourSettings
 from panelsmith.assays.facs.markers import (
     antigen_key,
     describe_markers,
-    is_never_a_gate,
     match_antibodies,
     routine_name,
 )
@@ -25,6 +24,7 @@ from panelsmith.genes.table import gene_of_protein, is_known_gene
 from panelsmith.reference.reference import Reference
 
 MAX_MARKERS, MAX_DUMPED = 30, 15
+_VIABILITY = re.compile(r"(?i)viab|live\W*dead|^L/?D\b|zombie|ghost|fixable|via(krome|dye)|sytox")
 DUMP, LIVE_DEAD = "Dump", "Viability"
 
 
@@ -71,6 +71,8 @@ def list_stains(
             f"Colours are planned for up to {MAX_MARKERS} markers, and {MAX_DUMPED} in a dump "
             f"channel; got {len(entries):,}. List fewer."
         )
+    if len(viability) > 1:
+        raise PanelsmithError(f"{name_all(viability)} are all viability dyes. Keep one.")
     markers = describe_markers(reference.reading)
     antigens = [entry for entry in entries if entry not in viability]
     listed = _of_list(reference, markers, antigens, settings)
@@ -103,7 +105,7 @@ def _use(entry: str) -> str:
 
 
 def _is_viability(entry: str) -> bool:
-    return _use(entry) in VIABILITY or (is_never_a_gate(entry) and "time" not in entry.lower())
+    return _use(entry) in VIABILITY or bool(_VIABILITY.search(entry))
 
 
 def _of_sort(sort: SortPlan) -> list[Stain]:
