@@ -12,7 +12,6 @@ from panelsmith.assays.facs.colours.dyes import Optics
 CLASH_COST, SIMILAR_COST = 1e6, 10.0  # Both far above what resolution costs, about 1 a colour.
 SIMILAR = 0.65  # Below the 0.8 that cores avoid, by the error of our modelled similarities.
 PHOTON_NOISE = 0.5  # The variance that one unit of signal adds, against a background of 1.
-STARTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +57,8 @@ class ColourProblem:
 
 def assign_dyes(problem: ColourProblem) -> np.ndarray:
     """Each colour's row in the table of dyes. Clashes remain only where they cannot be avoided."""
-    rng = np.random.default_rng(0)
     alone = problem.price + 1 / np.outer(problem.levels, problem.optics.brightness + 1e-9)
-    starts = [alone + start * rng.random(alone.shape[1]) for start in np.linspace(0, 0.5, STARTS)]
-    panels = np.array([_improved(problem, _matched(problem, costs)) for costs in starts])
-    return np.asarray(panels[problem.cost(panels).argmin()])
+    return _improved(problem, _matched(problem, alone))
 
 
 def _matched(problem: ColourProblem, costs: np.ndarray) -> np.ndarray:
