@@ -183,5 +183,10 @@ class Tab:
         expect(self.main).to_contain_text(text)
         return self
 
+    def holds(self, text):
+        """What the sidebar says is loaded and chosen."""
+        expect(self.sidebar).to_contain_text(text)
+        return self
+
     def text(self):
         return self.main.inner_text()

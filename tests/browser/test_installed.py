@@ -24,7 +24,7 @@ def test_the_wheel_serves_the_samples_and_runs_commands(browser, tmp_path, monke
 
     assert len(python("-m", "panelsmith", "select", sample, "-m", 5).splitlines()) == 6
     with serve(cwd=tmp_path) as url:
-        tab = Tab(browser, url).open().shows("With 25 genes")
+        tab = Tab(browser, url).open().holds("m = 25 genes")
         assert tab.go("sort").download("Printable page").startswith(b"<!doctype html>")
         assert tab.go("reference").main.get_by_text("Or give its path").is_visible()
         tab.page.close()

@@ -1,13 +1,11 @@
 """Work survives a reload and a restart, and stays in its own tab."""
 
+import re
+
 import pytest
 
 from dashboard import KEY, Tab, serve
 from simulate import simulate_counts
-
-
-def sidebar(tab):
-    return tab.page.get_by_test_id("stSidebarUserContent").inner_text()
 
 
 def test_save_restart_and_reopen(browser, tmp_path):
@@ -22,8 +20,7 @@ def test_save_restart_and_reopen(browser, tmp_path):
         tab.page.close()
     with serve() as url:
         tab = Tab(browser, url).open("project").upload("Open a project", project)
-        tab.shows("The project is open, with the saved genes.")
-        assert "13 types" in sidebar(tab)
+        tab.shows("saved genes").holds("13 types")
         report = tab.click("Write the report").download("Download the report")
         assert tab.go("order").download("Plain list") == genes
     assert b"SOX9" in genes
@@ -42,7 +39,7 @@ def test_a_damaged_project_leaves_the_work_alone(tab, tmp_path):
     (tmp_path / "cut.json").write_text('{"format": "panelsmith-pro')
     tab.open().fill("Type a number", 11).go("project")
     tab.upload("Open a project", tmp_path / "cut.json").shows("cut.json is damaged")
-    assert "m = 11" in sidebar(tab)
+    tab.holds("m = 11")
 
 
 def test_a_reload_keeps_each_tabs_own_work(tab, browser, server):
@@ -51,8 +48,8 @@ def test_a_reload_keeps_each_tabs_own_work(tab, browser, server):
     other.go("design").fill("Type a number", 31)
     for each in (tab, other):
         each.page.reload()
-    tab.shows("With 12 genes").shows("of 28 pairs")
-    other.shows("With 31 genes").shows("of 91 pairs")
+    tab.holds("m = 12 genes").holds("in 8 types")
+    other.holds("m = 31 genes").holds("in 14 types")
     other.page.close()
 
 
@@ -73,19 +70,19 @@ def test_a_second_reload_before_the_work_is_back_loses_nothing(tab):
     tab.open().fill("Type a number", 12)
     tab.page.add_init_script(RELOAD_BEFORE_THE_SERVER_HEARS)
     tab.page.reload()
-    tab.shows("With 12 genes")
+    tab.holds("m = 12 genes")
 
 
 def test_a_table_offers_only_the_safe_download(tab):
-    tab.open().main.get_by_test_id("stDataFrame").first.hover()
+    tab.open().click("By type", "tab").main.get_by_test_id("stDataFrame").first.hover()
     assert tab.main.get_by_label("Search").first.is_visible()
     assert not tab.main.get_by_label("Download as CSV").first.is_visible()
-    assert tab.download("CSV").decode("utf-8-sig").startswith("cell_type,")
+    assert tab.download(re.compile("CSV$")).decode("utf-8-sig").startswith("cell_type,")
 
 
 @pytest.mark.parametrize(("kind", "start"), [("SVG", b"<svg"), ("PNG", b"\x89PNG")])
 def test_a_figure_downloads(tab, kind, start):
-    tab.open("project").press(kind).go("design")
+    tab.open("project").press(kind).go("reference")
     tab.main.locator(".js-plotly-plot").first.hover()
     with tab.page.expect_download() as event:
         tab.main.locator('[data-title^="Download plot"]').first.click()
@@ -97,20 +94,19 @@ def test_the_owner_alone_continues_after_a_closed_tab_and_a_restart(browser, tmp
     with serve(work=(folder := tmp_path / "work")) as url, browser.new_context() as profile:
         tab = Tab(browser, url, context=profile).open("reference").fill("Or give its path", file)
         assert KEY not in tab.page.url
-        genes = tab.go("design").fill("Type a number", 9).download("CSV")
+        genes = tab.go("design").fill("Type a number", 9).project()["genes"]
         tab.page.close()
         tab = Tab(browser, url, context=profile, owner=False).open()
-        tab.shows("You last worked on mine.h5ad, 9 genes").click("Continue").shows("With 9 genes")
+        tab.shows("You last worked on mine.h5ad, 9 genes").click("Continue").holds("m = 9 genes")
     assert {entry.stat().st_mode & 0o077 for entry in (folder, *folder.iterdir())} == {0}
 
     with serve(file, work=folder) as url:
         visitor = Tab(browser, url, owner=False).open("project")
-        assert "mine.h5ad" not in visitor.text() + sidebar(visitor)
+        assert "mine.h5ad" not in visitor.text() + visitor.sidebar.inner_text()
         visitor.go("reference").shows("use the address with the key").page.close()
-        tab = Tab(browser, url).open().shows("With 25 genes")
-        assert "mine.h5ad" in sidebar(tab)
+        tab = Tab(browser, url).open().holds("mine.h5ad").holds("m = 25")
         tab.click("Continue").shows("the 9 genes that were saved")
-        assert tab.download("CSV") == genes
+        assert tab.project()["genes"] == genes
         tab.page.close()
 
 
@@ -119,7 +115,7 @@ def test_quick_input_is_all_taken(tab):
     for pause in (30, 120, 250, 400) * 4:
         tab.page.keyboard.press("ArrowRight")
         tab.page.wait_for_timeout(pause)
-    tab.settle().shows("With 41 genes").fill("Type a number", "").shows("stays at 41").go(
+    tab.settle().holds("m = 41 genes").fill("Type a number", "").shows("stays at 41").go(
         "cells_of_interest"
     )
 
