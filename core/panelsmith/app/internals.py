@@ -30,9 +30,10 @@ div:has(> .st-key-page_messages) { position: fixed; right: 1.5rem; bottom: 1rem;
     box-shadow: 0 2px 12px #0004; }
 </style>"""
 
-# A link sends none of the old page's widgets, so text that the same tap commits would be lost.
-# After typing, the link is therefore followed only once the server has taken the text.
-LINKS_WAIT_FOR_TYPING = """
+# Two ways in which the browser loses typed text. A link sends none of the old page's widgets, so
+# after typing it is followed only once the server has the text. And a table's cell editor sets a
+# timer at each key, which discards the cell if Enter overtakes it, so it hears only closing keys.
+KEEP_TYPED_TEXT = """
 const LINKS = '[data-testid="stSidebarNavLink"], [data-testid="stPageLink-NavLink"]';
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 const IDLE = '[data-test-script-state="notRunning"]';
@@ -48,8 +49,13 @@ async function follow(event) {
     [typed, left] = [false, 0];
     link.click();
 }
-if (!window.linksWait) {
-    window.linksWait = true;
+function shield(event) {
+    const closes = ["Enter", "Tab", "Escape"].includes(event.key);
+    if (!closes && event.target.matches(".gdg-input")) event.stopPropagation();
+}
+if (!window.keepsTypedText) {
+    window.keepsTypedText = true;
+    addEventListener("keydown", shield, true);
     addEventListener("input", () => (typed = true), true);
     addEventListener("focusout", () => typed && ([typed, left] = [false, Date.now()]), true);
     addEventListener("click", follow, true);

@@ -13,7 +13,7 @@ from panelsmith.app import access
 from panelsmith.app.autosave import EarlierWork, earlier_work
 from panelsmith.app.draft import SHIPPED, Draft, PickedFile, Project
 from panelsmith.app.history import is_large
-from panelsmith.app.internals import LINKS_WAIT_FOR_TYPING, is_connected, session_id, uninterrupted
+from panelsmith.app.internals import KEEP_TYPED_TEXT, is_connected, session_id, uninterrupted
 from panelsmith.app.shared import FIRST_SAMPLE, sample_reference
 from panelsmith.app.widgets import action
 from panelsmith.app.workspace import Workspace
@@ -79,7 +79,7 @@ def remember_tab() -> None:
         access.present_key(st.query_params.pop("key"))
     work = current_workspace()
     work.session = session_id()
-    st.components.v2.component("tab_memory", js=LINKS_WAIT_FOR_TYPING + _TAB_MEMORY)(
+    st.components.v2.component("tab_memory", js=KEEP_TYPED_TEXT + _TAB_MEMORY)(
         key="tab memory",
         data={
             "token": work.token,
