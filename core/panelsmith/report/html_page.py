@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+import plotly.io as pio
 from jinja2 import Environment, StrictUndefined
 from plotly.offline import get_plotlyjs
 
@@ -44,13 +45,15 @@ def render_sections(title: str, sections: Sequence[Section]) -> str:
 
 
 def _drawn(figure: go.Figure, name: str) -> str:
-    height = min(figure.layout.height, PAGE_HEIGHT)
-    right = max(figure.layout.margin.r or 0, 30)
-    figure = go.Figure(figure).update_layout(
-        template="plotly_white", width=PAGE_WIDTH, height=height, margin_r=right
-    )
+    drawn = figure.to_dict()  # Updating the figure itself would validate all of it again.
+    layout = drawn["layout"]
+    layout["margin"]["r"] = max(layout["margin"].get("r", 0), 30)
+    layout |= {"width": PAGE_WIDTH, "height": min(layout["height"], PAGE_HEIGHT)}
+    layout["template"] = pio.templates["plotly_white"].to_plotly_json()
     config = {"displaylogo": False, "toImageButtonOptions": {"format": "svg", "filename": name}}
-    return figure.to_html(full_html=False, include_plotlyjs=False, div_id=name, config=config)
+    return pio.to_html(
+        drawn, config, full_html=False, include_plotlyjs=False, validate=False, div_id=name
+    )
 
 
 def _heading(name: str) -> str:

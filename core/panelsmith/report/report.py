@@ -22,6 +22,7 @@ from panelsmith.report.html_page import Section, render_sections
 from panelsmith.report.load_figure import LOAD_HELP, load_figure
 from panelsmith.report.methods import CITATIONS, methods_paragraph
 from panelsmith.report.panel_figures import (
+    MAX_GRID_TYPES,
     dot_plot,
     panel_symbols,
     separation_heatmap,
@@ -170,7 +171,8 @@ def _by_type(reference: Reference, panel: Panel) -> Section:
         detected_nearest="Seen there",
     )
     figures = []
-    if drawn := [gene for gene in panel.genes if gene not in panel.absent][:GENES_DRAWN]:
+    drawn = [gene for gene in panel.genes if gene not in panel.absent][:GENES_DRAWN]
+    if drawn and len(reference.types) <= MAX_GRID_TYPES:  # More rows would not fit a page.
         caption = (
             f"The top {counted(len(drawn), 'gene')}. Size: the share of cells that show a gene. "
             "Colour: its mean, relative to its top type."
