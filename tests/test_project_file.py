@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
+from panelsmith.app.autosave import earlier_work
 from panelsmith.cli import main
 from panelsmith.install import sample_path
 from panelsmith.project_file import parse_project, project_json
@@ -54,7 +55,7 @@ def test_the_first_format_opens_with_nothing_lost():
     old = json.loads(FORMAT_1.read_bytes())["choices"]
     new = json.loads(rewritten(FORMAT_1))["choices"]
     origin = old["evaluation"].pop("origins")["Small"]["design"]
-    del old["design"]["assay"]
+    del old["design"]["assay"], old["design"]["c"], origin["c"]
     old["inspector"]["second_file"] |= {"fit_efficiency": True, "markers": "run"}  # The defaults.
     for before, after in [
         *(
@@ -72,9 +73,30 @@ def test_the_first_format_opens_with_nothing_lost():
 def test_the_second_format_opens_with_nothing_lost():
     old, new = (json.loads(text) for text in (FORMAT_2.read_bytes(), rewritten(FORMAT_2)))
     del old["versions"], old["format_version"]
+    for owner in (old["choices"], *old["choices"]["panels"].values()):
+        (owner["design"] or {}).pop("c", None)
     old["choices"]["inspector"]["second_file"]["markers"] = "run"  # What "auto" has become.
     assert {path: leaves(new).get(path) for path in leaves(old)} == leaves(old)
     assert ps.read_project(FORMAT_2).reproduce(sample_path("pbmc3k")).genes == old["genes"]
+
+
+@pytest.mark.parametrize("file", [FORMAT_1, FORMAT_2])
+@pytest.mark.parametrize(("method", "c"), [("refined", ps.Design().c), ("sepsolve", 0.5)])
+def test_an_old_c_stays_only_where_its_meaning_has(file, method, c):
+    old = json.loads(file.read_bytes())
+    old["choices"]["design"]["method"] = method
+    study = parse_project(json.dumps(old).encode(), file.name)
+    assert (study.design.c, list(study.genes)) == (c, old["genes"])
+
+
+@pytest.mark.parametrize("file", [FORMAT_1, FORMAT_2])
+def test_work_that_an_earlier_version_kept_is_offered_and_opens(file, tmp_path, monkeypatch):
+    kept = json.loads(file.read_bytes()) | {"sources": [str(sample_path("pbmc3k"))]}
+    (tmp_path / "tab.0123.work.json").write_text(json.dumps(kept))
+    monkeypatch.setenv("PANELSMITH_WORK", str(tmp_path))
+    (earlier,) = earlier_work()
+    assert earlier.study == ps.read_project(file)
+    assert earlier.study.reproduce(earlier.paths).genes == kept["genes"]
 
 
 def test_the_first_format_opens_on_a_file_whose_controls_it_took_for_genes(counts):

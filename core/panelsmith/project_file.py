@@ -58,13 +58,10 @@ def parse_project(content: bytes, name: str) -> Study:
         choices = _from_format_1(stated["choices"]) if number == 1 else stated["choices"]
         made_from = {"is_first_format": number == 1, "is_second_format": number == 2}
         made_from |= stated["reference"]
-        if number in (1, 2) and (settings := choices.get("reference")):  # -1 was a type.
-            settings["drop"] = [label for label in settings.get("drop", ()) if label != "-1"]
-            settings.get("merge", {}).pop("-1", None)
-        if number in (1, 2):  # Cells are now named by the run's genes unless the panel was chosen.
-            run = choices["inspector"]["second_file"]
-            run["markers"] = "panel" if run.get("markers") == "panel" else "run"
-        files = _files_of_format_2(made_from) if number in (1, 2) else stated["files"]
+        if number in (1, 2):
+            choices, files = _from_format_2(choices), _files_of_format_2(made_from)
+        else:
+            files = stated["files"]
         whole = {**choices, "genes": stated["genes"], "files": files, "made_from": made_from}
         with plain_errors():
             return TypeAdapter(Study).validate_python(whole)
@@ -73,6 +70,19 @@ def parse_project(content: bytes, name: str) -> Study:
     except (KeyError, TypeError, AttributeError) as error:
         fault = f"A part is missing or of the wrong kind ({error})."
     raise PanelsmithError(f"{name} is damaged. {fault} Open another copy of it.")
+
+
+def _from_format_2(choices: dict[str, Any]) -> dict[str, Any]:
+    """The settings whose meaning has changed. One that is new simply takes its default."""
+    for owner in (choices, *choices["panels"].values()):
+        if (design := owner["design"]) and design["method"] == "refined":
+            del design["c"]  # It had another scale.
+    reference = choices["reference"]  # The label -1 was a type.
+    reference["drop"] = [label for label in reference["drop"] if label != "-1"]
+    reference["merge"].pop("-1", None)
+    run = choices["inspector"]["second_file"]  # "auto" and "shared" are now the run's own genes.
+    run["markers"] = "panel" if run.get("markers") == "panel" else "run"
+    return choices
 
 
 def _files_of_format_2(saved: dict[str, Any]) -> list[dict[str, Any]]:

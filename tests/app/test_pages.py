@@ -9,6 +9,7 @@ import pytest
 import panelsmith as ps
 from panelsmith.app.navigation import TITLES
 from panelsmith.app.workspace import Workspace
+from panelsmith.install import app_folder
 from screens import show
 from simulate import simulate_counts
 
@@ -17,6 +18,11 @@ from simulate import simulate_counts
 def work(request):
     data = simulate_counts(request.param, cells=12, genes=300)
     return Workspace(ps.load_reference(data))
+
+
+def test_the_menu_has_every_page_and_at_most_nine():
+    assert {file.stem for file in (app_folder() / "pages").glob("*.py")} == set(TITLES)
+    assert len(TITLES) <= 9
 
 
 @pytest.mark.parametrize("name", TITLES)

@@ -17,7 +17,6 @@ from panelsmith.app.session import DECLINED, current_workspace, offers, resume
 from panelsmith.app.widgets import action, plain, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
-from panelsmith.install import app_folder
 
 JOB = "Reading the reference"
 PAGES = {
@@ -94,9 +93,6 @@ def navigate() -> Callable[[], None]:
         _to_first_page, title=TITLES[FIRST_PAGE], url_path=FIRST_PAGE, visibility="hidden"
     )
     menu["Save and share"].append(alias)
-    for file in sorted((app_folder() / "pages").glob("*.py")):
-        if file.stem not in TITLES:
-            menu.setdefault("More", []).append(st.Page(f"pages/{file.name}"))
     page = st.navigation(menu, expanded=True)
     st.session_state["navigated"] = page.url_path or FIRST_PAGE
     return page.run
