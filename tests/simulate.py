@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+import panelsmith as ps
+
 
 def simulate_counts(types=4, cells=60, genes=80, markers=3, fold=8.0, seed=0):
     """Poisson counts. Genes g{k*markers} onwards are `fold` times higher in type k.
@@ -59,3 +61,9 @@ def simulate_tissue(seed=0, cells=900):
     depth = rng.lognormal(0, 0.6, (cells, 1))
     counts = rng.poisson(np.column_stack([*rates.values()]) * depth)
     return ad.AnnData(counts.astype(np.float32), obs, pd.DataFrame(index=list(rates)))
+
+
+def reference_of(columns, labels, values="log"):
+    table = pd.DataFrame(columns).rename(index=str)
+    data = ad.AnnData(table, obs=pd.DataFrame({"cell_type": labels}, index=table.index))
+    return ps.load_reference(data, "cell_type", values=values)

@@ -61,6 +61,7 @@ from .selection.explain import gene_pairs as gene_pairs
 from .selection.markers import markers_by_type as markers_by_type
 from .selection.markers import type_signatures as type_signatures
 from .selection.panel import Panel as Panel
+from .selection.select import c_range as c_range
 from .selection.select import replace_genes as replace_genes
 from .selection.select import select_panel as select_panel
 from .study import Study as Study

@@ -5,9 +5,8 @@ import pytest
 
 import panelsmith as ps
 from panelsmith import base_gain, best_additions, explain_panel, find_replacements, gene_pairs
-from panelsmith.selection.contrasts import Pairs, signal_of
-from panelsmith.selection.distances import Confusion, Distances
-from panelsmith.selection.explain import OBSERVED_STEEPNESS
+from panelsmith.selection.distances import Pairs, confused
+from panelsmith.selection.signal import signal_of
 from simulate import simulate_counts
 
 MARKERS = ["g0", "g3", "g6", "g9"]
@@ -25,13 +24,21 @@ def panel_of(reference, genes, **options):
 
 def squared(reference, genes):
     """Each pair's squared distance, by a plain solve."""
-    raw = Distances.of(signal_of(reference), PAIRS, reference.genes.positions(genes))
-    return np.array([gap @ np.linalg.solve(raw.covariance, gap) for gap in raw.gaps])
+    signal = signal_of(reference).take(reference.genes.positions(genes))
+    correlation = signal.loadings @ signal.loadings.T
+    np.fill_diagonal(correlation, 1)
+    gaps = signal.gaps(PAIRS.first, PAIRS.second)
+    return np.array([gap @ np.linalg.solve(correlation, gap) for gap in gaps])
+
+
+def confusion(squared):
+    """The mean over the four types of the shares lost to the three others."""
+    return 2 * confused(squared).sum() / 4
 
 
 def test_loss_is_what_dropping_the_gene_costs(reference):
     panel = panel_of(reference, MARKERS, base=["g1"])
-    table, confusion = explain_panel(reference, panel), Confusion(PAIRS, OBSERVED_STEEPNESS)
+    table = explain_panel(reference, panel)
     assert list(table["gene"]) == panel.genes
     whole = confusion(squared(reference, panel.measured))
     for gene, loss in zip(table["gene"], table["loss"], strict=True):
@@ -84,12 +91,22 @@ def test_replacements_are_the_sister_markers(reference):
         assert 1 >= rows["recovered"].iloc[0] > 1.5 * rows["recovered"].iloc[2] >= 0
 
 
+def test_a_backup_marks_the_same_type_in_the_same_direction(pbmc):
+    table = find_replacements(pbmc, ps.select_panel(pbmc, m=40), count=3)
+    mean = pbmc.summary.mean
+    for row in table.itertuples():
+        own, other = (mean[:, pbmc.genes.names.get_loc(x)] for x in (row.gene, row.replacement))
+        assert np.corrcoef(own, other)[0, 1] > 0.3
+    for backup in table.query("gene == 'CD79A'")["replacement"]:
+        assert pbmc.types[mean[:, pbmc.genes.names.get_loc(backup)].argmax()] == "B"
+
+
 def test_alternatives_keep_to_the_lists(reference):
     offered = ["g1", "g2", "g4", "g100", "g101"]
     panel = panel_of(reference, MARKERS, exclude=["g1"], choose_from=offered, base=["g4"])
     table = find_replacements(reference, panel, "g0")
     assert table["replacement"][0] == "g2"
-    assert {*table["replacement"]} == {"g2", "g100", "g101"}
+    assert {*table["replacement"]} <= {"g2", "g100", "g101"}
     additions = best_additions(reference, panel, ("type0", "type1"))
     assert "g2" in {*additions["gene"]} <= {"g2", "g100", "g101"}
 

@@ -1,13 +1,11 @@
-"""One m and one budget for types, states, a condition, gene sets and preferred genes; and c."""
-
-import re
+"""One m and one budget for types, states, a condition, gene sets and preferred genes."""
 
 import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.selection.panel import beside, weakest_pairs
-from simulate import simulate_counts, simulate_tissue
+from panelsmith.install import sample_path
+from simulate import simulate_tissue
 
 SETS = {"mixed": ["n1", "n2", "s0", "s1", "n3", "off", "unknown"], "tiny": ["n9", "off"]}
 
@@ -41,13 +39,45 @@ def test_all_goals_share_m_and_each_reason_names_its_own(tissue, method):
     assert set(panel.table["goal"][:9]) >= {"types", "states", "condition", "sets"}
 
 
-def test_places_that_the_types_do_not_need_go_to_states(tissue):
-    assert ps.select_panel(tissue, m=50).spent.to_dict() == {"types": 50}
-    large = ps.select_panel(tissue, m=60)
-    assert large.spent.to_dict() == {"types": 50, "states": 10}
-    assert set(of_goal(large, "types")) == set(ps.select_panel(tissue, m=50).genes)
-    assert ps.select_panel(tissue, m=60, states=0).spent.to_dict() == {"types": 60}
+def test_states_get_only_the_places_that_are_asked_for(tissue):
+    assert ps.select_panel(tissue, m=150).spent.to_dict() == {"types": 150}
+    some = ps.select_panel(tissue, m=60, states=1 / 6)
+    assert some.spent.to_dict() == {"types": 50, "states": 10}
+    assert set(of_goal(some, "types")) == set(ps.select_panel(tissue, m=50).genes)
     assert ps.select_panel(tissue, m=6, states=1).spent.to_dict() == {"states": 6}
+
+
+def test_a_base_gene_that_nothing_expresses_fills_no_quota(tissue):
+    panel = ps.select_panel(tissue, m=4, gene_sets={"x": ["off", "n9"]}, per_set=1, base="off")
+    assert of_goal(panel, "sets") == ["n9"]
+
+
+@pytest.mark.parametrize("method", ["refined", "top-de"])
+def test_a_group_is_taken_whole_or_not_at_all(tissue, method):
+    groups = [("n1", "n2"), ("t0", "n3"), ("t3", "n4", "n5", "n6"), ("n7", "n8"), ("t1", "typo")]
+    options = {"together": groups, "exclude": "n3", "require": "n8", "method": method}
+    panel = ps.select_panel(tissue, m=7, **options)
+    assert set(of_goal(panel, "together")) == {"n1", "n2", "n7"}
+    assert not {"t0", "t3", "t1", "n4"} & set(panel.genes)
+    assert sum("Not taken together" in note for note in panel.notes) == 3
+    assert "n2" not in ps.replace_genes(tissue, panel, "n1").genes
+
+
+def test_a_real_gene_that_the_file_lacks_is_ordered_with_its_id(counts):
+    counts = counts[:, :4].copy()
+    counts.var_names = ["CD3E", "MS4A1", "CD47", "LYZ"]
+    panel = ps.select_panel(counts, m=4, require=["FOXP3"], together=[("CD47", "SIRPA")])
+    assert panel.absent == ["FOXP3", "SIRPA"]
+    assert panel.table.loc["FOXP3", "ensembl_id"] == "ENSG00000049768"
+    assert "together with CD47" in panel.table.loc["SIRPA", "reason"]
+
+
+def test_kept_genes_keep_their_order_and_give_way_from_the_end(tissue):
+    genes = ps.select_panel(tissue, m=10).genes[::-1]
+    assert ps.select_panel(tissue, m=6, keep=genes).genes == genes[:6]
+    panel = ps.select_panel(tissue, m=10, keep=genes, gene_sets={"x": ["n190", "n191"]})
+    assert panel.genes[:8] == genes[:8]
+    assert panel.spent.to_dict() == {"types": 8, "sets": 2}
 
 
 @pytest.mark.slow
@@ -121,44 +151,17 @@ def test_a_gene_is_replaced_by_one_for_the_same_goal(tissue, goal):
 
 def test_saved_genes_keep_their_goals(tissue):
     panel = ps.select_panel(tissue, m=10, states=0.5)
-    saved = ps.Study(design=panel.design, genes=[*panel.genes, "n199"]).panel(tissue)
+    saved = ps.Study(design=panel.design, genes=[*panel.genes, "off"]).panel(tissue)
     assert saved.table["goal"].tolist() == [*panel.table["goal"], "kept"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_raising_c_never_lowers_the_weakest_pair(seed):
-    reference = ps.load_reference(simulate_counts(5, genes=150, fold=2 + seed, seed=seed))
-    panels = [ps.select_panel(reference, m=20, c=c) for c in (0.1, 0.4, 0.6, 0.8, 1, 1.4, 2, 9)]
-    weakest = [weakest_pairs(panel.separation)["c"][0] for panel in panels]
-    assert weakest == sorted(weakest)
-
-
-def test_the_advice_names_the_c_from_which_genes_are_exchanged():
-    reference = ps.load_reference(simulate_counts(5, genes=150, fold=1.5))
-    plain = ps.select_panel(reference, m=10, c=0.1)
-    advised = float(re.search(r"Raise c past (\d\.\d\d)", plain.trade)[1])
-    assert advised > weakest_pairs(plain.separation)["c"][0] + 0.02
-    assert "Raise c" in ps.select_panel(reference, m=10, c=advised - 0.01).trade
-    assert set(ps.select_panel(reference, m=10, c=advised + 0.01).genes) != set(plain.genes)
-    assert "Raise c" not in ps.select_panel(reference, m=10, c=0.1, keep=plain.genes).trade
-
-
-def test_a_separation_is_not_rounded_up_to_the_c_that_it_misses():
-    assert [beside(x, 0.4) for x in (0.398, 0.4, 0.386, 0.456)] == ["0.39", "0.40", "0.39", "0.46"]
-
-
-def test_c_is_on_the_scale_of_the_separation_shown(pbmc):
-    plain = ps.select_panel(pbmc, c=0.1)
-    start = weakest_pairs(plain.separation)["c"][0]
-    below, above = (ps.select_panel(pbmc, c=start + step) for step in (-0.01, 0.1))
-    assert below.genes == plain.genes
-    assert "already reaches" in below.trade
-    reached = weakest_pairs(above.separation)["c"][0]
-    assert reached >= start + 0.1
-    assert f"from {start:.2f} to {reached:.2f}" in above.trade
-    assert f"exchanging {len(set(above.genes) - set(plain.genes))} gene" in above.trade
-    highest = ps.select_panel(pbmc, c=5)
-    assert ps.type_signatures(pbmc, highest)["clear"].sum() == 7
+def test_a_saved_panel_reads_as_it_did_without_any_search(pbmc, monkeypatch):
+    panel = ps.select_panel(pbmc, m=40, gene_sets={"x": ["ISG15", "MX1"]})
+    monkeypatch.delattr("panelsmith.selection.search.Search.best")
+    fresh = ps.load_reference(sample_path("pbmc3k"), "cell_type")
+    saved = ps.Study(design=panel.design, genes=panel.genes).panel(fresh)
+    assert saved.table.equals(panel.table)
+    assert saved.left_out.equals(panel.left_out)
 
 
 def test_a_short_set_tells_unspecific_genes_from_those_that_the_user_ruled_out(pbmc):

@@ -1,7 +1,6 @@
 """Lists that a biologist would sign."""
 
 import re
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -9,10 +8,9 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.genes.families import FAMILIES, established_markers, family_members
-from panelsmith.genes.identify import read_genes
+from panelsmith.genes.families import family_members
+from panelsmith.genes.known import known_lineages
 from panelsmith.genes.table import gene_table
-from panelsmith.selection.profiles import TITLES
 from simulate import simulate_counts
 
 UNSPECIFIC = (
@@ -47,7 +45,8 @@ def test_default_lists_are_specific_and_mark_every_type_that_can_be(sample, requ
     for twins in (["CTRB1", "CTRB2"], ["CELA3A", "CELA3B"], ["TPSAB1", "TPSB2"], ["XCL1", "XCL2"]):
         assert not set(twins) <= set(genes)
     could = leads(reference, list(reference.genes.names)).max(axis=1) >= 0.4
-    assert leads(reference, ps.select_panel(reference).genes).max(axis=1)[could].min() >= 0.4
+    clear = ps.type_signatures(reference, ps.select_panel(reference))["clear"].to_numpy()
+    assert clear[could & (reference.summary.sizes >= 10)].all()
 
 
 def test_default_lists_hold_the_textbook_markers(pbmc, pancreas):
@@ -59,29 +58,72 @@ def test_default_lists_hold_the_textbook_markers(pbmc, pancreas):
 
 @pytest.mark.slow
 def test_a_large_panel_has_room_for_the_dimmer_textbook_markers(pancreas):
-    assert {"CFTR", "MAFA", "RGS5", "VWF"} <= set(ps.select_panel(pancreas, m=100).genes)
+    assert {"CFTR", "MAFA", "PDGFRB", "VWF"} <= set(ps.select_panel(pancreas, m=100).genes)
 
 
 @pytest.mark.parametrize(
-    ("rate", "species", "wins"), [(2, "human", True), (0.3, "human", False), (2, "pig", False)]
+    ("rate", "companion", "options", "wins"),
+    [
+        (2, [0, 1], {}, True),
+        (0.3, [0, 1], {}, False),
+        (2, [1, 0], {}, False),
+        (2, [0, 1], {"species": "pig"}, False),
+        (2, [0, 1], {"known_markers": False}, False),
+    ],
 )
-def test_an_established_marker_wins_only_where_the_data_bear_it_out(rate, species, wins):
-    rates = {"HVCN1": [0, 5], "SNX2": [0, 5], "MS4A1": [0, rate]}
+def test_a_known_marker_wins_only_where_the_data_bear_it_out(rate, companion, options, wins):
+    rates = {"HVCN1": [0, 5], "SNX2": [0, 5], "MS4A1": [0, rate], "CD19": companion}
     data = from_rates(rates, [200, 200], cell_type=["a", "b"])
-    panel = ps.select_panel(ps.load_reference(data, species=species), m=2, targets=["b"])
-    assert ("MS4A1" in panel.genes) == wins
-    assert panel.table["reason"].str.contains("widely used").sum() == wins
+    reference = ps.load_reference(data, species=options.pop("species", "human"))
+    panel = ps.select_panel(reference, m=1, targets=["b"], exclude="CD19", **options)
+    assert (panel.genes == ["MS4A1"]) == wins
+    assert ("known marker (B cells)" in panel.table["reason"].iloc[0]) == wins
 
 
-def test_every_established_marker_is_a_gene_that_may_be_chosen():
-    listed = Path(ps.__file__).parent / "genes/data/established.txt"
-    symbols = re.sub("#.*", "", listed.read_text(encoding="utf-8")).split()
-    assert len(set(symbols)) == len(symbols)
+def test_markers_of_other_tissues_count_for_nothing_in_blood(pbmc):
+    reasons = " ".join(ps.select_panel(pbmc, m=100).table["reason"])
+    assert "known marker (B cells)" in reasons
+    assert not re.search("neurons|[Ee]pithelial|luminal|Fibroblasts", reasons)
+
+
+def test_every_known_marker_is_a_gene():
+    symbols = {gene for lineage in known_lineages() for gene in lineage.genes}
     tables = gene_table("human"), gene_table("mouse")
     assert [name for name in symbols if not any(table.named(name) for table in tables)] == []
-    genes = read_genes(pd.DataFrame(index=symbols), "human")
-    assert established_markers(genes).all()
-    assert not any(family_members(genes, family).any() for family in TITLES if family in FAMILIES)
+
+
+def test_a_tiny_type_is_given_no_marker(pancreas):
+    panel = ps.select_panel(pancreas, m=100)
+    tiny = {name for name, n in zip(pancreas.types, pancreas.summary.sizes, strict=True) if n < 10}
+    assert tiny == {"mast", "schwann", "t_cell"}
+    assert not panel.table["marks"].str.contains("|".join(tiny)).any()
+    assert not panel.table["reason"].str.contains(f"marker of (?:{'|'.join(tiny)})").any()
+    signatures = ps.type_signatures(pancreas, panel).set_index("cell_type").loc[sorted(tiny)]
+    assert not signatures["clear"].any()
+    assert signatures["sentence"].str.contains("too few").all()
+
+
+@pytest.mark.parametrize("sample", ["pbmc", "pancreas"])
+@pytest.mark.parametrize("m", [3, 12])
+def test_a_recipe_starts_with_a_positive_gene_and_names_no_gene_twice(sample, m, request):
+    reference = request.getfixturevalue(sample)
+    panel = ps.select_panel(reference, m=m, assay=ps.Fish(platform="rnascope"))
+    for row in ps.type_signatures(reference, panel).itertuples():
+        parts = row.signature.split()
+        assert not parts or parts[0].endswith("+")
+        assert len({part[:-1] for part in parts}) == len(parts)
+        assert parts or row.together
+
+
+def test_by_eye_the_class_is_marked_before_its_types():
+    rates = {"class_one": [4, 4, 4, 0, 0, 0], "class_two": [0, 0, 0, 4, 4, 4]}
+    rates |= {f"own{n}": list(6 * np.eye(6)[n]) for n in range(6)}
+    data = from_rates(rates, [60] * 6, cell_type=list("abcdef"), lineage=list("xxxyyy"))
+    reference = ps.load_reference(data, "cell_type")
+    panel = ps.select_panel(reference, m=2, assay=ps.Fish(platform="rnascope"))
+    assert panel.table["lineage"].to_dict() == {"class_one": "x", "class_two": "y"}
+    first = ps.type_signatures(reference, panel).iloc[0]
+    assert (first["signature"], first["together"]) == ("class_one+", ["b", "c"])
 
 
 def test_families_follow_the_nomenclature(pbmc):

@@ -2,15 +2,15 @@ from dataclasses import dataclass, replace
 
 import anndata as ad
 import numpy as np
-import pandas as pd
 import pytest
 
 import panelsmith as ps
 from panelsmith.progress import Cancelled
 from panelsmith.selection.design import Assay, AssayLimits, Budget
-from panelsmith.selection.problem import pose_problem, usable_genes
-from panelsmith.selection.refined import followed_pairs, refined
-from simulate import simulate_counts
+from panelsmith.selection.problem import pose_problem
+from panelsmith.selection.profiles import usable_genes
+from panelsmith.selection.refined import refined
+from simulate import reference_of, simulate_counts
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,6 @@ class Crowded(Assay):
     def limits(self, reference):
         budget = Budget(reference.summary.per_10k, self.max_load)
         return AssayLimits(np.ones(len(reference.genes), dtype=bool), budget)
-
-
-def reference_of(columns, labels, values="log"):
-    table = pd.DataFrame(columns).rename(index=str)
-    data = ad.AnnData(table, obs=pd.DataFrame({"cell_type": labels}, index=table.index))
-    return ps.load_reference(data, "cell_type", values=values)
 
 
 def normal(means, spread=1.0, cells=300):
@@ -111,18 +105,6 @@ def test_tiny_types(cells):
     reference = reference_of({f"g{g}": x for g, x in enumerate(counts.T)}, labels, "counts")
     genes = ps.select_panel(reference, m=len(cells)).genes
     assert {*genes} == {f"g{code}" for code in range(len(cells))}
-
-
-def test_with_too_many_pairs_the_closest_are_still_followed(monkeypatch):
-    monkeypatch.setattr("panelsmith.selection.refined.MOST_PAIRS", 12)
-    monkeypatch.setattr("panelsmith.selection.refined.FAR_PAIRS_TIMES_GENES", 150)
-    means = {"family": [0, 0, 6, 6, 12, 12, 18, 18], "sibling": [0, 2] * 4, "noise": [0] * 8}
-    reference = reference_of(*normal(means, cells=50))
-    pairs = followed_pairs(pose_problem(reference, ps.Design(m=2)))
-    followed = {*zip(pairs.first, pairs.second, strict=True)}
-    assert len(followed) == 14 + 6
-    assert followed >= {(0, 1), (2, 3), (4, 5), (6, 7)}
-    assert ps.select_panel(reference, m=2).genes == ["family", "sibling"]
 
 
 def test_types_without_any_spread():

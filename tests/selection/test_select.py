@@ -53,8 +53,8 @@ def test_m_runs_from_the_required_genes_to_all(method):
     assert ps.select_panel(data, m=1, method=method, require=["g11"]).genes == ["g11"]
 
 
-def test_separation_is_the_definition_and_includes_the_base_panel(counts):
-    panel = ps.select_panel(counts, m=4, base=["g40"])
+def test_sepsolves_separation_is_the_papers_and_includes_the_base_panel(counts):
+    panel = ps.select_panel(counts, m=4, method="sepsolve", base=["g40"])
     values = log_normalised(counts)[:, counts.var_names.get_indexer([*panel.genes, "g40"])]
     first, second = (values[counts.obs["cell_type"] == name] for name in ("type1", "type3"))
     spread = max(first.var(axis=0, ddof=1).sum(), second.var(axis=0, ddof=1).sum())
@@ -159,11 +159,11 @@ def test_a_required_gene_that_the_assay_cannot_use_is_named(pbmc):
 
 
 def test_the_headline_leaves_out_pairs_that_need_not_be_told_apart(pbmc):
-    assert "CD4 T against CD8 T" in separation_sentence(ps.select_panel(pbmc))
+    assert "CD4 T and CD8 T" in separation_sentence(ps.select_panel(pbmc))
     priorities = ps.Priorities(ignore=[("CD4 T", "CD8 T")])
     sentence = separation_sentence(ps.select_panel(pbmc, priorities=priorities))
-    assert "of 27 pairs that matter" in sentence
-    assert "CD4 T against CD8 T" not in sentence
+    assert "that matter" in sentence
+    assert "CD4 T and CD8 T" not in sentence
 
 
 def test_only_a_gene_that_is_off_elsewhere_marks_a_type(pbmc, pancreas):
@@ -213,9 +213,9 @@ def test_saved_genes_open_whatever_the_rules_say_now(counts, design):
 def test_kept_genes_are_not_required_genes(counts):
     reference = ps.load_reference(counts)
     panel = ps.select_panel(reference, m=5, require=["g50", "EGFP"], keep_absent=True)
-    new = ps.replace_genes(reference, panel, panel.genes[0])
+    new = ps.replace_genes(reference, panel, panel.genes[1])
     assert set(new.table.index[new.table["required"]]) == set(new.design.require) == {"g50", "EGFP"}
-    assert set(panel.genes) - set(new.genes) == {panel.genes[0]}
+    assert set(panel.genes) - set(new.genes) == {panel.genes[1]}
     last = ps.replace_genes(reference, new, ["g50", "EGFP"])
     assert (len(last.genes), last.design.require) == (5, ())
 

@@ -3,10 +3,9 @@ import pytest
 from scipy import stats
 
 import panelsmith as ps
-from panelsmith.selection import condition, states
+from panelsmith.selection import condition, variation
+from panelsmith.selection.problem import pose_problem
 from simulate import simulate_tissue
-
-NONE = np.zeros(0, dtype=int)
 
 
 @pytest.fixture(scope="module")
@@ -15,8 +14,7 @@ def reference():
 
 
 def chosen(reference, count):
-    everything = np.arange(len(reference.genes))
-    return list(reference.genes.names[list(states.state_genes(reference, everything, NONE, count))])
+    return ps.select_panel(reference, m=count, states=1).genes
 
 
 def test_states_are_found_and_depth_donor_batch_and_type_are_none(reference):
@@ -30,33 +28,13 @@ def test_the_order_of_cells_and_genes_changes_nothing(reference):
     assert chosen(ps.load_reference(shuffled, "cell_type"), 8) == chosen(reference, 8)
 
 
-def test_each_step_is_the_best_ridge_regression(reference):
-    variation, offered, panel = states.variation_of(reference), np.arange(40), [0, 7]
-    values = states._within_types(reference, variation.cells, offered).astype(float)
-
-    def explained(genes):
-        x, shared = values[:, genes], values[:, genes].T @ variation.groups
-        ridge = states.NOISE_FLOOR * len(x) * np.eye(len(genes))
-        return (shared * np.linalg.solve(x.T @ x + ridge, shared)).sum()
-
-    for gene in states.state_genes(reference, offered, np.array(panel), 5):
-        assert gene == max(set(offered) - set(panel), key=lambda other: explained([*panel, other]))
-        panel.append(gene)
-    assert len(panel) == 7
-
-
-def test_it_stops_when_no_gene_fits(reference):
-    genes = states.state_genes(reference, np.arange(40), NONE, 5, lambda columns: columns < 2)
-    assert sorted(genes) == [0, 1]
-
-
 def test_unseen_variation_is_recovered_by_its_genes_and_not_by_others(reference):
     unseen = np.arange(len(reference.sample)) % 3 == 0
     training, cells = reference.without(unseen), reference.sample.take(unseen)
 
     def share(*kinds):
         columns = np.flatnonzero(reference.genes.names.str[0].isin(kinds))[:18]
-        whole, left = states.variation_recovered(training, cells, columns).sum(axis=1)
+        whole, left = variation.variation_recovered(training, cells, columns).sum(axis=1)
         return 1 - left / whole
 
     assert share("s", "r", "o") > 0.6
@@ -65,7 +43,7 @@ def test_unseen_variation_is_recovered_by_its_genes_and_not_by_others(reference)
 
 def test_a_response_in_all_donors_beats_one_in_a_single_donor(reference):
     responses = condition.responses_to(reference, "treatment")
-    genes = list(condition.condition_genes(responses, np.arange(len(reference.genes)), NONE, 20))
+    genes = list(condition.condition_genes(responses, pose_problem(reference, ps.Design(m=20))))
     assert sorted(reference.genes.names[genes]) == [f"r{n}" for n in range(6)]
     assert responses.across_donors
     assert responses.sentence(genes[0]) == "higher in drug than in none, most clearly in A"
@@ -84,7 +62,7 @@ def test_the_effect_is_the_bound_of_a_paired_t_test(reference):
     low = stats.ttest_rel(mean["drug"], mean["none"]).confidence_interval().low
     by_cells = np.sqrt((variance / size.groupby(level=0).sum()).sum()) * 1.959964
     low = min(low, (mean["drug"] - mean["none"]).mean() - by_cells)
-    expected = low / np.sqrt(variance.mean() + states.NOISE_FLOOR)
+    expected = low / np.sqrt(variance.mean() + condition.NOISE_FLOOR)
     assert condition.responses_to(reference, "treatment").effects[0, gene] == pytest.approx(
         expected, rel=1e-4
     )

@@ -10,7 +10,7 @@ from panelsmith.errors import name_some
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.subset import whole_files
 from panelsmith.selection.design import Design, Priorities
-from panelsmith.selection.problem import usable_genes
+from panelsmith.selection.profiles import usable_genes
 from panelsmith.study import Study
 
 NAMING = ("merge", "drop", "lineage_names", "todays_symbols")

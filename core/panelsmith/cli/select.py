@@ -26,7 +26,7 @@ from panelsmith.review.workbook import read_review
 from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.explain import base_gain, explain_panel
 from panelsmith.selection.markers import markers_by_type
-from panelsmith.selection.panel import Panel, separation_sentence
+from panelsmith.selection.panel import Panel, justified_sentence, separation_sentence
 
 TABLES: dict[str, Callable[[Reference, Panel], pd.DataFrame]] = {
     "genes": lambda _, panel: panel_table(panel),
@@ -116,8 +116,7 @@ def _account(reference: Reference, panel: Panel) -> Iterator[str]:
     rows = review_table(reference, panel)
     if len(ambient := rows["gene"][rows["ambient"] != ""]):
         yield f"Perhaps ambient RNA: {name_some(ambient)}. --show table says whose."
-    if panel.trade:
-        yield panel.trade
+    yield f"{panel.trade} {justified_sentence(panel)}".strip()
 
 
 COMMANDS = {"select": (configure, run)}

@@ -16,7 +16,7 @@ from panelsmith.reference.load import Data
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.states import variation_recovered
+from panelsmith.selection.variation import variation_recovered
 
 
 @public(EvaluationSettings, without=NOT_SPLIT)

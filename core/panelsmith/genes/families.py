@@ -1,4 +1,4 @@
-"""Genes that make poor markers or established ones, and those that a probe cannot tell apart.
+"""Genes that make poor markers and those that a probe cannot tell apart.
 
 The patterns follow the nomenclature of human and mouse. The lists within them are model-labelled.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -97,15 +96,6 @@ def family_members(genes: Genes, family: str) -> np.ndarray:
     """Mask of the genes whose symbol puts them in a family."""
     matches = re.compile(FAMILIES[family].pattern).fullmatch
     return np.fromiter(map(matches, _capitals(genes)), bool, len(genes))
-
-
-@lru_cache(maxsize=4)
-def established_markers(genes: Genes) -> np.ndarray:
-    """Mask of the genes by which the literature routinely names some human or mouse cell type."""
-    text = (Path(__file__).parent / "data" / "established.txt").read_text(encoding="utf-8")
-    listed = re.sub("#.*", "", text).split() if genes.species else []
-    spellings = {name.replace("-", mark) for name in listed for mark in "-._"}
-    return np.array([symbol in spellings for symbol in _capitals(genes)], dtype=bool)
 
 
 @lru_cache(maxsize=4)

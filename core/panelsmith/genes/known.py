@@ -34,12 +34,14 @@ class KnownMarkers:
     """The table for the genes of one file.
 
     `tier` is `DEFINING`, `FURTHER` or 0 for each gene, and `marks` names its lineages.
-    `columns` has the genes of each lineage that the file holds, the best first.
+    `columns` has the genes of each lineage that the file holds, the best first; so many of
+    them are `defining`.
     """
 
     tier: np.ndarray
     marks: np.ndarray
     columns: dict[str, np.ndarray]
+    defining: dict[str, int]
 
 
 @cache
@@ -70,14 +72,15 @@ def known_markers(genes: Genes) -> KnownMarkers:
     # R turns the hyphen of a symbol into a dot, and Seurat swaps it with an underscore.
     spelt = re.sub("[._]", "-", "\n".join(genes.symbols).upper()).split("\n")
     column_of = dict(zip(spelt, range(len(genes)), strict=False)) if genes.table else {}
-    columns = {}
+    columns, defining = {}, {}
     for lineage in known_lineages():
         found = {rank: column_of[x] for rank, x in enumerate(lineage.genes) if x in column_of}
         columns[lineage.name] = np.array([*found.values()], dtype=np.intp)
+        defining[lineage.name] = sum(rank < lineage.defining for rank in found)
         for rank, column in found.items():
             tier[column] = max(tier[column], DEFINING if rank < lineage.defining else FURTHER)
             marks[column] = f"{marks[column]}; {lineage.name}".removeprefix("; ")
-    return KnownMarkers(tier, marks, columns)
+    return KnownMarkers(tier, marks, columns, defining)
 
 
 def known_for(genes: Genes) -> np.ndarray:

@@ -183,6 +183,9 @@ class Reference:
             self._derived[compute] = dict([*kept.items()][-3:]) | {arguments: result}
         return result
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_derived": {}}
+
     @property
     def lineages(self) -> Lineages:
         """The types as a tree."""

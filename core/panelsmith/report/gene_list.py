@@ -162,7 +162,7 @@ def _settings(reference: Reference, panel: Panel, checklist: Checklist | None) -
         ("table of values", f"{reference.reading.layer} ({reference.transform.kind})"),
         ("method", "saved genes" if panel.saved else design.method),
         ("m", design.m),
-        *([] if design.method == "top-de" else [("c", design.c)]),
+        *([] if design.method == "top-de" else [("c", panel.c)]),
         ("assay", design.assay.kind.upper() if design.assay else "not decided"),
     ]
     if checklist:

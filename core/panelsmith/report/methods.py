@@ -25,9 +25,8 @@ CITATIONS = (
     "Research 12, 2825–2830, 2011.",
 )
 METHODS = {
-    "refined": "its refined method, a greedy search that minimises the expected confusion "
-    "between types, allowing for what another experiment would lose of their differences and "
-    "favouring established marker genes",
+    "refined": "its refined method, a greedy search that lowers the confusion between types until "
+    "every pair reaches the separation c, and then turns to specific markers of types and lineages",
     "sepsolve": "the linear program of SepSolve (Borozan et al. 2025), solved with HiGHS",
     "sepsolve-ilp": "the integer program of SepSolve (Borozan et al. 2025), solved with HiGHS",
     "top-de": "taking each type's best marker by Welch's t-test in turn",
@@ -39,7 +38,12 @@ def methods_paragraph(
 ) -> str:
     """Numbers in brackets refer to `CITATIONS`."""
     sentences = [*_reference(reference), *how_chosen(reference, panel)]
-    sentences.append("The separation of each pair of types is their c-separation [1].")
+    sentences.append(
+        "The separation of each pair of types is their c-separation [1]."
+        if panel.design.is_sepsolve
+        else "The separation of two types is the distance between their means along the direction "
+        "that parts them best, over the sum of their standard deviations, corrected for chance."
+    )
     return " ".join([*sentences, *(_scoring(separation, settings) if separation else ())])
 
 
@@ -100,11 +104,13 @@ def _reference(reference: Reference) -> list[str]:
 def how_chosen(reference: Reference, panel: Panel) -> list[str]:
     """Sentences on the selection, with only the wishes that had a say."""
     design = panel.design
-    parameters = f"m = {design.m}" + ("" if design.method == "top-de" else f", c = {design.c:g}")
-    if design.method.startswith("sepsolve"):
+    parameters = f"m = {design.m}" + ("" if design.method == "top-de" else f", c = {panel.c:g}")
+    if design.is_sepsolve:
         parameters += ", all genes" if design.all_genes else ", at most 2,000 variable genes"
     if design.method == "refined" and design.markers_per_type is not None:
         parameters += f", {counted(design.markers_per_type, 'clear marker')} a type where possible"
+    if design.method == "refined" and design.known_markers:
+        parameters += ", favouring known markers from a model-labelled table"
     how = f"{METHODS[design.method]} ({parameters})"
     start = f"Genes were chosen with Panelsmith {version('panelsmith')} by {how}."
     if panel.saved:

@@ -88,7 +88,7 @@ def spending_bar(panel: Panel) -> go.Figure:
 def closest_pairs(panel: Panel) -> go.Figure:
     """The least separated of the pairs that matter, against a line at the design's c."""
     pairs = weakest_pairs(panel.separation, panel.weights).head(PAIRS_DRAWN)
-    c = panel.design.c if panel.design.method == "refined" else 0
+    c = panel.c if panel.design.method == "refined" else 0
     names = [(first, second) for first, second, _ in pairs.to_numpy()]
     bars = go.Bar(
         x=pairs["c"].to_numpy(),

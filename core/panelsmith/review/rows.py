@@ -14,8 +14,9 @@ from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
 from panelsmith.review.coverage import ambient_sources
 from panelsmith.review.edits import listed_genes
-from panelsmith.selection.panel import Panel, marked_types
+from panelsmith.selection.panel import Panel
 from panelsmith.selection.profiles import shares_seen
+from panelsmith.selection.specificity import marked_types
 
 KEEP, VETO = "keep", "veto"
 NOT_IN_REFERENCE, NO_LINEAGE = "Not in the reference", "No one lineage"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,14 @@ from panelsmith.errors import PanelsmithError
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.states import NOISE_FLOOR, Fits
+from panelsmith.selection.problem import Problem
 
 MOST_LEVELS = 12
-FEWEST_CELLS = 3
+FEWEST_DONOR_CELLS = 3
 CONFIDENCE = 0.975
 SMALLEST_EFFECT = 0.15
+NOISE_FLOOR = 0.5
+"""Added to each gene's variance, to favour large differences."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,37 +44,28 @@ class Responses:
         return f"higher in {higher} than in {lower}, most clearly in {name}"
 
 
-_RESPONSES: WeakKeyDictionary[Reference, tuple[str, Responses]] = WeakKeyDictionary()
-
-
-def condition_genes(
-    responses: Responses,
-    allowed: np.ndarray,
-    given: np.ndarray,
-    count: int,
-    fits: Fits | None = None,
-) -> Iterator[int]:
-    """Yield up to `count` of the `allowed` columns that respond; ties go to the earlier one.
+def condition_genes(responses: Responses, problem: Problem) -> Iterator[int]:
+    """Yield genes that respond, for up to all of the open slots.
 
     Each raises the sum over contrasts of log(1 + summed squared effects) most, so a type in which
     the condition already shows draws fewer genes.
     """
-    allowed = allowed[~np.isin(allowed, given)]
-    allowed = allowed[np.abs(responses.effects[:, allowed]).max(axis=0) >= SMALLEST_EFFECT]
+    responds = np.abs(responses.effects).max(axis=0) >= SMALLEST_EFFECT
+    allowed = problem.by_name(np.flatnonzero(problem.sound & responds))
     squared, free = responses.effects[:, allowed] ** 2, np.ones(len(allowed), dtype=bool)
-    shown = (responses.effects[:, given] ** 2).sum(axis=1, keepdims=True)
-    for _ in range(count):
-        if not (usable := free & fits(allowed) if fits else free).any():
-            return
-        best = int(np.where(usable, np.log1p(shown + squared).sum(axis=0), -1).argmax())
+    shown = (responses.effects[:, problem.fixed] ** 2).sum(axis=1, keepdims=True)
+    for _ in range(min(problem.slots, len(allowed))):
+        best = int(np.where(free, np.log1p(shown + squared).sum(axis=0), -1).argmax())
         free[best], shown = False, shown + squared[:, [best]]
         yield int(allowed[best])
 
 
 def responses_to(reference: Reference, column: str) -> Responses:
     """Each level of a column against the commonest one, within each type."""
-    if (known := _RESPONSES.get(reference)) and known[0] == column:
-        return known[1]
+    return reference.derived(_responses, column)
+
+
+def _responses(reference: Reference, column: str) -> Responses:
     obs, cells = reference.source.obs, reference.sample
     read_labels(obs, column)  # Refuses a missing column. Unlike a type, a treatment may be "none".
     condition = pd.Categorical(obs[column].astype("string").str.strip().replace("", None))
@@ -98,8 +90,7 @@ def responses_to(reference: Reference, column: str) -> Responses:
             "a type. Choose another column, or coarser types."
         )
     effects, replicated = zip(*found.values(), strict=True)
-    _RESPONSES[reference] = column, Responses(tuple(found), np.array(effects), all(replicated))
-    return _RESPONSES[reference][1]
+    return Responses(tuple(found), np.array(effects), all(replicated))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +107,7 @@ def _by_donor(cells: Cells) -> _Side:
     donors, first, codes, sizes = np.unique(
         cells.donor, return_index=True, return_inverse=True, return_counts=True
     )
-    shape, enough = (len(donors), len(cells)), sizes >= FEWEST_CELLS
+    shape, enough = (len(donors), len(cells)), sizes >= FEWEST_DONOR_CELLS
     average = sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(cells)))), shape)[enough]
     values = cells.sparse_values()
     mean, squares = (average @ values).toarray(), (average @ values.power(2)).toarray()

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator, TypeAdapt
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.genes.lists import genes_from
+from panelsmith.genes.modules import groups_from
 from panelsmith.genes.sets import SETS_HELP, gene_sets_from
 from panelsmith.io.dataset import Modality
 from panelsmith.options import CommandLine, Names, option, options
@@ -69,7 +70,7 @@ class AssayLimits:
     """What an assay means for one reference. `allowed` masks the genes that may be chosen.
 
     `let_in` masks genes that the user wants considered, however unspecific. A panel that is read
-    `by_eye` always gives each type a marker of its own. `routine` masks the antigens of everyday
+    `by_eye` starts with markers, lineages first. `routine` masks the antigens of everyday
     cytometry, which count as known markers.
     """
 
@@ -148,14 +149,19 @@ class Design:
     """What is wanted of a panel."""
 
     m: int = option(25, "The number of genes. A base panel that you own comes on top.", ge=1)
-    c: float = option(0.4, "The separation that every pair of types should reach.", gt=0)
+    c: float | None = option(
+        None,
+        "The separation that the panel works for before it turns to more readable genes. Left "
+        "open, it comes from the data; SepSolve then takes its paper's 0.4.",
+        gt=0,
+    )
     method: Method = option("refined", "How the genes are chosen.")
     require: Names = option((), "Genes that must be in the panel. They count towards m.", GENES)
     exclude: Names = option((), "Genes that are never chosen.", GENES)
     base: Names = option((), "A panel that you already own. It costs nothing of m.", GENES)
     choose_from: Names = option((), "If you give this list, no other gene is chosen.", GENES)
     keep_absent: bool = option(
-        False, "A required gene that the reference lacks, such as GFP, keeps its place."
+        False, "A required name that is no gene of this species, such as GFP, keeps its place."
     )
     priorities: Priorities = option(Priorities(), "Which distinctions matter.")
     assay: AnyAssay | None = option(None, "The experiment that the panel is for.", None)
@@ -189,8 +195,8 @@ class Design:
     per_set: int = option(5, "The number of genes from each gene set.", ge=1)
     states: float | None = option(
         None,
-        "The share of the panel for variation within types. Left open, it is the places that the "
-        "types do not need.",
+        "The share of the panel for variation within types. Left open, it is none, or most of the "
+        "panel in a file without labels.",
         CommandLine(words="SHARE"),
         ge=0,
         le=1,
@@ -200,3 +206,15 @@ class Design:
         "A column such as treatment or disease. Some genes are chosen to show it within types.",
         CommandLine(words="COLUMN"),
     )
+    together: Annotated[Sequence[Names], BeforeValidator(_as_tuple)] = option(
+        (),
+        "Pairs or complexes to include, in order, while there is room: each whole or not at all.",
+        CommandLine(words="GROUPS", parse=groups_from),
+    )
+    known_markers: bool = option(
+        True, "Favour genes that are known as markers, wherever the data bear them out."
+    )
+
+    @property
+    def is_sepsolve(self) -> bool:
+        return self.method.startswith("sepsolve")

@@ -14,20 +14,21 @@ import pandas as pd
 
 from panelsmith.errors import name_all
 from panelsmith.genes.match import find_member
+from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.contrasts import Pairs, signal_of
-from panelsmith.selection.distances import Confusion, Distances, Exchanges
+from panelsmith.selection.distances import Distances, Pairs, confused, squared_distances
 from panelsmith.selection.panel import Panel
+from panelsmith.selection.search import followed_pairs
+from panelsmith.selection.signal import signal_of
 
 PAIRS_NAMED = 3
-OTHER_GOALS = ("states", "condition", "sets")
+OTHER_GOALS = ("states", "condition", "sets", "together")
 NEGLIGIBLE_LOSS = 0.05
-OBSERVED_STEEPNESS = 0.65
-"""Matches held-out errors on real data. Two normal clouds would give about 0.85."""
 NOTICEABLE = 0.03
 """The least distance, in standard deviations, that counts as serving a pair."""
 
 
+@public()
 def explain_panel(reference: Reference, panel: Panel) -> pd.DataFrame:
     """One row for each of `panel.genes`: `gene`, `separates`, `loss`, `without_it`, `filler`,
     `goal` and `reason`.
@@ -37,8 +38,8 @@ def explain_panel(reference: Reference, panel: Panel) -> pd.DataFrame:
     A gene that the reference lacks cannot be judged: its loss is 0, and it is no filler.
     """
     given = Contributions.of(reference, panel)
-    squared, without = given.exchanges.squared, given.exchanges.without_each
-    losses = np.maximum(100 * (given.confusion(without) - given.confusion(squared)), 0)
+    rises = confused(given.without) - confused(given.squared)[:, None]
+    losses = 100 * given.pairs.weight / given.pairs.weight.max() @ rises * 2 / len(panel.wanted)
     places = {gene: place for place, gene in enumerate(given.genes)}
     rows = []
     for gene in panel.genes:
@@ -57,11 +58,17 @@ def explain_panel(reference: Reference, panel: Panel) -> pd.DataFrame:
     return table.join(panel.table[["goal", "reason"]], on="gene")
 
 
+@public()
 def gene_pairs(reference: Reference, panel: Panel, gene: str) -> pd.DataFrame:
     """The pairs that one gene serves, those that depend on it most first.
 
     Columns: the `higher` and `lower` type; the gene's `share` of the pair's squared distance, from
     0 to 1; `distance` and `distance_without`; `confused` and `confused_without`.
+
+    Parameters
+    ----------
+    gene
+        A gene of the panel or its base panel.
     """
     gene = find_member(str(gene), [*panel.base, *panel.genes], reference.genes)
     given, types = Contributions.of(reference, panel), np.array(reference.types, dtype=object)
@@ -71,16 +78,17 @@ def gene_pairs(reference: Reference, panel: Panel, gene: str) -> pd.DataFrame:
         return pd.DataFrame(columns=names)
     place = given.genes.index(gene)
     served = given.served(place)
-    both = np.array([given.exchanges.squared, given.exchanges.without_each[:, place]], dtype=float)
+    both = np.array([given.squared, given.without[:, place]])
     columns = (
         *(types[codes] for codes in given.direction(place, served)),
         given.shares(place)[served].astype(float),
         *np.sqrt(both[:, served]),
-        *100 * given.confusion.errors(both[:, served]),
+        *100 * confused(both[:, served]),
     )
     return pd.DataFrame(dict(zip(names, columns, strict=True)))
 
 
+@public()
 def base_gain(reference: Reference, panel: Panel) -> pd.DataFrame:
     """How well the base panel separates each pair, alone and with the additions.
 
@@ -89,15 +97,13 @@ def base_gain(reference: Reference, panel: Panel) -> pd.DataFrame:
     """
     pairs = Pairs.of(panel.weights.to_numpy())
     columns = reference.genes.positions(panel.measured)
-    distances = Distances.of(signal_of(reference), pairs, columns)
-    both = np.array(
-        [distances.after(count).squared for count in (len(panel.base), len(distances))], dtype=float
-    )
-    confused = 100 * Confusion(pairs, OBSERVED_STEEPNESS).errors(both)
+    panels = columns[: len(panel.base)], columns
+    both = np.array([squared_distances(signal_of(reference), pairs, genes) for genes in panels])
+    shares = 100 * confused(both)
     types = np.array(reference.types, dtype=object)
     names = ["first", "second", "distance_base", "distance", "confused_base", "confused", "gain"]
-    gain = np.maximum(confused[0] - confused[1], 0)
-    values = types[pairs.first], types[pairs.second], *np.sqrt(both), *confused, gain
+    gain = np.maximum(shares[0] - shares[1], 0)
+    values = types[pairs.first], types[pairs.second], *np.sqrt(both), *shares, gain
     table = pd.DataFrame(dict(zip(names, values, strict=True)))
     return table.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
 
@@ -116,9 +122,8 @@ def _directions(reference: Reference, higher: np.ndarray, lower: np.ndarray) -> 
 def _worst_hit(reference: Reference, given: Contributions, place: int, served: np.ndarray) -> str:
     """The pair whose confusion rises most, among those that the gene serves if there are any."""
     which = served if len(served) else np.arange(len(given.pairs))
-    pairs, exchanges = given.pairs.take(which), given.exchanges
-    now = given.confusion.errors(exchanges.squared[which])
-    then = given.confusion.errors(exchanges.without_each[which, place])
+    pairs = given.pairs.take(which)
+    now, then = confused(given.squared[which]), confused(given.without[which, place])
     worst = int(np.argmax((then - now) * pairs.weight))
     pair = f"{reference.types[pairs.first[worst]]} and {reference.types[pairs.second[worst]]}"
     before, after = f"{now[worst]:.1%}", f"{then[worst]:.1%}"
@@ -129,36 +134,33 @@ def _worst_hit(reference: Reference, given: Contributions, place: int, served: n
 
 @dataclass(frozen=True, eq=False)
 class Contributions:
-    """Arrays are pairs by `genes`: those of `Panel.measured`. `exchanges` also holds outsiders."""
+    """Each pair's `squared` distance on `genes`, which are those of `Panel.measured`.
+
+    `gaps` and the squared distance `without` each gene are pairs by genes.
+    """
 
     genes: list[str]
     pairs: Pairs
     gaps: np.ndarray
-    exchanges: Exchanges
-    confusion: Confusion
+    squared: np.ndarray
+    without: np.ndarray
 
     @classmethod
-    def of(
-        cls, reference: Reference, panel: Panel, outsiders: np.ndarray | None = None
-    ) -> Contributions:
-        pairs = Pairs.of(panel.weights.to_numpy())
-        genes = panel.measured
-        columns = reference.genes.positions(genes)
-        if outsiders is not None:
-            columns = np.concatenate([columns, outsiders])
-        distances = Distances.of(signal_of(reference), pairs, columns)
-        exchanges = Exchanges(distances, np.arange(len(genes)))
-        gaps = distances.gaps[:, : len(genes)]
-        return cls(genes, pairs, gaps, exchanges, Confusion(pairs, OBSERVED_STEEPNESS))
+    def of(cls, reference: Reference, panel: Panel) -> Contributions:
+        signal = signal_of(reference).take(reference.genes.positions(panel.measured))
+        pairs = followed_pairs(signal, panel.weights.to_numpy())
+        gaps = signal.gaps(pairs.first, pairs.second)
+        distances = Distances.of(gaps, signal.loadings)
+        without = distances.squared[:, None] - distances.added(gaps, signal.loadings, members=True)
+        return cls(panel.measured, pairs, gaps, distances.squared, np.maximum(without, 0))
 
     def shares(self, place: int) -> np.ndarray:
         """The part of each pair's squared distance that goes when this gene does."""
-        squared = self.exchanges.squared
-        return (squared - self.exchanges.without_each[:, place]) / np.maximum(squared, 1e-12)
+        return (self.squared - self.without[:, place]) / np.maximum(self.squared, 1e-12)
 
     def served(self, place: int) -> np.ndarray:
         """The pairs that differ in this gene and are further apart for it, most dependent first."""
-        gain = np.sqrt(self.exchanges.squared) - np.sqrt(self.exchanges.without_each[:, place])
+        gain = np.sqrt(self.squared) - np.sqrt(self.without[:, place])
         served = np.flatnonzero((gain >= NOTICEABLE) & (self.gaps[:, place] != 0))
         dependence = (self.shares(place) * self.pairs.weight)[served]
         return served[np.argsort(-dependence, kind="stable")]

@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from panelsmith.genes.families import twin_groups
-from panelsmith.reference.reference import Reference
+from panelsmith.selection.budget import dimmest_genes, too_bright
 from panelsmith.selection.condition import condition_genes, responses_to
-from panelsmith.selection.design import Budget, Method
-from panelsmith.selection.exchange import lift, take_preferred
-from panelsmith.selection.fill import Allowance, dimmest_genes
+from panelsmith.selection.design import Method
 from panelsmith.selection.problem import Problem, Solution
-from panelsmith.selection.refined import refined
+from panelsmith.selection.refined import orders_of, refined
 from panelsmith.selection.sepsolve import sepsolve
 from panelsmith.selection.sets import set_genes
 from panelsmith.selection.states import state_genes
 from panelsmith.selection.top_de import top_de
 
-TYPES_NEED, EACH_TYPE_NEEDS, AT_MOST_FOR_EACH = 50, 2, 6
-"""Up to here, more genes for the types still raise their scores in another study."""
 STATES_WITHOUT_LABELS = 0.7
 LEAST_FOR_A_CONDITION = 0.2
-WIDESPREAD = 0.5
-"""In places that are merely spare, what a gene counts that would light up most cells."""
-REMEMBERED = 12
-MOST_SHARES = 5
-"""Under a budget, a gene for another goal takes at most this many even shares of what is left."""
 
 
 def _sepsolve_ilp(problem: Problem) -> Solution:
@@ -44,161 +33,106 @@ METHODS: dict[Method, Callable[[Problem], Solution]] = {
     "sepsolve-ilp": _sepsolve_ilp,
     "top-de": top_de,
 }
-TRADES = {
-    "top-de": "The top markers of each type take no account of c.",
-    "sepsolve": "Under SepSolve, c is a target inside its program, not the separation shown.",
-}
 
 
 def state_places(problem: Problem) -> int:
     """How many of the m places go to variation within types, a condition included."""
-    design, reference = problem.design, problem.reference
-    least = max(1, round(LEAST_FOR_A_CONDITION * design.m)) if design.condition else 0
-    if design.states is not None:
-        return max(least, round(design.states * design.m))
-    if design.method != "refined" or not reference.transform.is_rna or problem.by_eye:
-        return least
-    if reference.is_clustered and not design.targets:
-        return max(least, int(STATES_WITHOUT_LABELS * design.m))
-    spoken_for = len(design.gene_sets) * design.per_set + len(design.require)
-    types = len(problem.wanted)
-    need = np.clip(AT_MOST_FOR_EACH * types, TYPES_NEED, TYPES_NEED + EACH_TYPE_NEEDS * types)
-    need = max(int(need), 2 * (design.markers_per_type or 0) * types)
-    return max(least, design.m - spoken_for - need)
+    design, reference, share = problem.design, problem.reference, problem.design.states
+    if share is None and reference.is_clustered and reference.transform.is_rna:
+        for_clusters = design.method != "refined" or design.targets or problem.by_eye
+        share = None if for_clusters else STATES_WITHOUT_LABELS
+    return max(_least_for_condition(problem), round((share or 0) * design.m))
 
 
-def goals_today(problem: Problem, genes: Sequence[int]) -> dict[int, str]:
-    """For genes from an earlier panel, the goals that the design would give them afresh."""
-    if not state_places(problem) and not problem.design.gene_sets:
-        return dict.fromkeys(genes, "types")
-    kept = problem.reference.genes.names[problem.required].isin(problem.kept)
-    allowed = problem.allowed.copy()
-    allowed[problem.required[kept]] = True
-    anew = replace(problem, required=problem.required[~kept], allowed=allowed, kept=frozenset())
-    goals = solve(replace(anew, slots=problem.slots + int(kept.sum()))).goals
-    return {gene: goals.get(gene, "kept") for gene in genes}
-
-
-_RECENT: WeakKeyDictionary[Reference, list[tuple[tuple, Solution]]] = WeakKeyDictionary()
+def _least_for_condition(problem: Problem) -> int:
+    design = problem.design
+    return max(1, round(LEAST_FOR_A_CONDITION * design.m)) if design.condition else 0
 
 
 def solve(problem: Problem) -> Solution:
-    """Choose the open slots. The default method reads c last, so moving c repeats no search."""
-    design = problem.design
-    if design.method != "refined":
-        return replace(_serve_goals(problem), trade=TRADES[design.method.removesuffix("-ilp")])
-    arrays = problem.fixed, problem.allowed, problem.weights
-    limits = problem.slots, problem.efficiency, problem.budget and problem.budget.max_load
-    key = replace(design, c=1), limits, [array.tobytes() for array in arrays]
-    recent = _RECENT.get(problem.reference, [])
-    solution = next((known for asked, known in recent if asked == key), None)
-    if solution is None:
-        solution = _serve_goals(problem)
-        _RECENT[problem.reference] = [*recent[-REMEMBERED:], (key, solution)]
-    problem.progress(0.9, "Checking the separation")
-    movable = np.array([solution.goals[gene] == "types" for gene in solution.chosen], dtype=bool)
-    others = solution.chosen[~movable]
-    lifted, trade = lift(problem.given(others, movable.sum()), solution.chosen[movable])
-    goals = {**solution.goals, **dict.fromkeys(lifted.tolist(), "types")}
-    return replace(solution, chosen=np.append(lifted, others), goals=goals, trade=trade)
+    """Choose the open slots. Past a load budget, the brightest genes go and others are chosen."""
+    kept = kept_goals(problem)
+    shares_budget = state_places(problem) or problem.design.gene_sets
+    solution = _serve_goals(replace(problem, budget=None) if shares_budget else problem, kept)
+    if not problem.budget or _fits(problem, solution.chosen):
+        return solution
+    reserve = dimmest_genes(problem, problem.by_name(np.flatnonzero(problem.allowed)))
+    best = np.array([*orders_of(problem).best_markers.values()], dtype=np.intp)
+    while not _fits(problem, solution.chosen):
+        allowed = problem.allowed & ~too_bright(problem, solution.chosen, reserve, best)
+        problem = replace(problem, allowed=allowed)
+        solution = _serve_goals(replace(problem, budget=None), kept)
+    return solution
 
 
-def _serve_goals(problem: Problem) -> Solution:
-    """Each goal knows the genes of those before it."""
-    design, panel = problem.design, _Spending(problem)
-    staying = problem.required[problem.reference.genes.names[problem.required].isin(problem.kept)]
-    kept = goals_today(problem, staying.tolist()) if len(staying) else {}
-    held = list(kept.values())
-    panel.take(set_genes(problem, panel.fits), "sets")
+def _fits(problem: Problem, chosen: np.ndarray) -> bool:
+    assert problem.budget is not None
+    return bool((problem.budget.load[:, chosen].sum(axis=1) <= problem.room + 1e-9).all())
 
-    places = state_places(problem)
-    for_states = int(
-        np.clip(places - sum(map(held.count, ("states", "condition", "kept"))), 0, panel.open)
+
+def kept_goals(problem: Problem, among: np.ndarray | None = None) -> dict[int, str]:
+    """For genes from an earlier panel, the goals that the design would give them afresh.
+
+    They are those that the design keeps, or else the columns of a saved panel. Its goals are shared
+    out `among` its own genes, so that nothing is chosen again.
+    """
+    is_kept = problem.reference.genes.names[problem.required].isin(problem.kept)
+    required = problem.required[~is_kept]
+    genes = problem.required[is_kept] if among is None else np.setdiff1d(among, required)
+    if not len(genes):
+        return {}
+    allowed = problem.allowed.copy() if among is None else np.zeros_like(problem.allowed)
+    allowed[genes] = True
+    slots = min(problem.slots + int(is_kept.sum()), int(allowed.sum()))
+    anew = replace(
+        problem, required=required, allowed=allowed, slots=slots, kept=frozenset(), budget=None
     )
-    for_types = panel.for_types(for_states)
-    solution = METHODS[design.method](for_types)
-    panel.take(take_preferred(for_types, solution.chosen), "types")
+    if state_places(problem):
+        return dict.fromkeys(genes.tolist(), "kept") | {
+            gene: goal for gene, goal in _serve_goals(anew, {}).goals.items() if gene in genes
+        }
+    of_sets = set(set_genes(anew))
+    return {gene: "sets" if gene in of_sets else "types" for gene in genes.tolist()}
 
-    reference, notes = problem.reference, list(solution.notes)
-    sound = problem.by_name(np.flatnonzero(problem.sound))
+
+def for_types(problem: Problem, held_for_states: int = 0) -> Problem:
+    """The problem of the types alone, once the sets and the states have their places."""
+    of_sets = list(set_genes(problem))
+    slots = problem.slots - len(of_sets)
+    return problem.given(
+        of_sets, slots - np.clip(state_places(problem) - held_for_states, 0, slots)
+    )
+
+
+def _serve_goals(problem: Problem, kept: dict[int, str]) -> Solution:
+    """Each goal knows the genes of those before it. What one cannot fill goes to the types."""
+    design, held = problem.design, list(kept.values())
+    of_types = for_types(problem, sum(map(held.count, ("states", "condition", "kept"))))
+    goals = dict.fromkeys(of_types.required[len(problem.required) :].tolist(), "sets")
+    solution = METHODS[design.method](of_types)
+    notes = list(solution.notes)
+
+    def take(genes: Iterable[int], goal: str) -> Problem:
+        goals.update(dict.fromkeys(map(int, genes), goal))
+        return problem.given(list(goals), problem.slots - len(goals))
+
+    rest = take(solution.chosen, "types")
     if design.condition:
-        responses = responses_to(reference, design.condition)
-        share = max(places // 2, min(places, max(1, round(LEAST_FOR_A_CONDITION * design.m))))
-        count = int(np.clip(share - held.count("condition"), 0, panel.open))
-        panel.take(
-            condition_genes(responses, sound, panel.columns, count, panel.modest), "condition"
-        )
-        if count and "condition" not in panel.goals.values():
+        responses = responses_to(problem.reference, design.condition)
+        places = max(state_places(problem) // 2, _least_for_condition(problem))
+        places = int(np.clip(places - held.count("condition"), 0, rest.slots))
+        rest = take(condition_genes(responses, replace(rest, slots=places)), "condition")
+        if places and "condition" not in goals.values():
             notes.append(f"No usable gene clearly shows '{design.condition}' within a type.")
         elif not responses.across_donors:
             notes.append(
                 f"'{design.condition}' could not be judged across donors in every type, so some "
                 "of its genes may only reflect one sample."
             )
-    if panel.open and design.states != 0:
+    if rest.slots and design.states != 0:
         problem.progress(0.7, "Choosing genes for states")
-        asked = design.states is not None or reference.is_clustered
-        genes = state_genes(
-            reference,
-            sound,
-            panel.columns,
-            panel.open,
-            panel.modest,
-            problem.preferred,
-            1 if asked else WIDESPREAD,
-        )
-        panel.take(genes, "states")
-    if panel.open:
-        panel.take(METHODS[design.method](panel.for_types(0)).chosen, "types")
-
-    chosen = np.array(list(panel.goals), dtype=np.intp)
-    return replace(solution, chosen=chosen, notes=tuple(notes), goals=kept | panel.goals)
-
-
-class _Spending:
-    """The `goals` of the genes so far. A budget reserves a dim gene for each open slot."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.allowance = problem, None
-        self.goals: dict[int, str] = {}
-        if problem.budget and (state_places(problem) or problem.design.gene_sets):
-            reserve = dimmest_genes(problem, problem.by_name(np.flatnonzero(problem.allowed)))
-            self.allowance = Allowance(problem.budget.load, problem.room, reserve, 0)
-
-    @property
-    def open(self) -> int:
-        return self.problem.slots - len(self.goals)
-
-    @property
-    def columns(self) -> np.ndarray:
-        return np.array([*self.problem.fixed, *self.goals], dtype=np.intp)
-
-    def take(self, genes: Iterable[int], goal: str) -> None:
-        for gene in map(int, genes):
-            self.goals[gene] = goal
-            if self.allowance:
-                self.allowance.spend(gene)
-
-    def fits(self, columns: np.ndarray) -> np.ndarray:
-        return self.allowance.fits(columns) if self.allowance else np.ones(len(columns), dtype=bool)
-
-    def modest(self, columns: np.ndarray) -> np.ndarray:
-        """Which genes fit, leave load for those to come, and have no twin in the panel."""
-        genes = self.problem.reference.genes
-        may = self.fits(columns) & ~np.isin(
-            twin_groups(genes)[columns], twin_groups(genes)[self.columns]
-        )
-        if budget := self.problem.budget:
-            room = budget.max_load - budget.load[:, self.columns].sum(axis=1, keepdims=True)
-            may &= (budget.load[:, columns] <= room * MOST_SHARES / max(self.open, 1)).all(axis=0)
-        return may
-
-    def for_types(self, left_open: int) -> Problem:
-        """The problem of the types alone, which leaves some slots and their part of the load."""
-        problem, slots = self.problem, self.open - left_open
-        if not (left_open and self.allowance and problem.budget):
-            return problem.given(list(self.goals), slots)
-        reserve, load = self.allowance.reserve, problem.budget.load
-        spare = problem.budget.max_load - load[:, [*self.columns, *reserve]].sum(axis=1).max()
-        budget = Budget(load, problem.budget.max_load - spare * left_open / self.open / 2)
-        return replace(problem.given([*self.goals, *reserve[:left_open]], slots), budget=budget)
+        rest = take(state_genes(rest), "states")
+    if rest.slots:
+        take(METHODS[design.method](rest).chosen, "types")
+    chosen = np.array(list(goals), dtype=np.intp)
+    return replace(solution, chosen=chosen, notes=tuple(notes), goals=kept | goals)

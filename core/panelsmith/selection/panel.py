@@ -9,22 +9,31 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import counted, name_all
+from panelsmith.genes.match import real_gene
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design, Priorities
+from panelsmith.selection.distances import Pairs, misassigned, separation, squared_distances
+from panelsmith.selection.signal import signal_of
+from panelsmith.selection.specificity import marked_types, specificity_of
 
-BRIGHT_STEP = math.log(6)
 WELL_APART = 2.0
-GOALS = ("required", "kept", "types", "states", "condition", "sets")
+MOSTLY = 0.5**0.5
+"""The cosine at which half of a gene's squared amounts are those of one lineage."""
+GOALS = ("required", "kept", "types", "states", "condition", "sets", "together")
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The m chosen `genes`, most useful first. The `base` panel is not among them.
+    """The m chosen `genes`, the user's own and then the most useful first; not the `base`.
 
-    `objective` is the method's own. `separation` is the c that each pair of types really reaches,
-    with the base panel, and `trade` says what the design's c did. `table` has a row for each gene:
-    its `symbol`, `ensembl_id`, the types that it `marks`, whether it was `required`, its `goal` and
-    the `reason`. `absent` genes hold a slot but are not in the reference.
+    `separation` is the c that each pair of types really reaches, with the base panel; under
+    SepSolve it is the paper's figure. `c` is the one that the method worked for, and `trade` says
+    what that did. `objective` is the method's own. The reference has specific genes for
+    `justified` places.
+
+    `table` has a row for each gene: its `symbol`, `ensembl_id` and full `name`, the types that it
+    `marks`, its `lineage`, whether it was `required`, its `goal` and the `reason`. `absent` genes
+    hold a place but are not in the reference.
 
     `excluded` has the excluded genes by their names in the reference. `weights` are those that the
     method gave each pair of types, 0 for a pair that need not be told apart. `left_out` has a row
@@ -48,6 +57,8 @@ class Panel:
     sets: pd.DataFrame
     passed_over: pd.DataFrame
     trade: str
+    c: float
+    justified: int | None = None
     notes: tuple[str, ...] = ()
     gap: float | None = None
     searched_all: bool | None = None
@@ -77,23 +88,15 @@ class Panel:
         return [*self.base, *(gene for gene in self.genes if gene not in self.absent)]
 
 
-def reached_separation(reference: Reference, columns: np.ndarray) -> np.ndarray:
-    """The largest c for which each pair of types is c-separated on these genes.
-
-    c_ij = |mean_i - mean_j| / sqrt(max(trace_i, trace_j)). The diagonal is 0.
-    """
-    mean, summary = reference.summary.mean[:, columns], reference.summary
-    trace = summary.variance[:, columns].sum(axis=1)
-    # The floor keeps c finite for types without any spread.
-    spread = np.maximum(np.maximum.outer(trace, trace), 1e-12)
-    return np.sqrt(squared_distances(mean) / spread)
-
-
-def squared_distances(points: np.ndarray) -> np.ndarray:
-    """Between all rows, from one Gram matrix."""
-    points = points - points.mean(axis=0)
-    gram = points @ points.T
-    return np.maximum(np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram, 0)
+def reached_separation(
+    reference: Reference, columns: np.ndarray, efficiency: float = 1.0
+) -> np.ndarray:
+    """Types by types: the separation c on these genes. It never falls when a gene is added."""
+    reached = np.zeros((len(reference.types),) * 2)
+    pairs = Pairs.of(reached + 1)
+    squared = squared_distances(signal_of(reference, efficiency), pairs, columns)
+    reached[pairs.first, pairs.second] = separation(squared)
+    return reached + reached.T
 
 
 def weakest_pairs(separation: pd.DataFrame, weights: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -114,49 +117,48 @@ def beside(reached: float, c: float) -> str:
     return f"{math.floor(reached * 100) / 100 if reached < c <= round(reached, 2) else reached:.2f}"
 
 
+def as_cells(c: float) -> str:
+    """What a separation means: 'about 7% of their cells misassigned'."""
+    share = float(misassigned(c))
+    return f"{f'about {share:.0%}' if share >= 0.01 else 'under 1%'} of their cells misassigned"
+
+
 def separation_sentence(panel: Panel) -> str:
-    """How many pairs reach c, and which are the weakest. It is no verdict on accuracy."""
+    """The weakest pair of types, and what its separation means. It is an estimate, not a test."""
     pairs = weakest_pairs(panel.separation, panel.weights)
+    one, other, reached = pairs.iloc[0]
     genes = counted(len(panel.genes), "gene")
     genes += f" and the {len(panel.base):,} of the base panel" if panel.base else ""
-    c = panel.design.c if panel.design.method == "refined" else 1
-    weak = [f"{one} against {other} ({beside(x, c)})" for one, other, x in pairs.head(2).to_numpy()]
-    if len(pairs) == 1:
-        return f"With {genes}, the separation reached is: {weak[0]}."
-    which = "of types" if len(pairs) == math.comb(len(panel.weights), 2) else "that matter"
-    return (
-        f"With {genes}, {(pairs['c'] >= c).sum():,} of {len(pairs):,} pairs {which} "
-        f"reach a separation of {c:g}. The weakest are {' and '.join(weak)}."
-    )
+    which = "" if len(pairs) == math.comb(len(panel.weights), 2) else " that matter"
+    weakest = f"With {genes}, the closest types{which} are {one} and {other}"
+    if panel.design.is_sepsolve:
+        return f"{weakest}, at {reached:.2f} by the SepSolve paper's measure."
+    return f"{weakest}: a separation of {beside(reached, panel.c)}, or {as_cells(reached)}."
 
 
-def marked_types(reference: Reference, column: int) -> list[str]:
-    """The types in which a gene is on, above a clear step to the rest. A mere shift marks none."""
-    summary = reference.summary
-    order = np.argsort(-summary.mean[:, column].round(9), kind="stable")
-    steps = -np.diff(summary.mean[order, column])
-    if reference.transform.is_rna:
-        seen = summary.detection_rate[order, column]
-        least, rest = np.minimum.accumulate(seen)[:-1], np.maximum.accumulate(seen[::-1])[-2::-1]
-        # A very bright marker is detected in every type, through the RNA that its cells spill.
-        clear = ((least - rest >= 0.2) & (rest <= 0.4)) | (steps >= BRIGHT_STEP)
-        clear &= (np.arange(1, len(order)) <= max(3, len(order) / 2)) | (rest <= 0.1)
-    else:
-        variance = summary.variance[order, column]
-        clear = steps**2 > (variance[:-1] + variance[1:]) / 2
-    high = int(np.argmax(steps * clear)) + 1 if clear.any() else 0
-    return [reference.types[code] for code in order[:high]]
+def justified_sentence(panel: Panel) -> str:
+    """How many genes the reference has a use for, so that the rest can be spent on purpose."""
+    if panel.justified is None:
+        return ""
+    sentence = f"The reference justifies up to {counted(panel.justified, 'gene')} for its types."
+    if (spare := panel.spent.get("types", 0) - panel.justified) > 0:
+        return f"{sentence} The other {spare:,} could go to modules, pairs or cell states instead."
+    return sentence
 
 
 def gene_table(reference: Reference, genes: list[str], required: list[str]) -> pd.DataFrame:
-    """One row for each gene; those that the reference lacks have a symbol only."""
-    known = reference.genes
-    rows = [
-        (name, "", "")
-        if column < 0
-        else (known.symbols[column], known.ids[column], name_all(marked_types(reference, column)))
-        for name, column in zip(genes, known.names.get_indexer(genes), strict=True)
-    ]
+    """One row for each gene. One that the reference lacks has at most its symbol and id."""
+    known, specificity, rows = reference.genes, specificity_of(reference), []
+    for name, column in zip(genes, known.names.get_indexer(genes), strict=True):
+        if column < 0:
+            rows.append((*(real_gene(name, known) or (name, "")), "", "", ""))
+            continue
+        is_specific = specificity.exclusivity[column] >= MOSTLY
+        lineage = reference.lineages.names[specificity.node[column]] if is_specific else ""
+        marks = name_all(marked_types(reference, column))
+        rows.append(
+            (known.symbols[column], known.ids[column], known.full_names[column], marks, lineage)
+        )
     index = pd.Index(genes, name="gene")
-    table = pd.DataFrame(rows, index=index, columns=["symbol", "ensembl_id", "marks"])
+    table = pd.DataFrame(rows, index, ["symbol", "ensembl_id", "name", "marks", "lineage"])
     return table.assign(required=index.isin(required))

@@ -7,21 +7,25 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
+import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.genes.identify import Genes, table_for
 from panelsmith.genes.match import GeneMatch, match_genes, with_near_matches
 from panelsmith.options import check_positive
 from panelsmith.progress import Progress, silent
-from panelsmith.reference.labels import read_labels
+from panelsmith.reference.lineages import coarse_labels
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import AssayLimits, Budget, Design, Priorities
-from panelsmith.selection.profiles import TITLES, profiles_of
+from panelsmith.selection.profiles import (
+    TITLES,
+    detectable,
+    most_varying_first,
+    unspecific_families,
+    usable_genes,
+)
 
 ACROSS_LINEAGES = 10.0
-DETECTABLE = 0.05
-NEARLY_AS_WELL = 0.6
-"""A preferred gene is taken if it shows this share of the difference that another does."""
 EVERY_FAMILY = "all"
 
 
@@ -47,9 +51,6 @@ def pair_weights(
         check_positive(f"The weight of '{name}'", weight)
         by_type[place(name)] = weight
     weights = np.outer(by_type, by_type)
-    if priorities.hierarchy is not None:
-        lineage = _lineages(reference, priorities.hierarchy)
-        weights[lineage[:, None] != lineage] *= ACROSS_LINEAGES
     for first, second, weight in priorities.pairs:
         check_positive(f"The weight of '{first}' against '{second}'", weight)
         weights[pair(first, second)] *= weight
@@ -67,6 +68,11 @@ def pair_weights(
     np.fill_diagonal(weights, 0)
     kept = [names.index(name) for name in reference.types]
     weights = weights[np.ix_(kept, kept)]
+    if priorities.hierarchy is not None:
+        codes, cells = reference.sample.codes, reference.source.obs.iloc[reference.sample.rows]
+        coarse = coarse_labels(cells, codes, priorities.hierarchy).reindex(range(len(weights)))
+        lineage = pd.factorize(coarse)[0]
+        weights[lineage[:, None] != lineage] *= ACROSS_LINEAGES
     if not weights.any():
         if targets and not set(targets) & set(reference.types):
             reference.type_code(targets[0])
@@ -74,21 +80,6 @@ def pair_weights(
             "Every pair of types is marked as one that need not be told apart. Keep at least one."
         )
     return weights
-
-
-def _lineages(reference: Reference, column: str) -> np.ndarray:
-    """For each label, the coarse label that most of its cells carry."""
-    fine, coarse = reference.labels, read_labels(reference.source.obs, column)
-    both = (fine.codes >= 0) & (coarse.codes >= 0)
-    cells = np.zeros((len(fine.categories), len(coarse.categories) + 1))
-    np.add.at(cells, (fine.codes[both], coarse.codes[both]), 1)
-    lineage = cells.argmax(axis=1)
-    if len(set(lineage)) < 2 or cells.max(axis=1).sum() < 0.8 * both.sum():
-        raise PanelsmithError(
-            f"'{column}' does not sort the types into lineages. Choose a coarser label column, in "
-            "which the cells of each type share one value."
-        )
-    return lineage
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +90,9 @@ class Problem:
     `left_out` has the genes of each unspecific family that could otherwise be chosen. Only the
     default method goes without them; the goals beyond types always do, and use `sound`.
     `kept` names those of `required` that only stay from an earlier panel.
-    `absent` names required genes that the reference lacks, which only take up room. `weights` is
-    symmetric, types by types, and 0 for a pair that need not be told apart.
+    `grouped` are those that came in as a pair or complex. `absent` names wanted genes that the
+    reference lacks, which only take up room. `weights` is symmetric, types by types, and 0 for a
+    pair that need not be told apart. `preferred` are the user's, and `routine` the assay's.
     """
 
     reference: Reference
@@ -115,8 +107,9 @@ class Problem:
     weights: np.ndarray
     left_out: Mapping[str, np.ndarray]
     preferred: np.ndarray
+    routine: np.ndarray
+    grouped: frozenset[str]
     by_eye: bool = False
-    held: int = 0
     budget: Budget | None = None
     efficiency: float = 1.0
     notes: tuple[str, ...] = ()
@@ -126,11 +119,6 @@ class Problem:
     @property
     def fixed(self) -> np.ndarray:
         return np.concatenate([self.base, self.required])
-
-    @property
-    def type_genes(self) -> int:
-        """The places that serve the types: all but the `held` ones, which other goals have."""
-        return max(len(self.required) - self.held + self.slots, 1)
 
     @property
     def nearest_size(self) -> int:
@@ -155,8 +143,7 @@ class Problem:
         """What is left to choose once these genes are in the panel."""
         allowed, more = self.allowed.copy(), np.array(columns, dtype=np.intp)
         allowed[more] = False
-        required, held = np.append(self.required, more), self.held + len(more)
-        return replace(self, required=required, allowed=allowed, slots=slots, held=held)
+        return replace(self, required=np.append(self.required, more), allowed=allowed, slots=slots)
 
     @property
     def room(self) -> np.ndarray:
@@ -172,8 +159,9 @@ class Problem:
 class Solution:
     """A method's answer: the `slots` columns that it chose, without the fixed ones.
 
-    Only the integer program has a `gap`, and says whether it `searched_all` candidates. `goals`
-    and `trade` come once all goals are served.
+    Only the integer program has a `gap`, and says whether it `searched_all` candidates. The default
+    method gives the `c` that it worked for, and how many of the genes were `separating` ones.
+    `goals` come once all are served.
     """
 
     chosen: np.ndarray
@@ -182,7 +170,8 @@ class Solution:
     gap: float | None = None
     searched_all: bool | None = None
     goals: Mapping[int, str] = field(default_factory=dict)
-    trade: str = ""
+    c: float | None = None
+    separating: int = 0
 
 
 def pose_problem(reference: Reference, design: Design, progress: Progress = silent) -> Problem:
@@ -202,17 +191,41 @@ def resolve(reference: Reference, design: Design) -> Problem:
     )
     excluded = [*exclude.genes, *(gene for group in exclude.ambiguous.values() for gene in group)]
     conflicts = list(_conflicts(require, {*excluded, *exclude.not_found}, design))
-    keep = matched(design.keep, genes)
-    kept = [gene for gene in keep.genes if gene not in excluded]
-    required = [gene for gene in dict.fromkeys([*require.genes, *kept]) if gene not in base.genes]
-    staying = [gene for gene in keep.not_found if gene not in exclude.not_found]
-    absent = tuple(dict.fromkeys([*require.not_found, *staying]))
-    slots = design.m - len(required) - len(absent)
-    if slots < 0:
+    limits = design.assay.limits_for(reference, design) if design.assay else None
+    allowed, counts = usable_genes(reference), []
+    open_to_choice = np.ones(len(genes), dtype=bool)
+    for mask, words in (
+        (open_to_choice.copy(), "vary in this reference"),
+        (design.choose_from and genes.names.isin(choose_from.genes), "of those are on your list"),
+        (limits and limits.allowed, "of those suit the assay"),
+        (excluded and ~genes.names.isin(excluded), "of those are not excluded"),
+    ):
+        if isinstance(mask, np.ndarray):
+            open_to_choice &= mask
+            counts.append(f"{(allowed & open_to_choice).sum():,} {words}")
+    allowed &= open_to_choice
+
+    owned = {*base.genes, *base.not_found}
+    insisted = [*(gene for gene in require.genes if gene not in owned), *require.not_found]
+    if len(insisted) > design.m:
         conflicts.append(
-            f"{counted(design.m - slots, 'gene')} are required{' or kept' * bool(kept)}, "
-            f"but m is {design.m}. Raise m, or require fewer."
+            f"{counted(len(insisted), 'gene')} are required, but m is {design.m}. "
+            "Raise m, or require fewer."
         )
+    barred = {*excluded, *exclude.not_found}
+    room = design.m - len(insisted)
+    grouped, broken = _whole_groups(
+        genes, design, {*insisted, *owned}, open_to_choice, barred, room
+    )
+    orphans = {gene for group in broken for gene in group} - {*insisted, *owned, *grouped}
+    keep, placed = matched(design.keep, genes), {*insisted, *owned, *grouped, *orphans, *barred}
+    kept = [keep.matched.get(entry, entry) for entry in design.keep if entry not in keep.ambiguous]
+    kept = [gene for gene in dict.fromkeys(kept) if gene not in placed]
+    kept = kept[: max(room - len(grouped), 0)]
+    wanted = [*insisted, *grouped, *kept]
+    required = [gene for gene in wanted if gene in genes.names]
+    absent, slots = tuple(g for g in wanted if g not in genes.names), design.m - len(wanted)
+    allowed &= ~genes.names.isin([*required, *owned, *orphans])
 
     notes = [
         *_unmatched("excluded genes", exclude.not_found),
@@ -221,27 +234,17 @@ def resolve(reference: Reference, design: Design) -> Problem:
     ]
     if absent:
         notes.append(f"Not in the reference, but keeping a place: {name_all(absent)}.")
-    if owned := [gene for gene in require.genes if gene in base.genes]:
-        notes.append(f"Required, but already in the base panel: {name_all(owned)}.")
-    if owned := [gene for gene in base.genes if gene in exclude.genes]:
-        notes.append(f"Excluded, but still measured by the base panel: {name_all(owned)}.")
-
-    limits = design.assay.limits_for(reference, design) if design.assay else None
+    if both := [gene for gene in require.genes if gene in owned]:
+        notes.append(f"Required, but already in the base panel: {name_all(both)}.")
+    if both := [gene for gene in base.genes if gene in exclude.genes]:
+        notes.append(f"Excluded, but still measured by the base panel: {name_all(both)}.")
+    for cause in dict.fromkeys(broken.values()):
+        named = name_some(" + ".join(group) for group in broken if broken[group] == cause)
+        notes.append(f"Not taken together, as {cause}: {named}.")
     demanded = genes.names.isin(set(require.genes) - set(base.genes))
     if limits and (unfit := genes.symbols[demanded & ~limits.allowed]).size:
         named = name_all(sorted(unfit))
         notes.append(f"Required, although the assay's rules would leave them out: {named}.")
-    allowed = usable_genes(reference)
-    counts = [f"{allowed.sum():,} vary in this reference"]
-    for mask, words in (
-        (design.choose_from and genes.names.isin(choose_from.genes), "are on your list"),
-        (limits and limits.allowed, "suit the assay"),
-        (excluded and ~genes.names.isin(excluded), "are not excluded"),
-    ):
-        if isinstance(mask, np.ndarray):
-            allowed = allowed & mask
-            counts.append(f"{allowed.sum():,} of those {words}")
-    allowed[genes.positions([*required, *base.genes])] = False
     if slots > allowed.sum():
         most = design.m - slots + allowed.sum()
         conflicts.append(
@@ -261,20 +264,47 @@ def resolve(reference: Reference, design: Design) -> Problem:
         design=design,
         slots=slots,
         required=genes.positions(required),
-        kept=frozenset([*kept, *staying]) - {*require.genes, *require.not_found},
+        kept=frozenset(kept),
+        grouped=frozenset(grouped),
         base=genes.positions(base.genes),
         absent=absent,
         excluded=tuple(dict.fromkeys(excluded)),
         allowed=allowed,
         weights=pair_weights(reference, design.priorities, design.targets),
         left_out=left_out,
-        preferred=preferred[detectable(reference)[preferred]] if len(preferred) else preferred,
+        preferred=preferred[detectable(reference)[preferred]],
+        routine=np.flatnonzero(limits.routine if limits and limits.routine is not None else []),
         by_eye=bool(limits and limits.by_eye),
         budget=limits.budget if limits else None,
         efficiency=limits.efficiency if limits else 1.0,
         notes=(*notes, *(limits.notes if limits else ())),
         conflicts=tuple(conflicts),
     )
+
+
+def _whole_groups(
+    genes: Genes, design: Design, had: set[str], allowed: np.ndarray, barred: set[str], room: int
+) -> tuple[list[str], dict[tuple[str, ...], str]]:
+    """The genes that the pairs and complexes add, and why each other group was not taken.
+
+    Groups that already have a member in the panel go first. A real gene that the reference lacks
+    is taken like any other.
+    """
+    matches = [matched(group, genes) for group in design.together]
+    taken: dict[str, None] = {}
+    broken = {}
+    for match in sorted(matches, key=lambda match: had.isdisjoint(match.genes)):
+        group = (*match.genes, *match.unmatched)
+        new = [gene for gene in group if gene not in had and gene not in taken]
+        if any(gene in match.unmatched and gene not in match.absent for gene in new):
+            broken[group] = "a name matches no single gene"
+        elif barred & {*new} or not allowed[genes.names.isin(new)].all():
+            broken[group] = "your gene lists or the assay rule out a member"
+        elif len(taken) + len(new) > room:
+            broken[group] = "there is no room"
+        else:
+            taken |= dict.fromkeys(new)
+    return list(taken), broken
 
 
 @lru_cache(maxsize=512)
@@ -305,9 +335,9 @@ def _left_out(
     if limits and limits.let_in is not None:
         allowed &= ~limits.let_in
     left_out = {}
-    for key, members in profiles_of(reference).unspecific.items():
-        if not {key, EVERY_FAMILY} & lifted and len(columns := np.flatnonzero(members & allowed)):
-            left_out[key] = most_varying_first(reference, columns)
+    for key, members in unspecific_families(reference).items():
+        if not {key, EVERY_FAMILY} & lifted and len(columns := members[allowed[members]]):
+            left_out[key] = columns
             allowed[columns] = False
     return left_out
 
@@ -326,24 +356,6 @@ def _leaving_enough(
     return {key: some for key, some in rest.items() if len(some)}
 
 
-def most_varying_first(reference: Reference, columns: np.ndarray) -> np.ndarray:
-    columns = reference.genes.by_name(columns)
-    spread = reference.summary.mean[:, columns].std(axis=0).round(9)
-    return columns[np.argsort(-spread, kind="stable")]
-
-
-def detectable(reference: Reference) -> np.ndarray:
-    """Mask of the genes that some type shows in more than the odd cell."""
-    summary = reference.summary
-    return ((summary.detection_rate >= DETECTABLE) & (summary.detected >= 3)).sum(axis=0) > 0
-
-
-def usable_genes(reference: Reference) -> np.ndarray:
-    """Mask of the genes whose value is not the same in every cell."""
-    summary = reference.summary
-    return (np.ptp(summary.mean, axis=0) > 1e-9) | (summary.variance.max(axis=0) > 1e-9)
-
-
 def _conflicts(require: GeneMatch, excluded: set[str], design: Design) -> Iterator[str]:
     if both := [gene for gene in (*require.genes, *require.not_found) if gene in excluded]:
         yield (
@@ -353,10 +365,11 @@ def _conflicts(require: GeneMatch, excluded: set[str], design: Design) -> Iterat
         yield (
             f"The required gene '{entry}' could be any of {name_some(options)}. Name one of them."
         )
-    if require.not_found and not design.keep_absent:
+    unknown = {name: near for name, near in require.not_found.items() if name not in require.absent}
+    if unknown and not design.keep_absent:
         yield (
-            f"Required, but not in the reference: {with_near_matches(require.not_found)}. Correct "
-            "the spelling, remove the gene, or keep a place for it, as for a transgene."
+            f"Required, but not in the reference: {with_near_matches(unknown)}. Correct the "
+            "spelling, remove the gene, or keep a place for it, as for a transgene."
         )
 
 
@@ -366,10 +379,8 @@ def _without_guesses(match: GeneMatch, genes: Genes) -> dict[str, tuple[str, ...
     return match.unmatched | lacking
 
 
-def _unmatched(where: str, entries: Mapping[str, Sequence[str]]) -> list[str]:
-    unclear = {entry: near for entry, near in entries.items() if near}
-    lacking = [entry for entry in entries if entry not in unclear]
-    return [
-        *[f"The reference lacks {name_some(lacking)}, of the {where}."] * bool(lacking),
-        *[f"In the {where}, no single gene matches {with_near_matches(unclear)}."] * bool(unclear),
-    ]
+def _unmatched(where: str, entries: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    if lacking := [entry for entry, near in entries.items() if not near]:
+        yield f"The reference lacks {name_some(lacking)}, of the {where}."
+    if unclear := {entry: near for entry, near in entries.items() if near}:
+        yield f"In the {where}, no single gene matches {with_near_matches(unclear)}."

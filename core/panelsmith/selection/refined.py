@@ -1,189 +1,282 @@
-"""The default method: clear markers, a core of genes against confusion, then robust support.
+"""The default method: genes that separate the types until c is reached, then readable ones.
 
-Every pair of types is judged twice: on the reference as it is, which finds the genes for the hard
-pairs, and on what would be left of its differences in another experiment, which finds bright
-on-off genes for all of them. Past a few dozen genes the first estimate is nearly flat, and
-following it would pick genes by the luck of the sample. So the other slots follow the second alone.
+Both kinds come from the same search, as two orders of genes that depend on neither m nor c. A panel
+is the head of the first followed by the head of the second, so moving a control repeats no search.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count, islice
+from threading import Lock
 
 import numpy as np
 
-from panelsmith.selection.contrasts import Moments, Pairs, screen, signal_of
-from panelsmith.selection.distances import Confusion, Distances, grow, polish
-from panelsmith.selection.fill import Allowance, dimmest_genes
-from panelsmith.selection.markers import markers_of
-from panelsmith.selection.panel import squared_distances
+from panelsmith.genes.families import twin_groups
+from panelsmith.progress import Progress, silent
+from panelsmith.reference.reference import Reference
+from panelsmith.selection import constants
+from panelsmith.selection.distances import Distances, Pairs, separation, squared_distances
+from panelsmith.selection.priors import prior_of
 from panelsmith.selection.problem import Problem, Solution
-from panelsmith.selection.rules import Rules, markers_asked
+from panelsmith.selection.profiles import say_of, shares_seen
+from panelsmith.selection.search import Loss, Search
+from panelsmith.selection.signal import Signal, signal_of
+from panelsmith.selection.specificity import Quota, clear_markers
 
-ALL_CORE_UP_TO, SMALLEST_CORE = 30, 12
-FLOOR, LASTING_FLOOR, SUPPORT_FLOOR = 0.3, 0.8, 1.5
-STEEPNESS, LASTING_STEEPNESS, SUPPORT_STEEPNESS, LEAD_STEEPNESS = 4.6, 2.75, 2.6, 3.3
-"""Each is divided by the root of the number of genes: a larger panel aims further."""
-STEEPEST_AT = 10
-"""Smaller panels aim as far as one of this size, or they would stop at a poor separation."""
-LASTING_WEIGHT, LEAD_WEIGHT = 1.4, 0.125
-HARD = 0.1
-"""Where the best genes leave this loss in the reference itself, another experiment counts half."""
-MOST_POLISHED = 100_000
-"""Genes times rows. In a larger search, swaps take seconds and change little."""
-MOST_RANKED = 150_000
-MOST_PAIRS, PAIRS_PER_TYPE, FAR_PAIRS_TIMES_GENES = 1_200, 4, 36_000
-SPARE_MARKERS = 5
-THRIFT = 0.1
-"""Under a budget, a gene that takes ten even shares of the load left must be twice as good."""
+C_STEP = 0.05
+LARGEST_ORDER = 500
+SWITCHES = np.unique(np.geomspace(1, 5_000, 60).round().astype(int)).tolist()
+"""The panel sizes at which the method may turn from separating genes to readable ones."""
+
+Claim = Callable[[np.ndarray], int | None]
 
 
 def refined(problem: Problem) -> Solution:
-    """Choose `problem.slots` genes. The objective is the core's loss on the whole panel."""
-    problem.progress(0, "Screening genes")
-    pairs = followed_pairs(problem)
-    allowed = problem.by_name(np.flatnonzero(problem.allowed))
-    columns = candidates(problem, pairs, allowed)
-    free = _search(problem, pairs, columns, None)
-    if problem.budget is None:
-        return free
-    load, room = problem.budget.load, problem.room
-    if (load[:, free.chosen].sum(axis=1) <= room).all():
-        return free
-
-    dimmest = dimmest_genes(problem, allowed)
-    # The best markers are bright, so also screen the genes that keep to an even share of the load.
-    modest = allowed[(load[:, allowed] <= room[:, None] / problem.slots).all(axis=0)]
-    columns = np.concatenate([columns, candidates(problem, pairs, modest), dimmest])
-    columns = problem.by_name(np.unique(columns))
-    reserve = np.array([np.flatnonzero(columns == gene)[0] for gene in dimmest])
-    return _search(problem, pairs, columns, Allowance(load[:, columns], room, reserve, THRIFT))
+    """The genes in the order of their choice. The objective is the loss that they leave."""
+    orders, slots, c = orders_of(problem), problem.slots, problem.design.c
+    orders.separating.first(min(orders.core, slots), problem.progress)
+    switch = orders.switch(slots, c)
+    chosen = orders.panel(switch, slots, problem.progress)
+    signal = orders.signal.take(np.concatenate([problem.fixed, chosen]))
+    objective = orders.loss(Distances.of(orders.loss.gaps(signal), signal.loadings).squared)
+    return Solution(chosen, objective, c=c or orders.default_c(slots), separating=switch)
 
 
-def followed_pairs(problem: Problem) -> Pairs:
-    """Every pair that matters, up to about 50 types.
+def grow(
+    problem: Problem, signal: Signal, loss: Loss, favour: np.ndarray, claim: Claim | None = None
+) -> Iterator[int]:
+    """Every allowed gene, each the one that `claim` names or else the one that helps most.
 
-    Past that, each type's nearest neighbours and an even spread of the others. The larger the
-    panel, the less the distant pairs need watching. Its size counts by the next power of two, so
-    that a small move of m keeps the pairs, and with them the candidates and their correlations.
+    A near-identical paralogue of an earlier gene waits until nothing else is left.
     """
-    pairs, genes = Pairs.of(problem.weights), 2 ** (problem.design.m - 1).bit_length()
-    if len(pairs) <= MOST_PAIRS:
-        return pairs
-    near = min(max(MOST_PAIRS // 2, PAIRS_PER_TYPE * len(problem.weights)), len(pairs) // 2)
-    far = min(FAR_PAIRS_TIMES_GENES // max(genes, 25), len(pairs) - near)
-    apart = squared_distances(problem.reference.summary.mean).round(6)
-    nearness = problem.weights / (1 + apart)
-    ranks = np.argsort(-nearness, axis=1, kind="stable").argsort(axis=1)
-    order = np.argsort(np.minimum(ranks, ranks.T)[pairs.first, pairs.second], kind="stable")
-    spread = np.linspace(near, len(pairs) - 1, far).astype(np.intp)
-    return pairs.take(np.sort(np.concatenate([order[:near], order[spread]])))
+    left, twins = problem.allowed.copy(), twin_groups(problem.reference.genes)
+    search = Search(signal, loss, favour, problem.by_name(np.flatnonzero(left)), problem.fixed)
+    free = left & ~np.isin(twins, twins[problem.fixed])
+    while left.any():
+        free = free if free.any() else left.copy()
+        gene = claim(free) if claim else None
+        gene = search.best(free) if gene is None else gene
+        search.add(gene)
+        left[gene] = False
+        free &= twins != twins[gene]
+        yield gene
 
 
-def candidates(problem: Problem, pairs: Pairs, allowed: np.ndarray) -> np.ndarray:
-    """The genes among `allowed` that are worth a closer look."""
-    count = max(600, 2 * problem.slots, 12 * min(len(problem.weights), 100))
-    best = screen(signal_of(problem.reference, problem.efficiency), pairs, allowed, count)
-    if len(best) == len(allowed):
-        return best
-    markers, spare = markers_of(problem, allowed), max(markers_asked(problem), 1) + SPARE_MARKERS
-    own = [
-        found[:spare] for mask in (markers.on_off, markers.clear) for found in markers.best(mask)
-    ]
-    return problem.by_name(np.union1d(best, allowed[np.concatenate(own)]))
+def readability(reference: Reference, prior: np.ndarray) -> np.ndarray:
+    """The multiplier of each gene's gaps that favours specific and well-known genes."""
+    sizes = reference.summary.sizes
+    lacking = (1 - sizes @ shares_seen(reference) / sizes.sum()).clip(0)
+    rarity = lacking**constants.BREADTH_POWER + 1e-3
+    return (rarity / rarity.max() * prior ** constants.PRIOR_POWERS[1]).round(6)
+
+
+class Order:
+    """Genes that are chosen only when first asked for, by any thread."""
+
+    def __init__(self, genes: Iterator[int]) -> None:
+        self._genes, self._lock = genes, Lock()
+        self._known: list[int] = []
+
+    def first(self, size: int, progress: Progress = silent) -> np.ndarray:
+        with self._lock:
+            for gene in islice(self._genes, max(size - len(self._known), 0)):
+                self._known.append(gene)
+                progress(len(self._known) / size, "Choosing genes")
+            return np.array(self._known[:size], dtype=np.intp)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """A problem that equals any other with the same orders."""
+
+    key: tuple[object, ...]
+    problem: Problem = field(compare=False)
+
+
+def orders_of(problem: Problem) -> Orders:
+    design = problem.design
+    arrays = problem.fixed, problem.allowed, problem.weights, problem.routine
+    wishes = design.targets, design.markers_per_type, design.prefer, design.known_markers
+    key = *(x.tobytes() for x in arrays), *wishes, problem.by_eye, problem.efficiency, problem.kept
+    return problem.reference.derived(_orders, _Request(key, replace(problem, progress=silent)))
+
+
+def _orders(_: Reference, request: _Request) -> Orders:
+    return Orders(request.problem)
+
+
+class Orders:
+    """The `separating` and the `readable` order. By default the first gives `core` genes."""
+
+    def __init__(self, problem: Problem) -> None:
+        reference, design, self.problem = problem.reference, problem.design, problem
+        self.signal, self.pairs = (
+            signal_of(reference, problem.efficiency),
+            Pairs.of(problem.weights),
+        )
+        self.loss = Loss.of(self.signal, problem.weights, problem.wanted, say_of(reference))
+        self.prior = prior_of(reference, design, problem.routine)
+        promised = self._markers(
+            design.markers_per_type or int(bool(design.targets)), problem.fixed
+        )
+        favour = self.prior ** constants.PRIOR_POWERS[0]
+        self.separating = Order(grow(problem, self.signal, self.loss, favour, _in_turn(promised)))
+        self.readable = Order(self._readable(promised))
+        self.core = max(core_size(problem) - len(problem.kept), 0)
+        self._reached: dict[int, float] = {}
+
+    @cached_property
+    def _clear(self) -> list[np.ndarray]:
+        usable = self.problem.allowed.copy()
+        usable[self.problem.fixed] = True
+        return [found[usable[found]] for found in clear_markers(self.problem, self.prior)]
+
+    @cached_property
+    def best_markers(self) -> dict[int, int]:
+        """The best clear marker of each type that has one, by the type's code."""
+        ranked = zip(self.problem.wanted.tolist(), self._clear, strict=True)
+        return {code: int(found[0]) for code, found in ranked if len(found)}
+
+    def _markers(self, each: int, given: np.ndarray) -> list[int]:
+        """The clear markers that bring every type to `each`, the types taking turns."""
+        turns = []
+        for found in self._clear if each else []:
+            held = np.isin(found, given)
+            turns += zip(range(held.sum(), each), found[~held].tolist(), strict=False)
+        return [gene for _, gene in sorted(turns, key=lambda turn: turn[0])]
+
+    def _readable(self, promised: list[int]) -> Iterator[int]:
+        """Each type's best marker, then the quota's markers between specific genes that separate.
+
+        Read by eye, a panel has only markers, and the lineages' come first.
+        """
+        problem = self.problem
+        earlier = np.concatenate([problem.fixed, self.separating.first(self.core)])
+        quota = Quota(problem, self.prior, self.best_markers)
+        quota.count(earlier)
+        if not problem.by_eye and problem.design.markers_per_type != 0:
+            promised = [*promised, *self._markers(1, earlier), *self.best_markers.values()]
+        first, turns, counted = _in_turn(promised), count(), set(earlier.tolist())
+        share = 1 if problem.by_eye else constants.MARKER_SHARE
+
+        def claim(free: np.ndarray) -> int | None:
+            if (gene := first(free)) is not None:
+                return gene
+            return quota.best(free) if next(turns) * share % 1 < share - 1e-9 else None
+
+        favour = readability(problem.reference, self.prior)
+        for gene in grow(problem, self.signal, self.loss, favour, claim):
+            quota.count([] if gene in counted else [gene])
+            yield gene
+
+    def panel(self, switch: int, slots: int, progress: Progress = silent) -> np.ndarray:
+        """`switch` separating genes, and readable ones up to `slots`."""
+        head = self.separating.first(switch, progress)
+        if len(head) >= slots:
+            return head
+        twins, rest = (
+            twin_groups(self.problem.reference.genes),
+            self.readable.first(slots, progress),
+        )
+        rest = rest[~np.isin(rest, head)]
+        repeats = np.isin(twins[rest], twins[head])
+        return np.concatenate([head, rest[~repeats], rest[repeats]])[:slots]
+
+    def _separations(self, genes: np.ndarray, pairs: Pairs) -> np.ndarray:
+        columns = np.concatenate([self.problem.fixed, genes])
+        return separation(squared_distances(self.signal, pairs, columns))
+
+    def reached(self, size: int) -> float:
+        """The weakest pair's separation on so many separating genes. It grows with `size`."""
+        if size not in self._reached:
+            genes = self.separating.first(size)
+            self._reached[size] = float(self._separations(genes, self.pairs).min())
+        return self._reached[size]
+
+    def default_c(self, slots: int) -> float:
+        """What the core reaches. The lowest step of c stands for no core at all."""
+        reached = whole_steps(self.reached(min(self.core, slots)))
+        return max(reached, 2 * C_STEP) if min(self.core, slots) else reached
+
+    def switch(self, slots: int, c: float | None) -> int:
+        """How many of the genes are separating ones: the fewest that reach c, or all.
+
+        A readable gene may happen to help the weakest pair more than the separating one that it
+        gives way to. So of the switches between the default and that one, this is the one that
+        moves the weakest pair furthest in c's direction: raising c never lowers it.
+        """
+        core, default = min(self.core, slots), self.default_c(slots)
+        if c is None or math.isclose(c, default):
+            return core
+        top = slots if c > default else core
+        steps = {0: whole_steps(self.reached(0))}
+        for size in (size for size in SWITCHES if size < top):
+            if (step := whole_steps(self.reached(size))) > max(steps.values()):
+                steps[size] = step
+        wanted = next((size for size, step in steps.items() if step >= c - 1e-9), top)
+        low, high = (core, max(wanted, core)) if c > default else (wanted, core)
+        switches = sorted({low, high, *(size for size in steps if low < size < high)})
+        floor = self._separations(self.separating.first(switches[0]), self.pairs)
+        weakest = [self._weakest(self.panel(size, slots), floor) for size in switches]
+        best = max(weakest) if c > default else min(weakest)
+        ties = [size for size, value in zip(switches, weakest, strict=True) if value == best]
+        return min(ties, key=lambda size: abs(size - wanted))
+
+    def _weakest(self, genes: np.ndarray, floor: np.ndarray) -> float:
+        """The least separation, looking only at pairs whose `floor` is below the least so far."""
+        least, order = math.inf, np.argsort(floor)
+        for some in np.array_split(order, 1 + len(order) // constants.MOST_PAIRS):
+            if floor[some[0]] < least:
+                least = min(least, self._separations(genes, self.pairs.take(some)).min())
+        return least
+
+    def genes_needed(self, c: float) -> int | None:
+        """How many separating genes would reach c; None if no panel that can be ordered would."""
+        for size in (2**power for power in range(4, 10)):
+            if self.reached(size := min(size, LARGEST_ORDER)) >= c:
+                return bisect_left(range(size), c, key=self.reached)
+        return None
 
 
 def core_size(problem: Problem) -> int:
-    """How many genes are chosen against confusion in the reference itself."""
-    genes, types = problem.type_genes, problem.weights.any(axis=1).sum()
-    if genes <= ALL_CORE_UP_TO:
-        return genes
-    return min(genes, max(SMALLEST_CORE, int(types), genes // 4))
+    """How many genes serve separation alone by default. A panel that is read by eye has none."""
+    core = max(constants.SMALLEST_CORE, int(constants.CORE_PER_TYPE * len(problem.wanted)))
+    return 0 if problem.by_eye else core
 
 
-def views(problem: Problem, pairs: Pairs, columns: np.ndarray) -> tuple[Distances, Confusion]:
-    """The core's distances and loss, with the fixed genes counted in and `columns` on offer.
-
-    The rows are the pairs as they are in the reference, then those of `_elsewhere`.
-    """
-    signal, fixed = signal_of(problem.reference, problem.efficiency), problem.by_name(problem.fixed)
-    columns, types, size = (
-        np.concatenate([fixed, columns]),
-        len(problem.weights),
-        core_size(problem),
+def justified_genes(problem: Problem) -> int:
+    """The core, and for each type and lineage a number of markers, less the base panel's."""
+    names, usable = problem.reference.genes.names, problem.allowed.copy()
+    usable[problem.required] = True
+    quota = Quota(problem, prior_of(problem.reference, problem.design), {})
+    owned, found = (
+        np.bincount(quota.node[quota.markers[mask[quota.markers]]], minlength=quota.node.max() + 1)
+        for mask in (names.isin(names[problem.base]), usable)
     )
-    moments, steepness = signal.moments.take(columns), STEEPNESS / math.sqrt(max(size, STEEPEST_AT))
-    gaps = moments.gaps(pairs, FLOOR)
-    at_best = np.sort(gaps**2, axis=1)[:, -max(2, 2 * size // types) :].sum(axis=1)
-    weight = LASTING_WEIGHT / (1 + (Confusion(pairs, steepness)(at_best).round(4) / HARD) ** 2)
-    lasting, rows = _elsewhere(problem, pairs, moments, LASTING_FLOOR, LASTING_STEEPNESS)
-    rows = pairs.joined(rows, types, weight)
-    gaps = np.vstack([gaps, lasting * np.float32(LASTING_STEEPNESS / STEEPNESS)])
-    distances = Distances(np.zeros(len(rows), dtype=np.float32), gaps, signal.correlation(columns))
-    return distances.after(len(fixed)), Confusion(rows, steepness)
+    markers = np.minimum(found, (constants.MARKERS_JUSTIFIED - owned).clip(0)).sum()
+    return int(min(core_size(problem) + markers, usable.sum()))
 
 
-def _elsewhere(
-    problem: Problem, pairs: Pairs, moments: Moments, floor: float, steepness: float
-) -> tuple[np.ndarray, Pairs]:
-    """Gaps in another experiment: a row for each pair, and one for each type's positive genes."""
-    types, weights = problem.wanted, problem.weights
-    leads = moments.leads(weights, types, LASTING_FLOOR) * np.float32(LEAD_STEEPNESS / steepness)
-    alone = Pairs(types, types, weights[types].max(axis=1))
-    gaps = np.vstack([moments.lasting_gaps(pairs, floor), leads])
-    return gaps, pairs.joined(alone, len(weights), LEAD_WEIGHT)
+def whole_steps(c: float) -> float:
+    """Rounded down to the steps of the slider, and at least one."""
+    return round(max(math.floor(c / C_STEP), 1) * C_STEP, 2)
 
 
-def _search(
-    problem: Problem, pairs: Pairs, columns: np.ndarray, allowance: Allowance | None
-) -> Solution:
-    """Choose among the candidate `columns`, with the fixed genes counted in."""
-    slots, (core, loss) = problem.slots, views(problem, pairs, columns)
-    rules = Rules(problem, columns, allowance)
-
-    def more(distances: Distances, loss: Confusion, taken: np.ndarray, size: int) -> np.ndarray:
-        genes = grow(distances, loss, size - len(taken), taken=taken, limits=rules)
-        return np.array([*taken, *genes], dtype=np.intp)
-
-    rules.markers_only = True
-    chosen = more(core, loss, columns[:0], slots if rules.lacking.max(initial=0) > 0 else 0)
-    rules.markers_only = False
-    problem.progress(0.3, "Choosing genes")
-    chosen = more(core, loss, chosen, min(slots, core_size(problem)))
-    # Where support follows, swaps would only fit the luck of the sample.
-    if len(chosen) == slots and 1 < slots <= min(100, MOST_POLISHED // len(core.squared)):
-        chosen = polish(core, loss, chosen, rules)
-    problem.progress(0.6, "Choosing genes")
-    if len(chosen) < slots:
-        # Support genes may repeat one another: a probe can fail.
-        fixed, moments = (
-            len(problem.fixed),
-            signal_of(problem.reference, problem.efficiency).moments,
-        )
-        moments = moments.take(np.concatenate([problem.by_name(problem.fixed), columns]))
-        gaps, rows = _elsewhere(problem, pairs, moments, SUPPORT_FLOOR, SUPPORT_STEEPNESS)
-        unrelated = np.eye(len(columns), dtype=np.float32)
-        support = Distances((gaps[:, :fixed] ** 2).sum(axis=1), gaps[:, fixed:], unrelated)
-        gentle = Confusion(rows, SUPPORT_STEEPNESS / math.sqrt(problem.type_genes))
-        chosen = more(support, gentle, chosen, slots)
-    return Solution(columns[chosen], float(loss(core.take(chosen).after(slots).squared)))
+def _in_turn(genes: list[int]) -> Claim:
+    waiting = iter(genes)
+    return lambda free: next((gene for gene in waiting if free[gene]), None)
 
 
-def rank_genes(problem: Problem, columns: np.ndarray) -> np.ndarray:
-    """`columns` (required and chosen genes), most useful first, given `problem.base`.
-
-    Each gene is the one that adds most to those before it, so the head of a panel is a good
-    smaller panel, and the second of two genes that say the same comes late.
-    """
-    if len(columns) < 2:
-        return columns
-    columns = problem.by_name(columns)
-    anew = replace(problem, required=columns[:0], slots=len(columns), held=0)
-    distances, loss = views(anew, followed_pairs(problem), columns)
-    steps = min(len(columns), MOST_RANKED // len(distances.squared))
-    head = np.fromiter(grow(distances, loss, steps), np.intp)
-    # In a very large search, the rest go by what each would add to the head alone.
-    losses = loss(distances.given(head).with_each())
-    rest = np.argsort(losses, kind="stable")
-    return columns[np.append(head, rest[~np.isin(rest, head)])]
+def rank_genes(problem: Problem, genes: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Some genes in the order in which each adds most to the `given` ones and those before it."""
+    if len(genes) < 2:
+        return genes
+    signal, among = signal_of(problem.reference), np.isin(np.arange(len(problem.allowed)), genes)
+    loss = Loss.of(signal, problem.weights, problem.wanted, say_of(problem.reference))
+    problem = replace(problem, base=given, required=given[:0], allowed=among)
+    return np.fromiter(grow(problem, signal, loss, np.ones(len(among))), np.intp)

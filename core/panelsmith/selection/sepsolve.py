@@ -23,11 +23,12 @@ from scipy import sparse
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.reference.reference import Reference
-from panelsmith.selection.fill import dimmest_genes, fill_slots
-from panelsmith.selection.panel import squared_distances
+from panelsmith.selection.budget import dimmest_genes, fill_slots
+from panelsmith.selection.distances import euclidean_squared
 from panelsmith.selection.problem import Problem, Solution
 
-FEWEST_CELLS = 10
+FEWEST_DETECTED = 10
+PAPERS_C = 0.4
 VARIABLE_GENES = 2_000
 BINS = 20
 PAIRS_PER_ROUND = 100
@@ -74,7 +75,7 @@ class Program:
     def margins(self, alpha: np.ndarray) -> np.ndarray:
         """For each pair, the smaller of its two left-hand sides without beta, in units of T_k/2."""
         used = np.flatnonzero(alpha > 0)
-        gaps = squared_distances(self.mean[:, used] * np.sqrt(alpha[used]))
+        gaps = euclidean_squared(self.mean[:, used] * np.sqrt(alpha[used]))
         spread = self.c**2 / 2 * self.variance[:, used] @ alpha[used]
         sides = gaps[self.pairs[:, 0], self.pairs[:, 1], None] - spread[self.pairs]
         return (sides / (self.total_variance[self.pairs] / 2)).min(axis=1)
@@ -128,7 +129,7 @@ def write_program(problem: Problem) -> Program:
         columns=columns,
         fixed=len(problem.fixed),
         size=len(problem.fixed) + problem.slots,
-        c=design.c,
+        c=design.c or PAPERS_C,
         mean=summary.mean[:, columns],
         variance=summary.variance[:, columns],
         # The floor keeps beta defined for a type without any spread.
@@ -148,7 +149,7 @@ def paper_candidates(reference: Reference, *, all_genes: bool = False) -> np.nda
     from the summary, where scanpy would need the whole matrix.
     """
     summary = reference.summary
-    seen = summary.detected.sum(axis=0) >= min(FEWEST_CELLS, summary.sizes.sum() // 4)
+    seen = summary.detected.sum(axis=0) >= min(FEWEST_DETECTED, summary.sizes.sum() // 4)
     if all_genes or seen.sum() <= VARIABLE_GENES:
         return seen
     mean, variance = (np.maximum(moment[seen], 1e-12) for moment in summary.linear_moments())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from panelsmith.reference.summary import TypeSummary
-from panelsmith.selection.fill import fill_slots
+from panelsmith.selection.budget import fill_slots
 from panelsmith.selection.problem import Problem, Solution
 
 

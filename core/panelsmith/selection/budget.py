@@ -11,54 +11,43 @@ SEARCH_SECONDS = 5.0
 INFEASIBLE = 2
 
 
-class Allowance:
-    """What is left of a load budget while slots are being filled.
+def too_bright(
+    problem: Problem, chosen: np.ndarray, reserve: np.ndarray, best: np.ndarray
+) -> np.ndarray:
+    """Mask of the genes to give up, so that the crowded types come within the budget.
 
-    `room` is each type's load to spend and `load` is types by genes. The `reserve` holds one dim
-    gene for each open slot, dimmest first, so that the panel can always be completed. The higher
-    the `thrift`, the more a gene's load counts against it; at 0 the best gene that fits is taken.
+    In each, the brightest of the `chosen` go until it fits, and so does any gene as bright. The
+    `reserve` can always fill the panel, and stays. So do the `best` markers, where there is room.
     """
-
-    def __init__(
-        self, load: np.ndarray, room: np.ndarray, reserve: np.ndarray, thrift: float
-    ) -> None:
-        self._load, self.reserve, self._thrift = load, list(reserve), thrift
-        self._spare = room - load[:, reserve].sum(axis=1)
-
-    def fits(self, genes: np.ndarray) -> np.ndarray:
-        """Whether the panel could still be completed with each of these genes in it."""
-        return self.may_replace(self.reserve[-1], genes) | np.isin(genes, self.reserve)
-
-    def worth(self, genes: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        """Gain for the slot and load spent, or minus infinity where a gene does not fit."""
-        load, room = self._load[:, genes], self._spare + self._load[:, self.reserve[-1]]
-        fair_shares = len(self.reserve) * (load / np.maximum(room, 1e-9)[:, None]).max(axis=0)
-        return np.where(self.fits(genes), gains / (1 + self._thrift * fair_shares), -np.inf)
-
-    def spend(self, gene: int) -> None:
-        released = gene if gene in self.reserve else self.reserve[-1]
-        self.reserve.remove(released)
-        self.exchange(released, gene)
-
-    def may_replace(self, leaving: int, genes: np.ndarray) -> np.ndarray:
-        room = self._spare + self._load[:, leaving]
-        return (self._load[:, genes] <= room[:, None]).all(axis=0) & ~np.isin(genes, self.reserve)
-
-    def exchange(self, leaving: int, joining: int) -> None:
-        self._spare = self._spare + self._load[:, leaving] - self._load[:, joining]
+    assert problem.budget is not None
+    load, room = problem.budget.load, problem.room
+    given_up = np.zeros(load.shape[1], dtype=bool)
+    best = np.setdiff1d(best, problem.fixed)
+    for code in np.argsort(room - load[:, chosen].sum(axis=1)):
+        staying, row = chosen[~given_up[chosen]], load[code]
+        if (excess := row[staying].sum() - room[code]) <= 0:
+            continue
+        spared = np.union1d(reserve, best)
+        spared = spared if row[spared].sum() <= room[code] else reserve
+        brightest = np.sort(row[np.setdiff1d(staying, spared)])[::-1]
+        last = min(np.searchsorted(brightest.cumsum(), excess), len(brightest) - 1)
+        given_up |= (row >= brightest[last]) & ~np.isin(np.arange(len(row)), spared)
+    return given_up
 
 
 def fill_slots(problem: Problem, preferred: np.ndarray) -> np.ndarray:
-    """The first columns of `preferred` that fit, always leaving room for the remaining slots."""
+    """The first columns of `preferred` that fit, with a dim gene held back for each open slot."""
     if problem.budget is None:
         return preferred[: problem.slots]
-    allowance = Allowance(problem.budget.load, problem.room, dimmest_genes(problem, preferred), 0)
-    chosen: list[int] = []
-    for column in preferred:
-        if len(chosen) == problem.slots:
+    load, reserve = problem.budget.load, dimmest_genes(problem, preferred).tolist()
+    spare, chosen = problem.room - load[:, reserve].sum(axis=1), []
+    for column in preferred.tolist():
+        if not reserve:
             break
-        if allowance.fits(np.array([column]))[0]:
-            allowance.spend(column)
+        released = column if column in reserve else reserve[-1]
+        if released == column or (load[:, column] - load[:, released] <= spare).all():
+            spare = spare + load[:, released] - load[:, column]
+            reserve.remove(released)
             chosen.append(column)
     return np.array(chosen, dtype=np.intp)
 
