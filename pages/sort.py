@@ -6,6 +6,7 @@ from panelsmith.app.navigation import open_page
 from panelsmith.app.views.colours import colours_section
 from panelsmith.app.views.sort import (
     choose_target,
+    departure,
     downloads,
     gating_tree,
     marker_options,
@@ -25,6 +26,7 @@ if plan := plan_if_ready(work):
         notes(["Planned from this file's antibody counts, rather than the RNA that is loaded."])
     if plan.warnings:
         st.warning("  \n".join(map(plain, plan.warnings)), icon=":material/science:")
+    departure(work, plan)
     gating_tree(work, plan)
     target = choose_target(work, plan)
     target_figures(work, plan, target)

@@ -1,6 +1,7 @@
 from .assays.facs.assay import Facs as Facs
 from .assays.facs.colours.findings import ColourPlan as ColourPlan
 from .assays.facs.colours.plan import plan_colours as plan_colours
+from .assays.facs.gating_ml import gating_ml as gating_ml
 from .assays.facs.plan import SortPlan as SortPlan
 from .assays.facs.sorting import plan_sort as plan_sort
 from .assays.fish.assay import Fish as Fish

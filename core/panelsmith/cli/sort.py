@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 from panelsmith.assays.facs.assay import Facs
+from panelsmith.assays.facs.gating_ml import gating_ml
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sorting import design_sort
 from panelsmith.cli.options import add_options, add_reference_options, applied, given, open_study
@@ -34,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     purpose = "The table to write. Default: gates, or in an .xlsx file all of them."
     parser.add_argument("--show", choices=list(TABLES), help=purpose)
     parser.add_argument("--page", type=Path, metavar="HTML", help="Also write a printable page.")
+    parser.add_argument("--gating-ml", type=Path, metavar="XML", help="Also write Gating-ML 2.0.")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -48,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
     edits = {name: getattr(settings, name) for name in typed.keys() & EDITS}
     plan = plan.adjusted(**edits)
     say(*plan.notes, *plan.sentences)
+    if args.gating_ml:
+        save(args.gating_ml, gating_ml(plan))
     if args.out and args.out.suffix.lower() == ".xlsx" and not args.show:
         save(args.out, sort_workbook(plan))
     else:

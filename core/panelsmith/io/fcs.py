@@ -214,6 +214,16 @@ def channel_features(channels: Sequence[str], markers: Sequence[str]) -> pd.Data
     return pd.DataFrame({"channel": channels}, index=names)
 
 
+def flowjo_features(features: pd.DataFrame) -> pd.DataFrame:
+    """FlowJo heads a table's columns 'Comp-BV421-A :: CD4': the channel, and then its marker."""
+    parts = [str(heading).partition("::") for heading in features.index]
+    if not any(mark for _, mark, _ in parts):
+        return features
+    return channel_features(
+        [part[0].strip() for part in parts], [part[2].strip() for part in parts]
+    )
+
+
 def _ranges(channels: list[dict[str, Any]], values: np.ndarray) -> np.ndarray:
     """The top of each channel's linear scale: as stated, unless the values contradict that."""
     stated = np.array([channel["pnr"] for channel in channels])
@@ -248,8 +258,7 @@ def _spillover(
     """The matrix that is still to be applied, indexed by the channels' positions, and a note."""
     as_is = "so its values are taken as they are."
     stated = [keywords[key] for key in ("spillover", "spill") if keywords.get(key, "0") != "0"]
-    names = [marker or channel for channel, marker in zip(channels, markers, strict=True)]
-    if raw := raw_detectors(names):
+    if raw := raw_detectors(channels):
         return None, (
             f"The file holds {len(raw)} raw spectral detectors, which are no stains. If it has no "
             f"unmixed channels beside them, it cannot be gated. {UNMIX}"

@@ -23,6 +23,7 @@ from panelsmith.genes.table import is_known_gene
 from panelsmith.io import dataset as limits
 from panelsmith.io.columns import ANNOTATION, without_annotations
 from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.fcs import flowjo_features
 from panelsmith.io.features import is_control
 from panelsmith.io.matrix import MemoryMatrix, RowBuffer, from_dense
 
@@ -326,7 +327,8 @@ def _orient(body: Body) -> Dataset:
     notes = [f"Read with one {'row' if by_rows else 'column'} for each of {len(obs):,} cells."]
     if aside := [*down, *filter(None, body.across)]:
         notes.append(f"Not taken as measurements: {name_some(aside)}.")
-    is_flow = any(map(SCATTER.fullmatch, features.index))
+    features = flowjo_features(features)
+    is_flow = "channel" in features or any(map(SCATTER.fullmatch, features.index))
     matrix = MemoryMatrix(values if by_rows else values.T.tocsr())
     layer = Layer(matrix, features, "intensity" if is_flow else "rna")
     obs = obs.apply(_numeric_if_possible).rename_axis(corner if by_rows and corner else None)

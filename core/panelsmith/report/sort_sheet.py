@@ -10,10 +10,11 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from panelsmith.assays.facs.gate_tree import Axis, GateView
-from panelsmith.assays.facs.plan import SortPlan
+from panelsmith.assays.facs.plan import OwnStrategy, SortPlan
 from panelsmith.assays.facs.verdict import percent
 from panelsmith.errors import name_all
 from panelsmith.files.write import to_workbook
+from panelsmith.parameters import public
 from panelsmith.report.html_page import Section, fill_template
 from panelsmith.report.style import (
     GREY,
@@ -37,6 +38,7 @@ KEY = {
     "works": "Whether purity is at least 70%, other cells are halved, and 10% is recovered.",
     "cells_to_stain": "Live cells for the number wanted, before any loss in washing or sorting.",
     "colour": "Markers with the same number share one fluorophore, as a dump channel.",
+    "needs_fmo": "Whether to set the gate on a fluorescence-minus-one control.",
 }
 
 
@@ -114,6 +116,7 @@ def tree_diagram(plan: SortPlan) -> str:
     return fill_template("gating_tree.html", {"percent": percent}, plan=plan, tree=plan.tree)
 
 
+@public()
 def sort_sheet(plan: SortPlan) -> str:
     """Self-contained HTML without scripts: the stains, the tree and its plots, and each target."""
     return fill_template(
@@ -135,12 +138,13 @@ def sort_sections(plan: SortPlan) -> list[Section]:
         ends = f" It collects {name_all(view.node.ends)}." if view.node.ends else ""
         caption = f"The box keeps {percent(view.passed)} of {cells}.{ends}"
         figures.append((gate_figure(view, plan), caption))
-    tables = [plan.stains.drop(columns="in_file"), plan.table.drop(columns="marker")]
+    tables = [plan.stains.drop(columns=["in_file", "needs_fmo"]), plan.table.drop(columns="marker")]
     tables += [plan.by_donor.reset_index(names=plan.donor_kind)] if plan.donor_kind else []
     headline, *details = plan.sentences
     return [Section("Sort plan", headline, details, figures=figures, tables=tables)]
 
 
+@public()
 def sort_workbook(plan: SortPlan) -> bytes:
     """An Excel file of the gates, stains, tubes and donors, with the verdict and a key."""
     sheets = {
@@ -152,6 +156,11 @@ def sort_workbook(plan: SortPlan) -> bytes:
         sheets["By donor"] = plan.by_donor.reset_index()
     if plan.is_placed:
         sheets["Thresholds by donor"] = plan.thresholds_by_donor.reset_index()
+    own = [one.plan for one in plan.own_strategies.values() if isinstance(one, OwnStrategy)]
+    if own:
+        sheets["Your gates"] = pd.concat(one.table for one in own)
+    if own and plan.donor_kind:
+        sheets["Your gates by donor"] = pd.concat(one.by_donor for one in own).reset_index()
     if len(plan.antibodies):
         sheets["Your antibodies"] = plan.antibodies
     sheets["Verdict"] = pd.DataFrame({"verdict": [*plan.sentences, *plan.notes]})

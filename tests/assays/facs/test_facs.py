@@ -72,7 +72,7 @@ def test_scatter_and_empty_detectors_are_never_colours():
     channels = {"FSC-A": "FSC-A", "Viability": "V1-A", "PE-A": "PE-A", "CD3": "B1-A", "CD4": "R1-A"}
     wanted = np.arange(400) < 200
     values = np.random.default_rng(0).normal(0, 100, (400, 5))
-    values[wanted] += [9000, 9000, 9000, 300, 0]
+    values[wanted] += [9000, 9000, 9000, 150, 0]
     obs = pd.DataFrame({"type": np.where(wanted, "T", "B")}, np.arange(400).astype(str))
     data = ad.AnnData(values, obs, pd.DataFrame({"channel": channels}))
     assert ps.plan_sort(data, "type", "T", 1, values="intensity").markers == ["CD3"]

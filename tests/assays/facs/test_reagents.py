@@ -58,7 +58,7 @@ def test_every_entry_has_a_fate(reference):
     stock = ps.Facs(["APC", "Zombie NIR", "CD45RA PE", "HLA-A,B,C", "CD999", "CD4"]).stock(
         reference
     )
-    words = ["fluorophore", "Viability", "isoforms", "every nucleated", "Not found", "Can be used"]
+    words = ["fluorophore", "viability", "isoforms", "every nucleated", "Not found", "Can be used"]
     assert all(word in fate for word, fate in zip(words, stock.account["fate"], strict=True))
     assert list(stock.markers.index) == ["CD4"]
 

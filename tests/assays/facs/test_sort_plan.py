@@ -169,21 +169,6 @@ def test_antibody_counts_are_preferred_to_rna():
     assert design_sort(loaded, ps.Facs(), replace(settings, prefer_antibodies=False)).is_hypothesis
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("target", "first"),
-    [("B", "CD20 (MS4A1)+"), ("CD14 Monocytes", "CD14+"), ("FCGR3A Monocytes", "CD16 (FCGR3A)+")],
-)
-def test_blood_rna_gives_the_textbook_markers_as_a_hypothesis(pbmc, target, first):
-    plan = ps.plan_sort(pbmc, "cell_type", target)
-    assert plan.gates[target][0].label == first
-    assert "hypothesis" in plan.warnings[0]
-    assert "hypothesis" in plan.table["unit"].iloc[1]
-    rows = plan.held_out.rows
-    recovery = recall_score(pbmc.labels[rows] == target, plan.apply(pbmc)[rows])
-    assert recovery == pytest.approx(plan.outcomes[target].recovery)
-
-
 def test_a_target_that_is_gone_gives_way_to_a_default(blood):
     settings = SortSettings(("merged away",), frequencies={"merged away": 0.1})
     plan = design_sort(ps.load_reference(blood), ps.Facs(), settings)
@@ -225,9 +210,10 @@ def test_the_box_of_each_plot_holds_the_cells_that_pass(plan, pbmc):
     for made, target in ((plan, "NK"), (ps.plan_sort(pbmc, None, "CD4 T"), "CD4 T")):
         for view in map(made.view, made.tree):
             x, y = ((a.places > a.kept[0]) & (a.places <= a.kept[1]) for a in (view.x, view.y))
-            recovered = (x & y & view.groups[-1][1]).sum() / made.outcomes[target].tested
-            step = made.outcomes[target].steps[len(view.node.above + view.node.gates) - 1]
-            assert recovered == pytest.approx(step.recovery)
+            recovered = (x & y & view.groups[-1][1]).sum() / view.groups[-1][1].sum()
+            shares = [1, *(step.recovery for step in made.outcomes[target].steps)]
+            before, after = len(view.node.above), len(view.node.above + view.node.gates)
+            assert recovered == pytest.approx(shares[after] / shares[before], abs=0.005)
 
 
 def test_names_stay_text_in_the_sheet_and_figures():

@@ -90,6 +90,30 @@ def test_a_marker_that_fails_in_one_donor_is_passed_over_or_named(donors):
     assert "worst donor is dim" in ps.plan_sort(data, "cell_type", "B", 1, require="CD19").headline
 
 
+def test_the_worst_donor_leads_the_table_and_one_with_few_cells_is_not_judged(donors):
+    few = donor("few", 1, [2, 100, 100, 100, 100])
+    few.X[:2] = 1
+    plan = ps.plan_sort(ad.concat([donors, few], merge="same"), "cell_type", "B", 1)
+    assert f"worst donor is {plan.by_donor.index[0]}," in plan.headline
+    assert plan.by_donor["recovery"].isna().to_dict() == {
+        name: name == "few" for name in ("few", "dim", "usual", "bright")
+    }
+
+
+def test_an_own_strategy_has_thresholds_and_figures_by_donor(donors, placed):
+    own = placed.score("CD56+").plan
+    for name, limit in own.thresholds_by_donor["NK: CD56+"].items():
+        cells = donors[donors.obs["donor"] == name]
+        purity = precision_score(cells.obs["cell_type"] == "NK", cells.to_df()["CD56"] > limit)
+        assert own.by_donor["purity"][name] == pytest.approx(purity)
+    assert own.table["threshold"].notna().sum() == 1
+
+
+def test_an_own_strategy_may_name_markers_that_the_plan_may_not_use(t_cells):
+    plan = ps.plan_sort(t_cells, None, "CD8 T", antibodies=["CD8"], dump=["CD56", "HLA-DR"])
+    assert plan.score("Lin- CD3+ CD4- CD56-").outcome.f1 > 0.95
+
+
 def test_small_donors_go_by_their_study_unless_asked(donors):
     data = donors.copy()
     data.obs["study"] = data.obs["donor"]
@@ -114,12 +138,6 @@ def test_a_name_says_where_its_threshold_lies():
     assert [labels(plan, target) for target in plan.targets] == [["CD4−"], ["CD4 high"]]
     moved = plan.adjusted(thresholds={"negative": {"CD4-": 200}, "bright": {"CD4+": 20}})
     assert [labels(moved, target) for target in plan.targets] == [["CD4 low"], ["CD4+"]]
-
-
-def test_on_rna_a_gate_that_drops_dimmer_positive_cells_is_high(pbmc):
-    plan = ps.plan_sort(pbmc, None, "B", antibodies=["HLA-DRA"])
-    moved = (plan.adjusted(thresholds={"B": {"HLA-DRA+": level}}) for level in (0, 60))
-    assert [one.gates["B"][0].word for one in moved] == ["+", "high"]
 
 
 def test_a_marker_on_every_cell_is_positive_and_one_on_none_negative():
@@ -148,7 +166,7 @@ def test_more_antibodies_never_lose_a_plan(pbmc, target):
 
 
 def test_a_required_marker_is_gated_on_and_takes_a_colour(t_cells):
-    assert labels(ps.plan_sort(t_cells, None, "NK", 2), "NK") == ["CD56+"]
+    assert labels(ps.plan_sort(t_cells, None, "NK", 2), "NK") == ["CD3−", "CD56+"]
     plan = ps.plan_sort(t_cells, None, "NK", 2, require=["CD34 PE"], antibodies=["CD56"])
     assert plan.stains[["marker", "fluorophore"]].values.tolist() == [["CD56", ""], ["CD34", "PE"]]
     assert labels(ps.plan_sort(t_cells, None, "NK", 1, require=["CD3"]), "NK") == ["CD3−"]
@@ -162,7 +180,7 @@ def test_a_required_marker_is_gated_on_and_takes_a_colour(t_cells):
         ({"require": ["CD3"], "exclude": ["CD3"]}, "also excluded"),
         ({"require": ["CD3", "CD4"], "dump": ["CD8"]}, "need 3 colours"),
         ({"require": ["CD3"], "dump": ["CD3"]}, "both required and dumped"),
-        ({"strategies": {"NK": "CD56+ CD99- CD3-"}}, "from 'CD99- CD3-' on"),
+        ({"strategies": {"NK": "CD56+ CD99- CD3-"}}, "no marker CD99"),
         ({"strategies": {"NK": "CD56 CD3-"}}, "from 'CD56 CD3-' on"),
         ({"donor": "mouse"}, "no column 'mouse'"),
     ],
@@ -188,7 +206,14 @@ def test_a_dump_channel_is_one_threshold_on_the_summed_signal(dump):
 
 def test_dumping_a_marker_of_the_target_gets_a_warning(t_cells):
     plan = ps.plan_sort(t_cells, None, "B", dump=["CD25", "CD3"])
-    assert "Check that B lacks every marker" in plan.warnings[0]
+    assert "stains for CD25." in plan.warnings[0]
+
+
+def test_a_dump_channel_of_other_lineages_is_plainly_negative():
+    data = simulate_stains(T_CELLS, 200, 0.9, T_PANEL)
+    data.X[data.obs["cell_type"] == "CD8 T", T_PANEL.index("CD56")] *= 3
+    plan = ps.plan_sort(data, None, "CD8 T", dump=["CD56", "HLA-DR"])
+    assert (labels(plan, "CD8 T")[0], plan.warnings) == ("Dump (CD56, HLA-DR)−", [])
 
 
 def test_targets_share_the_upper_gates_of_one_tree(t_cells):
@@ -215,7 +240,7 @@ def test_an_own_strategy_is_read_as_people_write_it(t_cells, text):
     "text", ["CD3- Foo+", "CD3-Foo+", "FSC low CD3+", "Foo- CD3+", "HLA-DR hi Foo2+", "Lin- CD3+"]
 )
 def test_an_unknown_marker_of_a_strategy_is_not_swallowed_by_its_neighbour(t_cells, text):
-    with pytest.raises(ps.PanelsmithError, match=r"cannot be read|dump channel"):
+    with pytest.raises(ps.PanelsmithError, match=r"no marker (Foo2?|FSC)\.|dump channel"):
         ps.plan_sort(t_cells, None, "Treg", 1).score(text)
 
 

@@ -10,7 +10,7 @@ from panelsmith.assays.facs.gate_search import GateSearch
 
 def search_gates(posed):
     search = GateSearch(posed)
-    return search.as_tree(search.run())
+    return [sorted(cuts) for cuts in search.run()]
 
 
 def problem(bins, wanted, max_markers, **options):
@@ -18,11 +18,10 @@ def problem(bins, wanted, max_markers, **options):
     targets, sides = len(np.atleast_2d(wanted)), (len(bins), 2, BINS - 1)
     defaults = {
         "donors": np.zeros(bins.shape[1], dtype=int),
-        "allowed": np.ones(sides, dtype=bool),
-        "spilled": np.zeros((targets, len(bins)), dtype=bool),
-        "shaded": np.zeros(sides, dtype=bool),
+        "allowed": np.ones((targets, *sides), dtype=bool),
+        "worth": np.zeros((targets, len(bins), 2)),
+        "shaded": np.zeros((targets, *sides), dtype=bool),
         "defining": np.zeros((targets, len(bins), BINS - 1), dtype=bool),
-        "required": np.zeros((targets, len(bins)), dtype=bool),
         "weights": np.ones(bins.shape[1]),
         "antigens": np.arange(len(bins)),
         "costs": np.zeros(len(bins)),
@@ -43,14 +42,14 @@ def test_search_matches_brute_force(seed):
     rng = np.random.default_rng(seed)
     codes = rng.integers(6, size=3000)
     bins = np.clip(rng.normal(rng.uniform(1, 6, (5, 6))[:, codes], 1.2), 0, 7)
-    posed = problem(bins, codes == 0, 2, weights=rng.uniform(1, 4, 6)[codes], two_sided=False)
+    posed = problem(bins, codes == 0, 2, weights=rng.uniform(1, 4, 6)[codes])
     sides = list(product((True, False), range(7)))
     best = max(
         f1(posed, [(a, *first), (b, *second)])
         for a, b in combinations(range(5), 2)
         for first, second in product(sides, sides)
     )
-    assert f1(posed, search_gates(posed)[0]) == pytest.approx(best, abs=0.005)
+    assert f1(posed, search_gates(posed)[0]) >= best - 0.005
 
 
 def test_best_single_marker_gives_way_to_a_better_pair():

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -16,7 +16,6 @@ from panelsmith.app.widgets import (
     bound,
     chart,
     csv_button,
-    errors_shown,
     linked,
     number_box,
     percent_column,
@@ -27,14 +26,15 @@ from panelsmith.app.widgets import (
 )
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.facs.gate_tree import GateNode
-from panelsmith.assays.facs.gates import Gate, strategy
-from panelsmith.assays.facs.markers import antibody_layer
+from panelsmith.assays.facs.gates import MIN_DONOR_CELLS, Gate
+from panelsmith.assays.facs.gating_ml import gating_ml, is_cytometry
+from panelsmith.assays.facs.markers import antibody_layer, with_antibodies
 from panelsmith.assays.facs.own_strategy import EXAMPLE
-from panelsmith.assays.facs.plan import SortPlan
+from panelsmith.assays.facs.plan import OwnStrategy, SortPlan
 from panelsmith.assays.facs.reagents import parse_antibodies
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sorting import current_targets, design_sort
-from panelsmith.assays.facs.verdict import comparison, percent
+from panelsmith.assays.facs.verdict import percent
 from panelsmith.options import declared
 from panelsmith.reference.donors import donor_columns
 from panelsmith.report.sort_sheet import gate_figure, sort_sheet, sort_workbook, tree_diagram
@@ -42,6 +42,13 @@ from panelsmith.report.sort_sheet import gate_figure, sort_sheet, sort_workbook,
 SEARCH, NEEDED = "Finding gates", "marker options needed"
 LEAST_PERCENT = 0.0001
 MOST_PLOTS = 9
+
+
+@dataclass
+class Shown:
+    """Of several targets, the one whose figures are shown."""
+
+    target: str = ""
 
 
 def sort_controls(work: Workspace) -> None:
@@ -101,9 +108,8 @@ def marker_options(work: Workspace) -> None:
     if search and search.failed and not search.cancelled and work.study.facs.antibodies:
         st.session_state[NEEDED] = True
     with st.expander("Your lab's antibodies, and more", st.session_state.get(NEEDED, False)):
-        plan = work.scratch.get("sort plan", (None,))[0]
-        same = plan is not None and plan.reference.source is reference.source
-        antibody_list(work, plan.reference if same else reference)
+        protein = work.study.sort.prefer_antibodies
+        antibody_list(work, reference.derived(with_antibodies) if protein else reference)
         if antibody_layer(reference.reading):
             st.checkbox(
                 "Use the file's antibody counts",
@@ -139,18 +145,33 @@ def plan_if_ready(work: Workspace) -> SortPlan | None:
         (facs, asked),
         lambda progress: design_sort(reference, facs, asked, progress),
     )
-    if found is None:
-        return None
-    searched, plan = work.scratch.get("sort plan", (None, None))
-    if searched is not found or plan.settings != settings:
-        plan = replace(found, settings=settings)
-        work.scratch["sort plan"] = found, plan
-    return cast(SortPlan, plan)
+    return found and work.cached(_with_settings, found, settings)
+
+
+def _with_settings(plan: SortPlan, settings: SortSettings) -> SortPlan:
+    return replace(plan, settings=settings)
+
+
+def departure(work: Workspace, plan: SortPlan) -> None:
+    """Unusual gates that do clearly better, or the way back from them."""
+    usual = plan.settings.usual_gates
+    if usual and not plan.departure:
+        return
+    words, button = st.columns([4, 1], vertical_alignment="center")
+    chosen = "These gates were chosen for purity and recovery alone, usual or not."
+    words.info(plain(plan.departure.notes[0] if plan.departure else chosen))
+    button.button(
+        "Use these gates" if usual else "Back to the usual gates",
+        on_click=action(
+            work, work.set, "sort", replace(plan.settings, usual_gates=not usual, thresholds={})
+        ),
+        help=declared(SortSettings)["usual_gates"].description,
+    )
 
 
 def _shown_target(work: Workspace, plan: SortPlan) -> str:
-    shown = work.scratch.get("sort shown")
-    return str(shown) if shown in plan.targets else plan.targets[0]
+    shown = work.view(Shown).target
+    return shown if shown in plan.targets else plan.targets[0]
 
 
 def choose_target(work: Workspace, plan: SortPlan) -> str:
@@ -163,7 +184,7 @@ def choose_target(work: Workspace, plan: SortPlan) -> str:
             format_func=plain,
             horizontal=True,
             help="One stain serves all of them; each has its own gates.",
-            **linked(work, "sort shown", shown, partial(work.scratch.__setitem__, "sort shown")),
+            **linked(work, "sort shown", shown, partial(setattr, work.view(Shown), "target")),
         )
     return shown
 
@@ -203,21 +224,24 @@ def gating_tree(work: Workspace, plan: SortPlan) -> None:
 
 
 def _thresholds(work: Workspace, plan: SortPlan, node: GateNode) -> None:
-    def store(gate: Gate, value: float) -> None:
+    def store(gate: Gate, value: float | None) -> None:
         edits = dict(work.study.sort.thresholds)
         for target in node.targets:
-            edits[target] = {**edits.get(target, {}), gate.key: value}
-        work.set("sort.thresholds", edits)
+            moved = {**edits.get(target, {}), gate.key: value}
+            edits[target] = {key: level for key, level in moved.items() if level is not None}
+        work.set("sort.thresholds", {target: some for target, some in edits.items() if some})
 
     for gate, column in zip(node.gates, st.columns(max(len(node.gates), 2)), strict=False):
         placed = f", for a typical {plan.donor_kind}" * bool(plan.channels[gate.marker].placement)
         key = f"threshold {node.targets[0]} {gate.key}"
         column.number_input(
             plain(f"{gate.name} {gate.side}"),
+            value=None,
             step={"intensity": 100.0, "log value": 0.1}.get(plan.unit, 1.0),
             format="%g",
             help=plain(
-                f"In the reference's unit ({plan.unit}){placed}. On a sorter, go by your controls."
+                f"In {plan.unit}{placed}. Empty it to get the proposed threshold back. "
+                "On a sorter, go by your controls."
             ),
             **linked(work, key, gate.threshold, partial(store, gate)),
         )
@@ -225,39 +249,47 @@ def _thresholds(work: Workspace, plan: SortPlan, node: GateNode) -> None:
 
 def target_figures(work: Workspace, plan: SortPlan, target: str) -> None:
     """Purity and recovery gate by gate, the target's real frequency, and the contaminants."""
-    outcome = plan.outcomes[target]
     words, frequency = st.columns([3, 1.3], vertical_alignment="center")
     words.markdown("\n\n".join(map(plain, plan.details(target))))
     with frequency:
         number_box(work, "Cells you need", "sort.cells_wanted", step=10_000)
         _frequency(work, plan, target)
+    _tables(plan, target, "")
+
+
+def _tables(plan: SortPlan, target: str, whose: str) -> None:
+    """One target's gates with their thresholds, its contaminants, and its figures by sample."""
+    outcome = plan.outcomes[target]
     steps, contaminants = st.columns([3, 2])
     with steps:
-        frame = plan.table.query("target == @target")[["gate", "passed", "purity", "recovery"]]
+        frame = plan.table[plan.table["target"] == target]
+        limits = frame["threshold"].map("{:g}".format, na_action="ignore").fillna("").astype(str)
+        frame = frame.assign(keep=frame["keep"] + " " + limits)
+        frame = frame[["gate", "keep", "passed", "purity", "recovery"]]
         table(
             frame,
-            "gates of one target",
+            f"{whose}gates of one target",
             "Purity is the target's share of the tube; recovery is the share of the target kept.",
             column_config=_columns(frame),
         )
-    with contaminants:
-        if len(outcome.contaminants):
+    if len(outcome.contaminants):
+        with contaminants:
             frame = outcome.contaminants.rename_axis("contaminant").reset_index(name="share")
             table(
                 frame,
-                "contaminants",
+                f"{whose}contaminants",
                 "What else is in the sorted tube.",
                 column_config=_columns(frame),
                 height=240,
             )
     if plan.donor_kind:
         frame = plan.by_donor[plan.by_donor["target"] == target].drop(columns="target")
-        frame = frame.iloc[frame[["purity", "recovery"]].min(axis=1).argsort()]
         frame = frame.reset_index(names="sample")
         table(
             frame,
-            "purity and recovery by sample",
-            f"{target} in each {plan.donor_kind}, the worst first.",
+            f"{whose}purity and recovery by sample",
+            f"{target} in each {plan.donor_kind}, the worst first. One with under "
+            f"{MIN_DONOR_CELLS} cells of it is not judged while others have more.",
             column_config=_columns(frame) | {"cells": "Cells of the target"},
             height=300,
         )
@@ -277,26 +309,11 @@ def own_strategy(work: Workspace, plan: SortPlan, target: str) -> None:
         help=plain("Markers, each with +, −, high, low or dim. Each gets its best threshold."),
         **steady(work, f"strategy {target}", text, store),
     )
-    if not text:
-        return
-    with errors_shown():
-        own, ours = plan.score(text, target), plan.outcomes[target]
-        st.markdown(plain(comparison(own, ours)))
-        if plan.is_hypothesis:
-            st.info(
-                "This is judged by RNA. A good antibody scores badly here if its gene is seldom "
-                "detected, so do not drop a proven one for that."
-            )
-        rows = {"Yours": own.outcome, "Yours, with the change": own.changed, "The plan": ours}
-        frame = pd.DataFrame(
-            [
-                (name, strategy([step.gate for step in one.steps]), one.purity, one.recovery)
-                for name, one in rows.items()
-                if one
-            ],
-            columns=["strategy", "gates", "purity", "recovery"],
-        )
-        table(frame, "strategies", "All on the same test cells.", column_config=_columns(frame))
+    if isinstance(own := plan.own_strategies.get(target), OwnStrategy):
+        st.markdown(plain(own.sentence))
+        _tables(own.plan, target, "your ")
+    elif own:
+        st.error(plain(str(own)))
 
 
 def _frequency(work: Workspace, plan: SortPlan, target: str) -> None:
@@ -344,6 +361,15 @@ def downloads(plan: SortPlan) -> None:
             icon=":material/download:",
             help="The gates, stains and figures for each sample, as an Excel file.",
         )
+        if is_cytometry(plan):
+            st.download_button(
+                "Gating-ML",
+                lambda: gating_ml(plan),
+                "sort plan.xml",
+                on_click="ignore",
+                icon=":material/download:",
+                help="The gates on this file's channels, for software that imports Gating-ML 2.0.",
+            )
         csv_button(plan.table, "sort plan", "Table of gates", help="Every target's gates, as CSV.")
 
 

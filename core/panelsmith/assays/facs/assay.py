@@ -11,23 +11,24 @@ import pandas as pd
 from pydantic import BeforeValidator
 
 from panelsmith.assays.facs.markers import (
-    LINEAGE_ANTIGENS,
-    describe_markers,
+    markers_of,
     match_antibodies,
     measures_protein,
     why_unusable,
 )
+from panelsmith.assays.facs.phenotypes import LINEAGE_ANTIGENS
 from panelsmith.assays.facs.reagents import antibodies_from, parse_antibodies, read_reagent
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.io.dataset import Modality
+from panelsmith.io.fcs import UNMIX, raw_detectors
 from panelsmith.options import CommandLine, as_names, option, options
 from panelsmith.reference.reference import Reading, Reference
 from panelsmith.selection.design import Assay, AssayLimits
 
 ANTIBODIES = CommandLine(words="NAMES", parse=antibodies_from)
 HYPOTHESIS = (
-    "This is a hypothesis from RNA, which is a weak guide to surface protein. Test it with a pilot "
-    "stain, and set each threshold on stained controls."
+    "This is a hypothesis from RNA, which is a weak guide to surface protein. Any figures are a "
+    "best case. Test it with a pilot stain, and set each threshold on stained controls."
 )
 USABLE, DOUBTFUL = "Can be used", "Used because you listed it, but not known as a surface stain"
 
@@ -82,11 +83,11 @@ class Facs(Assay):
 
     def usual_names(self, reference: Reference) -> dict[str, str]:
         """What a cytometrist calls each feature, such as 'CD56 (NCAM1)'."""
-        return describe_markers(reference.reading)["name"].to_dict()
+        return markers_of(reference)["name"].to_dict()
 
     def stock(self, reference: Reference) -> Stock:
         """What this experiment can stain in a reference. It may be nothing."""
-        markers = describe_markers(reference.reading)
+        markers = markers_of(reference)
         protein = measures_protein(reference.reading)
         stainable = markers["stainable"]
         entries = _account(self.antibodies, markers, reference.reading)
@@ -109,6 +110,9 @@ class Facs(Assay):
         stock = self.stock(reference)
         if len(stock.markers):
             return stock
+        features = reference.reading.stored.features
+        if raw_detectors(map(str, features.get("channel", features.index))):
+            raise PanelsmithError(f"The file holds raw spectral detectors, not stains. {UNMIX}")
         if self.antibodies:
             raise PanelsmithError(
                 f"The reference measures none of your antibodies ({name_some(self.antibodies)}). "

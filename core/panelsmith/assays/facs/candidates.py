@@ -1,8 +1,8 @@
-"""The colours on offer for a sort, and the choice among them."""
+"""The channels on offer, posed to the search with what a cytometrist would ask of the gates."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,21 +10,33 @@ import pandas as pd
 
 from panelsmith.assays.facs.channels import DUMP, Channel, Sign, channels_of
 from panelsmith.assays.facs.gate_score import Cut, GateProblem
-from panelsmith.assays.facs.gate_search import GateSearch
-from panelsmith.assays.facs.gates import LEAST_RECOVERY, Gate
-from panelsmith.assays.facs.markers import ROUTINE
-from panelsmith.assays.facs.sort_cells import SortCells
-from panelsmith.progress import Progress, silent
+from panelsmith.assays.facs.gates import REAL_GAIN, Gate
+from panelsmith.assays.facs.markers import ROUTINE, markers_of
+from panelsmith.assays.facs.phenotypes import LINEAGE_ANTIGENS
+from panelsmith.assays.facs.settings import SortSettings
+from panelsmith.assays.facs.sort_cells import HELD_OUT, SortCells, hold_out, sort_cells
+from panelsmith.assays.facs.staining import (
+    GATE_RANGE,
+    SATURATION,
+    Staining,
+    StainModel,
+    measured_staining,
+)
+from panelsmith.reference.reference import Reference
 
-# What a routine antigen, another CD antigen and any other surface gene must add to F. An antibody
-# that was measured is known to work; a gene is not, so there the known antigens get a real lead.
-PROTEIN_COSTS = np.array([0.0, 0.003, 0.003])
-RNA_COSTS = np.array([0.0, 0.05, 0.1])
+PROTEIN_COSTS = REAL_GAIN * np.array([1, 2, 2]) / 3
+RNA_COSTS = REAL_GAIN * np.array([1, 2, 3])
+"""What a routine antigen, another CD antigen and any other marker must add to F. A lineage antigen
+is free. An antibody that was measured is known to work, and a gene is not."""
 ONE_THRESHOLD_COST = 0.015  # For a marker whose threshold is not placed within each donor.
-# Sequencing misses transcripts in cells that a stain would catch, so on RNA lost target cells are
-# partly an artefact. Counted in full, they favour abundant genes over specific ones.
-RNA_PURITY_ODDS = 3.0
-MOST_CHANNELS = 700
+LINEAGE_WORTH, SUBSET_WORTH = 0.1, REAL_GAIN
+"""The F that may be given up for the usual gate of a lineage, such as CD3+, and of its subset."""
+RNA_GATE_COST = REAL_GAIN / 2  # Each further gate is a bet that protein follows RNA.
+TIE_BREAK = 0.1  # What is left of the costs when habit has no say.
+REQUIRED_WORTH = 10.0
+SPILLOVER_COST = 0.03  # For a positive gate on another marker's light.
+MAX_CHANNELS = 700
+MAX_DUMPED_LOSS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,33 +46,13 @@ class Candidates:
     `markers` describes each channel's marker, as `describe_markers` does.
     """
 
+    reference: Reference
+    targets: tuple[str, ...]
     cells: SortCells
     searched: np.ndarray
+    staining: Staining
     markers: pd.DataFrame
-    channels: tuple[Channel, ...] = ()
-
-    def with_markers(self, markers: pd.DataFrame, cells: SortCells) -> Candidates:
-        """Also these, read from `cells`. Of many, each keeps only its best ways to be placed."""
-        ways = max(2, MOST_CHANNELS // max(len(markers), 1))
-        channels = [
-            channel
-            for marker in markers.index
-            for channel in self._clearest(
-                channels_of(marker, (marker,), cells, self.searched), ways
-            )
-        ]
-        described = pd.concat([self.markers, markers]) if self.channels else markers
-        return replace(self, cells=cells, markers=described, channels=(*self.channels, *channels))
-
-    def _clearest(self, channels: list[Channel], count: int) -> list[Channel]:
-        """The channel with one threshold for all, and those in which populations scatter least."""
-        codes = self.cells.codes[self.searched]
-
-        def scatter(channel: Channel) -> float:
-            means = np.bincount(codes, channel.bins) / np.maximum(np.bincount(codes), 1)
-            return float(np.var(channel.bins - means[codes]) / (np.var(channel.bins) or 1))
-
-        return [channels[0], *sorted(channels[1:], key=scatter)[: count - 1]]
+    channels: tuple[Channel, ...]
 
     def with_dump(self, members: Sequence[str]) -> Candidates:
         """With these markers in one colour, and so in no other."""
@@ -72,72 +64,196 @@ class Candidates:
         channels += channels_of(DUMP, tuple(members), self.cells, self.searched)
         return replace(self, markers=pd.concat([self.markers, row]), channels=tuple(channels))
 
+    def side(self, target: str, marker: str) -> int:
+        """1 if the target is positive for a marker, -1 if negative, and 0 if RNA cannot tell."""
+        return int(self.staining.sides.loc[target].get(self.markers["antigen"][marker], -1))
+
+    def usual_gates(self, target: str) -> dict[tuple[str, bool], float]:
+        """The antigen and side of each usual gate that is on offer, in order, and its worth."""
+        offered, sides, gates = set(self.markers["antigen"]), self.staining.sides.loc[target], {}
+        for antigens, positive, drawn, of_subset in self.staining.conditions[target]:
+            fitting = [a for a in antigens if a in offered and (sides[a] > 0 or len(antigens) == 1)]
+            if drawn and fitting:
+                gates[fitting[0], positive] = SUBSET_WORTH if of_subset else LINEAGE_WORTH
+        # Measured stains show whether T cells get in the way. Without them, habit decides.
+        is_leukocyte = gates and sides.get("CD45", 1) > 0 and not self.cells.is_protein
+        if is_leukocyte and "CD3" in offered and sides["CD3"] < 0:
+            return {("CD3", False): RNA_GATE_COST} | gates
+        return gates
+
     def problem(
-        self,
-        targets: Sequence[str],
-        max_markers: int,
-        purity_weight: float,
-        frequencies: Mapping[str, float],
-        required: Mapping[str, str],
+        self, settings: SortSettings, required: Mapping[str, str], *, usual: bool = True
     ) -> GateProblem:
         """Every gate on offer has a true name: -, low, + or high. `required` gives each antigen
-        that must be used the sign that it must have, if any."""
-        cells, protein = self.cells.part(self.searched), self.cells.is_protein
-        cells = cells.at_frequencies(frequencies)
+        that must be used the sign that it must have, if any. Unless `usual`, habit has no say."""
+        targets, protein = self.targets, self.cells.is_protein
+        cells = self.cells.part(self.searched).at_frequencies(settings.frequencies_of(targets))
         markers = self.markers.loc[[channel.marker for channel in self.channels]]
-        allowed = np.array([channel.named("−", "low", "+", "high") for channel in self.channels])
-        dumped = np.asarray(markers.index == DUMP)
-        allowed[dumped, 1] = False
-        passing = np.array([channel.passing for channel in self.channels])
-        codes = [cells.populations.index(target) for target in targets]
-        fixed = np.array([channel.placement is None for channel in self.channels])
-        costs = (PROTEIN_COSTS if protein else RNA_COSTS)[markers["standing"].to_numpy(dtype=int)]
-        odds = purity_weight / (1 - purity_weight) * (1 if protein else RNA_PURITY_ODDS)
-        needed = np.zeros((len(targets), len(markers)), dtype=bool)
+        antigens, codes = markers["antigen"].to_numpy(), [*map(cells.populations.index, targets)]
+        room, shaded = (
+            np.array([[channel.named(code, *words) for channel in self.channels] for code in codes])
+            for words in (("−", "low", "+", "high"), ("low", "high"))
+        )
+        sides = self.staining.sides.reindex(index=targets, columns=antigens, fill_value=-1)
+        if protein:  # A gate above the background is called +, so the target must be stained.
+            allowed = room.copy()
+            allowed[:, :, 1] &= np.array([c.is_stained[codes] for c in self.channels]).T[..., None]
+        else:
+            levels = np.array([channel.levels for channel in self.channels])
+            between = (levels >= GATE_RANGE[0]) & (levels <= GATE_RANGE[1])
+            known = sides.to_numpy()[..., None] == [-1, 1]
+            # A middling mean may be a positive minority, and a + gate would lose the rest.
+            bright = self.staining.levels.reindex(index=targets, columns=antigens) >= SATURATION
+            known[..., 1] &= bright.to_numpy()
+            room &= (between | (antigens == DUMP)[:, None])[:, None]
+            allowed = known[..., None] & room
+        worth = np.full(allowed.shape[:3], 0 if protein else -RNA_GATE_COST, dtype=float)
+        for k, target in enumerate(targets):
+            worth[k, markers.index.isin([*self.spillover(target)]), 1] = -SPILLOVER_COST
+            for (antigen, positive), value in self.usual_gates(target).items():
+                own = antigens == antigen
+                worth[k, own, int(positive)] = value * usual
+                if usual:
+                    allowed[k, own, int(positive)] = room[k, own, int(positive)]
+                    allowed[k, own, 0] &= positive | ~shaded[k, own, 0]
         for antigen, sign in required.items():
-            own = np.asarray(markers["antigen"] == antigen)
-            if sign:
-                allowed[own, int(sign == "-")] = False
-            clearest = np.argmax([_contrast(passing[own], code) for code in codes])
-            needed[slice(None) if antigen == DUMP else clearest] |= own
+            own = antigens == antigen
+            for k, positive in self._gated_by(antigen, sign):
+                # Where RNA cannot tell the side, the user's word is not put to the test.
+                is_known = sides.to_numpy()[k, own].any()
+                allowed[k, own, int(positive)] = room[k, own, int(positive)] if is_known else True
+                allowed[k, own, int(not positive)] = False
+                worth[k, own, int(positive)] = REQUIRED_WORTH
+        costs = (PROTEIN_COSTS if protein else RNA_COSTS)[markers["standing"].to_numpy(dtype=int)]
+        stained = self.staining.levels.columns[self.staining.levels.any()]
+        costs[markers["antigen"].isin([*LINEAGE_ANTIGENS.intersection(stained), DUMP])] = 0
+        fixed = np.array([channel.placement is None for channel in self.channels])
+        passing = np.array([channel.passing for channel in self.channels])
+        dimmest = passing[:, cells.sizes() > 0].min(axis=1)
         return GateProblem(
             bins=np.array([channel.bins for channel in self.channels]),
             weights=cells.weights,
             donors=cells.donors,
-            wanted=np.array([cells.codes == code for code in codes]),
-            antigens=pd.factorize(markers["antigen"])[0],
-            costs=costs + ONE_THRESHOLD_COST * fixed * (not fixed.all()),
+            wanted=np.array([cells.is_a(target) for target in targets]),
+            antigens=pd.factorize(antigens)[0],
+            costs=costs * (1 if usual else TIE_BREAK)
+            + ONE_THRESHOLD_COST * fixed * (not fixed.all()),
             allowed=allowed,
-            shaded=np.array([channel.named("low", "high") for channel in self.channels]),
-            defining=np.array([allowed[:, 1] & _positive(passing, cells, code) for code in codes]),
-            required=needed,
-            spilled=np.array([markers.index.isin([*cells.spillover(name)]) for name in targets]),
-            max_markers=max_markers,
-            purity_weight=odds / (1 + odds),
-            two_sided=protein,
+            worth=worth,
+            shaded=shaded,
+            defining=np.array([passing[:, code] - dimmest >= 0.5 for code in codes]),
+            max_markers=settings.max_markers,
+            purity_weight=settings.purity_weight,
         )
 
-    def gate(self, cut: Cut) -> Gate:
+    def _gated_by(self, antigen: str, sign: str) -> list[tuple[int, bool]]:
+        """The targets that take a required antigen, and its side: all take the dump channel, and
+        otherwise the one does that suits it best."""
+        if antigen == DUMP:
+            return [(k, False) for k in range(len(self.targets))]
+        levels, sides = (
+            table.loc[list(self.targets), antigen].to_numpy()
+            for table in (self.staining.levels, self.staining.sides)
+        )
+        merit = {"+": sides + levels, "-": -sides - levels, "": 2 * np.abs(sides) + levels}[sign]
+        best = int(merit.argmax())
+        return [(best, sign == "+" if sign else sides[best] > 0)]
+
+    def spillover(self, target: str) -> dict[str, str]:
+        """The markers that only follow another antigen's brighter channel in a target, and that."""
+        return self.cells.spillover(target, markers_of(self.reference)["antigen"])
+
+    def gate(self, target: str, cut: Cut) -> Gate:
         channel = self.channels[cut.marker]
         sign: Sign = "+" if cut.positive else "-"
         threshold = float(channel.levels[cut.level])
         name = self.markers["name"][channel.marker]
-        return Gate(channel.marker, name, sign, threshold, channel.shades.word(sign, threshold))
+        shades = channel.shades_for(self.cells.populations.index(target))
+        return Gate(channel.marker, name, sign, threshold, shades.word(sign, threshold))
+
+    def in_order(self, target: str, cuts: Iterable[Cut]) -> list[Cut]:
+        """Down the lineages: the dump channel and CD45, the usual gates, and then first those that
+        a wider lineage of the target passes. A marker's two cuts stay together."""
+        code, tree = self.cells.populations.index(target), self.reference.lineages
+        ancestors = tree.members[tree.path(code)]
+        first = [DUMP, "CD45", *(antigen for antigen, _ in self.usual_gates(target))]
+
+        def rank(cut: Cut) -> tuple[float, ...]:
+            channel = self.channels[cut.marker]
+            antigen, above = self.markers["antigen"][channel.marker], channel.passing[:, cut.level]
+            passing = above if cut.positive else 1 - above
+            passed = ~(ancestors & (passing[: ancestors.shape[1]] < 0.5)).any(axis=1)
+            place = [*first, antigen].index(antigen)
+            return place, not cut.positive, -passed.sum(), passing @ self.cells.sizes()
+
+        ranked = sorted(sorted(cuts), key=rank)
+        return sorted(ranked, key=lambda cut: [c.marker for c in ranked].index(cut.marker))
 
 
-def _contrast(passing: np.ndarray, code: int) -> float:
-    """How far the best cut on some channels sets one population apart from the rest."""
-    return float(np.abs(passing[:, code] - passing.mean(axis=1)).max())
-
-
-def _positive(passing: np.ndarray, cells: SortCells, code: int) -> np.ndarray:
-    """Channels by levels: where a population is positive. A stain must part most of it from most
-    of another; a gene must show in a tenth of it, and twice as often as in the other cells."""
-    own, sizes = passing[:, code], np.delete(cells.sizes(), code)
-    others = np.delete(passing, code, axis=1)
+def read_candidates(
+    reference: Reference,
+    markers: pd.DataFrame,
+    targets: tuple[str, ...],
+    settings: SortSettings,
+    named: Collection[str],
+) -> Candidates:
+    """From rows of `describe_markers`. On RNA an antigen keeps one of its genes, and is offered
+    only if it is `named` or some target's side is known."""
+    cells, antigens = reference.derived(_read_cells, tuple(markers.index), settings.donor)
     if cells.is_protein:
-        return np.asarray(own - others[:, sizes > 0].min(axis=1, initial=1) >= 0.5)
-    return np.asarray((own >= LEAST_RECOVERY) & (own * sizes.sum() >= 2 * (sizes @ others)))
+        read = reference.derived(_measured, tuple(markers.index), settings.donor, settings.seed)
+        searched, staining, channels = read
+        return Candidates(reference, targets, cells, searched, staining, markers, channels)
+    model = StainModel(cells, antigens, len(reference.types))
+    amount = pd.Series(cells.values.sum(axis=0).A1, cells.markers)[markers.index]
+    markers = markers.loc[amount.sort_values(ascending=False, kind="stable").index]
+    sides = model.staining.sides[markers["antigen"]]
+    useful = (sides.loc[list(targets)].any() & (sides.nunique() > 1)).to_numpy()
+    useful = useful | markers["antigen"].isin(markers["antigen"][list(named)]).to_numpy()
+    markers = (markers[useful] if useful.any() else markers[:1]).drop_duplicates("antigen")
+    cells = model.stained_cells(markers["antigen"].sort_index(), targets)
+    searched = np.arange(len(cells.codes)) % round(1 / HELD_OUT) > 0
+    channels = _channels(list(cells.markers), cells, searched)
+    return Candidates(reference, targets, cells, searched, model.staining, markers, channels)
+
+
+def _read_cells(
+    reference: Reference, markers: tuple[str, ...], donor: str | None
+) -> tuple[SortCells, pd.Series]:
+    """The lineage antigens are read too, as they tell what each population is."""
+    known = markers_of(reference)
+    wanted = known["antigen"].isin(LINEAGE_ANTIGENS) | known.index.isin(markers)
+    wanted &= reference.donors.measured.all(axis=0) & ~known["barred"]
+    antigens = known["antigen"][wanted].sort_index()
+    return sort_cells(reference, list(antigens.index), donor), antigens
+
+
+def _measured(
+    reference: Reference, markers: tuple[str, ...], donor: str | None, seed: int
+) -> tuple[np.ndarray, Staining, tuple[Channel, ...]]:
+    """All that no target changes: the searched cells, how they stain, and the channels."""
+    cells, antigens = reference.derived(_read_cells, markers, donor)
+    searched = ~hold_out(cells, reference.source.obs.index, seed)
+    staining = measured_staining(cells.part(searched), antigens, len(reference.types))
+    return searched, staining, _channels(markers, cells, searched)
+
+
+def _channels(
+    markers: Sequence[str], cells: SortCells, searched: np.ndarray
+) -> tuple[Channel, ...]:
+    """Of many markers, each keeps its one threshold for all, and only the ways to be placed in
+    which the populations scatter least."""
+    codes, ways = cells.codes[searched], max(2, MAX_CHANNELS // len(markers))
+
+    def scatter(channel: Channel) -> float:
+        means = np.bincount(codes, channel.bins) / np.maximum(np.bincount(codes), 1)
+        return float(np.var(channel.bins - means[codes]) / (np.var(channel.bins) or 1))
+
+    kept = []
+    for marker in markers:
+        fixed, *placed = channels_of(marker, (marker,), cells, searched)
+        kept += [fixed, *sorted(placed, key=scatter)[: ways - 1]]
+    return tuple(kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,30 +261,31 @@ class Choice:
     """Each target's cuts on the channels of `candidates`, in the order of the gating tree."""
 
     candidates: Candidates
-    cuts: list[list[Cut]]
-    merit: float
+    cuts: Sequence[Sequence[Cut]]
+    merit: float = 0.0
 
     @property
-    def channels(self) -> list[Channel]:
-        places = dict.fromkeys(cut.marker for cuts in self.cuts for cut in cuts)
-        return [self.candidates.channels[place] for place in places]
+    def gates(self) -> dict[str, tuple[Gate, ...]]:
+        paths = zip(self.candidates.targets, self.cuts, strict=True)
+        return {
+            name: tuple(self.candidates.gate(name, cut) for cut in cuts) for name, cuts in paths
+        }
 
+    @property
+    def channels(self) -> dict[str, Channel]:
+        used = (self.candidates.channels[cut.marker] for cuts in self.cuts for cut in cuts)
+        return {channel.marker: channel for channel in used}
 
-def choose(candidates: Candidates, problem: GateProblem, progress: Progress = silent) -> Choice:
-    search = GateSearch(problem)
-    best = search.run(progress)
-    return Choice(candidates, search.as_tree(best), search.merit(best))
-
-
-def worth_dumping(roomy: Choice, codes: Sequence[int], spared: Collection[str]) -> list[str]:
-    """The markers of a plan with colours to spare that only remove cells which no target wants."""
-    candidates, cuts = roomy.candidates, [cut for some in roomy.cuts for cut in some]
-    found = []
-    for place in dict.fromkeys(cut.marker for cut in cuts):
-        channel, own = candidates.channels[place], [cut for cut in cuts if cut.marker == place]
-        negative = all(candidates.gate(cut).word == "−" for cut in own)
-        lost = channel.passing[list(codes), max(cut.level for cut in own)].max()
-        antigen = candidates.markers["antigen"][channel.marker]
-        if negative and lost < 0.2 and antigen not in spared:
-            found.append(channel.marker)
-    return found
+    def worth_dumping(self, spared: Collection[str]) -> list[str]:
+        """The markers that only remove cells which no target wants."""
+        candidates, found = self.candidates, {}
+        codes = [candidates.cells.populations.index(target) for target in candidates.targets]
+        for cut in (cut for cuts in self.cuts for cut in cuts):
+            channel = candidates.channels[cut.marker]
+            found[channel.marker] = (
+                found.get(channel.marker, True)
+                and not cut.positive
+                and channel.passing[codes, cut.level].max() < MAX_DUMPED_LOSS
+                and candidates.markers["antigen"][channel.marker] not in spared
+            )
+        return [marker for marker, fits in found.items() if fits]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ Word = Literal["−", "low", "not high", "not low", "+", "high"]
 
 BINS = 128
 DUMP = "dump"
-FEWEST_CELLS = 10
+MIN_POPULATION = 10  # A smaller one has no say in what counts as stained.
 # A population is stained at three times the background, and clearly so halfway to the brightest.
 STAINED_FOLD = 3.0
 ALIKE_FOLD, ALL_STAINED_FOLD = 1.5, 6.0
@@ -45,6 +46,10 @@ class Shades:
         return (
             "high" if threshold > self.bright else "+" if threshold >= self.dimmest else "not low"
         )
+
+
+PLAIN = Shades(-np.inf, np.inf, np.inf, np.inf)
+"""Only + and -: for a dump channel, and for RNA, which does not predict dim and bright."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +92,20 @@ class Channel:
         place = float(self.scale.to_axis(np.array(threshold)))
         return self.scale.from_axis(self.placement.in_samples(place, self.landmarks))
 
-    def named(self, *words: Word) -> np.ndarray:
-        """Sides (below, above) by levels: the gates that go by one of these words."""
-        shades, levels = self.shades, self.levels
+    @cached_property
+    def is_stained(self) -> np.ndarray:
+        """For each population, whether most of it lies beyond the negative cells."""
+        beyond = self.passing[:, self.levels >= self.shades.negative].max(axis=1, initial=0)
+        return np.asarray(beyond >= 0.5)
+
+    def shades_for(self, code: int) -> Shades:
+        """A population that is unstained is called negative, even if faintly stained ones pass."""
+        end = self.levels[self.levels < self.shades.bright].max(initial=self.shades.negative)
+        return self.shades if self.is_stained[code] else replace(self.shades, negative=end)
+
+    def named(self, code: int, *words: Word) -> np.ndarray:
+        """Sides (below, above) by levels: a population's gates that go by one of these words."""
+        shades, levels = self.shades_for(code), self.levels
         masks = {
             "−": (0, levels <= shades.negative),
             "low": (0, (levels > shades.negative) & (levels <= shades.brightest)),
@@ -137,12 +153,10 @@ def channels_of(
         below = counts.reshape(-1, BINS).cumsum(axis=1)
         sizes = below[:, -1]
         passing = 1 - below[:, :-1] / np.maximum(sizes, 1)[:, None]
-        telling = passing[sizes >= min(FEWEST_CELLS, sizes.max())]
-        shades = (
-            _shades(levels, telling, scale, cells.background)
-            if cells.is_protein
-            else _detected(levels, telling)
-        )
+        telling = passing[sizes >= min(MIN_POPULATION, sizes.max())]
+        shades = PLAIN
+        if cells.is_protein and marker != DUMP:
+            shades = _shades(levels, telling, scale, cells.background)
         found.append(
             Channel(marker, features, scale, placement, landmarks, levels, bins, passing, shades)
         )
@@ -160,8 +174,6 @@ def _levels(values: np.ndarray, scale: Scale, trimmed: bool) -> np.ndarray:
     spaced = np.round(np.round(spaced * digits) / digits, 8)
     if (values == np.round(values)).all():
         return np.floor(spaced)
-    if ends[0] == 0 < ends[1]:  # Any threshold down there means "detected".
-        spaced[spaced < values[values > 0].min()] = 0
     return np.asarray(spaced)
 
 
@@ -189,18 +201,3 @@ def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale, background: f
     below = np.append(levels[0], levels)[np.searchsorted(levels, medians.max())]
     negative = max(min(ends[stained].min(), below), levels[0])
     return Shades(medians.min(), negative, medians[clearly].min(), max(below, negative))
-
-
-def _detected(levels: np.ndarray, passing: np.ndarray) -> Shades:
-    """On RNA a gene is detected or not. "Low" and "high" cut into the cells that show it, in any
-    population that does so at least half as often as the first."""
-    shows = passing[passing[:, 0] >= passing[:, 0].max() / 2]
-    among = shows / np.maximum(shows[:, :1], 1e-12)
-
-    def last(shares: np.ndarray, least: float) -> float:
-        return float(levels[shares >= least].max(initial=levels[0]))
-
-    dimmest, brightest = among.min(axis=0), among.max(axis=0)
-    return Shades(
-        levels[0], last(dimmest, 1 - STRAY_SHARE), last(dimmest, 0.5), last(brightest, 0.5)
-    )

@@ -25,10 +25,10 @@ from panelsmith.assays.facs.gates import LEAST_RECOVERY, purity_needed
 MOST_GATES = 8  # Four plots, which leaves a sorter room for scatter, singlets and viability.
 # A gate must earn its place: a little F, and more than the few cells that chance would give it.
 GATE_COST, CHANCE_CELLS, HIGHEST_GATE_COST = 0.002, 1.5, 0.1
-POSITIVE_WORTH, USABLE_WORTH, REQUIRED_WORTH = 0.2, 0.6, 10.0
+POSITIVE_WORTH = 0.2  # Negative gates alone also collect debris and unknown types.
+USABLE_WORTH = 0.6
 TELLING_CELLS = 50  # A donor with this many cells of the target counts half.
-SHADE_COST = 0.004  # Plain + and - gates are easier to set on controls.
-SPILLOVER_COST = 0.03  # For a positive gate on another marker's light.
+SHADE_COST = 0.01  # Plain + and - gates are easier to set on controls.
 WORST_SHARE = 0.5
 TIE = 1e-9
 
@@ -49,11 +49,10 @@ class GateProblem:
     """`bins` is markers by cells, and `wanted` targets by cells.
 
     Markers with the same number in `antigens` stain the same molecule, so only one may be used.
-    `costs` are what each marker must add to the summed F. `allowed` is markers by sides (below,
-    above) by levels, as is `shaded`, which marks the cuts called low or high.
-    `defining` is targets by markers by levels: the cuts above which a target
-    counts as positive. `required` and `spilled` are targets by markers. With `two_sided`, a marker
-    may be cut from both sides, to keep dim cells.
+    `costs` are what each marker must add to the summed F. The rest have a row for each target.
+    `allowed` and `shaded`, which marks the cuts called low or high, are markers by sides (below,
+    above) by levels. `worth` is added to F for a cut on a marker and side, and `defining` marks the
+    levels of a marker above which the target counts as positive.
     """
 
     bins: np.ndarray
@@ -65,19 +64,17 @@ class GateProblem:
     allowed: np.ndarray
     shaded: np.ndarray
     defining: np.ndarray
-    required: np.ndarray
-    spilled: np.ndarray
+    worth: np.ndarray
     max_markers: int
     purity_weight: float = 0.5
-    two_sided: bool = True
 
     @cached_property
     def one_hot(self) -> sparse.csr_matrix:
-        """Cells by (marker, bin), so one product gives every histogram. Bin 0 is left implicit."""
-        matrix = sparse.csr_matrix(self.bins.T)
-        columns = matrix.indices * BINS + matrix.data
-        shape = (self.bins.shape[1], len(self.bins) * BINS)
-        return sparse.csr_matrix((np.ones(matrix.nnz, np.float32), columns, matrix.indptr), shape)
+        """Cells by (marker, bin), so that one product gives every histogram."""
+        markers, cells = self.bins.shape
+        columns = (self.bins.T + BINS * np.arange(markers, dtype=np.int32)).ravel()
+        entries = np.ones(len(columns), np.float32), columns, markers * np.arange(cells + 1)
+        return sparse.csr_matrix(entries, (cells, markers * BINS))
 
 
 class TargetScore:
@@ -86,8 +83,8 @@ class TargetScore:
     def __init__(self, problem: GateProblem, target: int, *, by_donor: bool = False) -> None:
         self.problem, self.bins, self.insists = problem, problem.bins, False
         self.wanted = wanted = problem.wanted[target]
-        self.defining, self.required = problem.defining[target], problem.required[target]
-        self.spilled = problem.spilled[target]
+        self.defining, self.worth = problem.defining[target], problem.worth[target]
+        self.allowed, self.shaded = problem.allowed[target], problem.shaded[target]
         self.hits, self.burden = problem.weights * wanted, problem.weights * problem.purity_weight
         self.donors = problem.donors * by_donor
         self.count, self.slots = self.donors.max() + 1, self.donors * BINS
@@ -140,15 +137,10 @@ class TargetScore:
         return (float((shares >= needed).all()) + float((shares >= safe).all())) / 2
 
     def merit(self, cuts: Cuts) -> float:
-        required = {cut.marker for cut in cuts if self.required[cut.marker]}
-        asked = POSITIVE_WORTH * self._is_positive(cuts) + REQUIRED_WORTH * len(required)
+        worth = sum(self.worth[cut.marker, int(cut.positive)] - self.gate_cost for cut in cuts)
+        worth -= SHADE_COST * sum(self.shaded[m, int(up), level] for m, up, level in cuts)
         usable = USABLE_WORTH * self.usability(cuts) if self.insists else 0
-        spilled = SPILLOVER_COST * sum(cut.positive and self.spilled[cut.marker] for cut in cuts)
-        return self.score(cuts) + asked + usable - spilled - self.gate_cost * len(cuts)
-
-    def suits(self, cut: Cut) -> bool:
-        """Whether most of the target passes this cut."""
-        return bool(self.wanted[self._inside(frozenset([cut]))].sum() >= 0.5 * self.wanted.sum())
+        return float(self.score(cuts) + POSITIVE_WORTH * self._is_positive(cuts) + worth + usable)
 
     def curve(self, others: Cuts, marker: int, positive: bool) -> np.ndarray:
         """The score with one more cut, at each level."""
@@ -163,13 +155,13 @@ class TargetScore:
         return self._over_donors(hits, burden)[:-1]
 
     def _best_cut(self, others: Cuts, marker: int, positive: bool) -> tuple[float, Cut]:
-        curve = self.curve(others, marker, positive)
-        curve -= SHADE_COST * self.problem.shaded[marker, int(positive)]
+        curve = self.curve(others, marker, positive) + self.worth[marker, int(positive)]
+        curve -= SHADE_COST * self.shaded[marker, int(positive)]
         if self._is_positive(others):
             curve = curve + POSITIVE_WORTH
         elif positive:
             curve = curve + POSITIVE_WORTH * self.defining[marker]
-        curve = np.where(self.problem.allowed[marker, int(positive)], curve, -1)
+        curve = np.where(self.allowed[marker, int(positive)], curve, -1)
         # Of equally good levels take the middle one, which lies in the gap between populations.
         best = np.flatnonzero(curve >= curve.max() - TIE)
         level = int(best[len(best) // 2])
@@ -178,17 +170,16 @@ class TargetScore:
     def _gains(self, cuts: Cuts) -> np.ndarray:
         """What one more cut on each marker would add, roughly: all donors are pooled here."""
         rows = self._inside(cuts)
-        block = self.problem.one_hot[rows].T
-        hits, burden = (
-            _cumulative(block, w[rows] / self.constant) for w in (self.hits, self.burden)
-        )
+        weights = np.float32(np.stack([self.hits[rows], self.burden[rows]], axis=1) / self.constant)
+        histograms = (self.problem.one_hot[rows].T @ weights).T.reshape(2, -1, BINS)
+        hits, burden = histograms.cumsum(axis=2, dtype=float)
         below = hits / (burden + 1)
         above = (hits[:, -1:] - hits) / (burden[:, -1:] - burden + 1)
         if not self._is_positive(cuts):
             above[:, :-1] += POSITIVE_WORTH * self.defining
-        curves = np.where(self.problem.allowed, np.stack([below, above], axis=1)[..., :-1], -1)
-        gains = curves.max(axis=(1, 2)) - below[0, -1] - self.gate_cost
-        return np.asarray(gains + REQUIRED_WORTH * self.required)
+        curves = np.stack([below, above], axis=1)[..., :-1] + self.worth[..., None]
+        best = np.where(self.allowed, curves, -1).max(axis=(1, 2))
+        return np.asarray(best - below[0, -1] - self.gate_cost)
 
     def tuned(self, cuts: Cuts) -> Cuts:
         """Move one threshold at a time to its best place, until none gains."""
@@ -203,11 +194,9 @@ class TargetScore:
     def extended(self, cuts: Cuts, markers: Iterable[int]) -> Cuts:
         """With the best new cut on one of these markers, if it pays for itself."""
         taken = {(cut.marker, cut.positive) for cut in cuts}
-        if not self.problem.two_sided:
-            taken |= {(marker, not positive) for marker, positive in taken}
         sides = [(m, side) for m in markers for side in (True, False) if (m, side) not in taken]
-        sides = [(m, side) for m, side in sides if self.problem.allowed[m, int(side)].any()]
-        if not sides or len(cuts) >= max(MOST_GATES, self.required[sides[0][0]] * (len(cuts) + 1)):
+        sides = [(m, side) for m, side in sides if self.allowed[m, int(side)].any()]
+        if not sides or len(cuts) >= MOST_GATES:
             return cuts
         found = [self.best_cut(cuts, *side) for side in sides]
         _, cut = max(found, key=lambda option: option[0])
@@ -221,23 +210,3 @@ class TargetScore:
             if self.merit(best) <= self.merit(cuts) + TIE:
                 return cuts
             cuts = best
-
-    def in_order(self, cuts: Cuts, first: list[Cut]) -> list[Cut]:
-        """After those that come `first`: a positive marker, then whichever helps most. A marker's
-        two cuts stay together."""
-        ordered = list(first)
-        while left := sorted(cuts - set(ordered), key=lambda cut: (cut.marker, not cut.positive)):
-            groups = [[cut for cut in left if cut.marker == one.marker] for one in left]
-            ranks = [
-                (self._is_positive(ordered + group), self.merit(frozenset(ordered + group)))
-                for group in groups
-            ]
-            ordered += groups[ranks.index(max(ranks))]
-        return ordered
-
-
-def _cumulative(one_hot: sparse.csc_matrix, weights: np.ndarray) -> np.ndarray:
-    """Markers by bins: the summed weight of the cells in each bin or below it."""
-    histogram = (one_hot @ weights.astype(np.float32)).reshape(-1, BINS).astype(np.float64)
-    histogram[:, 0] = np.maximum(weights.sum() - histogram.sum(axis=1), 0)
-    return histogram.cumsum(axis=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,11 @@ from panelsmith.assays.facs.sort_cells import SortCells
 
 Z_95 = 1.96
 USABLE, LEAST_RECOVERY = 0.7, 0.1
+REAL_GAIN = 0.03
+"""The gain in F for which a cytometrist would leave the usual gates."""
+MIN_DONOR_CELLS = 10
+"""A donor with fewer cells of the target is not judged, unless none has as many."""
+AGREEING_DONORS = 0.8
 
 
 def purity_needed(frequency: float) -> float:
@@ -85,7 +91,7 @@ class Outcome:
 
     @property
     def f1(self) -> float:
-        return 2 * self.purity * self.recovery / ((self.purity + self.recovery) or 1)
+        return float(f_score(self.purity, self.recovery))
 
     @property
     def works(self) -> bool:
@@ -196,7 +202,10 @@ def passing(cells: SortCells, gates: Sequence[Gate]) -> np.ndarray:
 def in_each_donor(
     cells: SortCells, target: str, gates: Sequence[Gate], frequency: float | None
 ) -> pd.DataFrame:
-    """A row for each donor that has the target. A `frequency` stands in for each donor's own."""
+    """A row for each donor that has the target, the worst first and those with too few cells last.
+
+    A `frequency` stands in for each donor's own.
+    """
     wanted, kept = cells.is_a(target), passing(cells, gates)
     present = np.unique(cells.donors[wanted])
 
@@ -213,9 +222,17 @@ def in_each_donor(
     recovery = total(wanted & kept) / own
     figures = {
         "target": target,
-        "cells": np.bincount(cells.donors[wanted])[present],
+        "cells": own.round().astype(int),
         "frequency": share,
         "purity": share * recovery / np.maximum(share * recovery + (1 - share) * leak, 1e-300),
         "recovery": recovery,
     }
-    return pd.DataFrame(figures, pd.Index([cells.donor_names[k] for k in present], name="donor"))
+    table = pd.DataFrame(figures, pd.Index([cells.donor_names[k] for k in present], name="donor"))
+    if (enough := table["cells"] >= MIN_DONOR_CELLS).any():
+        table.loc[~enough, ["purity", "recovery"]] = np.nan
+    return table.iloc[np.argsort(table[["purity", "recovery"]].min(axis=1).to_numpy(), stable=True)]
+
+
+def f_score(purity: Any, recovery: Any, purity_weight: float = 0.5) -> Any:
+    """The weighted harmonic mean, which is F1 at 0.5."""
+    return purity * recovery / (purity_weight * recovery + (1 - purity_weight) * purity + 1e-300)

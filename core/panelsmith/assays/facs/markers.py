@@ -13,6 +13,7 @@ from panelsmith.genes.identify import gene_facts, table_for
 from panelsmith.genes.match import match_genes
 from panelsmith.genes.names import ANTIBODY_TAG
 from panelsmith.genes.table import gene_of_protein
+from panelsmith.io.fcs import raw_detectors
 from panelsmith.reference.load import load_reference
 from panelsmith.reference.reference import Reading, Reference
 from panelsmith.reference.values import choose_layer, judge
@@ -85,6 +86,15 @@ _NEVER_A_GATE = re.compile(
     r"|^(?:cent(?:er|re)|offset|residual|width|cell.?length)$",
     re.IGNORECASE,
 )
+# What an imaging cytometer or an analysis has computed.
+_COMPUTED = re.compile(
+    r"(?<![a-z])(?:u.?map|(?:opt|[tv]i?).?sne|phate|pacmap|trimap|(?:embed|flow)som|phenograph"
+    r"|pca|(?:meta)?cluster|leiden|louvain|size|eccentricity|moment|diffusivity|correlation"
+    r"|(?:max|total).intensity|cent(?:er|re).of.mass|delta.com|light.?loss|imaging|aspect.ratio"
+    r"|circularity|diameter|perimeter|gradient|saturated|autofluor\w*)(?![a-z])"
+    r"|^(?:pc.?[1-4]|area(?: .*)?|af-[ah])$",
+    re.IGNORECASE,
+)
 _NEVER_AN_ANTIBODY = re.compile(r"time|\(?(?:ir19[13]|rh103)", re.IGNORECASE)  # Of detectors.
 _NO_ANTIBODY = re.compile(
     r"^(?:[vb]?[fsb]sc|[fs]s[ -](?:lin|log|int|peak|tof|[ahw]\b)|[fs]s$)|scatter"
@@ -94,7 +104,7 @@ _NO_ANTIBODY = re.compile(
 )
 ROUTINE, CD_ANTIGEN, OTHER = range(3)
 MOST_ANTIBODIES = 500
-NEVER_A_GATE = "Viability, DNA or time, which is never a gate of the plan"
+NEVER_A_GATE = "No stain but time, DNA, viability, a raw detector or a computed value"
 
 
 def _spelt(name: str) -> str:
@@ -112,32 +122,6 @@ _USUAL_NAMES = {
 }
 
 
-LINEAGE_ANTIGENS = (
-    "CD3",
-    "CD4",
-    "CD8",
-    "CD19",
-    "CD56",
-    "CD14",
-    "CD16",
-    "CD45RA",
-    "HLADR",
-    "CD11C",
-    "CD123",
-    "CD25",
-    "CD127",
-    "CD197",
-    "CD45",
-    "CD31",
-    "CD326",
-    "NK11",
-    "B220",
-    "CD11B",
-    "LY6G",
-    "F480",
-)
-
-
 def routine_name(name: str) -> str | None:
     """The usual name of a routine antigen, from that name, a synonym or a gene symbol."""
     return _USUAL_NAMES.get(_squashed(name))
@@ -145,7 +129,7 @@ def routine_name(name: str) -> str | None:
 
 def _bare(name: str) -> str:
     """Without a fluorophore or the tags of antibody sequencing."""
-    untagged = ANTIBODY_TAG.sub("", name.strip())
+    untagged = ANTIBODY_TAG.sub("", name.rpartition("::")[2].strip())
     return read_reagent(untagged).antigen or untagged
 
 
@@ -179,8 +163,9 @@ def antigen_key(name: str) -> str:
 
 
 def is_never_a_gate(channel: str) -> bool:
-    """Whether it is time, DNA or viability, whatever else its name holds."""
-    return bool(_NEVER_A_GATE.search(channel.replace("_", " ").strip()))
+    """Whether it is time, DNA, viability or a computed value, whatever else its name holds."""
+    name = channel.replace("_", " ").strip()
+    return bool(_NEVER_A_GATE.search(name) or _COMPUTED.search(name))
 
 
 def is_stain(channel: str) -> bool:
@@ -227,6 +212,15 @@ def describe_markers(reading: Reading) -> pd.DataFrame:
     return _describe_channels(reading) if measures_protein(reading) else _describe_genes(reading)
 
 
+def markers_of(reference: Reference) -> pd.DataFrame:
+    """The same, computed once for a reference."""
+    return reference.derived(_described)
+
+
+def _described(reference: Reference) -> pd.DataFrame:
+    return describe_markers(reference.reading)
+
+
 def _describe_channels(reading: Reading) -> pd.DataFrame:
     names, features = reading.genes.names, reading.stored.features
     detectors = features["channel"].astype(str).tolist() if "channel" in features else names
@@ -241,9 +235,12 @@ def _describe_channels(reading: Reading) -> pd.DataFrame:
             for name, detector in pairs
         ]
     )
+    barred |= np.isin(detectors, raw_detectors(detectors))
     if "is_clock" in features:
         barred |= features["is_clock"].eq(True).to_numpy()
     stainable = ~barred & (routine | np.array([is_stain(name) for name in names]))
+    # The width of a pulse is no amount of stain, and its height repeats its area.
+    stainable &= [not re.search("-[HW]$", d) or f"{d[:-1]}A" not in detectors for d in detectors]
     # Where most detectors were given a marker's name, one without it held no antibody.
     named = np.array([name != d and bool(read_reagent(name).antigen) for name, d in pairs])
     if named[stainable].sum() > stainable.sum() / 2:
@@ -281,6 +278,7 @@ def _describe_genes(reading: Reading) -> pd.DataFrame:
     facts = gene_facts(reading.genes)
     symbols = pd.Series(reading.genes.symbols, facts.index, dtype=object)
     routine = symbols.map(routine_name)
+    routine = routine.mask((routine == "F4/80") & (reading.genes.species == "human"))
     numbered = (facts["cd_name"] != "") & facts["cd_name"].map(routine_name).isna()
     usual = routine.where(routine.notna(), facts["cd_name"].where(numbered, symbols))
     surface = facts["surface"] | routine.notna()

@@ -5,30 +5,31 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from panelsmith.assays.facs.candidates import Candidates
-from panelsmith.assays.facs.channels import DUMP, Channel, Word, as_gated
+from panelsmith.assays.facs.candidates import Candidates, Choice, read_candidates
+from panelsmith.assays.facs.channels import DUMP, Channel, Word
 from panelsmith.assays.facs.gate_score import Cut, Cuts, TargetScore
-from panelsmith.assays.facs.gates import Gate, Outcome, run_gates, strategy
 from panelsmith.assays.facs.markers import (
     NEVER_A_GATE,
     NOT_BY_RNA,
-    describe_markers,
+    markers_of,
     match_antibodies,
     why_unusable,
 )
 from panelsmith.assays.facs.reagents import parse_antibodies, read_reagent
 from panelsmith.assays.facs.settings import SortSettings
-from panelsmith.assays.facs.sort_cells import sort_cells
-from panelsmith.errors import PanelsmithError
-from panelsmith.reference.reference import Reference
+from panelsmith.assays.facs.staining import GATE_RANGE
+from panelsmith.errors import PanelsmithError, name_all
 
 EXAMPLE = "CD3+ CD4+ CD25 high CD127 low"
 LONGEST = 300
-LEAST_GAIN = 0.005
+TRIED_ADDITIONS = 5
 _LOW = r"(?:low?|dull)"
 _WORDS: Mapping[str, tuple[Word, ...]] = {
     rf"{_LOW}/(?:-|neg)|(?:-|neg)/(?:{_LOW}|dim)|dim/(?:-|neg)|{_LOW}": ("low",),
@@ -43,22 +44,31 @@ _WORD = re.compile(
 _BETWEEN = re.compile(r"^(?:[\s,;/&>→]|(?:and|live|singlets?|single cells)\b)+", re.IGNORECASE)
 _CD_ALONE = re.compile(r"(?i)h?CD\d+(?: ?R[ABO]| ?alpha| ?beta|[a-zα-ε]\d?|[.-]\d|/\d+)?")
 
-Term = tuple[tuple[str, ...], tuple[Word, ...]]
-"""The features that a typed marker may mean, and its word."""
+
+class Term(NamedTuple):
+    """A marker as typed, the features that it may mean, and its words."""
+
+    name: str
+    features: tuple[str, ...]
+    words: tuple[Word, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class OwnStrategy:
-    """What the typed gates collect, and what they would with the `change`, if any helps."""
+class TypedGates:
+    """The user's gates with their thresholds, and after the best change: one gate gone, one come,
+    or both. `words` are those typed for each feature and side. RNA cannot judge the `unscored`."""
 
-    outcome: Outcome
-    change: str | None
-    changed: Outcome | None
+    placed: Choice
+    changed: Choice
+    words: Mapping[tuple[str, bool], Word]
+    gone: Cut | None
+    come: Cut | None
+    unscored: list[str]
 
 
 def read_strategy(text: str, features_of: Callable[[str], list[str]]) -> list[Term]:
     """Markers, each followed by its word. A hyphen may be a minus or part of a name (HLA-DR-), so
-    each reading is tried until the whole line makes sense."""
+    of all readings of the line the one is taken with the fewest unknown markers."""
     text = re.sub("[‐-―−⁻]", "-", text.replace("⁺", "+"))
     if len(text) > LONGEST:
         raise PanelsmithError(f"A strategy has at most {LONGEST} letters, such as {EXAMPLE}.")
@@ -68,22 +78,30 @@ def read_strategy(text: str, features_of: Callable[[str], list[str]]) -> list[Te
     def terms(rest: str) -> tuple[Term, ...] | None:
         if not (rest := _BETWEEN.sub("", rest).rstrip(" .")):
             return ()
+        readings = []
         for start in range(1, len(rest)):
-            if (word := _WORD.match(rest, start)) and (
-                found := features_of(rest[:start].strip(" ^_"))
-            ):
-                after = terms(rest[word.end() :])
-                if after is not None:
-                    return (tuple(found), list(_WORDS.values())[(word.lastindex or 1) - 1]), *after
-        stuck.append(rest)
-        return None
+            if word := _WORD.match(rest, start):
+                name = rest[:start].strip(" ^_")
+                found, words = features_of(name), [*_WORDS.values()][(word.lastindex or 1) - 1]
+                is_name = found or re.fullmatch(r"[\w./-]+", name)
+                if is_name and (after := terms(rest[word.end() :])) is not None:
+                    readings.append((Term(name, tuple(found), words), *after))
+                    if all(term.features for term in readings[-1]):
+                        break
+        stuck.extend([] if readings else [rest])
+        return min(readings, key=lambda read: sum(not t.features for t in read), default=None)
 
-    if read := terms(text):
-        return list(read)
-    raise PanelsmithError(
-        f"The strategy cannot be read from '{min(stuck, key=len, default=text)}' on. Name markers "
-        f"that the reference has, each followed by +, −, high, low or dim, as in {EXAMPLE}."
-    )
+    if not (read := terms(text)):
+        raise PanelsmithError(
+            f"The strategy cannot be read from '{min(stuck, key=len, default=text)}' on. Follow "
+            f"each marker by +, −, high, low or dim, as in {EXAMPLE}."
+        )
+    if unknown := [term.name for term in read if not term.features]:
+        raise PanelsmithError(
+            f"The reference has no marker {name_all(unknown)}. Check the spelling, or leave that "
+            "gate out to have the others scored."
+        )
+    return list(read)
 
 
 def _is_one_marker(name: str) -> bool:
@@ -95,12 +113,12 @@ def _is_one_marker(name: str) -> bool:
     return "+" not in name and not inner_word and len(parse_antibodies(name)) == 1
 
 
-def score_strategy(
-    reference: Reference, candidates: Candidates, settings: SortSettings, target: str, text: str
-) -> OwnStrategy:
-    """Each threshold gets its best place among those that its word allows. As for the plan, that
-    is decided on the searched cells and judged on the others."""
-    markers = describe_markers(reference.reading)
+def place_strategy(
+    candidates: Candidates, settings: SortSettings, target: str, text: str
+) -> TypedGates:
+    """Each threshold gets the best place, on the searched cells, that its word allows."""
+    reference = candidates.reference
+    markers = markers_of(reference)
 
     def features_of(name: str) -> list[str]:
         is_dump = re.match(r"(?i)(dump|lin(eage)?)\b( \(.*\))?$", name)
@@ -123,50 +141,58 @@ def score_strategy(
 
     terms = read_strategy(text, features_of)
     everywhere = markers.index[reference.donors.measured.all(axis=0)]
-    if partial := [name for some, _ in terms for name in some if name not in (*everywhere, DUMP)]:
+    typed = [name for term in terms for name in term.features if name != DUMP]
+    if missing := [name for name in typed if name not in everywhere]:
         raise PanelsmithError(
-            f"Not every file measured {partial[0]}. Leave it out of the strategy."
+            f"Not every file measured {missing[0]}. Leave it out of the strategy."
         )
     offered = {channel.marker for channel in candidates.channels}
-    if new := sorted({name for features, _ in terms for name in features} - offered):
-        cells = sort_cells(
-            reference, list(dict.fromkeys([*candidates.cells.markers, *new])), settings.donor
+    if not set(markers["antigen"][typed]) <= set(candidates.markers["antigen"][[*offered]]):
+        dump = [channel for channel in candidates.channels if channel.marker == DUMP]
+        known = candidates.markers.drop(DUMP, errors="ignore")
+        wider = pd.concat(
+            [known, markers.loc[markers.index.intersection(typed).difference(known.index)]]
         )
-        known = candidates.markers.drop(new, errors="ignore")
-        candidates = replace(candidates, markers=known).with_markers(markers.loc[new], cells)
-    return _Scorer(candidates, settings, target, terms, offered).result()
+        candidates = read_candidates(reference, wider, candidates.targets, settings, wider.index)
+        if dump:
+            pooled = candidates.with_dump(dump[0].features)
+            candidates = replace(pooled, channels=(*candidates.channels, *dump))
+    return _Placer(replace(candidates, targets=(target,)), settings, terms, offered).result()
 
 
-class _Scorer:
+class _Placer:
     def __init__(
         self,
         candidates: Candidates,
         settings: SortSettings,
-        target: str,
         terms: Sequence[Term],
         offered: set[str],
     ) -> None:
-        self.candidates, self.settings, self.target = candidates, settings, target
-        self.offered = np.array([channel.marker in offered for channel in candidates.channels])
-        self.frequencies = settings.frequencies_of(settings.targets)
-        problem = candidates.problem([target], 1, settings.purity_weight, self.frequencies, {})
-        problem = replace(
-            problem, defining=np.zeros_like(problem.defining), shaded=np.zeros_like(problem.shaded)
-        )
-        allowed = problem.allowed.copy()
+        self.candidates, channels = candidates, candidates.channels
+        self.offered = np.array([channel.marker in offered for channel in channels])
+        problem = candidates.problem(settings, {}, usual=settings.usual_gates)
+        self.free, allowed = TargetScore(problem, 0, by_donor=True), problem.allowed.copy()
         self.words: dict[tuple[int, bool], Word] = {}
         self.groups: dict[tuple[str, ...], list[int]] = {}
-        for features, words in terms:
-            places = [
-                k for k, channel in enumerate(candidates.channels) if channel.marker in features
-            ]
+        self.unscored, [target] = [], candidates.targets
+        self.gate, code = (
+            partial(candidates.gate, target),
+            candidates.cells.populations.index(target),
+        )
+        antigens = markers_of(candidates.reference)["antigen"]
+        offer = candidates.markers["antigen"][[channel.marker for channel in channels]]
+        for name, features, words in terms:
+            # On RNA one gene stands for all chains of its antigen.
+            same = offer.isin(antigens.reindex(features)) & (not candidates.cells.is_protein)
+            places = np.flatnonzero(same | offer.index.isin(features)).tolist()
+            if not candidates.side(target, channels[places[0]].marker):
+                self.unscored.append(name)
+                continue
             self.groups[features] = places
-            for place in places:
-                for word in words:
-                    side = word in ("+", "high")
-                    allowed[place, int(side)] = _room(candidates.channels[place], word)
-                    self.words[place, side] = word
-        self.free = TargetScore(problem, 0, by_donor=True)
+            for place, word in product(places, words):
+                side = word in ("+", "high")
+                allowed[0, place, int(side)] = _room(channels[place], code, word)
+                self.words[place, side] = word
         self.typed = TargetScore(replace(problem, allowed=allowed), 0, by_donor=True)
 
     def placed(self) -> Cuts:
@@ -178,70 +204,54 @@ class _Scorer:
                 sides = [side for side in (True, False) if (place, side) in self.words]
                 own = {self.typed.best_cut(others, place, side)[1] for side in sides}
                 options.append(self.typed.tuned(others | own))
-            cuts = max(options, key=self.worth)
+            cuts = max(options, key=self.merit)
         return cuts
 
-    def worth(self, cuts: Cuts) -> float:
+    def merit(self, cuts: Cuts) -> float:
         costs = self.typed.problem.costs[list({cut.marker for cut in cuts})].sum()
         return self.typed.merit(cuts) - float(costs)
 
     def changes(self, cuts: Cuts) -> Iterator[tuple[Cuts, Cut | None, Cut | None]]:
-        """Cuts after one change, with the cut that went and the one that came."""
-        problem, typed = self.typed.problem, self.typed
+        """Cuts after one change, with the cut gone and the one come. A usual gate stays."""
+        problem, typed, gate = self.typed.problem, self.typed, self.gate
         used = list({cut.marker for cut in cuts})
         unused = np.flatnonzero(self.offered & ~np.isin(problem.antigens, problem.antigens[used]))
-        has_room = len(used) < self.settings.max_markers
-        for old in [*sorted(cuts), *[None] * has_room]:
+        open_to_change = [c for c in sorted(cuts) if typed.worth[c.marker, int(c.positive)] <= 0]
+        yield cuts, None, None
+        for old in [*open_to_change, *([None] if len(used) < problem.max_markers else [])]:
             rest = cuts - {old}
             if old:
                 yield typed.tuned(rest), old, None
                 for side in (True, False):
-                    new = self.free.best_cut(rest, old.marker, side)[1]
-                    if self.candidates.gate(new).word != self.gate(old).word:
+                    score, new = self.free.best_cut(rest, old.marker, side)
+                    if score > 0 and gate(new).word != gate(old).word:
                         yield rest | {new}, old, new
             promise = (typed.gains(rest) - problem.costs)[unused]
-            for place in unused[np.argsort(-promise, kind="stable")[:5]]:
+            for place in unused[np.argsort(-promise, kind="stable")[:TRIED_ADDITIONS]]:
                 more = typed.extended(rest, [int(place)])
                 if added := [cut for cut in more if cut.marker == place]:
                     yield more, old, added[0]
 
-    def gate(self, cut: Cut) -> Gate:
-        gate = self.candidates.gate(cut)
-        return replace(gate, word=self.words.get(cut[:2], gate.word))
-
-    def outcome(self, cuts: Cuts, new: Cut | None = None) -> Outcome:
-        order = list(self.words)
-        ordered = sorted(cuts, key=lambda cut: [*order, cut[:2]].index(cut[:2]))
-        gates = [self.candidates.gate(cut) if cut == new else self.gate(cut) for cut in ordered]
-        channels = [self.candidates.channels[k] for k in dict.fromkeys(c.marker for c in ordered)]
-        cells = as_gated(self.candidates.cells, channels).part(~self.candidates.searched)
-        return run_gates(cells.at_frequencies(self.frequencies), self.target, gates)
-
-    def result(self) -> OwnStrategy:
-        cuts = self.placed()
-        outcome = self.outcome(cuts)
-        better, old, new = max(self.changes(cuts), key=lambda change: self.worth(change[0]))
-        if self.typed.score(better) < self.typed.score(cuts) + LEAST_GAIN:
-            return OwnStrategy(outcome, None, None)
-        gone = strategy([self.gate(old)]) if old else ""
-        come = strategy([self.candidates.gate(new)]) if new else ""
-        change = (
-            f"use {come} in place of {gone}"
-            if old and new
-            else f"add {come}"
-            if new
-            else f"drop {gone}"
+    def result(self) -> TypedGates:
+        cuts, order, channels = self.placed(), list(self.words), self.candidates.channels
+        better, old, new = max(self.changes(cuts), key=lambda change: self.merit(change[0]))
+        placed, changed = (
+            Choice(self.candidates, [sorted(x, key=lambda cut: [*order, cut[:2]].index(cut[:2]))])
+            for x in (cuts, better)
         )
-        return OwnStrategy(outcome, change, self.outcome(better, new))
+        words = {(channels[k].marker, side): word for (k, side), word in self.words.items()}
+        return TypedGates(placed, changed, words, old, new, self.unscored)
 
 
-def _room(channel: Channel, word: Word) -> np.ndarray:
+def _room(channel: Channel, code: int, word: Word) -> np.ndarray:
     """The levels that a typed word allows. "High" starts where the negative cells end, and above
     a dimmer positive population if there is one."""
     levels, shades = channel.levels, channel.shades
-    if word == "high":
+    if channel.scale.kind == "modelled" and channel.marker != DUMP:
+        room = (levels >= GATE_RANGE[0]) & (levels <= GATE_RANGE[1])
+    elif word == "high":
         tiers = shades.bright < shades.brightest
         room = levels > shades.bright if tiers else levels >= min(shades.negative, shades.bright)
     else:
-        room = np.logical_or(*channel.named(word, "−" if word == "low" else word))
+        room = np.logical_or(*channel.named(code, word, "−" if word == "low" else word))
     return np.asarray(room if room.any() else levels == levels[-1 if word == "high" else 0])

@@ -4,20 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.assays.facs import verdict
 from panelsmith.assays.facs.assay import HYPOTHESIS
-from panelsmith.assays.facs.candidates import Candidates
+from panelsmith.assays.facs.candidates import Candidates, Choice
 from panelsmith.assays.facs.channels import DUMP, Channel, as_gated
 from panelsmith.assays.facs.gate_tree import GateNode, GateView, gate_view, gating_tree
-from panelsmith.assays.facs.gates import Gate, Outcome, in_each_donor, run_gates, strategy, windowed
-from panelsmith.assays.facs.markers import describe_markers, parting_markers
-from panelsmith.assays.facs.other_cells import Measurement, read_markers
-from panelsmith.assays.facs.own_strategy import OwnStrategy, score_strategy
+from panelsmith.assays.facs.gates import (
+    AGREEING_DONORS,
+    REAL_GAIN,
+    Gate,
+    Outcome,
+    f_score,
+    in_each_donor,
+    passing,
+    run_gates,
+    strategy,
+    windowed,
+)
+from panelsmith.assays.facs.markers import markers_of, parting_markers
+from panelsmith.assays.facs.other_cells import read_markers
+from panelsmith.assays.facs.own_strategy import place_strategy
+from panelsmith.assays.facs.placement import has_valley
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sort_cells import SortCells, samples_of
 from panelsmith.errors import PanelsmithError, name_all, name_some
@@ -25,6 +37,23 @@ from panelsmith.io.dataset import Dataset
 from panelsmith.reference.join import parts_of
 from panelsmith.reference.load import Data, as_source
 from panelsmith.reference.reference import Reference
+
+STAINED_TOO = 0.5
+"""A target with this share of the brightest type's level of a dumped marker is dumped with it."""
+
+
+@dataclass(frozen=True, eq=False)
+class OwnStrategy:
+    """The user's gates as a `plan` of their own, with its `table` of thresholds and its figures
+    `by_donor`. A `change` is named only if it gives a real gain, and `changed` is what it collects.
+    RNA cannot judge the `unscored` markers."""
+
+    plan: SortPlan
+    outcome: Outcome
+    change: str | None
+    changed: Outcome | None
+    unscored: list[str]
+    sentence: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +63,8 @@ class SortPlan:
     `proposed` are the gates as the search left them, and `gates` those with the user's thresholds.
     `channels` are the plan's colours, and perhaps one more to draw a lone marker against.
     `fluorophores` are known for some of the features to stain. `antibodies` accounts for the
-    lab's list.
+    lab's list. `ungated` are required markers whose side RNA cannot tell, and `free` are the gates
+    that purity and recovery alone would choose.
     """
 
     proposed: Mapping[str, tuple[Gate, ...]]
@@ -45,6 +75,8 @@ class SortPlan:
     fluorophores: Mapping[str, str]
     antibodies: pd.DataFrame
     notes: tuple[str, ...] = ()
+    ungated: tuple[str, ...] = ()
+    free: Choice | None = None
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -57,20 +89,23 @@ class SortPlan:
 
     @cached_property
     def gates(self) -> Mapping[str, tuple[Gate, ...]]:
-        def edited(gate: Gate, edits: Mapping[str, float]) -> Gate:
-            threshold = float(edits.get(gate.key, gate.threshold))
-            word = self.channels[gate.marker].shades.word(gate.sign, threshold)
-            return replace(gate, threshold=threshold, word=word, edited=threshold != gate.threshold)
+        def edited(gate: Gate, target: str) -> Gate:
+            edits, code = self.settings.thresholds.get(target, {}), self.reference.type_code(target)
+            if (threshold := float(edits.get(gate.key, gate.threshold))) == gate.threshold:
+                return gate
+            word = self.channels[gate.marker].shades_for(code).word(gate.sign, threshold)
+            return replace(gate, threshold=threshold, word=word, edited=True)
 
         return {
-            target: windowed([edited(g, self.settings.thresholds.get(target, {})) for g in gates])
+            target: windowed([edited(gate, target) for gate in gates])
             for target, gates in self.proposed.items()
         }
 
     @property
     def colours(self) -> list[str]:
-        """The channels that are gated on."""
-        return list(dict.fromkeys(gate.marker for gates in self.gates.values() for gate in gates))
+        """The channels to stain."""
+        gated = [gate.marker for gates in self.gates.values() for gate in gates]
+        return list(dict.fromkeys([*gated, *self.ungated]))
 
     @property
     def markers(self) -> list[str]:
@@ -109,7 +144,8 @@ class SortPlan:
     @cached_property
     def tube(self) -> SortCells:
         """The test cells, weighted to the frequencies of the real sample."""
-        return self.held_out.at_frequencies(self.settings.frequencies_of(self.targets))
+        targets = (*self.targets, *self.settings.targets)
+        return self.held_out.at_frequencies(self.settings.frequencies_of(targets))
 
     @cached_property
     def outcomes(self) -> Mapping[str, Outcome]:
@@ -117,8 +153,8 @@ class SortPlan:
 
     @cached_property
     def by_donor(self) -> pd.DataFrame:
-        """Purity and recovery for each donor and target. A quarter of a donor would be too few
-        cells, so these count the searched ones too."""
+        """Purity and recovery for each target and donor, the worst first; empty for a donor with
+        too few cells. A quarter of a donor would be too few, so the searched cells count too."""
         shares = self.settings.frequencies
         return pd.concat(
             in_each_donor(self.cells, target, gates, shares.get(target))
@@ -152,7 +188,8 @@ class SortPlan:
     @cached_property
     def warnings(self) -> list[str]:
         """What to know before trusting the figures, and what to try where no gate works."""
-        lines = [HYPOTHESIS] * self.is_hypothesis + verdict.colour_clashes(self.stains)
+        lines = [HYPOTHESIS] if self.is_hypothesis else []
+        lines += verdict.colour_clashes(self.stains)
         markers = self.candidates.markers.loc[self.markers]
         if self.is_hypothesis and len(
             inside := markers["name"][~markers["stainable"].astype(bool)]
@@ -162,8 +199,10 @@ class SortPlan:
                 "fixation, so the sorted cells would be dead."
             )
         for target, outcome in self.outcomes.items():
-            lines += verdict.caveats(outcome, self.by_donor[self.by_donor["target"] == target])
-            lines += self._spillover(target)
+            size = self.reference.summary.sizes[self.reference.type_code(target)]
+            donors = self.by_donor[self.by_donor["target"] == target]
+            lines += verdict.caveats(outcome, donors, int(size) if self.is_hypothesis else None)
+            lines += self._doubts(target)
             keys = [gate.key for gate in self.gates[target]]
             if idle := [key for key in self.settings.thresholds.get(target, {}) if key not in keys]:
                 lines.append(f"{target} has no gate {name_all(idle)} for your threshold to move.")
@@ -173,22 +212,34 @@ class SortPlan:
                 lines.append(verdict.next_steps(outcome, out_of_colours=full, helpers=helpers))
         return lines
 
-    def _spillover(self, target: str) -> list[str]:
-        sources, names = self.candidates.cells.spillover(target), self.names
-        follow = dict.fromkeys(
-            f"{gate.name} follows {names.get(sources[gate.marker], sources[gate.marker])}"
-            for gate in self.gates[target]
-            if gate.marker in sources
-        )
-        return [
-            f"Within {target}, {name_all(follow)}, as spillover does. If the file is not "
-            "compensated, these gates will lie elsewhere on a sorter that is."
-        ] * bool(follow)
+    def _doubts(self, target: str) -> list[str]:
+        """Sides that RNA cannot tell, dumped markers that the target has, and spillover."""
+        candidates, markers, lines = self.candidates, markers_of(self.reference), []
+        names, gated = markers["name"], [gate.marker for gate in self.gates[target]]
+        used = [name for key in (*gated, *self.ungated) for name in self.channels[key].features]
+        if unknown := [names[name] for name in used if not candidates.side(target, name)]:
+            lines.append(
+                f"{verdict.side_unknown(target, unknown)}. It is gated only on a side that you "
+                "give, so check it in a pilot stain."
+            )
+        levels = candidates.staining.levels.loc[target]
+        dumped = self.channels[DUMP].features if DUMP in gated else ()
+        if own := [names[m] for m in dumped if levels[markers["antigen"][m]] >= STAINED_TOO]:
+            lines.append(
+                f"{target} itself stains for {name_all(own)}. Take that out of the dump channel."
+            )
+        sources = candidates.spillover(target)
+        if follow := [f"{names[m]} follows {names[sources[m]]}" for m in sources if m in gated]:
+            lines.append(
+                f"Within {target}, {name_all(follow)}, as spillover does. If the file is not "
+                "compensated, these gates will lie elsewhere on a sorter that is."
+            )
+        return lines
 
     def _helpers(self, outcome: Outcome) -> list[str]:
         if outcome.obstacle not in self.reference.types:
             return []
-        markers = describe_markers(self.reference.reading)
+        markers = markers_of(self.reference)
         others = markers["stainable"] & ~markers["antigen"].isin(self.candidates.markers["antigen"])
         others &= self.reference.donors.measured.all(axis=0)
         return parting_markers(
@@ -198,22 +249,75 @@ class SortPlan:
     def details(self, target: str) -> list[str]:
         """One target's figures, and the number of cells to stain."""
         outcome = self.outcomes[target]
-        amount = verdict.staining(outcome, self.settings.cells_wanted, self.is_hypothesis)
-        return [verdict.describe(outcome), amount]
+        amount = verdict.staining(outcome, self.settings.cells_wanted)
+        return [verdict.describe(outcome, self.is_hypothesis), amount]
 
     @cached_property
+    def own_strategies(self) -> dict[str, OwnStrategy | PanelsmithError]:
+        """Each of the user's strategies, or why it cannot be scored."""
+        scored: dict[str, OwnStrategy | PanelsmithError] = {}
+        for target in filter(self.settings.strategies.get, self.targets):
+            try:
+                scored[target] = self.score(self.settings.strategies[target], target)
+            except PanelsmithError as error:
+                scored[target] = error
+        return scored
+
+    @property
     def comparisons(self) -> list[str]:
-        """A verdict on each of the user's own strategies."""
-        lines = []
-        for target, text in self.settings.strategies.items():
-            if target in self.targets:
-                try:
-                    lines.append(
-                        verdict.comparison(self.score(text, target), self.outcomes[target])
-                    )
-                except PanelsmithError as error:
-                    lines.append(f"Your strategy for {target} was not scored. {error}")
-        return lines
+        """A verdict on any departure from the usual gates, and on the user's own strategies."""
+        own = [
+            one.sentence
+            if isinstance(one, OwnStrategy)
+            else f"Your strategy for {target} was not scored. {one}"
+            for target, one in self.own_strategies.items()
+        ]
+        return [*(self.departure.notes if self.departure else ()), *own]
+
+    @cached_property
+    def departure(self) -> SortPlan | None:
+        """Gates that leave the usual antigens, if a target really gains by them and none loses."""
+        if self.free is None:
+            return None
+        usual = replace(self, settings=replace(self.settings, thresholds={}))
+        other = usual._with(self.free)
+        loses = any(other._gain(usual, target) < -REAL_GAIN / 2 for target in self.targets)
+        gains = [target for target in self.targets if other._beats(usual, target)]
+        differs = set(other.colours) != set(self.colours)
+        outcomes = [other.outcomes[target] for target in gains]
+        return (
+            replace(other, notes=(verdict.departure(outcomes),))
+            if gains and differs and not loses
+            else None
+        )
+
+    def _with(self, choice: Choice) -> SortPlan:
+        """Other gates for the same cells."""
+        return replace(
+            self,
+            proposed=choice.gates,
+            candidates=choice.candidates,
+            channels={key: self.channels[key] for key in self.ungated} | choice.channels,
+            settings=replace(self.settings, thresholds={}, strategies={}),
+            free=None,
+        )
+
+    def _gain(self, other: SortPlan, target: str) -> float:
+        """In F on the test cells."""
+        ours, theirs = (
+            f_score(one.purity, one.recovery, self.settings.purity_weight)
+            for one in (self.outcomes[target], other.outcomes[target])
+        )
+        return float(ours - theirs)
+
+    def _beats(self, other: SortPlan, target: str) -> bool:
+        """By a real gain, which holds across donors."""
+        ours, theirs = (
+            f_score(rows["purity"], rows["recovery"], self.settings.purity_weight)
+            for rows in (plan.by_donor[plan.by_donor["target"] == target] for plan in (self, other))
+        )
+        agreeing = ((ours - theirs).dropna() > 0).mean()
+        return self._gain(other, target) >= REAL_GAIN and bool(agreeing >= AGREEING_DONORS)
 
     @property
     def sentences(self) -> list[str]:
@@ -221,16 +325,33 @@ class SortPlan:
         details = [line for target in self.targets for line in self.details(target)]
         return [self.headline, *details, *self.comparisons, *self.warnings]
 
-    @property
+    @cached_property
     def stains(self) -> pd.DataFrame:
-        """One row an antibody. Those of a dump channel have the same `colour`."""
-        names = self.names
+        """One row an antibody. Those of a dump channel have the same `colour`. One `needs_fmo` if
+        a gate on it lies in no clear valley, or was planned from RNA."""
+        names, vague = self.names, set(self.colours if self.is_hypothesis else ())
+        for gates in self.gates.values():
+            for step, gate in enumerate(gates):
+                reached, axis = passing(self.cells, gates[:step]), self.channels[gate.marker].scale
+                places = axis.to_axis(
+                    np.append(self.cells.column(gate.marker)[reached], gate.threshold)
+                )
+                if not has_valley(places[:-1], self.cells.weights[reached], places[-1]):
+                    vague.add(gate.marker)
         rows = [
-            (number, names[feature], self.fluorophores.get(feature, ""), colour == DUMP, feature)
+            (
+                number,
+                names[key],
+                self.fluorophores.get(key, ""),
+                colour == DUMP,
+                key,
+                colour in vague,
+            )
             for number, colour in enumerate(self.colours, start=1)
-            for feature in self.channels[colour].features
+            for key in self.channels[colour].features
         ]
-        return pd.DataFrame(rows, columns=["colour", "marker", "fluorophore", "dump", "in_file"])
+        columns = ["colour", "marker", "fluorophore", "dump", "in_file", "needs_fmo"]
+        return pd.DataFrame(rows, columns=columns)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -271,6 +392,13 @@ class SortPlan:
         """The plots of all targets. An edit that parts two targets' gates parts their branches."""
         return gating_tree(self.gates)
 
+    def lineage(self, node: GateNode) -> str:
+        """The reference's lineage whose types, and no others, mostly pass a plot; or ''."""
+        tree, sizes = self.reference.lineages, self.cells.sizes()
+        passes = self.cells.sizes(passing(self.cells, node.above + node.gates)) > sizes / 2
+        same = (tree.members == passes[: tree.members.shape[1]]).all(axis=1)
+        return next((tree.names[k] for k in tree.inner if same[k]), "")
+
     def view(self, node: GateNode) -> GateView:
         return gate_view(node, self.tube, self.names, self.outcomes[node.targets[0]].obstacle)
 
@@ -279,8 +407,25 @@ class SortPlan:
         if target is None and len(self.targets) > 1:
             raise PanelsmithError(f"Say which target the gates are for: {name_some(self.targets)}.")
         name = self._target(self.targets[0] if target is None else target)
-        settings = replace(self.settings, targets=self.targets)
-        return score_strategy(self.reference, self.candidates, settings, name, str(gates))
+        typed = place_strategy(self.candidates, self.settings, name, str(gates))
+        named = partial(typed.placed.candidates.gate, name)
+
+        def as_typed(gate: Gate) -> Gate:
+            if typed.come and gate == named(typed.come):
+                return gate
+            return replace(gate, word=typed.words.get((gate.marker, gate.sign == "+"), gate.word))
+
+        own, better = (
+            replace(plan, proposed={name: tuple(map(as_typed, plan.proposed[name]))})
+            for plan in map(replace(self, ungated=())._with, (typed.placed, typed.changed))
+        )
+        change, changed = None, None
+        if better._beats(own, name):
+            gone, come = (as_typed(named(cut)) if cut else None for cut in (typed.gone, typed.come))
+            change, changed = verdict.change(gone, come), better.outcomes[name]
+        outcome = own.outcomes[name]
+        sentence = verdict.comparison(outcome, self.outcomes[name], change, changed, typed.unscored)
+        return OwnStrategy(own, outcome, change, changed, typed.unscored, sentence)
 
     def adjusted(
         self,
@@ -303,7 +448,11 @@ class SortPlan:
             edits = {self._target(target): dict(values) for target, values in thresholds.items()}
             for target, values in edits.items():
                 keys = [gate.key for gate in self.proposed[target]]
-                if unknown := [key for key in values if key not in keys]:
+                known = [
+                    *keys,
+                    *(name + sign for name in self.reference.genes.names for sign in "+-"),
+                ]
+                if unknown := sorted(set(values) - set(known)):
                     raise PanelsmithError(
                         f"{target} has no gate {name_some(unknown)}. "
                         f"Its gates are: {name_some(keys) or 'none'}."
@@ -315,7 +464,8 @@ class SortPlan:
         """Mask of the cells of `other` that the plan collects: for `target`, or for any target.
 
         Markers are found by name, and no labels are needed. A threshold that was placed in each
-        donor is placed anew in each donor of `other`, so give whole samples.
+        donor is placed anew in each donor of `other`, so give whole samples. On RNA, a cell is
+        collected if the type that it resembles most would be.
         """
         targets = self.targets if target is None else [self._target(target)]
         return np.concatenate([self._collect(file, targets) for file in parts_of(as_source(other))])
@@ -324,8 +474,7 @@ class SortPlan:
         gates = [gate for name in targets for gate in self.gates[name]]
         channels = [self.channels[key] for key in dict.fromkeys(gate.marker for gate in gates)]
         features = [name for channel in channels for name in channel.features]
-        needs_totals = any(gate.threshold > 0 for gate in gates)
-        read = read_markers(source, features, Measurement.of(self.reference), needs_totals)
+        read = read_markers(source, features, self.reference, self.candidates.cells)
         samples = samples_of(source, self.cells.donor_column)
         values = {
             c.marker: c.placed_anew(read[list(c.features)].to_numpy(), samples) for c in channels

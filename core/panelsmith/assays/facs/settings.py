@@ -59,6 +59,11 @@ class SortSettings:
     dump: Entries = option(
         (), "Markers that the targets lack, to share one colour; 'auto' proposes them.", ANTIBODIES
     )
+    usual_gates: bool = option(
+        True,
+        "Keep the routine lineage antigens, such as CD3, wherever the data bear them out. Off, "
+        "only purity and recovery count.",
+    )
     strategies: Mapping[str, str] = option(
         {},
         "Your own gates for a target, such as 'CD3+ CD4+ CD25 high CD127 low', to be scored too.",

@@ -17,13 +17,14 @@ from panelsmith.reference.cells import cells_per_type
 from panelsmith.reference.donors import NOT_STATED, donor_columns
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.reference import Reference
-from panelsmith.reference.values import LARGEST_LOG
+from panelsmith.reference.values import LARGEST_LOG, TARGET_TOTAL, row_sums
 
 HELD_OUT = 0.25
-MOST_SEARCHED = 25_000
+MAX_SEARCHED = 25_000
 UNLABELLED = "unlabelled cells"
-PER_TOTAL = ("counts", "linear")
-AMPLE_CELLS, PURE_SAMPLE, IN_STEP = 300, 0.9, 0.95
+MIN_SAMPLE_FOR_PEAKS = 300
+PURE_SAMPLE = 0.9  # A sample with this share of one type was sorted already.
+SPILLOVER_CORRELATION, MIN_CORRELATED_CELLS = 0.95, 30
 UNITS = {"antibody": "antibody counts", "intensity": "intensity", "log": "log value"}
 
 
@@ -32,8 +33,7 @@ class Scale:
     """The values on which thresholds are set, and the axis on which they are drawn.
 
     A sorter sees each channel alone, so antibody counts and intensities stay as measured: a ratio
-    to a cell's other antibodies would need stains that are not in the tube. RNA is scaled to 10,000
-    per cell, since its depth is an accident of sequencing.
+    to a cell's other antibodies would need stains that are not in the tube.
     """
 
     kind: str
@@ -41,7 +41,7 @@ class Scale:
 
     @property
     def unit(self) -> str:
-        return UNITS.get(self.kind, "RNA per 10,000")
+        return UNITS.get(self.kind, "modelled stain")
 
     def to_axis(self, values: np.ndarray) -> np.ndarray:
         if self.kind == "intensity":
@@ -59,15 +59,6 @@ class Scale:
     def summed(self, values: np.ndarray) -> np.ndarray:
         """What one detector sees of several stains, given as columns. Of logs, the brightest."""
         return np.asarray(values.max(axis=1) if self.kind == "log" else values.sum(axis=1))
-
-
-def gated_values(
-    raw: sparse.csr_matrix, columns: np.ndarray, factors: np.ndarray
-) -> sparse.csr_matrix:
-    """Some columns of stored rows, each row times its factor."""
-    chosen = raw[:, columns].astype(np.float64)
-    chosen.data *= np.repeat(factors, np.diff(chosen.indptr))
-    return chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +98,15 @@ class SortCells:
     def column(self, marker: str) -> np.ndarray:
         return self.columns([marker]).ravel()
 
-    def spillover(self, population: str) -> dict[str, str]:
-        """The channels that, within one population, only follow a brighter one; and that one."""
-        rows = np.flatnonzero(self.is_a(population))
-        if len(rows) < 30 or next(iter(self.scales.values())).kind != "intensity":
+    def spillover(self, population: str, antigens: pd.Series) -> dict[str, str]:
+        """The channels that, within one population, only follow a brighter one of another antigen;
+        and that one."""
+        rows, kind = np.flatnonzero(self.is_a(population)), next(iter(self.scales.values())).kind
+        if len(rows) < MIN_CORRELATED_CELLS or kind != "intensity":
             return {}
         values = pd.DataFrame(self.values[rows].toarray(), columns=self.markers)
-        level, together = values.median(), values.rank().corr() > IN_STEP
+        level, stained = values.median(), antigens[self.markers].to_numpy()
+        together = (values.rank().corr() > SPILLOVER_CORRELATION) & (stained[:, None] != stained)
         sources = {m: level[together[m]].idxmax() for m in self.markers if together[m].any()}
         return {m: str(source) for m, source in sources.items() if level[source] > 2 * level[m]}
 
@@ -141,7 +134,10 @@ class SortCells:
 
 
 def sort_cells(reference: Reference, markers: Sequence[str], donor: str | None) -> SortCells:
-    """The cells in memory, unlabelled and dropped ones included, weighted to their true numbers."""
+    """The cells in memory, unlabelled and dropped ones included, weighted to their true numbers.
+
+    RNA is given per 10,000 of a cell's total, without any logarithm.
+    """
     scan, settings = reference.reading.scan, reference.settings
     names = []
     for label in reference.reading.labels.categories:
@@ -151,20 +147,21 @@ def sort_cells(reference: Reference, markers: Sequence[str], donor: str | None) 
     names.append(f"other {UNLABELLED}" if UNLABELLED in reference.types else UNLABELLED)
     groups = scan.sample.codes
     populations = tuple(dict.fromkeys([*reference.types, *(names[g] for g in np.unique(groups))]))
-    columns, transform, sample = (
-        reference.genes.positions(markers),
-        reference.transform,
-        scan.sample,
-    )
+    columns, transform = reference.genes.positions(markers), reference.transform
+    sample, is_protein = scan.sample, measures_protein(reference.reading)
     scales = [Scale(transform.kind, float(c)) for c in transform.cofactor_of(columns)]
-    factors = sample.factors if transform.kind in PER_TOTAL else np.ones(len(sample))
+    values = sample.raw[:, columns].astype(np.float64)
+    if not is_protein:
+        linear = sample.raw.copy() if transform.kind == "log" else sample.raw
+        linear.data, values.data = transform.linear(linear.data), transform.linear(values.data)
+        values = sparse.diags(TARGET_TOTAL / row_sums(linear).clip(1e-9)) @ values
     column, donor_names, donors = _samples(reference, donor)
     present, donors = np.unique(donors[sample.rows], return_inverse=True)
     return SortCells(
         markers=pd.Index(markers),
-        values=gated_values(sample.raw, columns, factors).tocsc(),
+        values=values.tocsc(),
         scales=dict(zip(markers, scales, strict=True)),
-        is_protein=measures_protein(reference.reading),
+        is_protein=is_protein,
         background=_background(reference),
         populations=populations,
         codes=pd.Index(populations).get_indexer(names)[groups],
@@ -217,7 +214,7 @@ def samples_of(other: Dataset, column: str | None) -> np.ndarray:
 
 
 def _ample(codes: np.ndarray) -> bool:
-    return bool(len(codes) and np.median(np.bincount(codes)) >= AMPLE_CELLS)
+    return bool(len(codes) and np.median(np.bincount(codes)) >= MIN_SAMPLE_FOR_PEAKS)
 
 
 def groups_of(obs: pd.DataFrame, column: str | None) -> tuple[list[str], np.ndarray]:
@@ -238,4 +235,4 @@ def hold_out(tube: SortCells, ids: pd.Index, seed: int) -> np.ndarray:
     draws = pd.Series(pd.util.hash_array(names, hash_key=f"{seed:016d}", categorize=False))
     places = draws.groupby(tube.codes).rank(method="first").to_numpy()
     searched = np.floor((1 - HELD_OUT) * np.bincount(tube.codes)).astype(int)
-    return places > np.minimum(searched, cells_per_type(searched, MOST_SEARCHED))[tube.codes]
+    return places > np.minimum(searched, cells_per_type(searched, MAX_SEARCHED))[tube.codes]

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.assays.facs.assay import Facs, Stock
-from panelsmith.assays.facs.candidates import Candidates, Choice, choose, worth_dumping
+from panelsmith.assays.facs.candidates import Candidates, Choice, read_candidates
 from panelsmith.assays.facs.channels import DUMP, Channel
 from panelsmith.assays.facs.colours.conjugates import choose_conjugates
 from panelsmith.assays.facs.gate_score import MOST_GATES
+from panelsmith.assays.facs.gate_search import GateSearch
 from panelsmith.assays.facs.markers import (
     ROUTINE,
-    describe_markers,
+    markers_of,
     match_antibodies,
     why_unusable,
     with_antibodies,
@@ -24,20 +25,20 @@ from panelsmith.assays.facs.markers import (
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.facs.reagents import read_reagent
 from panelsmith.assays.facs.settings import MOST_COLOURS, SortSettings
-from panelsmith.assays.facs.sort_cells import SortCells, hold_out, sort_cells
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.io.dataset import Modality
 from panelsmith.options import as_names, check_whole
+from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import SMALL_TYPE, Reference
 from panelsmith.reference.values import Values
 
-RARELY_SEEN = 0.05
 SPARE_COLOURS = 4
 SIGNS = {"+": "+", "-": "-", "−": "-"}
 
 
+@public(SortSettings, without=("targets", "colours", "reserved"))
 def plan_sort(
     data: Data,
     label: str | None,
@@ -49,11 +50,19 @@ def plan_sort(
     progress: Progress = silent,
     **options: Any,
 ) -> SortPlan:
-    """Find gates that collect `target`, one type or several, with `max_markers` between them.
+    """Find the gates that collect one type or several.
 
-    `antibodies` limits the choice to the lab's own, and `options` are those of `SortSettings`.
     Antibody counts are used if the file has them, unless `values` or a loaded reference names
     another matrix.
+
+    Parameters
+    ----------
+    target
+        The type to sort, or a list of them. Each gets its own tube.
+    max_markers
+        The most colours, for all targets together.
+    antibodies
+        The lab's own, such as "CD8 APC". Only these may be chosen.
     """
     check_whole("max_markers", max_markers, 1, MOST_COLOURS)
     if twice := {"targets", "colours", "reserved"} & set(options):
@@ -96,7 +105,7 @@ def design_sort(
     if gone := [name for name in settings.targets if name not in reference.types]:
         notes.append(f"No longer a type of the reference, so not sorted: {name_some(gone)}.")
     loaded = reference
-    if settings.prefer_antibodies and (reference := with_antibodies(loaded)) is not loaded:
+    if settings.prefer_antibodies and (reference := loaded.derived(with_antibodies)) is not loaded:
         notes.append(
             f"The plan uses the file's antibody counts ({reference.reading.layer}), not its RNA."
         )
@@ -104,38 +113,35 @@ def design_sort(
     markers, asked, marker_notes = _on_offer(reference, stock, settings)
     if facs.antibodies:  # An antibody in the fridge needs no proof that it exists.
         markers = markers.assign(standing=ROUTINE)
-    cells = sort_cells(reference, list(markers.index), settings.donor)
-    searched = ~hold_out(cells, reference.source.obs.index, settings.seed)
     named = [name for features in asked.values() for name in features]
-    markers = markers[_often_seen(cells.part(searched)) | markers.index.isin(named)]
-    candidates = Candidates(cells, searched, markers).with_markers(markers, cells)
-    choice = _choose(candidates, targets, settings, asked, part(progress, 0.1, 1))
-
-    proposed = {
-        name: tuple(map(choice.candidates.gate, cuts))
-        for name, cuts in zip(targets, choice.cuts, strict=True)
-    }
+    candidates = read_candidates(reference, markers, targets, settings, named)
+    asked = {e: list(candidates.markers.index.intersection(some)) for e, some in asked.items()}
+    choice, free, ungated = _choose(candidates, settings, asked, part(progress, 0.1, 1))
+    channels = _to_draw(choice, ungated)
     dyes = {
         feature: [
             *filter(None, (read_reagent(e).fluorophore for e in asked if feature in asked[e]))
         ]
         or stock.fluorophores(feature)
         or [markers["fluorophore"][feature]]
-        for channel in choice.channels
+        for channel in channels.values()
+        if channel.marker in (*choice.channels, *ungated)
         for feature in channel.features
     }
-    if settings.proposes_dump and all(channel.marker != DUMP for channel in choice.channels):
+    if settings.proposes_dump and DUMP not in choice.channels:
         notes.append("No dump channel is proposed, as none would improve on these colours.")
     notes += [*marker_notes, *_cell_notes(reference, choice, settings.donor)]
     return SortPlan(
-        proposed=proposed,
+        proposed=choice.gates,
         settings=settings,
         reference=reference,
         candidates=choice.candidates,
-        channels={channel.marker: channel for channel in _to_draw(choice)},
+        channels=channels,
         fluorophores=choose_conjugates(dyes),
         antibodies=stock.account,
         notes=tuple(notes),
+        ungated=ungated,
+        free=free,
     )
 
 
@@ -147,7 +153,7 @@ def _on_offer(
     Markers are in the order of their names, so that ties never follow the order of the file.
     """
     reading, notes = reference.reading, list(stock.notes)
-    markers = describe_markers(reading)
+    markers = markers_of(reference)
     excluded = match_antibodies(settings.exclude, reading, markers)
     if unknown := [entry for entry, found in excluded.items() if not found]:
         notes.append(f"Excluded, but not in the reference: {name_all(unknown)}.")
@@ -176,69 +182,73 @@ def _on_offer(
 
 
 def _choose(
-    candidates: Candidates,
-    targets: Sequence[str],
-    settings: SortSettings,
-    asked: dict[str, list[str]],
-    progress: Progress,
-) -> Choice:
-    """The search, with the required markers and the dump channel."""
+    candidates: Candidates, settings: SortSettings, asked: dict[str, list[str]], progress: Progress
+) -> tuple[Choice, Choice | None, tuple[str, ...]]:
+    """The gates, those that the figures alone would choose, and the required markers that take a
+    colour but no gate, because RNA cannot tell their side."""
     antigens, colours = candidates.markers["antigen"], settings.max_markers
     required = {antigens[asked[entry][0]]: SIGNS.get(entry[-1], "") for entry in settings.require}
-    shares = settings.for_search().frequencies_of(targets)
-
-    def search(
-        among: Candidates, colours: int, required: dict[str, str], progress: Progress
-    ) -> Choice:
-        problem = among.problem(targets, colours, settings.purity_weight, shares, required)
-        return choose(among, problem, progress)
-
     if both := [entry for entry in settings.dumped if antigens[asked[entry][0]] in required]:
         raise PanelsmithError(f"{name_all(both)} is both required and dumped. Keep one of the two.")
-    needed = len(required) + bool(settings.dumped)
-    if needed > min(colours, MOST_GATES):
-        raise PanelsmithError(
-            f"The required markers{' and the dump channel' * bool(settings.dumped)} need "
-            f"{needed} colours, and there is room for {min(colours, MOST_GATES)}. Require fewer"
-            f"{', or add colours' * (colours < MOST_GATES)}."
-        )
     if settings.dumped:
         brightest = pd.Series(candidates.cells.values.sum(axis=0).A1, candidates.cells.markers)
         members = [max(asked[entry], key=brightest.__getitem__) for entry in settings.dumped]
-        members = list(antigens[members].drop_duplicates().index)
-        return search(candidates.with_dump(members), colours, {**required, DUMP: "-"}, progress)
-    if not settings.proposes_dump:
-        return search(candidates, colours, required, progress)
-    plain = search(candidates, colours, required, part(progress, 0, 0.3))
-    roomy = search(candidates, colours + SPARE_COLOURS, required, part(progress, 0.3, 0.7))
-    codes = [candidates.cells.populations.index(target) for target in targets]
-    if len(members := worth_dumping(roomy, codes, required)) < 2:
-        return plain
-    pooled = search(candidates.with_dump(members), colours, required, part(progress, 0.7, 1))
-    return max(plain, pooled, key=lambda choice: choice.merit)
+        candidates = candidates.with_dump(list(antigens[members].drop_duplicates().index))
+        required[DUMP] = "-"
+    if len(required) > (room := min(colours, MOST_GATES)):
+        who = "The required markers" + (" and the dump channel" if settings.dumped else "")
+        raise PanelsmithError(
+            f"{who} need {len(required)} colours, and there is room for {room}. Require fewer"
+            + (", or add colours." if colours < MOST_GATES else ".")
+        )
+    ungated = tuple(
+        marker
+        for marker, antigen in antigens.items()
+        if required.get(antigen) == ""
+        and not any(candidates.side(target, marker) for target in candidates.targets)
+    )
+    required = {key: sign for key, sign in required.items() if key not in set(antigens[[*ungated]])}
+
+    def search(
+        among: Candidates, spare: int, report: Progress, start: Choice | None = None
+    ) -> Choice:
+        problem = among.problem(settings.for_search(), required, usual=start is None)
+        finder = GateSearch(replace(problem, max_markers=colours + spare - len(ungated)))
+        best = finder.run(report, None if start is None else tuple(map(frozenset, start.cuts)))
+        paths = list(map(among.in_order, among.targets, best))
+        return Choice(among, finder.share_thresholds(paths), finder.merit(best))
+
+    choice = search(candidates, 0, part(progress, 0, 0.3 if settings.proposes_dump else 0.8))
+    if settings.proposes_dump:
+        roomy = search(candidates, SPARE_COLOURS, part(progress, 0.3, 0.6))
+        if len(members := roomy.worth_dumping(required)) > 1:
+            pooled = search(candidates.with_dump(members), 0, part(progress, 0.6, 0.8))
+            choice = max(choice, pooled, key=lambda one: one.merit)
+    if settings.usual_gates and not candidates.cells.is_protein:  # A model's gain is no evidence.
+        return choice, None, ungated
+    free = search(choice.candidates, 0, part(progress, 0.8, 1), choice)
+    return (choice, free, ungated) if settings.usual_gates else (free, None, ungated)
 
 
-def _often_seen(cells: SortCells) -> np.ndarray:
-    """Which markers show in some population. Most surface genes are silent in any one tissue."""
-    seen = cells.values != 0
-    shares = [seen[cells.codes == code].mean(axis=0) for code in np.unique(cells.codes)]
-    highest = np.asarray(np.max(shares, axis=0)).ravel()
-    return np.asarray(highest >= min(RARELY_SEEN, highest.max()))
-
-
-def _to_draw(choice: Choice) -> list[Channel]:
+def _to_draw(choice: Choice, ungated: Sequence[str]) -> dict[str, Channel]:
     """The plan's colours. A lone one gets a second axis: the known antigen that varies most."""
-    used, markers = choice.channels, choice.candidates.markers
+    markers, offered = choice.candidates.markers, choice.candidates.channels
+    used = choice.channels | {one.marker: one for one in offered if one.marker in ungated}
     if len(used) != 1:
         return used
-    taken = markers["antigen"][used[0].marker]
-    others = [c for c in choice.candidates.channels if markers["antigen"][c.marker] != taken]
+    [taken] = markers["antigen"][list(used)]
+    others = [channel for channel in offered if markers["antigen"][channel.marker] != taken]
     others.sort(key=lambda channel: (markers["standing"][channel.marker], -channel.bins.std()))
-    return [*used, *others[:1]]
+    return used | {channel.marker: channel for channel in others[:1]}
 
 
 def _cell_notes(reference: Reference, choice: Choice, donor: str | None) -> list[str]:
     cells, searched = choice.candidates.cells, choice.candidates.searched
+    if not cells.is_protein:
+        return [
+            "The plots and figures are those of modelled stains, whose brightness in each type "
+            "follows its mean RNA. Single cells' RNA misses too much to be gated."
+        ]
     notes = [
         f"Gates were chosen on {counted(int(searched.sum()), 'cell')}; purity and recovery come "
         f"from {(~searched).sum():,} others, the test cells."
@@ -263,12 +273,11 @@ def _cell_notes(reference: Reference, choice: Choice, donor: str | None) -> list
             f"The figures for each {kind} count all of its cells, not only its test cells, so for "
             "a rare type they are a little optimistic."
         )
-    if any(channel.placement for channel in choice.channels):
-        fixed = [names[channel.marker] for channel in choice.channels if not channel.placement]
+    fixed = [names[name] for name, channel in choice.channels.items() if not channel.placement]
+    if len(fixed) < len(choice.channels):
         notes.append(
             f"Thresholds are set anew for each {kind}, from its own peaks and without its labels. "
             "The numbers and plots are those of a typical one, with the others lined up on it."
-            + f" One threshold for all did better for {name_all(fixed)}."
-            * bool(fixed)
         )
+        notes += [f"One threshold for all did better for {name_all(fixed)}."] if fixed else []
     return notes

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from panelsmith.assays.facs.channels import DUMP
 from panelsmith.assays.facs.colours.conjugates import usual_detector
-from panelsmith.assays.facs.gates import LEAST_RECOVERY, USABLE, Outcome, strategy
-from panelsmith.assays.facs.own_strategy import OwnStrategy
+from panelsmith.assays.facs.gates import LEAST_RECOVERY, USABLE, Gate, Outcome, strategy
 from panelsmith.errors import counted, name_all, name_some
 
-FEW_TESTED, FEW_IN_DONOR = 20, 10
+MIN_RELIABLE_CELLS = 20
 CLEAN, LOW_RECOVERY = 0.9, 0.5
 
 
 def percent(share: float) -> str:
     """With enough digits that a rare type is not 0%, nor an impure tube 100%."""
+    if math.isnan(share):
+        return "–"
     if 0 < share < 0.095:
         return f"{100 * share:.2g}%" if share >= 1e-6 else "under 0.0001%"
     return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
@@ -58,32 +58,24 @@ def _verdict(outcome: Outcome, failure: str) -> str:
     return f"{failure} for {outcome.target}: {tried}. In the way: {outcome.obstacle}."
 
 
-def telling(by_donor: pd.DataFrame) -> pd.DataFrame:
-    """The donors with enough of the target to be judged, if there are any."""
-    enough = by_donor[by_donor["cells"] >= FEW_IN_DONOR]
-    return enough if len(enough) else by_donor
-
-
 def worst_donors(by_donor: pd.DataFrame, kind: str) -> str:
-    """Where recovery and purity are lowest. `kind` is what a donor is called, such as study."""
-    rows, several = telling(by_donor), by_donor["target"].nunique() > 1
-    purity, recovery = (rows.iloc[int(rows[figure].argmin())] for figure in ("purity", "recovery"))
-    first, second = (f" for {row.target}" * several for row in (purity, recovery))
-    pure, kept = percent(purity.purity), percent(recovery.recovery)
-    if (purity.name, first) == (recovery.name, second):
-        where = f"the worst {kind} is {purity.name}, with {pure} purity and {kept} recovery{first}"
-    else:
-        where = (
-            f"purity is worst in {kind} {purity.name} ({pure}{first}), and recovery in "
-            f"{recovery.name} ({kept}{second})"
-        )
-    return f"Counting all cells, {where}."
+    """Where purity and recovery are lowest, the lower first. `kind` is such as 'study'."""
+    figures = sorted(("purity", "recovery"), key=lambda figure: by_donor[figure].min())
+    rows = [by_donor.iloc[int(by_donor[figure].argmin())] for figure in figures]
+    several = by_donor["target"].nunique() > 1
+    first, second = (
+        f"{row.name}, with {percent(row.purity)} purity and {percent(row.recovery)} recovery"
+        + (f" for {row.target}" if several else "")
+        for row in rows
+    )
+    other = "" if first == second else f" The lowest {figures[1]} is in {second}."
+    return f"The worst {kind} is {first}.{other}"
 
 
-def describe(outcome: Outcome) -> str:
-    """One target's figures with their uncertainty, and what else is in its tube."""
+def describe(outcome: Outcome, is_hypothesis: bool) -> str:
+    """One target's figures, with their uncertainty if measured, and what else is in its tube."""
     purity, recovery = (
-        f"{percent(share)} (likely {percent(low)} to {percent(high)})"
+        percent(share) + ("" if is_hypothesis else f" (likely {percent(low)} to {percent(high)})")
         for share, (low, high) in (
             (outcome.purity, outcome.purity_range),
             (outcome.recovery, outcome.recovery_range),
@@ -104,7 +96,7 @@ def cells_to_stain(wanted: int, frequency: float, recovery: float) -> float:
     )
 
 
-def staining(outcome: Outcome, wanted: int, is_hypothesis: bool) -> str:
+def staining(outcome: Outcome, wanted: int) -> str:
     """How many cells to stain, rounded up to two digits."""
     cells = cells_to_stain(wanted, outcome.frequency, outcome.recovery)
     if math.isnan(cells):
@@ -112,28 +104,23 @@ def staining(outcome: Outcome, wanted: int, is_hypothesis: bool) -> str:
     step = 10 ** max(len(str(cells)) - 2, 0)
     rounded = math.ceil(cells / step) * step
     amount = f"{rounded / 1e6:,g} million" if rounded >= 1e6 else f"{rounded:,}"
-    guess = " Recovery is judged by RNA, and a stain often does better." * is_hypothesis
     return (
         f"To collect {wanted:,} of them, stain at least {amount} live cells, "
-        f"and more for what washing and the sorter lose.{guess}"
+        "and more for what washing and the sorter lose."
     )
 
 
-def caveats(outcome: Outcome, by_donor: pd.DataFrame) -> list[str]:
-    """What weakens one target's result."""
+def caveats(outcome: Outcome, by_donor: pd.DataFrame, rna_cells: int | None) -> list[str]:
+    """What weakens one target's result. On RNA, the reference has `rna_cells` of the target."""
     lines = []
-    if outcome.tested < FEW_TESTED:
+    if (cells := rna_cells or outcome.tested) < MIN_RELIABLE_CELLS:
         lines.append(
-            f"The figures for {outcome.target} rest on {counted(outcome.tested, 'test cell')} "
-            "of that type, too few to rely on."
+            f"The figures for {outcome.target} rest on "
+            f"{counted(cells, 'cell' if rna_cells else 'test cell')} of that type, "
+            "too few to rely on."
         )
     if edited := [step.gate.label for step in outcome.steps if step.gate.edited]:
         lines.append(f"For {outcome.target}, your own threshold is used at {name_some(edited)}.")
-    if any(step.gate.marker == DUMP and step.gate.word != "−" for step in outcome.steps):
-        lines.append(
-            f"The dump gate of {outcome.target} lets stained cells pass. Check that "
-            f"{outcome.target} lacks every marker in the dump channel."
-        )
     if not outcome.works:
         return lines
     if outcome.recovery < LOW_RECOVERY:
@@ -145,8 +132,7 @@ def caveats(outcome: Outcome, by_donor: pd.DataFrame) -> list[str]:
             f"No positive marker on offer gives a good tube of {outcome.target}. Its gates only "
             "remove other cells, so debris and types that the reference lacks will pass too."
         )
-    rows = telling(by_donor)
-    poor = rows.index[(rows["purity"] < USABLE) | (rows["recovery"] < LEAST_RECOVERY)]
+    poor = by_donor.index[(by_donor["purity"] < USABLE) | (by_donor["recovery"] < LEAST_RECOVERY)]
     if len(by_donor) > 1 and len(poor):
         lines.append(
             f"For {outcome.target}, purity is under {USABLE:.0%} or recovery under "
@@ -173,16 +159,43 @@ def next_steps(outcome: Outcome, *, out_of_colours: bool, helpers: Sequence[str]
     )
 
 
-def comparison(own: OwnStrategy, ours: Outcome) -> str:
+def side_unknown(target: str, markers: Sequence[str]) -> str:
+    return f"RNA cannot tell whether {target} is positive or negative for {name_all(markers)}"
+
+
+def change(gone: Gate | None, come: Gate | None) -> str:
+    if gone and come:
+        return f"use {come.label} in place of {gone.label}"
+    return f"add {come.label}" if come else f"drop {strategy([gone] if gone else [])}"
+
+
+def comparison(
+    own: Outcome,
+    ours: Outcome,
+    change: str | None,
+    changed: Outcome | None,
+    unscored: Sequence[str],
+) -> str:
     """The user's strategy beside the plan, and the change that would help it most."""
-    gates = strategy([step.gate for step in own.outcome.steps])
+    gates = strategy([step.gate for step in own.steps])
     advice = "No single change would clearly improve it."
-    if own.changed:
-        advice = f"The one change that would help most: {own.change}, for {_figures(own.changed)}."
+    if changed:
+        advice = f"The one change that would help most: {change}, for {_figures(changed)}."
+    if unscored:
+        advice += f" {side_unknown(own.target, unscored)}, so that is left out of these figures."
     return (
-        f"Your strategy for {ours.target}, {gates}, gives {_figures(own.outcome)}; the plan gives "
+        f"Your strategy for {ours.target}, {gates}, gives {_figures(own)}; the plan gives "
         f"{_figures(ours)}. {advice}"
     )
+
+
+def departure(outcomes: Sequence[Outcome]) -> str:
+    """Gates that leave the usual antigens, for the targets that gain by it."""
+    tubes = [
+        f"{strategy([step.gate for step in one.steps])} gives {one.target} {_figures(one)}"
+        for one in outcomes
+    ]
+    return f"Unusual gates do clearly better in this reference: {'; '.join(tubes)}."
 
 
 def colour_clashes(stains: pd.DataFrame) -> list[str]:
