@@ -37,7 +37,7 @@ SMALLEST_CLUSTER = 5
 DROPLET_SHARE, DROPLET_GENES = 0.05, 200
 NO_SIGNAL = r"^time$|^event"
 # A marker is this many standard deviations, and standard errors, higher in one part than another.
-MARKER_EFFECT, MARKER_ERRORS = 1.5, 6
+MARKER_EFFECT, MARKER_ERRORS = 1.5, 4.5
 MARKERS_TO_SPLIT = 2  # For each of the two parts, at the usual resolution.
 SHARED_DONORS = 0.25  # Parts with less in common than this may differ by donor alone.
 
@@ -145,10 +145,13 @@ def _merged(cells: Cells, columns: np.ndarray, codes: np.ndarray, needed: float)
     while (count := codes.max() + 1) > 1:
         members = [codes == code for code in range(count)]
         mean, variance = np.stack([_moments(values[own]) for own in members], axis=1)
-        error = variance / np.sum(members, axis=1)[:, None]
-        rise = mean[:, None] - mean
-        is_marker = rise > MARKER_EFFECT * np.sqrt((variance[:, None] + variance) / 2)
-        markers = (is_marker & (rise > MARKER_ERRORS * np.sqrt(error[:, None] + error))).sum(axis=2)
+        sizes, rise = np.sum(members, axis=1)[:, None], mean[:, None] - mean
+        both = sizes[:, None] + sizes
+        within = ((sizes * variance)[:, None] + sizes * variance) / both
+        # From the spread of both parts together, which a few alike cells cannot shrink.
+        error = np.sqrt(within * (1 / sizes[:, None] + 1 / sizes) + rise**2 / both)
+        spread = np.sqrt((variance[:, None] + variance) / 2)
+        markers = (rise > np.maximum(MARKER_EFFECT * spread, MARKER_ERRORS * error)).sum(axis=2)
         blocks = pd.crosstab(codes, cells.block, normalize="index").to_numpy()[-count:]
         shared = np.minimum(blocks[:, None], blocks).sum(axis=2) >= SHARED_DONORS
         alike = np.triu((np.minimum(markers, markers.T) < needed) | ~shared, 1)
