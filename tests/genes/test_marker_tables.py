@@ -55,6 +55,11 @@ TABLES = {
             "binary_genes": [[*genes, "LTB"] for genes in SETS.values()],
         }
     ).to_csv(index=False),
+    "two rows of headings": pd.concat({"names": WIDE, "scores": WIDE.map(len)}, axis=1).to_csv(),
+    "a dictionary": f"markers = {SETS}",
+    "Markdown": "\n".join(f"## {name}\n{', '.join(genes)}" for name, genes in SETS.items()),
+    "on one line": "; ".join(f"{name} ({', '.join(genes)})" for name, genes in SETS.items()),
+    "an accountant's minus": SCANPY.to_csv().replace("-3.0", "(3.0)"),
     "brackets": "\n".join(f"{name} ({', '.join(genes)})" for name, genes in SETS.items()),
     "dashes": "\n".join(f"{name} - {'+, '.join(genes)}+" for name, genes in SETS.items()),
 }

@@ -16,8 +16,8 @@ BRACKETED = re.compile(r"""([^\s,;:()"][^,;:\t\n()"]{0,60}?) ?\(([^()\n]+)\)""")
 LIST_LITERAL = re.compile(r"""(?:\[|c\(|\{)\s*['"].*['"]\s*[\])}]""", re.DOTALL)
 LEVEL = re.compile(r"(?<=\w)\^?(?:[+⁺]+(?:/[-−])?|[-−–⁻](?![\w-])|[_ ]?(?:hi(?:gh)?|low?|dim)\b)")
 CELL_TYPE = re.compile(
-    r"(?:\S+ ){0,3}(?:T|B|NK|DC|(?i:(?:cell|type|marker|platelet)s?|cluster[ _-]?\d+"
-    r"|\S*(?:cyte|blast|phage|phil|neuron|glia|thelial|thelium)s?))"
+    r"(?:\S+ ){0,3}(?i:t|b|nk|dc|(?:cell|type|marker|platelet)s?|cluster[ _-]?\d+"
+    r"|\S*(?:cyte|blast|phage|phil|neuron|glia|thelial|thelium)s?)"
 )
 
 
@@ -113,7 +113,7 @@ def is_type_name(text: str) -> bool:
     """Whether this is a heading such as 'CD4 T' or 'Mast cells', and lists no gene after it."""
     first, *others = text.split() or [""]
     # CD4 T cells are a type, but 'MS4A1 B cells' is a gene and what it marks.
-    has_gene = (is_symbol(first) and not re.fullmatch(r"CD\d+", first)) or any(
+    has_gene = (is_symbol(first) and not re.fullmatch(r"(?i)CD\d+", first)) or any(
         map(is_symbol, others)
     )
     return bool(CELL_TYPE.fullmatch(text)) and not has_gene

@@ -91,6 +91,10 @@ def marker_table(rows: Rows) -> MarkerTable:
     if not body or max(map(len, body)) < 2:
         return MarkerTable(rows)
     header = _aligned(rows[top], body)
+    for kinds, types in ((header, body[0]), (body[0], header)):  # pandas' two rows of headings.
+        if kinds.count("names") > 1 and body[1:]:
+            header = [kind and f"{kind}::{name}" for kind, name in zip(kinds, types, strict=False)]
+            body = body[1:]
     notes: list[str] = []
     if not headed(header, *GENE_HEADINGS):
         genes = _gene_columns(header, body)
@@ -138,8 +142,8 @@ def _gene_columns(header: list[str], body: Rows) -> list[int]:
         for k, cells in texts.items()
         if LIST_LITERAL.fullmatch(cells[0]) or share_of_genes(cells) > 0.5
     ]
-    if known and not headed(header, STATISTIC):
-        return known
+    if known and not headed(header, STATISTIC):  # A type's column may hold many unknown names.
+        return [k for k in texts if k in known or (known[1:] and is_type_name(header[k]))]
     named = [k for k in texts if letters(header[k]) == "names" or OF_TYPE.fullmatch(header[k])]
     unnamed = [k for k in texts if not header[k] and headed(header, STATISTIC, WANTED)]
     return [k for k in known if header[k]] or named or unnamed
@@ -150,7 +154,7 @@ def _heads_genes(header: list[str], genes: list[int]) -> bool:
     cells = [header[k] for k in genes]
     if not header[0] or all(map(OF_TYPE.fullmatch, cells)):  # Behind a column of row numbers.
         return sum(is_symbol(cell) and not cell.startswith("CD") for cell in cells) < len(cells) / 2
-    types = [cell for cell in cells if is_type_name(cell) or cell.isdigit()]
+    types = [cell for cell in cells if is_type_name(cell) or re.fullmatch(r"[XV]?\d+", cell)]
     types += ["CD4", "CD8"] if "CD8" in cells else []
     others = [cell for cell in cells if cell not in types]
     unlike_words = sum(bool(SYMBOL.fullmatch(cell)) for cell in others)
@@ -194,7 +198,7 @@ def _verdicts(header: list[str], body: Rows) -> dict[str, list[bool]]:
 
 def _rises(heading: str, cells: list[str]) -> list[bool]:
     """A ratio falls when it is under 1; a logarithm or a difference, when it is negative."""
-    negative = [cell.lstrip("'").startswith(("-", "−")) for cell in cells]
+    negative = [bool(re.match(r"'?[-−(]|.*\d-$", cell)) for cell in cells]
     if any(negative) or not headed([heading], r"(avg|mean)?(foldchanges?|fc)"):
         return [not one for one in negative]
     return [not re.match(r"0?[.,]\d|0$", cell) for cell in cells]

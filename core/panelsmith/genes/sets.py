@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
+import ast
 import os
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from unicodedata import normalize
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.archives import File
@@ -59,12 +60,13 @@ class NotedSets(GeneSets):
 
 def parse_gene_sets(text: str) -> NotedSets:
     """Pasted sets by name: lines such as 'hypoxia: CA9, VEGFA', a GMT file's lines, or a table."""
-    lines = without_markdown(text).splitlines()
+    lines = without_markdown(re.sub(r"(?m)^##+ (.*?):?$", r"\1:", text)).splitlines()
     lines = [line for line in lines if not (is_markup(line) or line.startswith("# "))]
     if not (text := "\n".join(lines).strip("\n ")).strip():
         return NotedSets({})
-    with suppress(ValueError, AttributeError, TypeError, RecursionError):
-        return NotedSets(_gathered(json.loads(text).items()))
+    with suppress(ValueError, AttributeError, TypeError, RecursionError, SyntaxError, MemoryError):
+        literal = re.sub(r"^\w+ *= *(?={)", "", text)  # As in scanpy's tutorials.
+        return NotedSets(_gathered((str(k), v) for k, v in ast.literal_eval(literal).items()))
     if sets := gmt_sets(text) or _from_lines(text):
         return NotedSets(sets)
     return _from_sheets({"": split_table(text)})
@@ -124,7 +126,9 @@ def _from_sheets(sheets: Mapping[str, Rows]) -> NotedSets:
 def _gathered(pairs: Iterable[tuple[str, Iterable[str] | str]]) -> GeneSets:
     """A name that comes again continues its set."""
     cells: GeneSets = {}
+    spellings: dict[str, str] = {}
     for name, genes in pairs:
+        name = spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
         cells.setdefault(name, []).extend([genes] if isinstance(genes, str) else genes)
     sets = {
         name: all_entries([[g for g in genes if "://" not in g]]) for name, genes in cells.items()
@@ -136,7 +140,7 @@ def _gathered(pairs: Iterable[tuple[str, Iterable[str] | str]]) -> GeneSets:
 
 def _from_lines(text: str) -> GeneSets:
     """A set runs on until the next name."""
-    lines = re.split(r"[\r\n]+|;(?=[^,;\n]+[:=])", text)
+    lines = re.split(r"[\r\n]+|;(?=[^,;\n]+[:=])|(?<=\))[;,](?=[^,;\n]+\([^()]*\)(?:[;,]|$))", text)
     found = [
         NAMED_LINE.fullmatch(one) or NAMED_LINE.fullmatch(without_brackets(one)) for one in lines
     ]
@@ -174,7 +178,7 @@ def _columns(rows: Rows, *, sure: bool = False) -> tuple[int, int, int, int | No
 def _from_table(rows: Rows) -> GeneSets:
     if found := _columns(rows):
         return _under_headings(rows, *found)
-    if any(headed(row, STATISTIC) and headed(row, *GENE_HEADINGS) for row in rows[:1]):
+    if any(headed(row, STATISTIC, WANTED) and headed(row, *GENE_HEADINGS) for row in rows[:1]):
         raise PanelsmithError(f"This table of markers does not name their types. {IN_A_TABLE}")
     if all(not any(row[1:]) for row in rows):  # Blocks, each under its name.
         blocks = re.split(r"\n{2,}", "\n".join(column_of(rows, 0)).strip())
