@@ -39,6 +39,7 @@ class Experiment:
     m: int
     base: Names = ()
     assay: AnyAssay | None = None
+    keep: Names = ()
 
 
 @options
@@ -121,7 +122,7 @@ class Study:
         return replace(self, design=replace(self.design, assay=assay), other_assays=others)
 
     def for_experiment(self, name: str) -> Study:
-        """For a FISH platform, "facs" or "none", with the size, base and limits last used for it.
+        """For a FISH platform, "facs" or "none", with the size, base, limits and list it last had.
 
         One that is new starts from the size that was set before any was chosen. A base panel from
         that time goes to the first platform that is chosen, unless that is read by eye.
@@ -129,13 +130,15 @@ class Study:
         if name == self.experiment:
             return self
         design, is_first = self.design, self.assay == "none"
-        left = Experiment(design.m, design.base, design.assay if self.assay == Fish.kind else None)
+        limits = design.assay if self.assay == Fish.kind else None
+        left = Experiment(design.m, design.base, limits, self.genes or design.keep)
         others = {**self.other_experiments, self.experiment: left}
         assay = None if name == "none" else self.facs if name == Facs.kind else self.fish
         if assay and assay.kind == Fish.kind and self.fish.platform != name:
             assay = (name in others and others[name].assay) or Fish(platform=cast(Any, name))
         if name in others:
-            m, base = others[name].m, others.pop(name).base
+            own = others.pop(name)
+            m, base, keep = own.m, own.base, own.keep
         else:
             m, base = others.get("none", Design()).m, design.base if is_first else ()
             if isinstance(assay, Fish) and (handful := assay.preset.handful):
@@ -143,10 +146,9 @@ class Study:
                     m, base = handful, ()
             elif base:
                 others["none"] = Experiment(m)
-            m = max(m, len(design.require))
+            keep = design.keep if is_first and (m, base) == (design.m, design.base) else ()
         study = self._using(assay)
-        keep = design.keep if (m, base) == (design.m, design.base) else ()
-        design = replace(study.design, m=m, base=base, keep=keep)
+        design = replace(study.design, m=max(m, len(design.require)), base=base, keep=keep)
         return replace(study, design=design, genes=(), other_experiments=others)
 
     def for_other_cells(self) -> Study:
@@ -155,6 +157,9 @@ class Study:
         return replace(
             self.changed("design", design).changed("facs.antibodies", ()),
             genes=(),
+            other_experiments={
+                name: replace(other, keep=()) for name, other in self.other_experiments.items()
+            },
             evaluation=EvaluationSettings(),
             inspector=self.inspector.for_other_cells(),
             sort=SortSettings(),

@@ -75,6 +75,19 @@ def test_goals_stay_when_a_file_is_added_or_removed_but_not_for_another_referenc
     assert work.design == ps.Design()
 
 
+def test_a_platform_gets_its_own_list_back_and_lends_nothing(pbmc):
+    genes = ["CD3E", "LYZ", "MS4A1", "PTPRC", "ACTG1"]
+    design = ps.Design(m=5, base=["CD8A"], assay=ps.Fish(platform="xenium", max_load=9_000))
+    work = Workspace(pbmc, ps.Study(design=design, genes=genes))
+    for name in ("merscope", "rnascope", "facs", "none"):
+        work.use_experiment(name)
+        assert (work.design.base, work.design.keep, work.study.genes) == ((), (), ())
+        assert work.design.m != 5 and getattr(work.design.assay, "max_load", 0) != 9_000
+    work.use_experiment("xenium")
+    assert replace(work.design, keep=()) == design
+    assert set(work.study.panel(pbmc).genes) == set(genes)
+
+
 def open_by_path(path, **settings):
     return Draft(PickedFile.at(path), ReferenceSettings(**settings)).read(silent)
 
