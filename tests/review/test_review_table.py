@@ -88,3 +88,15 @@ def test_a_real_gene_that_the_file_lacks_is_no_typo():
     found = ps.explain_gene(reference, panel, "Foxp3")
     assert (found.status, found.name) == ("not in reference", "forkhead box P3")
     assert "ENSG00000049768" in found.sentence and "FOXP1" not in found.sentence
+    added = ps.edit_panel(reference, panel, keep=["Foxp3"])
+    assert set(added.genes) == {*panel.genes, "FOXP3"}
+    row = ps.review_table(reference, added).loc["FOXP3"]
+    assert (row["ensembl_id"], row["decision"]) == ("ENSG00000049768", "keep")
+    assert "FOXP3" not in ps.edit_panel(reference, added, veto=["FOXP3"]).genes
+
+
+def test_a_veto_takes_the_partner_along(pbmc):
+    panel = ps.select_panel(pbmc, m=10, together=[("CD47", "SIRPA")])
+    after = ps.edit_panel(pbmc, panel, veto=["CD47"])
+    assert set(panel.genes) - set(after.genes) == {"CD47", "SIRPA"} and len(after.genes) == 10
+    assert "CD47" in ps.explain_gene(pbmc, after, "SIRPA").sentence

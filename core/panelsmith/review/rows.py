@@ -14,9 +14,10 @@ from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
 from panelsmith.review.coverage import ambient_sources
 from panelsmith.review.edits import listed_genes
-from panelsmith.selection.panel import Panel
-from panelsmith.selection.profiles import shares_seen
-from panelsmith.selection.specificity import marked_types
+from panelsmith.selection.constants import TINY_TYPE
+from panelsmith.selection.panel import MOSTLY, Panel
+from panelsmith.selection.profiles import say_of, shares_seen
+from panelsmith.selection.specificity import marked_types, specificity_of
 
 KEEP, VETO = "keep", "veto"
 NOT_IN_REFERENCE, NO_LINEAGE = "Not in the reference", "No one lineage"
@@ -84,22 +85,15 @@ def gene_facts(
 
 
 def _measured_facts(reference: Reference, columns: np.ndarray) -> pd.DataFrame:
-    """A gene that marks no type is described by the type in which it is highest."""
-    tree, summary, types = reference.lineages, reference.summary, np.array(reference.types)
-    inside = np.zeros((len(columns), len(types)), dtype=bool)
+    tree, summary = reference.lineages, reference.summary
+    inside = np.zeros((len(columns), len(reference.types)), dtype=bool)
     groups, marks = [], []
     for mask, column in zip(inside, columns, strict=True):
-        mask[:] = np.isin(types, marked := marked_types(reference, column))
-        node = tree.common(np.flatnonzero(mask)) if marked else tree.root
-        if not marked:
-            mask[summary.mean[:, column].argmax()] = True
-        is_whole = node != tree.root and (tree.members[node] == mask).all()
-        marks.append(
-            tree.names[node] if is_whole else ", ".join(marked) or f"{HIGHEST_IN}{types[mask][0]}"
-        )
-        if node < len(types) and tree.parents[node] != tree.root:
+        mask[:], node, words = _marked(reference, column)
+        if node < len(mask) and tree.parents[node] != tree.root:  # A type joins its lineage.
             node = tree.parents[node]
         groups.append(NO_LINEAGE if node == tree.root else tree.names[node])
+        marks.append(words)
     cells = np.broadcast_to(summary.cells, summary.mean.shape)[:, columns].T
     seen = cells * shares_seen(reference)[:, columns].T
     words = {
@@ -114,6 +108,24 @@ def _measured_facts(reference: Reference, columns: np.ndarray) -> pd.DataFrame:
         for title, part in (("detected", inside), ("elsewhere", ~inside))
     }
     return pd.DataFrame(words, dtype=object).assign(**shares)
+
+
+def _marked(reference: Reference, column: int) -> tuple[np.ndarray, int, str]:
+    """The mask of the types that a gene marks, the node that holds them, and their names.
+
+    A gene that marks none is described by the type in which it is highest.
+    """
+    tree, summary, specificity = reference.lineages, reference.summary, specificity_of(reference)
+    node = int(specificity.node[column])
+    if specificity.exclusivity[column] >= MOSTLY:
+        cells = int(summary.sizes[tree.members[node]].sum())
+        caution = f" (only {cells} cells)" if cells < TINY_TYPE else ""
+        return tree.members[node], node, tree.names[node] + caution
+    if marked := marked_types(reference, column):
+        mask = np.isin(reference.types, marked)
+        return mask, tree.common(np.flatnonzero(mask)), ", ".join(marked)
+    top = int((summary.mean[:, column] * say_of(reference)).argmax())
+    return tree.members[top], tree.root, HIGHEST_IN + reference.types[top]
 
 
 def _absent_facts(reference: Reference, row: pd.Series) -> tuple[str, str]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
-from panelsmith.app.widgets import linked, number_box, steady, upload_once
+from panelsmith.app.widgets import action, linked, number_box, steady, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
-from panelsmith.genes.modules import gene_modules
+from panelsmith.genes.modules import Group, gene_modules, group_name, parse_groups, read_groups
 from panelsmith.genes.sets import parse_gene_sets, read_gene_sets
 
 SETS_TAKEN_UNASKED = 6
@@ -47,6 +47,37 @@ def modules_and_pairs(work: Workspace) -> None:
     )
     number_box(work, "Genes from each set", "design.per_set", where=right)
 
+    groups = {group_name(group): tuple(group) for group in work.design.together}
+    pairs = gene_modules("pair") | groups
+
+    def take_pairs(names: list[str]) -> None:
+        work.set("design.together", tuple(tuple(pairs[name]) for name in names))
+
+    def paste() -> None:
+        _add_groups(work, parse_groups(st.session_state["pasted pairs"]))
+        st.session_state["pasted pairs"] = ""  # Text that is refused stays to be corrected.
+
+    left, right = st.columns([3, 2])
+    left.multiselect(
+        "Pairs and complexes",
+        list(pairs),
+        placeholder="CD47–SIRPA…",
+        help="Each is taken whole or not at all. Those on offer are model-labelled.",
+        **linked(work, "pairs in use", list(groups), take_pairs),
+    )
+    right.text_area(
+        "Or paste your own",
+        key="pasted pairs",
+        placeholder="CXCL12, CXCR4",
+        help="One pair or complex a line.",
+        height=68,
+        on_change=action(work, paste),
+    )
+
+
+def _add_groups(work: Workspace, groups: list[Group]) -> None:
+    work.set("design.together", tuple(dict.fromkeys([*map(tuple, work.design.together), *groups])))
+
 
 def gene_sets(work: Workspace) -> None:
     """The modules and pairs, with boxes in which to paste or load sets."""
@@ -68,6 +99,9 @@ def gene_sets(work: Workspace) -> None:
     def load(name: str, content: bytes) -> None:
         use(read_gene_sets(content, name))
 
+    def load_pairs(name: str, content: bytes) -> None:
+        _add_groups(work, read_groups(content, name))
+
     modules_and_pairs(work)
     left, right = st.columns([3, 2])
     left.text_area(
@@ -80,3 +114,5 @@ def gene_sets(work: Workspace) -> None:
     with right:
         help = "A GMT file, or a table with a column of set names and one of genes."
         upload_once(work, "Or load them", load, key="sets", help=help, max_upload_size=50)
+        help = "One pair a row, or a table with columns such as ligand and receptor."
+        upload_once(work, "Load pairs", load_pairs, key="pairs", help=help, max_upload_size=50)
