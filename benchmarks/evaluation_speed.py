@@ -25,8 +25,6 @@ from threadpoolctl import threadpool_limits
 
 import panelsmith as ps
 from panelsmith.evaluation.embedding import embed
-from panelsmith.evaluation.folds import split_cells
-from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.sweep import map_sizes, usual_separations
 from panelsmith.install import SAMPLES, sample_path
 from panelsmith.selection.design import Method
@@ -74,7 +72,7 @@ def time_many_types(method: Method) -> None:
     time_jobs(
         {"verdict": lambda: verdicts.append(ps.assess_separation(reference, m=100, method=method))}
     )
-    scored = split_cells(reference, ps.Design(), EvaluationSettings()).cells
+    scored = verdicts[0].evaluation.folds.cells
     for cells in (reference.sample, scored):
         values = cells.values(reference.genes.positions(verdicts[0].genes))
         plain = partial(cross_val_predict, LogisticRegression(), values, cells.codes)

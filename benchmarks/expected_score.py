@@ -6,12 +6,14 @@ FOLDER/TISSUE/PAIR/ holds reference.h5ad and experiment.h5ad: counts, with the s
 obs["cell_type"]. The experiment has only genes of the reference, and uns["imaging"] if imaged.
 
 The constants of the estimate are fitted once more with each tissue left out, and that tissue is
-then predicted. This gives the error to expect on a new tissue.
+then predicted. This gives the error to expect on a new tissue. The last table says what the types
+reached, by the verdict that they were given.
 """
 
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import anndata as ad
@@ -22,18 +24,18 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import panelsmith as ps
-from panelsmith.evaluation.expectation import expected_range, in_imaging
-from panelsmith.evaluation.folds import split_cells
-from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.evaluation.expectation import IMAGING_DEPTH, simulate_imaging
+from panelsmith.evaluation.verdict import EXPECTED_F1, give_verdict
+from panelsmith.progress import silent
 
 SIZES = (10, 25, 50)
 POWERS = np.arange(1, 5, 0.1)
-DEPTHS = np.geomspace(0.25, 4, 9)
+DEPTHS = IMAGING_DEPTH * np.geomspace(0.25, 4, 9)
 CELLS_PER_TYPE = 300
 
 
-def reached(reference: ad.AnnData, experiment: ad.AnnData, genes: list[str]) -> tuple[float, float]:
-    """Macro F1 in the experiment, by a classifier learnt there and by one carried over."""
+def reached(reference: ad.AnnData, experiment: ad.AnnData, genes: list[str]) -> pd.Series:
+    """Each type's mean F1 by a classifier learnt in the experiment and by one carried over."""
 
     def read(data: ad.AnnData) -> tuple[np.ndarray, np.ndarray]:
         order = data.obs.sample(frac=1, random_state=0).groupby("cell_type", observed=True)
@@ -49,7 +51,8 @@ def reached(reference: ad.AnnData, experiment: ad.AnnData, genes: list[str]) -> 
         model, new, truth, cv=StratifiedKFold(3, shuffle=True, random_state=0)
     )
     carried = model.fit(standard(known), labels).predict(standard(new))
-    return f1_score(truth, learnt, average="macro"), f1_score(truth, carried, average="macro")
+    f1 = [f1_score(truth, called, average=None) for called in (learnt, carried)]
+    return pd.Series(np.mean(f1, axis=0), np.unique(truth))
 
 
 def measure(folder: Path) -> list[dict]:
@@ -59,27 +62,28 @@ def measure(folder: Path) -> list[dict]:
     )
     reference, rows = ps.load_reference(data, "cell_type", values="counts"), []
     imaging, offered = bool(experiment.uns.get("imaging")), list(experiment.var_names)
-    folds = split_cells(reference, ps.Design(), EvaluationSettings())
     for m in (m for m in SIZES if m < len(offered)):
         verdict = ps.assess_separation(reference, m=m, choose_from=offered)
         told = verdict.expectation.imaging if imaging else verdict.expectation.study
         assert told, "RNA counts always have an expected score"
-        learnt, carried = reached(data, experiment, list(verdict.genes))
-        columns = reference.genes.positions(verdict.genes)
+        planned = replace(verdict.expectation, for_fish=imaging)
+        findings = give_verdict(verdict.evaluation, planned, silent).findings
+        f1 = reached(data, experiment, list(verdict.genes))
+        folds, columns = verdict.evaluation.folds, verdict.evaluation.candidate.columns
+        runs = [simulate_imaging(folds, columns, depth, 0).f1 for depth in DEPTHS if imaging]
         rows.append(
             {
                 "tissue": folder.parent.name,
                 "pair": folder.name,
                 "imaging": imaging,
-                "best_case": verdict.macro_f1,
+                "best_case": verdict.evaluation.as_measured.macro_f1,
                 "low": told.low,
                 "expected": told.score,
                 "high": told.high,
-                "learnt": learnt,
-                "carried": carried,
-                "reached": (learnt + carried) / 2,
+                "reached": f1.mean(),
+                "types": findings.assign(reached=f1),
                 "f1": verdict.evaluation.as_measured.f1,
-                "simulated": [in_imaging(folds, columns, depth, 0) for depth in DEPTHS if imaging],
+                "simulated": runs,
             }
         )
     return rows
@@ -88,7 +92,7 @@ def measure(folder: Path) -> list[dict]:
 def estimate(row: pd.Series, power: float, depth: int) -> float:
     f1 = row["f1"] ** power
     f1 = np.minimum(f1, row["simulated"][depth]) if row["imaging"] else f1
-    return expected_range(f1, pd.Series([], dtype=float), row["best_case"]).score
+    return float(np.nanmean(f1))
 
 
 def fit(rows: pd.DataFrame) -> tuple[float, int]:
@@ -119,6 +123,10 @@ def main() -> None:
     table = rows.groupby(["imaging", "pair"]).mean(numeric_only=True)
     means = pd.concat([table.groupby("imaging").mean(), table.mean().to_frame("all").T])
     print(table.round(3).to_string(), means.round(3).to_string(), sep="\n\n")
+    types = pd.concat(row.types.assign(imaging=row.imaging) for row in rows.itertuples())
+    types["held"] = types["reached"] >= EXPECTED_F1
+    by_verdict = types.groupby(["imaging", "outcome"])[["reached", "held"]]
+    print(by_verdict.mean().round(2).assign(types=by_verdict.size()).to_string())
 
 
 if __name__ == "__main__":
