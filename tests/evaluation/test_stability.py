@@ -118,6 +118,14 @@ def test_stress_names_the_gene_that_a_type_hangs_on():
     assert stress.spill[0.3].macro_f1 < stress.intact.macro_f1 - 0.02
 
 
+@pytest.mark.slow
+def test_the_probe_that_a_type_depends_on_is_found_in_a_large_panel():
+    data = simulate_counts(cells=100, fold=15, markers=1)
+    genes = [f"g{gene}" for gene in range(80) if gene != 3]
+    stress = ps.stress_panel(data, "cell_type", genes, folds=2)
+    assert len(stress.probes) < len(genes) and {*stress.probes["gene"][:3]} == {"g0", "g1", "g2"}
+
+
 def test_spill_moves_molecules_only_within_a_fold(counts):
     folds = split_cells(ps.load_reference(counts, "cell_type"), ps.Design(), EvaluationSettings())
     private = 1000 * np.eye(len(folds.cells))

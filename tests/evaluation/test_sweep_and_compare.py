@@ -73,6 +73,7 @@ def test_a_comparison_says_how_specific_and_how_crowded_each_list_is(pbmc):
     lists = {"markers": ["MS4A1", "GNLY", "PPBP", "FCER1A"], "bright": ["MS4A1", "ACTB", "FTL"]}
     summary = ps.compare_panels(pbmc, None, lists, cells=200, folds=2).summary
     assert list(summary["broad"]) == [0, pytest.approx(2 / 3)]
+    assert summary.loc["markers", "specificity"] > 0.9 > 0.8 > summary.loc["bright", "specificity"]
     counts, codes = pbmc.sample.raw.toarray(), pbmc.sample.codes
     share = counts[:, pbmc.genes.positions(lists["bright"])].sum(axis=1) / counts.sum(axis=1)
     load = pd.Series(1e4 * share).groupby(np.array(pbmc.types)[codes]).mean()

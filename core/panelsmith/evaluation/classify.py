@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 from panelsmith.evaluation.folds import Folds
 from panelsmith.evaluation.scores import Scores
 from panelsmith.progress import Progress, silent, step
-from panelsmith.reference.cells import Cells
+from panelsmith.reference.cells import Cells, filled
 from panelsmith.reference.measurement import Measurement
 from panelsmith.reference.values import Transform
 
@@ -107,23 +107,6 @@ def as_measured(reported: np.ndarray, transform: Transform) -> np.ndarray:
     values = np.log1p(reported * usual / np.where(totals > 0, totals, 1))
     if transform.kind in ("counts", "antibody"):
         return np.hstack([values, np.log1p(totals)])
-    return values
-
-
-def filled(values: np.ndarray, cells: Cells, columns: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """`values` in which a cell `among` some borrows the genes that its file lacks.
-
-    It borrows from another of them, of its own type if there is one, so a gap says nothing.
-    """
-    patterns, pattern_of = np.unique(cells.donors.measured[:, columns], axis=1, return_inverse=True)
-    values, rng = values if patterns.all() else values.copy(), np.random.default_rng(0)
-    for number, files in enumerate(patterns.T):
-        has, genes = files[cells.file], np.flatnonzero(pattern_of.ravel() == number)
-        for code in np.unique(cells.codes[among & ~has]) if (among & has).any() else ():
-            own = among & (cells.codes == code)
-            lenders = np.flatnonzero(has & (own if (own & has).any() else among))
-            lent = values[np.ix_(rng.choice(lenders, (own & ~has).sum()), genes)]
-            values[np.ix_(own & ~has, genes)] = lent
     return values
 
 

@@ -36,9 +36,9 @@ TABLES = ("scores", "types", "overlap", "genes")
 class Comparison:
     """The `panels` by name, and a `summary` with a row for each.
 
-    There, `broad` is the share of unspecific genes, and `load` the panel's counts per 10,000 in the
-    `most_crowded` type; both are for RNA only. A fixed list has no `jaccard`. The `incomplete`
-    panels have genes that the reference lacks.
+    For RNA, `specificity` is the genes' mean tau index, `broad` the share of broad genes, and
+    `load` the panel's counts per 10,000 in the `most_crowded` type. A fixed list has no `jaccard`.
+    The `incomplete` panels have genes that the reference lacks.
     """
 
     panels: Mapping[str, Evaluation]
@@ -157,7 +157,8 @@ def _summarise(evaluation: Evaluation, progress: Progress) -> dict[str, Any]:
         "macro_f1": evaluation.macro_f1,
         "f1_as_measured": evaluation.as_measured.macro_f1,
         "spread": evaluation.as_measured.spread,
-        **dict.fromkeys(["f1_low_detection", "jaccard", "broad", "load", "most_crowded"], np.nan),
+        **dict.fromkeys(["specificity", "broad", "load", "most_crowded"], np.nan),
+        **dict.fromkeys(["f1_low_detection", "jaccard"], np.nan),
         "scored": "chosen again for each test" if candidate.chosen_again else "as a fixed list",
     }
     if reference.has_counts:
@@ -168,6 +169,8 @@ def _summarise(evaluation: Evaluation, progress: Progress) -> dict[str, Any]:
     if reference.transform.is_rna:
         summary, columns = reference.summary, candidate.columns
         seen = np.average(summary.detection_rate[:, columns], axis=0, weights=summary.sizes)
-        load = pd.Series(summary.per_10k[:, columns].sum(axis=1), reference.types)
+        levels = summary.per_10k[:, columns].clip(1e-9)
+        load = pd.Series(levels.sum(axis=1), reference.types)
+        row["specificity"] = (1 - levels / levels.max(axis=0)).sum(axis=0).mean() / (len(load) - 1)
         row.update(broad=(seen > BROAD_SHARE).mean(), load=load.max(), most_crowded=load.idxmax())
     return row

@@ -8,8 +8,7 @@ from sklearn.manifold import TSNE
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from threadpoolctl import threadpool_limits
 
-from panelsmith.evaluation.classify import filled
-from panelsmith.reference.cells import Cells
+from panelsmith.reference.cells import Cells, filled
 
 VARIABLE_GENES = 2_000
 COMPONENTS = 30

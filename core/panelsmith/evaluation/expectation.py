@@ -152,7 +152,7 @@ def expect(evaluation: Evaluation, progress: Progress) -> Expectation:
         )
     seen = pd.Series([*by_donor["macro_f1"], *by_file["macro_f1"]], dtype=float)
     study, imaging = _with_range(f1, tests, seen), None
-    limits = assay.limits(reference) if assay and assay.kind == "fish" else None
+    limits = assay.limits(reference) if assay and assay.is_imaging else None
     if limits and limits.by_eye:
         notes.append(BY_EYE)
     elif reference.transform.is_rna and (limits or assay is None):

@@ -12,13 +12,12 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evaluation.candidate import Candidate, load_candidate, select_again
-from panelsmith.evaluation.classify import filled
 from panelsmith.evaluation.folds import MIN_SCORED_CELLS, draw_cells
 from panelsmith.evaluation.pairs import gene_effects
 from panelsmith.evaluation.settings import EvaluationSettings, Scheme, take_settings
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent, step
-from panelsmith.reference.cells import Cells
+from panelsmith.reference.cells import Cells, filled
 from panelsmith.reference.load import Data
 from panelsmith.reference.measurement import pair_confusion
 from panelsmith.reference.reference import Reference
@@ -70,10 +69,10 @@ class Stability:
         needed = name_some(own.index[own == NEEDED])
         return (
             f"From {RESAMPLES[self.scheme]}, {(own == STEADY).sum()} of "
-            f"{counted(len(own), 'gene')} are nearly always chosen again, and the separation of "
-            f"{pairs} of types depends on the draw.",
-            f"Two such panels have {self.jaccard:.0%} of their genes in common.",
-            *([f"Keep {needed}: a pair of types depends on each."] if needed else []),
+            f"{counted(len(own), 'gene')} are nearly always chosen again.",
+            f"Two such panels have {self.jaccard:.0%} of their genes in common, and their "
+            f"differences matter for {pairs} of types.",
+            *([f"Require {needed}: a pair of types depends on each."] if needed else []),
         )
 
 

@@ -24,6 +24,8 @@ from panelsmith.selection.design import Design
 
 DETECTION, SPILL = (1.0, 0.5, 0.25, 0.1, 0.05), (0.0, 0.05, 0.1, 0.2, 0.3)
 CRITICAL_LOSS = 0.15
+PROBES_FAILED = 60
+"""Of a larger panel, this many probes are made to fail, or one for each type if that is more."""
 LEVELS_NOTE = (
     "These scores are for your exact list, from its own signal alone. If it was chosen from this "
     "reference they are optimistic: read the falls, not the level."
@@ -69,7 +71,7 @@ class Stress:
 
     @property
     def hangs_on(self) -> pd.DataFrame:
-        """The identified types that one failed probe costs 0.15 of F1 and leaves unidentified."""
+        """The identified types that one failed probe leaves unidentified, by `CRITICAL_LOSS`."""
         rows = [
             (name, gene, before, after)
             for gene, scores in self.failures.items()
@@ -126,23 +128,31 @@ def stress_of(candidate: Candidate, settings: EvaluationSettings, progress: Prog
     reference = candidate.reference
     folds = split_cells(reference, candidate.design, settings)
     columns = reference.genes.by_name(candidate.columns)
-    reported, resumed = amounts(folds.cells, columns), partial(by_logistic, earlier={})
+    models: dict[tuple[bytes, int], Any] = {}
+    reported, resumed = amounts(folds.cells, columns), partial(by_logistic, earlier=models)
 
     def in_assay(measurement: Measurement, name: str) -> Scores:
-        progress(0, name)
-        return score_panels(folds, [columns] * len(folds), measurement)
+        progress(0.05, name)
+        return score_panels(folds, [columns] * len(folds), measurement, silent, resumed)
 
     def without(gene: int, inside: Progress) -> Scores:
         left = Measurement(np.arange(len(columns)) != gene).mean(reported)
         return score_values(folds, lambda _: (columns, left), reference.transform, resumed, inside)
 
+    intact = without(-1, part(progress, 0, 0.05))  # Each refit starts from these models.
     shares = DETECTION if reference.has_counts else ()
     detection = {share: in_assay(Measurement(share), "Lower detection") for share in shares}
     spill = {share: in_assay(Measurement(spill=share), "Spill-over") for share in SPILL}
-    intact = without(-1, part(progress, 0.1, 0.15))  # Each refit starts from these models.
+    names, most = reference.genes.names[columns], max(PROBES_FAILED, len(reference.types))
+    weights = [abs(model.coef_[:, : len(columns)]).max(axis=0) for model in models.values()]
+    tried = np.arange(len(columns))
+    if all(len(each) == len(columns) for each in weights):  # Or some file lacks a gene.
+        tried = np.sort(np.argsort(-np.sum(weights, axis=0), kind="stable")[:most])
     failures = {
-        name: without(gene, step(part(progress, 0.15, 1), gene, len(columns), "Failing probe"))
-        for gene, name in enumerate(reference.genes.names[columns])
+        names[gene]: without(gene, step(part(progress, 0.2, 1), place, len(tried), "Failing probe"))
+        for place, gene in enumerate(tried)
     }
-    notes = LEVELS_NOTE, *([] if detection else [NO_COUNTS]), *candidate.notes, *folds.notes
-    return Stress(intact, detection, spill, failures, notes)
+    notes = [LEVELS_NOTE, *([] if detection else [NO_COUNTS]), *candidate.notes, *folds.notes]
+    if len(tried) < len(columns):
+        notes.append(f"Only the {most} probes that the classifier relies on most were failed.")
+    return Stress(intact, detection, spill, failures, tuple(notes))

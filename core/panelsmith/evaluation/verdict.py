@@ -22,6 +22,8 @@ EXPECTED_F1 = 0.7
 """To be identified, a type needs this in the experiment, and `IDENTIFIED_F1` in the reference."""
 CONFUSED_SHARE, MIN_CONFUSED_CELLS = 0.1, 2
 MAX_PAIRS_ADVISED, GENES_ADVISED = 25, 2
+WORTH_ADDING = 0.1
+"""A gene is advised if it is estimated to remove this share of a pair's confusion."""
 
 OUTCOMES = NEITHER, LINEAGE, UNTESTED, IDENTIFIED = (
     "not identified",
@@ -30,12 +32,20 @@ OUTCOMES = NEITHER, LINEAGE, UNTESTED, IDENTIFIED = (
     "identified",
 )
 CONFUSED, INSEPARABLE, IGNORED = "confused", "even by all genes", "need not be told apart"
+HEADINGS = {
+    "type": "Cell type",
+    "outcome": "Verdict",
+    "lineage": "Identified as",
+    "confused_with": "Confused with",
+    "action": "What would help",
+    "f1_expected": "Score",
+}
 ACTIONS = {
     "": "",
-    "merge": "Merge with {rival}: even all genes cannot tell these apart.",
+    "merge": "Merge with {rival}: even all genes cannot tell them apart.",
     "add": "Add {genes}.",
     "enlarge": "Add genes that tell it from {rival}.",
-    "allow": "Allow more genes: none that your settings leave tells it from {rival}.",
+    "many": "No single gene that you allow helps much against {rival}: try a larger m.",
     "labels": "It is lost between the files. Check that they mean the same by this label.",
     "cells": "Add a reference with more of its cells ({reason} here).",
 }
@@ -79,8 +89,7 @@ class Verdict:
             ACTIONS[row["remedy"]].format_map({**row, "genes": name_some(row["genes"])})
             for row in self.findings.to_dict("records")
         ]
-        columns = ["outcome", "lineage", "confused_with", "action", "f1_expected", "f1_as_measured"]
-        return self.findings.assign(action=actions)[columns].reset_index()
+        return self.findings.assign(action=actions).reset_index()[[*HEADINGS, "f1_as_measured"]]
 
     @property
     def headline(self) -> str:
@@ -139,8 +148,10 @@ def give_verdict(evaluation: Evaluation, expectation: Expectation, progress: Pro
         if (pair := (names[first], names[second])) not in additions:
             if len(additions) == MAX_PAIRS_ADVISED:
                 return "enlarge", ()
-            additions[pair] = (*best_additions(reference, panel(), pair)["gene"][:GENES_ADVISED],)
-        return "add" if additions[pair] else "allow", additions[pair]
+            best = best_additions(reference, panel(), pair, count=GENES_ADVISED)
+            helps = best["confused"] <= (1 - WORTH_ADDING) * best["confused_now"]
+            additions[pair] = tuple(best["gene"][helps])
+        return "add" if additions[pair] else "many", additions[pair]
 
     rows: list[tuple[object, ...]] = []
     order = np.argsort(np.where(folds.wanted, np.fmin(planned.f1, 2), 3), kind="stable")

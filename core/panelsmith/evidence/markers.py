@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.evaluation.classify import filled
 from panelsmith.evidence.scorer import LabelledCells
 from panelsmith.evidence.settings import MOST_MARKERS
 from panelsmith.genes.lists import parse_gene_list
 from panelsmith.genes.match import match_genes, with_near_matches
-from panelsmith.reference.cells import Cells, sample_per_type
+from panelsmith.reference.cells import Cells, filled, sample_per_type
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Transform
 

@@ -84,6 +84,23 @@ class Cells:
         return replace(self, raw=raw, factors=factors)
 
 
+def filled(values: np.ndarray, cells: Cells, columns: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """`values` in which a cell `among` some borrows the genes that its file lacks.
+
+    It borrows from another of them, of its own type if there is one, so a gap says nothing.
+    """
+    patterns, pattern_of = np.unique(cells.donors.measured[:, columns], axis=1, return_inverse=True)
+    values, rng = values if patterns.all() else values.copy(), np.random.default_rng(0)
+    for number, files in enumerate(patterns.T):
+        has, genes = files[cells.file], np.flatnonzero(pattern_of.ravel() == number)
+        for code in np.unique(cells.codes[among & ~has]) if (among & has).any() else ():
+            own = among & (cells.codes == code)
+            lenders = np.flatnonzero(has & (own if (own & has).any() else among))
+            lent = values[np.ix_(rng.choice(lenders, (own & ~has).sum()), genes)]
+            values[np.ix_(own & ~has, genes)] = lent
+    return values
+
+
 def cells_per_type(sizes: np.ndarray, limit: int) -> int:
     """The largest equal cap on each type that keeps at most `limit` cells in all."""
     ordered = np.sort(sizes)

@@ -12,6 +12,7 @@ from panelsmith.evaluation.candidate import designed
 from panelsmith.evaluation.separation import Separation, judge_panel
 from panelsmith.evaluation.stability import stability_of
 from panelsmith.evaluation.variation import variation_kept, variation_sentence
+from panelsmith.evaluation.verdict import HEADINGS
 from panelsmith.evidence.model import inspect_chosen
 from panelsmith.evidence.run import Annotation
 from panelsmith.evidence.typed import weigh_table
@@ -118,15 +119,7 @@ def _verdict(separation: Separation, progress: Progress) -> list[Section]:
     if len(scores.types) > TYPES_DRAWN:
         types = most_confused_types(scores, TYPES_DRAWN)
         confusion += " Most confused types only."
-    verdict = _titled(
-        separation.verdict.table,
-        type="Cell type",
-        outcome="Verdict",
-        lineage="Identified as",
-        confused_with="Confused with",
-        action="What would help",
-        f1_expected="Score",
-    )
+    verdict = _titled(separation.verdict.table, **HEADINGS)
     groups = [
         _titled(
             table,
@@ -145,7 +138,7 @@ def _verdict(separation: Separation, progress: Progress) -> list[Section]:
     caution = [advice, *evaluation.candidate.optimism]
     sections = [
         Section("Should you order it?", headline, caution, tables=[verdict]),
-        Section("What to expect", text=[*expected, stability.sentences[0]], figures=figures),
+        Section("What to expect", text=[*expected, *stability.sentences], figures=figures),
     ]
     if any(map(len, groups)):
         text = ["The worst comes first. One with too few cells has no score."]

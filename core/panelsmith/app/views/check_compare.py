@@ -230,8 +230,11 @@ def side_by_side(comparison: Comparison) -> None:
         "genes": "Genes",
         "f1_as_measured": score_column("Score"),
         "spread": spread_column(),
+        "specificity": score_column(
+            "Specificity", "1 if each gene is in one type only, and 0 if it is in all alike (tau)."
+        ),
         "broad": percent_column(
-            "Unspecific genes",
+            "Broad genes",
             f"The share of its genes that over {BROAD_SHARE:.0%} of all cells show.",
         ),
         "load": st.column_config.NumberColumn(
@@ -241,7 +244,7 @@ def side_by_side(comparison: Comparison) -> None:
             "crowded spots cannot be told apart. Lower is better.",
         ),
         "most_crowded": "Most crowded",
-        "f1_low_detection": score_column(f"Score at {LOW_DETECTION:.0%} detection"),
+        "f1_low_detection": score_column(f"At {LOW_DETECTION:.0%} detection"),
         "jaccard": percent_column(
             "Stability",
             "The genes in common when the panel is chosen from different halves of the cells "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -16,7 +17,16 @@ from panelsmith.app.views.check_widgets import (
     score_column,
     warn_if_optimistic,
 )
-from panelsmith.app.widgets import action, chart, lead, notes, percent_column, plain, table
+from panelsmith.app.widgets import (
+    action,
+    chart,
+    csv_button,
+    lead,
+    notes,
+    percent_column,
+    plain,
+    table,
+)
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.evaluation.baselines import score_baselines
@@ -24,12 +34,13 @@ from panelsmith.evaluation.embedding import embed
 from panelsmith.evaluation.evaluate import Evaluation
 from panelsmith.evaluation.folds import draw_cells
 from panelsmith.evaluation.variation import variation_kept, variation_sentence
-from panelsmith.evaluation.verdict import IDENTIFIED, LINEAGE, NEITHER, UNTESTED, Verdict
+from panelsmith.evaluation.verdict import HEADINGS, IDENTIFIED, LINEAGE, NEITHER, UNTESTED, Verdict
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import cells_per_type
 from panelsmith.report.score_figures import cell_maps, expected_ranges, score_bars, variation_bars
 
 MAPPED_CELLS, MERGES_OFFERED = 1_500, 3
+ROWS_IN_VIEW, TABLE_HEIGHT = 14, 520
 OUTCOME_COLOURS = {IDENTIFIED: "green", LINEAGE: "orange", NEITHER: "red", UNTESTED: "gray"}
 
 
@@ -41,26 +52,15 @@ def verdict(work: Workspace) -> None:
     answer([found.headline, found.advice])
     caveats = warn_if_optimistic(separation.notes)
     rows = found.table
-    table(
-        rows,
-        "verdict",
-        "Judged from the panel's own counts alone, as an assay sees them.",
-        height=530,
-        placeholder="",
-        column_order=[name for name in rows.columns[:-1] if rows[name].astype(bool).any()],
-        column_config={
-            "type": st.column_config.TextColumn("Type", pinned=True),
-            "outcome": st.column_config.MultiselectColumn(
-                "Verdict", options=[*OUTCOME_COLOURS], color=[*OUTCOME_COLOURS.values()], width=120
-            ),
-            "lineage": st.column_config.TextColumn(
-                "Identified as", help="The finest lineage that its cells can be assigned to."
-            ),
-            "confused_with": st.column_config.TextColumn("Confused with"),
-            "action": st.column_config.TextColumn("What would help"),
-            "f1_expected": score_column("Score"),
-        },
-    )
+    # Unlike the usual table, this one wraps its text.
+    shown = rows[[name for name in HEADINGS if rows[name].astype(bool).any()]].fillna("")
+    shown = shown.map(lambda cell: f"{cell:.2f}" if isinstance(cell, float) else plain(cell))
+    shown["outcome"] = [f":{OUTCOME_COLOURS[it]}-badge[{it}]" for it in rows["outcome"]]
+    height: Any = TABLE_HEIGHT if len(rows) > ROWS_IN_VIEW else "content"
+    st.table(shown.rename(columns=HEADINGS), border="horizontal", hide_index=True, height=height)
+    with st.container(horizontal=True, wrap=False):
+        st.caption(f"Judged from the panel's own counts alone, as an assay sees them. {SCORE_HELP}")
+        csv_button(rows, "verdict", "CSV", type="tertiary")
     _actions(work, found)
     with st.expander("What this rests on"):
         notes(caveats)
