@@ -61,7 +61,7 @@ def time_evaluations(reference: ps.Reference, m: int, method: Method) -> None:
 
 def sweeps(reference: ps.Reference, method: Method) -> dict[str, Callable[[], object]]:
     design, sweep = ps.Design(method=method), partial(ps.sweep_panels, reference, method=method)
-    over_c = partial(sweep, m=map_sizes(reference, design), c=usual_separations(design))
+    over_c = partial(sweep, m=map_sizes(reference, design), c=usual_separations(reference, design))
     return {"sweep of m": sweep, "map of c and m": over_c}
 
 

@@ -30,7 +30,7 @@ from panelsmith.progress import silent
 
 SIZES = (10, 25, 50)
 POWERS = np.arange(1, 5, 0.1)
-DEPTHS = IMAGING_DEPTH * np.geomspace(0.25, 4, 9)
+DEPTHS = IMAGING_DEPTH * np.geomspace(0.5, 2, 5)
 CELLS_PER_TYPE = 300
 
 

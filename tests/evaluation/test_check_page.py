@@ -87,6 +87,16 @@ def test_the_size_found_can_be_used(work):
     assert work.design.m == 1
 
 
+def test_c_is_searched_beside_its_default(work):
+    work.set("evaluation.largest_m", 10)
+    app = show(work, "check", {"check tab": SIZE})
+    app.radio[0].set_value("Separation c")
+    app.session_state["check tab"] = SIZE
+    app = click(app.run(), SIZE, "Try a range of c")
+    tried = app.dataframe[0].value["c"]
+    assert "the default c" in shown(app) and tried.isna().any() and tried.nunique() > 1
+
+
 def test_another_methods_panel_is_added_with_the_settings_in_force(work):
     work.set("design.exclude", ["g0"])
     click(show(work, "check", {"check tab": "Compare"}), "Compare", "Add its panel")

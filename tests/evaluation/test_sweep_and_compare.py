@@ -42,11 +42,13 @@ def test_c_is_changed_only_for_a_real_gain():
     f1 = [0.70, 0.75, 0.80, 0.900, 0.895, 0.85]
     table = pd.DataFrame({"m": np.repeat([10, 50], 3), "c": [0.2, 0.4, 1.0] * 2, "macro_f1": f1})
     sweep = Sweep(table, False, ())
-    assert [sweep.suggested_c(12), sweep.suggested_c(40)] == [1.0, 0.4]
+    assert [sweep.suggested_c(12), sweep.suggested_c(40, 0.4)] == [1.0, 0.4]
     assert sweep.advice_on_c(12, 0.4).startswith("Try c = 1:")
     assert sweep.advice_on_c(40, 0.4).startswith("Keep c = 0.4:")
     steps = pd.DataFrame({"m": 25, "c": [0.4, 0.8, 1.0], "macro_f1": [0.875, 0.878, 0.887]})
-    assert Sweep(steps, False, ()).suggested_c(25) == 1
+    assert Sweep(steps, False, ()).suggested_c(25, 0.4) == 1
+    default = Sweep(steps.assign(c=[0.4, np.nan, 1.0]), False, ())
+    assert default.suggested_c(25) is None and "default" in default.advice_on_c(25, None)
 
 
 @pytest.mark.slow

@@ -114,7 +114,9 @@ def _configure_sweep(parser: argparse.ArgumentParser) -> None:
 def _sweep(args: argparse.Namespace) -> None:
     reference, study = open_study(args)
     design, settings, over_c = study.design, study.evaluation, args.separations is not None
-    separations = (args.separations or usual_separations(design)) if over_c else [design.c]
+    separations = (
+        (args.separations or usual_separations(reference, design)) if over_c else [design.c]
+    )
     usual_sizes = map_sizes if over_c else curve_sizes
     sizes = args.sizes or usual_sizes(reference, design, settings.largest_m)
     result = sweep_design(reference, design, sizes, separations, settings, show_progress)

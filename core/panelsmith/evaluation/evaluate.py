@@ -129,7 +129,7 @@ def cross_validate(
     data: Data,
     label: str | None = None,
     m: int = Design.m,
-    c: float = Design.c,
+    c: float | None = Design.c,
     *,
     values: Values = "auto",
     progress: Progress = silent,

@@ -92,7 +92,7 @@ def assess_separation(
     data: Data,
     label: str | None = None,
     m: int = Design.m,
-    c: float = Design.c,
+    c: float | None = Design.c,
     *,
     genes: GeneList | None = None,
     values: Values = "auto",

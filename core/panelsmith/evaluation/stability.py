@@ -81,7 +81,7 @@ def assess_stability(
     data: Data,
     label: str | None = None,
     m: int = 50,
-    c: float = Design.c,
+    c: float | None = Design.c,
     *,
     scheme: Scheme = "subsample",
     values: Values = "auto",

@@ -23,11 +23,10 @@ from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
 from panelsmith.selection.design import Design
 from panelsmith.selection.problem import resolve
-from panelsmith.selection.select import load_for, select_columns
+from panelsmith.selection.select import c_range, load_for, select_columns
 
 SIZES = (1, 2, 3, 4, 5, 7, 10, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500)
-SEPSOLVE_C = (0.2, 0.3, 0.4, 0.6, 0.8, 1.0)
-REFINED_C = (0.4, 0.6, 0.8, 1.0, 1.4, 2.0)
+SEPSOLVE_C, VALUES_OF_C = (0.2, 0.3, 0.4, 0.6, 0.8, 1.0), 5
 NOISE = 0.01
 """A smaller difference in macro F1 is no reason to change anything."""
 
@@ -35,7 +34,8 @@ NOISE = 0.01
 @dataclass(frozen=True, eq=False)
 class Sweep:
     """`table` has a row for each `m` and `c`: the `macro_f1` as measured, its `spread`, and the
-    most confused pair, as the `share` of one `type` that is `taken_for` another."""
+    most confused pair, as the `share` of one `type` that is `taken_for` another. A `c` of NaN
+    was left at its default."""
 
     table: pd.DataFrame
     optimistic: bool
@@ -48,24 +48,24 @@ class Sweep:
 
     @property
     def enough_m(self) -> int:
-        """The smallest m that comes within 0.01 of the best score."""
+        """The smallest m that comes within `NOISE` of the best score."""
         return self.smallest_m(self.table["macro_f1"].max() - NOISE) or 0
 
     def _by_c(self, m: int) -> tuple[int, pd.Series]:
-        """The size tried that is closest to `m`, by ratio, and its scores."""
+        """The size tried that is closest to `m`, by ratio, and its scores. The default c is 0."""
         size = int(min(self.table["m"].unique(), key=lambda size: abs(np.log(size / m))))
-        return size, self.table[self.table["m"] == size].set_index("c")["macro_f1"]
+        return size, self.table[self.table["m"] == size].fillna(0).set_index("c")["macro_f1"]
 
-    def suggested_c(self, m: int, usual: float = Design.c) -> float:
-        """The best c at the size nearest to `m`.
+    def suggested_c(self, m: int, usual: float | None = None) -> float | None:
+        """The best c at the size nearest to `m`, where None is the default.
 
-        Of the c within 0.01 of the best, it is the one closest to `usual`. It is `usual` itself, or
-        more than 0.01 better.
+        Of the c within `NOISE` of the best, it is the one closest to `usual`. It is `usual` itself,
+        or better by more than `NOISE`.
         """
-        f1 = self._by_c(m)[1]
-        worth_it = (f1.index == usual) | (f1 - NOISE > f1.get(usual, -1))
+        f1, now = self._by_c(m)[1], usual or 0
+        worth_it = (f1.index == now) | (f1 - NOISE > f1.get(now, -1))
         good = f1.index[worth_it & (f1 >= f1.max() - NOISE)]
-        return float(min(good, key=lambda c: abs(c - usual)))
+        return float(min(good, key=lambda c: abs(c - now))) or None
 
     def advice_on_m(self, target: float) -> str:
         """The size of the panel, in words."""
@@ -82,16 +82,21 @@ class Sweep:
             f"{counted(int(f1.idxmax()), 'gene')}{nearly if self.enough_m < f1.idxmax() else ''}."
         )
 
-    def advice_on_c(self, m: int, current: float) -> str:
+    def advice_on_c(self, m: int, current: float | None) -> str:
         """One sentence on c, for a panel of about `m` genes."""
         (size, f1), c = self._by_c(m), self.suggested_c(m, current)
-        scores = f"with {counted(size, 'gene')} it scores {f1[c]:.3f}"
+        scores = f"with {counted(size, 'gene')} it scores {f1[c or 0]:.3f}"
         if c == current:
-            return f"Keep c = {c:g}: {scores}, and no other c tried is more than {NOISE} better."
+            return f"Keep {named_c(c)}: {scores}, and no c tried is more than {NOISE} better."
         if np.ptp(f1) <= NOISE:
-            return f"With {counted(size, 'gene')}, every c tried scores about {f1[c]:.2f}."
-        against = f", against {f1[current]:.3f} for c = {current:g}" if current in f1 else ""
-        return f"Try c = {c:g}: {scores}{against}."
+            return f"With {counted(size, 'gene')}, every c tried scores about {f1[c or 0]:.2f}."
+        now = f1.get(current or 0)
+        against = "" if now is None else f", against {now:.3f} for {named_c(current)}"
+        return f"Try {named_c(c)}: {scores}{against}."
+
+
+def named_c(c: float | None) -> str:
+    return f"c = {c:g}" if c else "the default c"
 
 
 @public(Design, EvaluationSettings, without=NOT_SPLIT)
@@ -99,7 +104,7 @@ def sweep_panels(
     data: Data,
     label: str | None = None,
     m: int | Iterable[int] | None = None,
-    c: float | Iterable[float] = Design.c,
+    c: float | Iterable[float | None] | None = Design.c,
     *,
     values: Values = "auto",
     progress: Progress = silent,
@@ -138,19 +143,21 @@ def map_sizes(reference: Reference, design: Design, largest: int | None = None) 
     """The sizes at which to try every c."""
     sizes = curve_sizes(reference, design, largest)
     shares = (0.25, 0.5) if len(reference.types) > MANY_TYPES else (0.1, 0.25, 0.5)
-    return sorted({design.m, *(max(sizes[0], round(sizes[-1] * share)) for share in shares)})
+    return sorted({max(sizes[0], round(sizes[-1] * share)) for share in shares})
 
 
-def usual_separations(design: Design) -> Sequence[float]:
-    """The values of c worth trying. SepSolve's c is on a scale of its own."""
-    return REFINED_C if design.method == "refined" else SEPSOLVE_C
+def usual_separations(reference: Reference, design: Design) -> list[float | None]:
+    """The default c, and some across the range in which c changes the design's genes."""
+    lowest, _, highest = c_range(reference, design)
+    across = np.unique(np.linspace(lowest, highest, VALUES_OF_C).round(2)).tolist()
+    return [None, *(SEPSOLVE_C if design.is_sepsolve else across)]
 
 
 def sweep_design(
     reference: Reference,
     design: Design,
     sizes: Sequence[int],
-    separations: Sequence[float],
+    separations: Sequence[float | None],
     settings: EvaluationSettings,
     progress: Progress = silent,
 ) -> Sweep:
@@ -184,7 +191,8 @@ def sweep_design(
         worst = scores.pairs.query("~ignored").to_numpy()[:1, :3]
         rows.append((*point, scores.macro_f1, scores.spread, *next(iter(worst), ("", "", 0.0))))
     columns = ["m", "c", "macro_f1", "spread", "type", "taken_for", "share"]
-    table = pd.DataFrame(rows, columns=columns).sort_values(["m", "c"], ignore_index=True)
+    table = pd.DataFrame(rows, columns=columns).astype({"c": float})
+    table = table.sort_values(["m", "c"], ignore_index=True)
     return Sweep(table, bool(optimism(design)), (*optimism(design), *notes, *folds.notes))
 
 

@@ -157,9 +157,9 @@ def size_curve(sweep: Sweep, target: float, current_m: int) -> go.Figure:
     )
 
 
-def sweep_map(sweep: Sweep, current: tuple[int, float]) -> go.Figure:
+def sweep_map(sweep: Sweep, current: tuple[int, float | None]) -> go.Figure:
     """Macro F1 for every m (rows) and c (columns), both ascending. `current` is outlined."""
-    grid = sweep.table.pivot(index="m", columns="c", values="macro_f1")
+    grid = sweep.table.dropna(subset="c").pivot(index="m", columns="c", values="macro_f1")
     f1, sizes, separations = grid.to_numpy(), list(grid.index), list(grid.columns)
     rows, columns = np.nonzero(np.isfinite(f1))
     texts = [
@@ -186,7 +186,7 @@ def sweep_map(sweep: Sweep, current: tuple[int, float]) -> go.Figure:
         yaxis={**name_axis([str(m) for m in sizes]), "title": "Number of genes m"},
         hoverdistance=100,
     )
-    if current[0] in sizes and current[1] in separations:
+    if current[0] in sizes and current[1] and current[1] in separations:
         outline(figure, separations.index(current[1]), sizes.index(current[0]))
     return figure
 

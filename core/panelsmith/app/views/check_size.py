@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,11 +21,11 @@ from panelsmith.evaluation.sweep import (
     Sweep,
     curve_sizes,
     map_sizes,
+    named_c,
     sweep_design,
     usual_separations,
 )
 from panelsmith.progress import Progress
-from panelsmith.reference.reference import Reference
 from panelsmith.report.robustness_figures import size_curve, sweep_map
 from panelsmith.selection.design import Design
 
@@ -34,7 +33,6 @@ BEST_CASE = (
     "These scores are from each panel's own counts alone, on unseen cells of this reference. An "
     "experiment scores lower: see the verdict."
 )
-Sizes = Callable[[Reference, Design, int | None], list[int]]
 
 
 def size_and_separation(work: Workspace) -> None:
@@ -49,14 +47,14 @@ def size_and_separation(work: Workspace) -> None:
         )
         options: dict[str, Any] = {"step": 10, "placeholder": "Automatic", "width": 200}
         number_box(work, "Most genes to try", "evaluation.largest_m", **options)
-        st.markdown(f"You have **m = {work.design.m}** and **c = {work.design.c:g}**.")
+        st.markdown(f"You have **m = {work.design.m}** and **{named_c(work.design.c)}**.")
     searches[search](work)
 
 
 def _by_size(work: Workspace) -> None:
     """F1 and the most confused pair against m."""
     design, target, headline = work.design, work.study.evaluation.target, st.empty()
-    sweep, row = _sweep(work, "Trying panel sizes", "Try a range of sizes", curve_sizes, [design.c])
+    sweep, row = _sweep(work, "Trying panel sizes", "Try a range of sizes", over_c=False)
     with headline:
         if sweep is None:
             lead("Test panels from one gene upwards, to find the smallest that will do.")
@@ -80,15 +78,14 @@ def _by_separation(work: Workspace) -> None:
         lead("The top markers of each type do not depend on c, so there is nothing to tune.")
         st.page_link("pages/design.py", label="Choose another method")
         return
-    separations = usual_separations(design)
-    sweep, row = _sweep(work, "Trying values of c", "Try a range of c", map_sizes, separations)
+    sweep, row = _sweep(work, "Trying values of c", "Try a range of c", over_c=True)
     with headline:
         if sweep is None:
-            lead(f"Test c from {separations[0]:g} to {separations[-1]:g}, at several panel sizes.")
+            lead("Test c across its range, at several panel sizes.")
             return
         lead(sweep.advice_on_c(design.m, design.c))
     _offer(row, work, design.m, sweep.suggested_c(design.m, design.c))
-    sizes, tried = (sorted(set(sweep.table[name].tolist())) for name in ("m", "c"))
+    sizes, tried = (sorted(set(sweep.table[name].dropna().tolist())) for name in ("m", "c"))
     clickable_chart(
         work,
         sweep_map(sweep, (design.m, design.c)),
@@ -99,31 +96,31 @@ def _by_separation(work: Workspace) -> None:
     _points(sweep, "scores by c and m")
 
 
-def _sweep(
-    work: Workspace, name: str, button: str, sizes: Sizes, separations: Sequence[float]
-) -> tuple[Sweep | None, Any]:
+def _sweep(work: Workspace, name: str, button: str, *, over_c: bool) -> tuple[Sweep | None, Any]:
     """The answer, and the row that holds its button or its progress."""
-    # The user's own m and c are no part of the key, so applying a point keeps the result.
+    # What is searched for is no part of the key, so applying a point keeps the result.
     reference, settings = work.reference, work.study.evaluation
-    design = replace(work.design, m=Design.m, c=Design.c, keep=())
-    key = design, separations, settings.split, settings.largest_m
+    design = replace(work.design, m=Design.m, c=None if over_c else work.design.c, keep=())
+    key = design, settings.split, settings.largest_m
 
     def compute(progress: Progress) -> Sweep:
-        tried = sizes(reference, design, settings.largest_m)
-        return sweep_design(reference, design, tried, separations, settings, progress)
+        sizes = (map_sizes if over_c else curve_sizes)(reference, design, settings.largest_m)
+        largest = replace(design, m=sizes[-1])
+        separations = usual_separations(reference, largest) if over_c else [design.c]
+        return sweep_design(reference, design, sizes, separations, settings, progress)
 
     with (row := st.container(horizontal=True, vertical_alignment="center")):
         return in_background(work, name, key, compute, button=button), row
 
 
-def _apply(work: Workspace, m: int, c: float) -> None:
-    work.change(f"Now m = {m} and c = {c:g}.", replace(work.design, m=m, c=c, keep=()))
+def _apply(work: Workspace, m: int, c: float | None) -> None:
+    work.change(f"Now m = {m} and {named_c(c)}.", replace(work.design, m=m, c=c, keep=()))
 
 
-def _offer(row: Any, work: Workspace, m: int, c: float) -> None:
+def _offer(row: Any, work: Workspace, m: int, c: float | None) -> None:
     design = work.design
     if (m, c) != (design.m, design.c):
-        title = f"Use {counted(m, 'gene')}" if m != design.m else f"Use c = {c:g}"
+        title = f"Use {counted(m, 'gene')}" if m != design.m else f"Use {named_c(c)}"
         row.button(title, type="primary", on_click=action(work, _apply, work, m, c))
 
 
@@ -136,6 +133,7 @@ def _points(sweep: Sweep, name: str) -> None:
         placeholder="",
         column_config={
             "m": "Genes (m)",
+            "c": st.column_config.NumberColumn("c", help="Empty for the default c."),
             "macro_f1": score_column("Score"),
             "spread": spread_column(),
             "type": "Most confused type",
