@@ -71,7 +71,7 @@ def test_adding_a_gene_keeps_the_others_and_can_be_undone(work):
 def test_the_genes_that_the_verdict_names_are_added_with_one_click(work):
     work.set("design.m", 2)
     app = show(work, "check")
-    before, advice = work.panel.genes, " ".join(app.dataframe[0].value["action"])
+    before, advice = work.panel.genes, " ".join(app.table[0].value["What would help"])
     press(app, next(button.label for button in app.button if button.label.startswith("Add the")))
     assert {*work.panel.genes} == {*before, *re.findall(r"g\d+", advice)} != {*before}
 

@@ -169,8 +169,8 @@ def _summarise(evaluation: Evaluation, progress: Progress) -> dict[str, Any]:
     if reference.transform.is_rna:
         summary, columns = reference.summary, candidate.columns
         seen = np.average(summary.detection_rate[:, columns], axis=0, weights=summary.sizes)
-        levels = summary.per_10k[:, columns].clip(1e-9)
-        load = pd.Series(levels.sum(axis=1), reference.types)
+        levels = summary.mean[:, columns].clip(1e-9)
+        load = pd.Series(summary.per_10k[:, columns].sum(axis=1), reference.types)
         row["specificity"] = (1 - levels / levels.max(axis=0)).sum(axis=0).mean() / (len(load) - 1)
         row.update(broad=(seen > BROAD_SHARE).mean(), load=load.max(), most_crowded=load.idxmax())
     return row
