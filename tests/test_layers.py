@@ -26,7 +26,7 @@ LAYERS = [
     ("report",),
     ("app",),
     ("cli",),
-    ("__init__", "__main__"),
+    ("__init__", "__main__", "signatures"),
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 MODULE_BY_NAME = re.compile(rf"panelsmith\.({'|'.join(DEPTH)})(\.\w+)*")  # For import_module.

@@ -1,10 +1,15 @@
 """`help()` and editors show and describe every argument of the public functions."""
 
 import inspect
+import re
+from pathlib import Path
+
+import pytest
 
 import panelsmith as ps
 from panelsmith.options import declared, option, options
 from panelsmith.parameters import described, public
+from writers.write_signatures import STUB, stub
 
 
 @options
@@ -50,3 +55,22 @@ def test_the_parameters_section_is_completed_in_order():
 
 def test_a_class_of_options_describes_its_fields():
     assert list(described(ps.Design.__doc__)) == list(declared(ps.Design))
+
+
+FUNCTIONS = [name for name in ps.__all__ if inspect.isfunction(getattr(ps, name))]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_help_shows_and_describes_every_argument(name):
+    function = getattr(ps, name)
+    parameters = inspect.signature(function).parameters
+    assert not [one for one in parameters.values() if one.kind is one.VAR_KEYWORD]
+    assert list(described(function.__doc__)) == list(parameters)
+
+
+def test_editors_see_the_same_arguments():
+    hidden = {n for n in FUNCTIONS if getattr(ps, n).__code__.co_flags & inspect.CO_VARKEYWORDS}
+    names = Path(ps.__file__).with_suffix(".pyi").read_text(encoding="utf-8")
+    assert set(re.findall(r"from \.signatures import (\w+)", names)) == hidden
+    advice = "run python tests/writers/write_signatures.py"
+    assert STUB.read_text(encoding="utf-8") == stub(), advice

@@ -6,6 +6,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,7 +29,7 @@ def public(*classes: type, without: Collection[str] = ()) -> Callable[[Function]
     function itself is not wrapped, and behaves as before.
     """
     fields = {
-        name: (owner, field)
+        name: field
         for owner in classes
         for name, field in owner.__pydantic_fields__.items()  # type: ignore[attr-defined]
         if name not in without
@@ -41,28 +42,19 @@ def public(*classes: type, without: Collection[str] = ()) -> Callable[[Function]
             for name, parameter in signature.parameters.items()
             if not (classes and parameter.kind is parameter.VAR_KEYWORD)
         }
+        keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
         added = [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=field.default,
-                annotation=inspect.get_annotations(declaring_class(owner, name))[name],
-            )
-            for name, (owner, field) in fields.items()
+            keyword(name, default=field.default, annotation=field.annotation)
+            for name, field in fields.items()
             if name not in own
         ]
         signature = signature.replace(parameters=[*own.values(), *added])
         function.__signature__ = signature  # type: ignore[attr-defined]
-        helps = {name: field.description for name, (_, field) in fields.items()}
+        helps = {name: field.description for name, field in fields.items()}
         function.__doc__ = with_parameters(function.__doc__, signature.parameters, SHARED | helps)
         return function
 
     return decorate
-
-
-def declaring_class(cls: type, field: str) -> type:
-    """The class or base class in whose body this field is written."""
-    return next(base for base in cls.__mro__ if field in inspect.get_annotations(base))
 
 
 def described(docstring: str | None) -> dict[str, str]:

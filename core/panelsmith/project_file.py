@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from panelsmith.errors import PanelsmithError
 from panelsmith.install import SAMPLES, sample_path
 from panelsmith.options import existing_file, plain_errors
+from panelsmith.parameters import public
 from panelsmith.study import Study
 
 FORMAT = "panelsmith-project"
@@ -115,8 +116,15 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+@public()
 def read_project(path: str | os.PathLike[str]) -> Study:
-    """Read a project file that the dashboard saved."""
+    """Read a project file that the dashboard saved.
+
+    Parameters
+    ----------
+    path
+        The .panelsmith.json file, of any released format.
+    """
     file = existing_file("project file", path)
     _check_size(file.stat().st_size, file.name)
     return parse_project(file.read_bytes(), file.name)

@@ -14,6 +14,7 @@ from panelsmith.errors import NeedsAnswer, PanelsmithError, counted, name_some
 from panelsmith.files.archives import File
 from panelsmith.files.tables import NUMBER, parse_number, read_rows, read_table, with_header
 from panelsmith.io.dataset import Dataset
+from panelsmith.parameters import public
 
 ID_HEADING = re.compile(
     r"|.*barcodes?|(cell|obs|row).?(id|name|index)?s?|ids?|_?index", re.IGNORECASE
@@ -38,11 +39,20 @@ SPELLINGS: tuple[Callable[[str], str], ...] = (
 )
 
 
+@public()
 def join_labels(source: Dataset, content: File, name: str, *, by_position: bool = False) -> Dataset:
     """The source with the table's columns added to `obs`, and a note of how many cells matched.
 
-    Rows are matched to cells by id. Only if the cells have no ids, and `by_position` says that the
-    order is the same, are they matched by order.
+    Parameters
+    ----------
+    source
+        The cells, from `open_source`.
+    content
+        The table of labels, as a path or as bytes. Its rows are matched to cells by id.
+    name
+        What to call the table in messages.
+    by_position
+        Whether the rows are in the order of the cells. Used only if the cells have no ids.
     """
     table = read_table(content, name)
     if not source.has_cell_ids:

@@ -51,6 +51,7 @@ from panelsmith.io.runs import (
 from panelsmith.io.samples import join_samples
 from panelsmith.io.tenx import beside, read_10x_h5, read_mtx
 from panelsmith.io.text_matrix import read_text_matrix
+from panelsmith.parameters import public
 
 HDF5_MAGIC = (b"\x89HDF", b"MuData")
 BINARY_FORMATS = r"\.(h5ad|h5mu|h5|loom|rds|rda|rdata|fcs|zip)$"
@@ -69,8 +70,17 @@ SUPPORTED = (
 )
 
 
+@public()
 def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> Dataset:
-    """Open a file or folder. Nothing outside the folder `within` is read, through any link."""
+    """Open a file or folder.
+
+    Parameters
+    ----------
+    path
+        A file of cells, or a folder such as a run's output.
+    within
+        A folder outside which nothing is read, through any link.
+    """
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
     name = (path.name or path.resolve().name)[:255]
     files: list[Any] = [path]

@@ -8,6 +8,7 @@ import pandas as pd
 from panelsmith.errors import counted
 from panelsmith.evidence.probes import WORKED
 from panelsmith.evidence.run import Annotation
+from panelsmith.parameters import public
 from panelsmith.report.html_page import Section, render_sections
 from panelsmith.report.run_figures import calls_map, probes_figure, shares_figure, some_of
 
@@ -52,6 +53,13 @@ def run_sections(run: Annotation) -> list[Section]:
     ]
 
 
+@public()
 def run_report(run: Annotation) -> str:
-    """One self-contained HTML page on the run alone."""
+    """One self-contained HTML page on the run alone.
+
+    Parameters
+    ----------
+    run
+        From `annotate_file`.
+    """
     return render_sections(f"Named by {run.reference.source.name}", run_sections(run))
