@@ -40,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words and words[0] in COMMANDS:
         name = words.pop(0)
         configure, run = import_module(f"panelsmith.cli.{COMMANDS[name][0]}").COMMANDS[name]
-        parser = argparse.ArgumentParser(f"panelsmith {name}", description=COMMANDS[name][1])
+        files = {"annotate": "FILE RUN", "weigh": "[table]"}.get(name, "FILE")
+        usage = f"%(prog)s {files} [options]"  # In full it would bury an error under forty lines.
+        parser = argparse.ArgumentParser(f"panelsmith {name}", usage, COMMANDS[name][1])
     else:
         launch = import_module("panelsmith.app.launch")
         configure, run = launch.configure, launch.run

@@ -67,7 +67,8 @@ def _form(field: FieldInfo, typed: CommandLine, default: object) -> dict[str, An
     """How argparse takes an option. Words stay text: the class converts and checks them."""
     about = (field.description or "").replace("%", "%%")
     if isinstance(default, bool):
-        return {"action": "store_const", "const": not default, "help": "Not: " * default + about}
+        about = f"Turn this off: {about}" if default else about
+        return {"action": "store_const", "const": not default, "help": about}
     form: dict[str, Any] = {"metavar": typed.words or "VALUE", "help": about}
     if isinstance(default, tuple | Mapping):
         count = len(typed.words) if isinstance(typed.words, tuple) else None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_out_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, help="write a .csv or .xlsx file instead of printing")
+    parser.add_argument("--out", type=Path, help="Write a .csv or .xlsx file; else print.")
 
 
 def protect(args: argparse.Namespace, inputs: Iterable[str | Path]) -> None:

@@ -157,17 +157,16 @@ def door(
 ) -> Callable[..., Result]:
     """The public form of a function of a Reference: it takes `data, label` and `values` instead."""
 
-    @wraps(inside)
     def loading(
         data: Data, label: str | None = None, *args: Any, values: Values = "auto", **kwargs: Any
     ) -> Result:
         return inside(load_reference(data, label, values=values), *args, **kwargs)
 
-    data, label, _, values, _ = signature(loading, follow_wrapped=False).parameters.values()
+    data, label, _, values, _ = signature(loading).parameters.values()
     # Without a default, since the arguments after it have none.
     rest = [label.replace(default=label.empty), *list(signature(inside).parameters.values())[1:]]
     loading.__signature__ = signature(inside).replace(parameters=[data, *rest, values])  # type: ignore[attr-defined]
-    return loading
+    return wraps(inside)(loading)
 
 
 def build_reference(

@@ -16,6 +16,7 @@ from panelsmith.evaluation.verdict import HEADINGS
 from panelsmith.evidence.model import inspect_chosen
 from panelsmith.evidence.run import Annotation
 from panelsmith.evidence.typed import weigh_table
+from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.reference import Reference
 from panelsmith.report.gene_list import base_table, by_type_table, checklist_of, order_table
@@ -51,6 +52,7 @@ ONLY_THE_REFERENCE = (
 )
 
 
+@public()
 def panel_report(
     reference: Reference,
     panel: Panel,
@@ -61,8 +63,12 @@ def panel_report(
 ) -> str:
     """One self-contained HTML page. The same input gives the same page.
 
-    `choices` add the comments, the scoring settings, and any sort plan and inspected cell.
-    `run`, from `annotate_file`, adds the experiment that came back.
+    Parameters
+    ----------
+    choices
+        A `Study`. It adds the comments, the scoring settings, any sort plan and inspected cell.
+    run
+        From `annotate_file`. It adds the experiment that came back.
     """
     choices = choices or Study()
     settings, caveats = choices.evaluation, list(reference.notes)

@@ -118,7 +118,13 @@ def tree_diagram(plan: SortPlan) -> str:
 
 @public()
 def sort_sheet(plan: SortPlan) -> str:
-    """Self-contained HTML without scripts: the stains, the tree and its plots, and each target."""
+    """Self-contained HTML without scripts: the stains, the tree and its plots, and each target.
+
+    Parameters
+    ----------
+    plan
+        From `plan_sort`.
+    """
     return fill_template(
         "sort_sheet.html",
         {"percent": percent, "across": _across, "dots": _dots},
@@ -146,7 +152,13 @@ def sort_sections(plan: SortPlan) -> list[Section]:
 
 @public()
 def sort_workbook(plan: SortPlan) -> bytes:
-    """An Excel file of the gates, stains, tubes and donors, with the verdict and a key."""
+    """An Excel file of the gates, stains, tubes and donors, with the verdict and a key.
+
+    Parameters
+    ----------
+    plan
+        From `plan_sort`.
+    """
     sheets = {
         "Gates (hypothesis)" if plan.is_hypothesis else "Gates": plan.table,
         "Stains": plan.stains,

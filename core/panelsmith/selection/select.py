@@ -235,6 +235,13 @@ def replacing(reference: Reference, panel: Panel, rejected: Sequence[str]) -> De
     return replace(design, m=len(panel.genes), require=required, keep=kept, exclude=exclude)
 
 
+@public()
 def replace_genes(reference: Reference, panel: Panel, rejected: Sequence[str]) -> Panel:
-    """Replace some genes of a panel and keep the rest."""
+    """Replace some genes of a panel and keep the rest.
+
+    Parameters
+    ----------
+    rejected
+        The genes to give up.
+    """
     return select(reference, replacing(reference, panel, rejected))

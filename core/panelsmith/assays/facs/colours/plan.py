@@ -18,7 +18,7 @@ from panelsmith.assays.facs.colours.dyes import VIABILITY, Optics, dye_named, dy
 from panelsmith.assays.facs.colours.findings import ColourPlan
 from panelsmith.assays.facs.colours.settings import ColourSettings
 from panelsmith.assays.facs.colours.stains import DUMP, LIVE_DEAD, Stain, list_stains
-from panelsmith.assays.facs.markers import describe_markers, measures_protein, with_antibodies
+from panelsmith.assays.facs.markers import markers_of, measures_protein, with_antibodies
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.errors import PanelsmithError
 from panelsmith.parameters import public
@@ -68,7 +68,7 @@ def plan_colours(
 
 def panel_markers(reference: Reference, panel: Panel) -> list[str]:
     """A panel's markers, by their usual names."""
-    names = describe_markers(reference.reading)["name"]
+    names = markers_of(reference)["name"]
     return [names.get(gene, gene) for gene in (*panel.base, *panel.genes)]
 
 

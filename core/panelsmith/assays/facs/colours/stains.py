@@ -13,7 +13,7 @@ from panelsmith.assays.facs.colours.dyes import VIABILITY, dye_named, dye_table
 from panelsmith.assays.facs.colours.settings import ColourSettings
 from panelsmith.assays.facs.markers import (
     antigen_key,
-    describe_markers,
+    markers_of,
     match_antibodies,
     routine_name,
 )
@@ -73,7 +73,7 @@ def list_stains(
         )
     if len(viability) > 1:
         raise PanelsmithError(f"{name_all(viability)} are all viability dyes. Keep one.")
-    markers = describe_markers(reference.reading)
+    markers = markers_of(reference)
     antigens = [entry for entry in entries if entry not in viability]
     listed = _of_list(reference, markers, antigens, settings)
     stains = _each_once([*(_of_sort(sort) if sort else ()), *listed])
@@ -118,7 +118,7 @@ def _of_sort(sort: SortPlan) -> list[Stain]:
             colour=DUMP if row["dump"] else row["marker"],
             feature=row["in_file"],
             fixed=typed.get(antigen_key(row["in_file"]), ""),
-            needs_fmo=row.get("needs_fmo"),
+            needs_fmo=row["needs_fmo"],
         )
         for row in sort.stains.to_dict("records")
     ]
