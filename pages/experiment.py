@@ -4,8 +4,8 @@ import streamlit as st
 
 from panelsmith.app.background import panel_soon
 from panelsmith.app.navigation import open_page
+from panelsmith.app.views.experiment_facs import facs_settings
 from panelsmith.app.views.experiment_fish import fish_settings
-from panelsmith.app.views.facs_settings import facs_settings
 from panelsmith.app.widgets import lead, linked
 
 ASSAYS = {"none": "Not decided", "fish": "FISH (Xenium, MERSCOPE, RNAscope…)", "facs": "FACS"}

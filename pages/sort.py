@@ -3,7 +3,6 @@
 import streamlit as st
 
 from panelsmith.app.navigation import open_page
-from panelsmith.app.views.colours import colours_section
 from panelsmith.app.views.sort import (
     choose_target,
     departure,
@@ -15,6 +14,7 @@ from panelsmith.app.views.sort import (
     sort_controls,
     target_figures,
 )
+from panelsmith.app.views.sort_colours import colours_section
 from panelsmith.app.widgets import lead, notes, plain
 
 work = open_page("How do you sort these cells?")

@@ -153,6 +153,15 @@ def test_saved_genes_outlast_new_names_but_no_merge(pbmc):
     assert work.study.genes == ()
 
 
+def test_todays_symbols_change_no_choice_of_genes(pbmc):
+    work = Workspace(pbmc, ps.Study(design=ps.Design(m=150)))
+    before = work.study.panel(pbmc)
+    work.set_reference(todays_symbols=True)
+    after = work.study.panel(work.reference)
+    assert after.genes == before.genes
+    assert list(after.table["symbol"]) != list(before.table["symbol"])
+
+
 def test_a_column_of_lineages_gives_way_once_it_groups_nothing(counts):
     counts.obs["family"] = counts.obs["cell_type"].isin(["type0", "type1"])
     work = Workspace(ps.load_reference(counts, "cell_type", lineages="family"))

@@ -117,7 +117,8 @@ def _ways_out(work: Workspace) -> None:
             plain(label), on_click=action(work, work.change, what, replace(design, **changes))
         )
 
-    absent = matched(design.require, work.reference.genes).not_found
+    match = matched(design.require, work.reference.genes)
+    absent = [entry for entry in match.not_found if entry not in match.absent]
     if absent and not design.keep_absent:
         names, rest = name_some(absent, 5), [gene for gene in design.require if gene not in absent]
         offer(f"Stop requiring {names}", f"No longer required: {names}.", require=rest)

@@ -57,7 +57,6 @@ class Workspace:
     session: str = ""
     autosave: Autosave = field(default_factory=Autosave)
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
-    scratch: dict[str, Any] = field(default_factory=dict)
     _runs: list[PickedFile] = field(default_factory=list)
     _views: dict[type, Any] = field(default_factory=dict)
     _cache: dict[object, tuple[tuple[object, ...], Any]] = field(default_factory=dict)
@@ -199,7 +198,7 @@ class Workspace:
 
     def _replace(self, reference: Reference, study: Study) -> None:
         if not same_files(reference.reading, self.reference.reading):
-            self._views, self.scratch = {}, {}
+            self._views = {}
             _release_memory()
         if reference is not self.reference:
             self.cancel_jobs()
@@ -323,7 +322,6 @@ class Workspace:
             autosave=Autosave(),
             messages=[],
             notices=[],
-            scratch=dict(self.scratch),
             _views={kind: copy(view) for kind, view in self._views.items()},
             _cache=dict(self._cache),
         )

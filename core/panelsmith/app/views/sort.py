@@ -10,7 +10,7 @@ import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.facs_settings import antibody_list
+from panelsmith.app.views.experiment_facs import antibody_list
 from panelsmith.app.widgets import (
     action,
     bound,
