@@ -22,7 +22,7 @@ from panelsmith.files.archives import ZIP, File, check_size, unpack
 Rows = list[list[str]]
 
 LARGEST_TABLE = 500_000_000
-MOST_CELLS = 100_000_000
+MAX_TABLE_ENTRIES = 100_000_000
 SMALLER = "Keep only the rows and columns that are needed."
 SEPARATORS = ("\t", ";", ",")  # On a tie the comma loses, since it may be a decimal comma.
 LINES_JUDGED = 200
@@ -220,8 +220,8 @@ def _filled_cells(sheet: Iterable[Sequence[object]], name: str) -> Rows:
 
 
 def _check_cells(count: int, name: str) -> None:
-    if count > MOST_CELLS:
-        raise PanelsmithError(f"{name} spans more than {MOST_CELLS:,} entries. {SMALLER}")
+    if count > MAX_TABLE_ENTRIES:
+        raise PanelsmithError(f"{name} spans more than {MAX_TABLE_ENTRIES:,} entries. {SMALLER}")
 
 
 def _is_banner(row: list[str], below: list[str], usual: int) -> bool:

@@ -33,7 +33,7 @@ FOREIGN_NAMES = re.compile(
 )
 WHOLE_GENOME = 8_000
 LARGEST_PANEL = 1_000
-FEWEST_KNOWN = 0.3
+MIN_KNOWN_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +176,6 @@ def species_of(symbols: Sequence[str], ids: Iterable[str], other_ids: Iterable[s
     capitals = sum(symbol.isupper() for symbol in symbols)
     species: Species = "human" if capitals > len(symbols) / 2 else "mouse"
     known = len(gene_table(species).exact_symbols.intersection(symbols))
-    if known >= FEWEST_KNOWN * len(set(symbols)):
+    if known >= MIN_KNOWN_SHARE * len(set(symbols)):
         return species
     return "other" if len(symbols) > LARGEST_PANEL else ""

@@ -17,7 +17,7 @@ from panelsmith.genes.table import share_known
 from panelsmith.io.dataset import Dataset, Layer, Modality
 from panelsmith.io.matrix import MemoryMatrix, spread_rows
 
-FEWEST_SHARED = 0.8
+MIN_WITH_ANTIBODIES = 0.8
 MOST_ANTIBODIES = 1_000
 KIND_COLUMN = re.compile(r"(feature.?types?|modality)(-.*)?", re.IGNORECASE)
 KINDS = {  # As Cell Ranger, Xenium and others state them.
@@ -120,7 +120,7 @@ def assemble(
     shared = obs.index.isin(max(main, key=len))
     for part in parts:
         has = obs.index.isin(part.cells)
-        if part.layer.modality == "antibody" and has[shared].mean() >= FEWEST_SHARED:
+        if part.layer.modality == "antibody" and has[shared].mean() >= MIN_WITH_ANTIBODIES:
             shared &= has
     if not shared.all():
         notes.append(f"Left out {(~shared).sum():,} cells that were not measured in every assay.")

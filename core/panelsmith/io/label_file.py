@@ -31,7 +31,7 @@ NO_GATE = re.compile(
 )
 YES = ("true", "1", "yes", "y", "x", "wahr", "vrai")
 NO = ("false", "0", "no", "n", "falsch", "faux")
-FEWEST_MATCHES = 0.1  # Unrelated 10x runs share a few per cent of their barcodes.
+MIN_BARCODES_MATCHED = 0.1  # Unrelated 10x runs share a few per cent of their barcodes.
 # From the strictest. R turns the dash into a dot. A suffix other than 1 names another sample.
 SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda cell: cell,
@@ -129,7 +129,7 @@ def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | No
             f"{name} lists {used.index[used.index.duplicated()][0]} more than once, with different "
             "entries. If it covers several samples, keep only this sample's rows."
         )
-    if len(used) < FEWEST_MATCHES * min(len(cells), len(labels)) and BARCODE.search(own[0]):
+    if len(used) < MIN_BARCODES_MATCHED * min(len(cells), len(labels)) and BARCODE.search(own[0]):
         raise PanelsmithError(
             f"Only {len(used):,} of the {len(labels):,} barcodes of {name} are in {source.name}, "
             "as two different samples would share by chance. Use the labels of this sample."

@@ -30,7 +30,7 @@ CLUSTERED_CELLS = 10_000
 MIN_CELLS_TO_CLUSTER = 20
 VARIABLE_GENES = 2_000
 COMPONENTS = 30
-MOST_DEVIATIONS = 10
+MAX_Z_SCORE = 10
 NEIGHBOURS = 15
 SMALLEST_CLUSTER = 5
 # An empty droplet has under this share of the genes of the fullest cells, and under this many.
@@ -115,7 +115,7 @@ def _divide(
     if not may_divide or len(columns := _variable_columns(cells, genes)) < 2:
         return undivided
     project, places = _components(cells, columns)
-    coarse = _leiden(_neighbours(places, cells.block), resolution)
+    coarse = _leiden(_neighbours(places, cells.block), resolution if is_whole else USUAL_RESOLUTION)
     if not is_whole:
         coarse = _merged(cells, columns, coarse, np.ceil(MARKERS_TO_SPLIT / resolution))
     if (count := coarse.max() + 1) < 2:
@@ -205,7 +205,7 @@ def _components(
 
     mean, variance = _moments(_log_values(sample, columns))
     spread = np.sqrt(variance)
-    ceiling = mean + MOST_DEVIATIONS * spread
+    ceiling = mean + MAX_Z_SCORE * spread
 
     def scaled(cells: Cells) -> sparse.csr_matrix:
         values = _log_values(cells, columns)

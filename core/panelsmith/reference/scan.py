@@ -39,7 +39,7 @@ NARROW_VALUES = 2_000_000
 NARROW_CELLS = 100_000
 PROBED_CELLS = 400
 # Among a handful of markers a real cell can lack them all.
-FEWEST_TO_EXPECT = 5
+MIN_VALUES_FOR_EMPTY = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def scan_matrix(
             name = table_name(one, layer) if piece is whole else one.name
             raise _explain(value, name, where, transform) from None
         length, raw, sums = arrays["lengths"], unpack(arrays), arrays["sums"]
-        empty = (length == 0) & (length.sum() >= FEWEST_TO_EXPECT * np.count_nonzero(length))
+        empty = (length == 0) & (length.sum() >= MIN_VALUES_FOR_EMPTY * np.count_nonzero(length))
         if piece is not whole:
             raw, sums = piece.widened(raw, features), np.zeros((*sums.shape[:2], features))
             sums[:, :, piece.columns] = arrays["sums"]
