@@ -23,7 +23,16 @@ OBSM_KEYS = (
 )
 # With x or y for the star, and without marks. CosMx's local positions start anew in each field.
 GLOBAL_COLUMNS = ("center*globalpx", "*slidemm", "*globalpx", "global*", "*global")
-COLUMNS: tuple[str, ...] = ("*centroid", "centroid*", "center*", "centre*", "spatial*", "*location", "sdim*", "*")
+COLUMNS: tuple[str, ...] = (
+    "*centroid",
+    "centroid*",
+    "center*",
+    "centre*",
+    "spatial*",
+    "*location",
+    "sdim*",
+    "*",
+)
 COLUMNS += ("centroid*um", "*um", "*px", "*coord", "coord*", "pos*", "*pos", "*position", "cell*")
 LOCAL_COLUMNS = ("center*localpx",)
 SECTION = re.compile(r"(brain|tissue)?(section|slice)(id|name|label|number|index)?")

@@ -90,7 +90,8 @@ def _reference(reference: Reference) -> list[str]:
     if reference.is_clustered:
         sentences.append(
             "The clusters stand in for cell types, and were found by the Leiden algorithm in "
-            f"Scanpy (resolution {settings.clustering:g})."
+            f"Scanpy (resolution {settings.clustering:g}). From resolution 1 up, a cluster is "
+            "split again while its parts have markers of their own."
         )
     if len(files) > 1:
         sentences.append("A gene that a file did not measure was treated as missing there.")
