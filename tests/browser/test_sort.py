@@ -24,6 +24,8 @@ def test_six_colour_sort_of_nk_and_b_cells_from_antibody_counts(browser, tmp_pat
         sheet = tab.download("Printable page").decode()
         assert "above 100 (edited)" in sheet
         assert "NK: from 2%" in sheet
+        assert "your own threshold" not in tab.fill("CD56 above", "").text()
+        tab.fill("CD56 above", 100).shows("your own threshold")
         assert "your own threshold" not in tab.click("Reset the thresholds").text()
         tab.fill("Score my own strategy for NK", "CD56+").shows("help most: add CD3−")
         tab.fill("Markers that must be used", "CD16 APC").shows("CD16 APC")

@@ -71,7 +71,8 @@ class AssayLimits:
 
     `let_in` masks genes that the user wants considered, however unspecific. A panel that is read
     `by_eye` starts with markers, lineages first. `routine` masks the antigens of everyday
-    cytometry, which count as known markers.
+    cytometry, which count as known markers, and `first` are the columns of those by which the
+    reference's lineages are usually gated: the default method takes them before any other.
     """
 
     allowed: np.ndarray
@@ -81,6 +82,7 @@ class AssayLimits:
     let_in: np.ndarray | None = None
     by_eye: bool = False
     routine: np.ndarray | None = None
+    first: tuple[int, ...] = ()
 
 
 class Assay(ABC):

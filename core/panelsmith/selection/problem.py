@@ -110,6 +110,7 @@ class Problem:
     routine: np.ndarray
     grouped: frozenset[str]
     by_eye: bool = False
+    first: tuple[int, ...] = ()
     budget: Budget | None = None
     efficiency: float = 1.0
     notes: tuple[str, ...] = ()
@@ -274,6 +275,7 @@ def resolve(reference: Reference, design: Design) -> Problem:
         left_out=left_out,
         preferred=preferred[detectable(reference)[preferred]],
         routine=np.flatnonzero(limits.routine if limits and limits.routine is not None else []),
+        first=limits.first if limits and design.known_markers else (),
         by_eye=bool(limits and limits.by_eye),
         budget=limits.budget if limits else None,
         efficiency=limits.efficiency if limits else 1.0,

@@ -124,6 +124,7 @@ class Orders:
         promised = self._markers(
             design.markers_per_type or int(bool(design.targets)), problem.fixed
         )
+        promised = [*problem.first, *promised]
         favour = self.prior ** constants.PRIOR_POWERS[0]
         self.separating = Order(grow(problem, self.signal, self.loss, favour, _in_turn(promised)))
         self.readable = Order(self._readable(promised))

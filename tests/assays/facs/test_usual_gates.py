@@ -158,3 +158,17 @@ def test_blood_rna_gives_the_textbook_gates_as_a_hypothesis(pbmc, target, usual)
 def test_a_threshold_for_a_gate_that_the_plan_lacks_is_named(rna):
     plan = ps.plan_sort(rna, None, "B").adjusted(thresholds={"B": {"CD27-": 8}})
     assert "no gate CD27-" in plan.warnings[-1]
+
+
+def test_a_threshold_in_units_of_rna_does_not_spoil_a_modelled_gate(rna):
+    plan = ps.plan_sort(rna, None, "B", thresholds={"B": {"CD19+": 1.5}})
+    assert plan.outcomes["B"].purity > 0.9
+    assert "CD19+ in B is not used" in plan.warnings[-1]
+
+
+@pytest.mark.slow
+def test_twelve_markers_for_blood_hold_the_usual_lineage_antigens(pbmc):
+    panel, names = ps.select_panel(pbmc, m=12, assay=ps.Facs()), ps.Facs().usual_names(pbmc)
+    assert {"CD3", "CD4", "CD8", "CD14", "CD19", "CD56"} <= {
+        names[gene].split()[0] for gene in panel.genes
+    }

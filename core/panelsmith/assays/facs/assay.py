@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -18,12 +18,13 @@ from panelsmith.assays.facs.markers import (
 )
 from panelsmith.assays.facs.phenotypes import LINEAGE_ANTIGENS
 from panelsmith.assays.facs.reagents import antibodies_from, parse_antibodies, read_reagent
+from panelsmith.assays.facs.staining import backbone
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.io.dataset import Modality
 from panelsmith.io.fcs import UNMIX, raw_detectors
 from panelsmith.options import CommandLine, as_names, option, options
 from panelsmith.reference.reference import Reading, Reference
-from panelsmith.selection.design import Assay, AssayLimits
+from panelsmith.selection.design import Assay, AssayLimits, Design
 
 ANTIBODIES = CommandLine(words="NAMES", parse=antibodies_from)
 HYPOTHESIS = (
@@ -141,6 +142,16 @@ class Facs(Assay):
             notes.append(HYPOTHESIS)
         routine = reference.genes.names.isin(ranked.index[ranked["antigen"].isin(LINEAGE_ANTIGENS)])
         return AssayLimits(allowed, notes=tuple(notes), routine=allowed & routine)
+
+    def limits_for(self, reference: Reference, design: Design) -> AssayLimits:
+        """The usual gates of the types of interest come first."""
+        limits = self.limits(reference)
+        columns = np.flatnonzero(limits.allowed & reference.donors.measured.all(axis=0))
+        offered = dict(
+            zip(markers_of(reference)["antigen"].iloc[columns], columns.tolist(), strict=True)
+        )
+        usual = reference.derived(backbone, frozenset(offered), tuple(design.targets))
+        return replace(limits, first=tuple(offered[antigen] for antigen in usual))
 
 
 def _account(entries: Sequence[str], markers: pd.DataFrame, reading: Reading) -> pd.DataFrame:

@@ -14,13 +14,14 @@ from panelsmith.assays.facs.gates import REAL_GAIN, Gate
 from panelsmith.assays.facs.markers import ROUTINE, markers_of
 from panelsmith.assays.facs.phenotypes import LINEAGE_ANTIGENS
 from panelsmith.assays.facs.settings import SortSettings
-from panelsmith.assays.facs.sort_cells import HELD_OUT, SortCells, hold_out, sort_cells
+from panelsmith.assays.facs.sort_cells import HELD_OUT, SortCells, hold_out
 from panelsmith.assays.facs.staining import (
     GATE_RANGE,
     SATURATION,
     Staining,
     StainModel,
     measured_staining,
+    read_stained,
 )
 from panelsmith.reference.reference import Reference
 
@@ -70,11 +71,11 @@ class Candidates:
 
     def usual_gates(self, target: str) -> dict[tuple[str, bool], float]:
         """The antigen and side of each usual gate that is on offer, in order, and its worth."""
-        offered, sides, gates = set(self.markers["antigen"]), self.staining.sides.loc[target], {}
-        for antigens, positive, drawn, of_subset in self.staining.conditions[target]:
-            fitting = [a for a in antigens if a in offered and (sides[a] > 0 or len(antigens) == 1)]
-            if drawn and fitting:
-                gates[fitting[0], positive] = SUBSET_WORTH if of_subset else LINEAGE_WORTH
+        offered, sides = set(self.markers["antigen"]), self.staining.sides.loc[target]
+        gates = {
+            (antigen, condition.positive): SUBSET_WORTH if condition.of_subset else LINEAGE_WORTH
+            for antigen, condition in self.staining.usual_gates(target, offered)
+        }
         # Measured stains show whether T cells get in the way. Without them, habit decides.
         is_leukocyte = gates and sides.get("CD45", 1) > 0 and not self.cells.is_protein
         if is_leukocyte and "CD3" in offered and sides["CD3"] < 0:
@@ -199,7 +200,7 @@ def read_candidates(
 ) -> Candidates:
     """From rows of `describe_markers`. On RNA an antigen keeps one of its genes, and is offered
     only if it is `named` or some target's side is known."""
-    cells, antigens = reference.derived(_read_cells, tuple(markers.index), settings.donor)
+    cells, antigens = reference.derived(read_stained, tuple(markers.index), settings.donor)
     if cells.is_protein:
         read = reference.derived(_measured, tuple(markers.index), settings.donor, settings.seed)
         searched, staining, channels = read
@@ -217,22 +218,11 @@ def read_candidates(
     return Candidates(reference, targets, cells, searched, model.staining, markers, channels)
 
 
-def _read_cells(
-    reference: Reference, markers: tuple[str, ...], donor: str | None
-) -> tuple[SortCells, pd.Series]:
-    """The lineage antigens are read too, as they tell what each population is."""
-    known = markers_of(reference)
-    wanted = known["antigen"].isin(LINEAGE_ANTIGENS) | known.index.isin(markers)
-    wanted &= reference.donors.measured.all(axis=0) & ~known["barred"]
-    antigens = known["antigen"][wanted].sort_index()
-    return sort_cells(reference, list(antigens.index), donor), antigens
-
-
 def _measured(
     reference: Reference, markers: tuple[str, ...], donor: str | None, seed: int
 ) -> tuple[np.ndarray, Staining, tuple[Channel, ...]]:
     """All that no target changes: the searched cells, how they stain, and the channels."""
-    cells, antigens = reference.derived(_read_cells, markers, donor)
+    cells, antigens = reference.derived(read_stained, markers, donor)
     searched = ~hold_out(cells, reference.source.obs.index, seed)
     staining = measured_staining(cells.part(searched), antigens, len(reference.types))
     return searched, staining, _channels(markers, cells, searched)

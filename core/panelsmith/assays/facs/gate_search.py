@@ -18,7 +18,7 @@ from panelsmith.progress import Progress, part, silent
 
 WIDEST_BEAM = 10
 BEAM_EFFORT = 60  # Beam width times markers times targets.
-TRIED_MARKERS, TRIED_FIRST = 10, 40
+TRIED_MARKERS, TRIED_FIRST = 20, 40
 FAIR_SCORE = 0.75
 SHARING_COST = 0.01
 

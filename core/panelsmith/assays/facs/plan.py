@@ -32,6 +32,7 @@ from panelsmith.assays.facs.own_strategy import place_strategy
 from panelsmith.assays.facs.placement import has_valley
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sort_cells import SortCells, samples_of
+from panelsmith.assays.facs.staining import UNSTAINED
 from panelsmith.errors import PanelsmithError, name_all, name_some
 from panelsmith.io.dataset import Dataset
 from panelsmith.reference.join import parts_of
@@ -91,7 +92,8 @@ class SortPlan:
     def gates(self) -> Mapping[str, tuple[Gate, ...]]:
         def edited(gate: Gate, target: str) -> Gate:
             edits, code = self.settings.thresholds.get(target, {}), self.reference.type_code(target)
-            if (threshold := float(edits.get(gate.key, gate.threshold))) == gate.threshold:
+            threshold = float(edits.get(gate.key, gate.threshold))
+            if threshold == gate.threshold or self._is_off_scale(threshold):
                 return gate
             word = self.channels[gate.marker].shades_for(code).word(gate.sign, threshold)
             return replace(gate, threshold=threshold, word=word, edited=True)
@@ -100,6 +102,10 @@ class SortPlan:
             target: windowed([edited(gate, target) for gate in gates])
             for target, gates in self.proposed.items()
         }
+
+    def _is_off_scale(self, threshold: float) -> bool:
+        """Such as an amount of RNA, which says nothing of a modelled stain."""
+        return self.is_hypothesis and threshold < UNSTAINED
 
     @property
     def colours(self) -> list[str]:
@@ -204,7 +210,13 @@ class SortPlan:
             lines += verdict.caveats(outcome, donors, int(size) if self.is_hypothesis else None)
             lines += self._doubts(target)
             keys = [gate.key for gate in self.gates[target]]
-            if idle := [key for key in self.settings.thresholds.get(target, {}) if key not in keys]:
+            edits = self.settings.thresholds.get(target, {})
+            if off := [key for key in keys if key in edits and self._is_off_scale(edits[key])]:
+                lines.append(
+                    f"Your threshold for {name_all(off)} in {target} is not used: on a modelled "
+                    f"stain, even negative cells lie at {UNSTAINED:g}."
+                )
+            if idle := [key for key in edits if key not in keys]:
                 lines.append(f"{target} has no gate {name_all(idle)} for your threshold to move.")
             if not outcome.works:
                 full = len(self.colours) >= self.settings.max_markers

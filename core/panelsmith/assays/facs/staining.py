@@ -7,7 +7,8 @@ centre in each population follows from its mean RNA.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,8 +16,15 @@ import pandas as pd
 from scipy import sparse
 
 from panelsmith.assays.facs.channels import ALL_STAINED_FOLD, MIN_POPULATION, STAINED_FOLD
-from panelsmith.assays.facs.phenotypes import MIN_POSITIVE, Condition, match_phenotypes
-from panelsmith.assays.facs.sort_cells import Scale, SortCells
+from panelsmith.assays.facs.markers import markers_of
+from panelsmith.assays.facs.phenotypes import (
+    LINEAGE_ANTIGENS,
+    MIN_POSITIVE,
+    Condition,
+    match_phenotypes,
+)
+from panelsmith.assays.facs.sort_cells import Scale, SortCells, sort_cells
+from panelsmith.reference.reference import Reference
 
 MAX_BACKGROUND = 0.1
 """Up to this share of the brightest population's level may be background, or ambient RNA."""
@@ -45,6 +53,41 @@ class Staining:
     sides: pd.DataFrame
     conditions: Mapping[str, list[Condition]]
 
+    def usual_gates(self, name: str, offered: Collection[str]) -> Iterator[tuple[str, Condition]]:
+        """A type's usual gates in order, each on the first antigen on offer that suits it."""
+        for condition in self.conditions[name]:
+            alone = len(condition.antigens) == 1
+            for antigen in condition.antigens if condition.drawn else ():
+                if antigen in offered and (alone or self.sides[antigen][name] > 0):
+                    yield antigen, condition
+                    break
+
+
+def read_stained(
+    reference: Reference, markers: tuple[str, ...], donor: str | None
+) -> tuple[SortCells, pd.Series]:
+    """Cells with these markers and the lineage antigens, and the antigen of each."""
+    known = markers_of(reference)
+    wanted = known["antigen"].isin(LINEAGE_ANTIGENS) | known.index.isin(markers)
+    wanted &= reference.donors.measured.all(axis=0) & ~known["barred"]
+    antigens = known["antigen"][wanted].sort_index()
+    return sort_cells(reference, list(antigens.index), donor), antigens
+
+
+def backbone(reference: Reference, offered: frozenset[str], targets: tuple[str, ...]) -> list[str]:
+    """The antigens of the usual gates of `targets`, or of all types: those of most cells first."""
+    if offered.isdisjoint(LINEAGE_ANTIGENS):
+        return []
+    read = *read_stained(reference, (), None), len(reference.types)
+    staining = measured_staining(*read) if read[0].is_protein else StainModel(*read).staining
+    served: Counter[str] = Counter()
+    for name, size in zip(reference.types, reference.summary.sizes.tolist(), strict=True):
+        gates = dict(staining.usual_gates(name, offered)) if name in (targets or [name]) else {}
+        served.update(dict.fromkeys(gates, size))
+        if list(gates) == ["CD3"]:  # Any panel for T cells parts these two.
+            served.update(dict.fromkeys(sorted(offered & {"CD4", "CD8"}), size // 2))
+    return [antigen for antigen, _ in served.most_common()]
+
 
 def measured_staining(cells: SortCells, antigens: pd.Series, types: int) -> Staining:
     """From medians. Of an antigen that is alike in all types, only the background of the other
@@ -54,14 +97,21 @@ def measured_staining(cells: SortCells, antigens: pd.Series, types: int) -> Stai
     medians, sizes = groups.median(), groups.size().loc[: types - 1]
     telling = medians.loc[sizes.index[sizes >= min(MIN_POPULATION, sizes.max())]]
     dimmest, top = telling.min(), telling.max()
-    shows = top - dimmest >= np.log(STAINED_FOLD)
-    shows &= top > cells.background + np.log(STAINED_FOLD)
-    shows |= dimmest > cells.background + np.log(ALL_STAINED_FOLD)
+    distinct = medians >= dimmest.clip(lower=cells.background) + np.log(STAINED_FOLD)
+    on_all = dimmest > cells.background + np.log(ALL_STAINED_FOLD)
     floor = np.exp(dimmest - top).clip(upper=MAX_BACKGROUND)
-    levels = (np.exp((medians - top).clip(upper=0)) - floor).clip(lower=0) / (1 - floor) * shows
-    levels = levels.reindex(range(len(cells.populations)), fill_value=0.0)
-    levels = levels.set_axis(cells.populations).T.groupby(antigens.to_numpy()).max().T
-    return Staining(levels, 2 * (levels >= MIN_POSITIVE) - 1, match_phenotypes(levels[:types]))
+    shares = (np.exp((medians - top).clip(upper=0)) - floor).clip(lower=0) / (1 - floor)
+
+    def by_antigen(stained: pd.DataFrame) -> pd.DataFrame:
+        table = (shares * stained).reindex(range(len(cells.populations)), fill_value=0.0)
+        return table.set_axis(cells.populations).T.groupby(antigens.to_numpy()).max().T
+
+    # An antibody that sticks to every cell names no lineage, unless the reference is all T or B
+    # cells. And in blood no cell lacks CD45, so a weak stain for it would pass for none.
+    naming = by_antigen(distinct | (on_all & antigens.isin(["CD3", "CD19"]).to_numpy()))
+    conditions = match_phenotypes(naming[:types].drop(columns="CD45", errors="ignore"))
+    levels = by_antigen(distinct | on_all)
+    return Staining(levels, 2 * (levels >= MIN_POSITIVE) - 1, conditions)
 
 
 class StainModel:
