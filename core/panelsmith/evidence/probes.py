@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
-from panelsmith.evidence.calls import TYPE_SIMILARITY, Caller
+from panelsmith.evidence.calls import LINEAGE_SIMILARITY, TYPE_SIMILARITY, Caller
 
 WORKED, WEAK, FAILED = "worked", "weak", "failed"
 UNSPECIFIC, CANNOT_TELL = "unspecific", "cannot tell"
@@ -87,7 +87,8 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
     )
     ignores_size &= seen.slope + UPPER_Z * seen.slope_error < np.median(seen.slope) / 2
     co_expressed, patterned, in_strangers = _signs_of_life(run, caller, used)
-    absent = profiles[caller.found].max(axis=0, initial=0) < ABSENT_LEVEL * profiles.max(axis=0)
+    absent = profiles[_plainly_present(caller)].max(axis=0, initial=0) < ABSENT_LEVEL * profiles.max(axis=0)
+    unfound = profiles[caller.found].max(axis=0, initial=0) < ABSENT_LEVEL * profiles.max(axis=0)
     # A stray probe can itself hide its type. It then has far more counts than the others explain.
     absent &= co_expressed | ~ignores_size | (efficiency < BRIGHT_EFFICIENCY)
     cases = [
@@ -98,12 +99,13 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
         (follows & faint, WEAK, "hardly stands out in the right types"),
         (follows, WORKED, "highest in the types that should show it"),
         (patterned, CANNOT_TELL, "forms a pattern in the tissue that the reference does not have"),
-        (absent & ~(due & (total == 0)), CANNOT_TELL, "the types that show it were not found"),
-        (silent & due, FAILED, "no more counts than background"),
+        (silent & due & (~unfound | (total == 0)), FAILED, "no more counts than background"),
+        (absent, CANNOT_TELL, "the types that show it are rare or absent here"),
         (silent, CANNOT_TELL, "in the reference, the types found here hardly show it"),
         (caller.is_one_type and not caller.has_learned, CANNOT_TELL, "most cells are of one type"),
         (co_expressed & in_strangers, CANNOT_TELL, "highest in cells that fit no known type"),
         (_only_markers(caller, used, len(total)), CANNOT_TELL, "no other gene marks its type"),
+        (efficiency < DIM_EFFICIENCY, CANNOT_TELL, "too dim to judge"),
         (flat, UNSPECIFIC, "no higher in the types that should show it"),
         (ignores_size, UNSPECIFIC, "follows neither the types nor a cell's other counts"),
         (~can_show, CANNOT_TELL, "the types found here should show it about equally"),
@@ -127,6 +129,12 @@ def judge_unknown(counts: np.ndarray) -> pd.DataFrame:
         reason=np.where(dead, "no counts at all", "not in the reference"),
         mean_count=total / max(len(counts), 1),
     )
+
+
+def _plainly_present(caller: Caller) -> np.ndarray:
+    """The types with enough cells to blame a probe by. Fewer may be strays from a related type."""
+    alike = caller.best[caller.similarity > LINEAGE_SIMILARITY]
+    return np.bincount(alike, minlength=len(caller.peers)) >= CELLS_TO_JUDGE
 
 
 def _only_markers(caller: Caller, used: np.ndarray, genes: int) -> np.ndarray:
