@@ -105,7 +105,7 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
         (caller.is_one_type and not caller.has_learned, CANNOT_TELL, "most cells are of one type"),
         (co_expressed & in_strangers, CANNOT_TELL, "highest in cells that fit no known type"),
         (_only_markers(caller, used, len(total)), CANNOT_TELL, "no other gene marks its type"),
-        (efficiency < DIM_EFFICIENCY, CANNOT_TELL, "too dim to judge"),
+        ((efficiency < DIM_EFFICIENCY) & (total < np.median(total)), CANNOT_TELL, "too dim to judge"),
         (flat, UNSPECIFIC, "no higher in the types that should show it"),
         (ignores_size, UNSPECIFIC, "follows neither the types nor a cell's other counts"),
         (~can_show, CANNOT_TELL, "the types found here should show it about equally"),
