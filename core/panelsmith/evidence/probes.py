@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from panelsmith.evidence.calls import LINEAGE_SIMILARITY, TYPE_SIMILARITY, Caller
 
@@ -76,7 +76,8 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
 
     can_show = seen.predicted >= SOME_CONTRAST
     faint = seen.on < seen.off * np.minimum(WEAK_CONTRAST, seen.predicted**0.3)
-    at_most = 1 + seen.excess + UPPER_Z * seen.excess_error
+    upper_z = max(UPPER_Z, -ndtri(1 / len(total)))  # Among thousands, some look flat by chance.
+    at_most = 1 + seen.excess + upper_z * seen.excess_error
     # Real molecules are commoner in larger cells. Without that too, less proof of flatness will do.
     ignores_size = seen.slope < CLEAR_Z * seen.slope_error
     follows = can_show & (seen.excess > (CLEAR_Z + 1.5 * ignores_size) * seen.excess_error)
@@ -85,9 +86,11 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
         can_show & (at_most < seen.predicted**0.4),
         (seen.predicted >= STRONG_CONTRAST) & (at_most < FLAT_CONTRAST),
     )
-    ignores_size &= seen.slope + UPPER_Z * seen.slope_error < np.median(seen.slope) / 2
+    ignores_size &= seen.slope + upper_z * seen.slope_error < np.median(seen.slope) / 2
     co_expressed, patterned, in_strangers = _signs_of_life(run, caller, used)
-    absent = profiles[_plainly_present(caller)].max(axis=0, initial=0) < ABSENT_LEVEL * profiles.max(axis=0)
+    absent = profiles[_plainly_present(caller)].max(
+        axis=0, initial=0
+    ) < ABSENT_LEVEL * profiles.max(axis=0)
     unfound = profiles[caller.found].max(axis=0, initial=0) < ABSENT_LEVEL * profiles.max(axis=0)
     # A stray probe can itself hide its type. It then has far more counts than the others explain.
     absent &= co_expressed | ~ignores_size | (efficiency < BRIGHT_EFFICIENCY)
@@ -105,7 +108,11 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
         (caller.is_one_type and not caller.has_learned, CANNOT_TELL, "most cells are of one type"),
         (co_expressed & in_strangers, CANNOT_TELL, "highest in cells that fit no known type"),
         (_only_markers(caller, used, len(total)), CANNOT_TELL, "no other gene marks its type"),
-        ((efficiency < DIM_EFFICIENCY) & (total < np.median(total)), CANNOT_TELL, "too dim to judge"),
+        (
+            (efficiency < DIM_EFFICIENCY) & (total < np.median(total)),
+            CANNOT_TELL,
+            "too dim to judge",
+        ),
         (flat, UNSPECIFIC, "no higher in the types that should show it"),
         (ignores_size, UNSPECIFIC, "follows neither the types nor a cell's other counts"),
         (~can_show, CANNOT_TELL, "the types found here should show it about equally"),

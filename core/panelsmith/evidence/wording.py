@@ -42,11 +42,15 @@ def run_headline(run: RunCalls) -> str:
             f"The reference does not fit this run{few}: only {firm + lineage:,} of "
             f"{counted(cells, 'cell')} clearly resemble any of its types or lineages."
         )
-    return (
-        f"{firm:,} of {counted(cells, 'cell')} ({firm / cells:.0%}) get a firm type. Of the "
-        f"{cells - firm:,} undecided, {lineage:,} get a firm lineage, {doublets:,} look like "
-        f"doublets, {strangers:,} fit no type and {unnamed:,} stay unnamed."
+    others = (
+        (lineage, "gets a firm lineage", "get a firm lineage"),
+        (doublets, "looks like a doublet", "look like doublets"),
+        (strangers, "fits no type", "fit no type"),
+        (unnamed, "stays unnamed", "stay unnamed"),
     )
+    told = name_some(f"{n:,} {one if n == 1 else many}" for n, one, many in others if n)
+    rest = f" Of the {cells - firm:,} undecided, {told}." if told else ""
+    return f"{firm:,} of {counted(cells, 'cell')} ({firm / cells:.0%}) get a firm type.{rest}"
 
 
 def probe_summary(run: RunCalls) -> str:

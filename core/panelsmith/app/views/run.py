@@ -77,13 +77,14 @@ NUMBER = st.column_config.NumberColumn(format="%.2f")
 def run_section(work: Workspace) -> None:
     """The boxes that open a run, and what it shows."""
     intro, simulated = st.container(), sample_path("simulated_run")
-    with st.expander(plain(f"Run: {work.run.name}")) if work.run else st.container():
-        source = pick_run(work) if not work.run or work.run.source else None
-        if source is None and work.run:
-            st.button("Close the run", on_click=action(work, work.open_run, None))
-    if work.run:
+    opened = work.run and work.run.source
+    with st.expander(plain(f"Run: {opened.name}")) if opened else st.container():
+        source = pick_run(work)
+    if source and not opened:
+        st.rerun()  # To fold the boxes away.
+    if source:
         with st.container():
-            if work.run.name == simulated.name:
+            if source.name == simulated.name:
                 st.info(SIMULATED, icon=":material/science:")
             if run := current_run(work, source):
                 result(work, run)
