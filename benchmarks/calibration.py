@@ -24,8 +24,8 @@ import panelsmith as ps
 from panelsmith.evidence.model import DetectionModel
 
 SETS = (
-    *("pbmc3k", "zheng_pbmc_sorted", "baron_pancreas_h1"),
-    *("zeisel_cortex", "paul15_marrow", "allen_mop_500genes"),
+    *("pbmc3k", "zheng_pbmc_sorted", "kang_donors_small", "cite_teaseq_pbmc"),
+    *("baron_pancreas_h1", "zeisel_cortex", "paul15_marrow", "allen_mop_500genes"),
 )
 LABEL, GENES, FEWEST_CELLS, SURE = "cell_type", 50, 50, 0.99
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import stats
 
 from panelsmith.reference.measurement import Measurement, pair_confusion
 
@@ -45,16 +45,6 @@ def test_real_cells_are_remeasured_around_the_same_mean():
     np.testing.assert_allclose(seen, assay.mean(counts[:2], counts[1::-1]), rtol=0.05)
     np.testing.assert_array_equal(Measurement().remeasure(counts, rng), counts)
     assert Measurement(spill=0.3).remeasure(counts, rng).sum() == counts.sum()
-
-
-def test_thinned_moments_are_those_of_the_binomial():
-    raw, factors = sparse.csr_matrix([[1.0, 5], [40, 600]]), np.array([2.0, 0.5])
-    mean, variance = Measurement(efficiency=0.3).thinned_log_moments(raw, factors)
-    for (cell, gene), count in np.ndenumerate(raw.toarray().astype(int)):
-        kept = np.arange(count + 1)
-        chances, logs = stats.binom.pmf(kept, count, 0.3), np.log1p(kept * factors[cell] / 0.3)
-        assert mean[cell, gene] == pytest.approx(chances @ logs, rel=0.005)
-        assert variance[cell, gene] == pytest.approx(chances @ (logs - chances @ logs) ** 2, 0.05)
 
 
 def test_confusion_is_the_overlap_of_two_normal_clouds():

@@ -12,11 +12,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.special import betainc, betaincinv, gammainc, gammaincinv, gammaln, ndtr, xlog1py, xlogy
+from scipy.special import betainc, betaincinv, gammainc, gammaincinv, ndtr
 
-LARGEST_EXACT_COUNT = 128
-"""A larger count is thinned as this one, and shifted by the logarithm of their ratio."""
 COVARIANCE_RIDGE = 0.1
 """Added to each gene's variance within types, as a share of the mean variance."""
 
@@ -99,33 +96,6 @@ class Measurement:
         if np.any(self.background):
             kept += rng.poisson(self.background, kept.shape)
         return kept.astype(float)
-
-    def thinned_log_moments(
-        self, raw: sparse.csr_matrix, factors: np.ndarray
-    ) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
-        """Each entry's mean and variance of log1p(kept * its cell's factor / efficiency).
-
-        `kept` is Binomial(count, efficiency), for one efficiency of at most 1. Expectations, unlike
-        draws, add no noise of their own and do not depend on the order of the cells.
-        """
-        efficiency, top = min(float(self.efficiency), 1.0), LARGEST_EXACT_COUNT
-        kept = np.arange(top + 1)
-        lost = np.maximum(kept[:, None] - kept, 0)
-        ways = gammaln(kept[:, None] + 1) - gammaln(kept + 1) - gammaln(lost + 1)
-        chances = np.tril(np.exp(ways + xlogy(kept, efficiency) + xlog1py(lost, -efficiency)))
-        outcomes = np.log1p(np.outer(factors / efficiency, kept))
-        mean = outcomes @ chances.T
-        variance = np.maximum(outcomes**2 @ chances.T - mean**2, 0)
-
-        cells = np.repeat(np.arange(raw.shape[0]), np.diff(raw.indptr))
-        counts = np.minimum(np.rint(raw.data), top).astype(np.intp)
-        ratio = np.maximum(raw.data.astype(float) / top, 1)
-        shift = np.log1p(ratio * top * factors[cells]) - np.log1p(top * factors)[cells]
-        structure = raw.indices, raw.indptr
-        return (
-            sparse.csr_matrix((mean[cells, counts] + shift, *structure), raw.shape),
-            sparse.csr_matrix((variance[cells, counts] / ratio, *structure), raw.shape),
-        )
 
 
 def pair_confusion(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
