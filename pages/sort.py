@@ -18,6 +18,7 @@ from panelsmith.app.views.sort_colours import colours_section
 from panelsmith.app.widgets import lead, notes, plain
 
 work = open_page("How do you sort these cells?")
+st.caption("For an analysis panel, go straight to [colours and controls](#colours).")
 sort_controls(work)
 marker_options(work)
 if plan := plan_if_ready(work):

@@ -32,11 +32,11 @@ def protect(args: argparse.Namespace, inputs: Iterable[str | Path]) -> None:
 
 
 def outputs(args: argparse.Namespace) -> dict[str, Path]:
-    """The files to write, by flag: `--page`, `--out`, and any that starts with `--out-`."""
+    """The files to write, by flag: `--page`, `--gating-ml`, `--out` and any `--out-...`."""
     return {
         f"--{name.replace('_', '-')}": value
         for name, value in vars(args).items()
-        if isinstance(value, Path) and name.partition("_")[0] in ("out", "page")
+        if isinstance(value, Path) and name.partition("_")[0] in ("out", "page", "gating")
     }
 
 

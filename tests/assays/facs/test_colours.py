@@ -270,6 +270,17 @@ def test_the_command_line_and_a_project_give_the_same_plan(tmp_path, capsys):
     assert printed["fluorophore"].tolist() == plan.table["fluorophore"].tolist()
 
 
+def test_the_command_colours_the_sort_that_the_same_words_plan(tmp_path, capsys):
+    simulate_stains(cells=150).write_h5ad(file := tmp_path / "blood.h5ad")
+    markers = []
+    for words in (["sort", "--show", "stains"], ["colours", "--viability", "none"]):
+        assert main([*words, str(file), "--target", "NK", "--target", "B"]) == 0
+        markers.append(pd.read_csv(io.StringIO(capsys.readouterr().out))["marker"].tolist())
+    assert markers[0] == markers[1]
+    assert main(["sort", str(file), "--target", "B", "--gating-ml", str(file)]) == 1
+    assert "overwrite" in capsys.readouterr().err
+
+
 def test_the_sheet_keeps_names_as_text(blood):
     sheet = ps.colour_sheet(ps.plan_colours(blood, ["<b>x</b> PE", "CD3"]))
     assert "<b>x" not in sheet and "Unstained" in sheet
