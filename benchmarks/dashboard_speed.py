@@ -63,12 +63,12 @@ def edits(tab: Any, name: str, m: int) -> None:
 
 
 def start(browser: Any, work: Path) -> list[float]:
-    """Seconds from the command to the answer, and to its figures."""
+    """Seconds from the command to the first screen, and to the sample's genes on it."""
     tab, times, began = dashboard.Tab(browser, ""), [], time.perf_counter()
     with dashboard.serve(work=work) as url:
         tab.page.goto(f"{url}/{tab.query}", wait_until="commit")
-        for selector in ("h5", ".js-plotly-plot .point"):
-            tab.page.wait_for_function(f"document.querySelector('{selector}')")
+        for text in ("labelled cells", "Its genes"):
+            tab.page.wait_for_function(f"document.body.textContent.includes('{text}')")
             times.append(time.perf_counter() - began)
         tab.page.close()
     return times
@@ -78,7 +78,7 @@ def main() -> None:
     compileall.compile_dir(Path(panelsmith.__file__).parent, quiet=1)  # As installing does.
     with dashboard.chromium() as browser, TemporaryDirectory() as folder:
         starts = zip(*(start(browser, Path(folder)) for _ in range(5)), strict=True)
-        for what, times in zip(("answer", "figures"), starts, strict=True):
+        for what, times in zip(("the first screen", "its genes"), starts, strict=True):
             print(f"Command to {what}: median {median(times):.1f} s, most {max(times):.1f} s")
         with dashboard.serve(work=Path(folder)) as url:
             tab = dashboard.Tab(browser, url).open()

@@ -10,7 +10,9 @@ from panelsmith.errors import counted, name_some
 from panelsmith.reference.type_names import propose_matches
 
 work = open_page("Which cells is the panel for?", loads_files=True)
-reference, welcome = work.reference, st.container()
+reference = work.reference
+with st.container():
+    genes_row = files.welcome() if work.sample and not work.draft else None
 features = counted(len(reference.genes), "gene" if reference.transform.is_rna else "marker")
 if waiting := work.draft and work.draft.source:
     lead(f"{waiting.name} has {counted(len(waiting.obs), 'cell')}. Say below how to read them.")
@@ -23,9 +25,6 @@ else:
         f"{'clusters' if reference.is_clustered else 'types'}, and {features}."
         + (" Some types seem to have two names: match them below." if unmatched else "")
     )
-if work.sample and not waiting:
-    with welcome:
-        files.welcome(work)
 files.choose_file(work)
 with st.container():
     files.how_to_read(work)
@@ -42,3 +41,6 @@ if not waiting:
         said_above = [mixture.sentence for mixture in reference.reading.mixtures]
         notes(note for note in reference.notes if note not in said_above)
     types.lineages(work)
+if genes_row:
+    with genes_row:
+        files.first_genes(work)

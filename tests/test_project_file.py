@@ -17,6 +17,7 @@ from panelsmith.reference.load import as_source
 
 FORMAT_1 = Path(__file__).parent / "export" / "format-1.panelsmith.json"
 FORMAT_2 = FORMAT_1.with_name("format-2.panelsmith.json")
+FORMAT_3 = FORMAT_1.with_name("format-3.panelsmith.json")
 
 
 @pytest.fixture
@@ -78,6 +79,17 @@ def test_the_second_format_opens_with_nothing_lost():
     old["choices"]["inspector"]["second_file"]["markers"] = "run"  # What "auto" has become.
     assert {path: leaves(new).get(path) for path in leaves(old)} == leaves(old)
     assert ps.read_project(FORMAT_2).reproduce(sample_path("pbmc3k")).genes == old["genes"]
+
+
+def test_the_third_format_opens_with_nothing_lost_and_without_its_label_file():
+    old, new = (json.loads(text) for text in (FORMAT_3.read_bytes(), rewritten(FORMAT_3)))
+    del old["versions"], old["format_version"]
+    assert {path: leaves(new).get(path) for path in leaves(old)} == leaves(old)
+    study = ps.read_project(FORMAT_3)
+    reference = study.read(as_source(sample_path("pbmc3k")))
+    assert (len(reference.source.obs), reference.lineages.column) == (2025, "branch")
+    assert "Lymphocytes" in reference.lineages.names
+    assert study.panel(reference).genes == old["genes"]
 
 
 @pytest.mark.parametrize("file", [FORMAT_1, FORMAT_2])

@@ -12,7 +12,8 @@ from simulate import simulate_counts
 def test_from_a_sample_and_an_upload_to_the_gene_list(tab, tmp_path):
     hosts = set()
     tab.page.on("request", lambda request: hosts.add(urlparse(request.url).hostname))
-    tab.open().shows("With 25 genes").shows("of 28 pairs of types")
+    tab.open("").shows("Panelsmith").shows("Its genes").click("See the sample's panel", "link")
+    tab.shows("25 genes").shows("CD79A")
 
     data = simulate_counts(["Alpha", "Beta", "Gamma"])
     data.write_h5ad(tmp_path / "mine.h5ad")
@@ -23,8 +24,8 @@ def test_from_a_sample_and_an_upload_to_the_gene_list(tab, tmp_path):
     for slider in ("Number of genes m", "Separation c"):
         tab.page.get_by_role("slider", name=slider).press("ArrowRight")
         tab.settle()
-    tab.shows("With 8 genes").shows("of 3 pairs of types")
-    expected = ps.select_panel(data, m=8, c=0.425).genes
+    c = tab.holds("m = 8 genes").project()["choices"]["design"]["c"]
+    expected = ps.select_panel(data, m=8, c=c).genes
 
     tab.go("order")
     assert tab.download("Plain list").decode().split() == expected

@@ -48,7 +48,7 @@ def test_a_sweep_outlives_a_reload_and_a_merge_leaves_no_stale_result(tab):
     tab.go("reference").choose("Merge", "CD4 T", "CD8 T").click("Merge these types")
     tab.go("check").click("Best m and c", "tab")
     assert tab.main.locator(".js-plotly-plot").count() == 0
-    tab.go("design").shows("of 21 pairs")
+    tab.go("design").holds("in 7 types")
 
 
 def test_a_refusal_shows_though_its_control_is_far_down_the_page(tab):

@@ -47,8 +47,8 @@ def _warm_up() -> None:
     try:
         from panelsmith.app.shared import FIRST_SAMPLE, sample_reference
 
-        sample_reference(FIRST_SAMPLE)
-        import_module("panelsmith.app.views.design_details")
+        _ = sample_reference(FIRST_SAMPLE).lineages
+        import_module("panelsmith.app.views.reference")
     finally:
         gc.freeze()
         gc.enable()

@@ -246,6 +246,7 @@ def file_map(points: np.ndarray, groups: pd.Categorical, shown: Sequence[str]) -
     """A sample of the cells on their file's own map, in a colour for each of the `shown` groups."""
     placed = np.flatnonzero(np.isfinite(points).all(axis=1))
     rows = np.random.default_rng(0).permutation(placed)[:MAX_CELLS_ON_MAP]
+    groups = groups[rows]
     traces = [
         go.Scattergl(
             x=points[own, 0].astype(np.float32),
@@ -256,7 +257,7 @@ def file_map(points: np.ndarray, groups: pd.Categorical, shown: Sequence[str]) -
             hovertemplate="%{fullData.name}<extra></extra>",
         )
         for name, colour in type_colours(shown).items()
-        if len(own := rows[groups[rows] == name])
+        if len(own := rows[groups == name])
     ]
     hidden, legend = {"visible": False}, {"itemsizing": "constant", "font": {"size": 11}}
     return new_figure(*traces, height=440, xaxis=hidden, yaxis=hidden, legend=legend)

@@ -9,7 +9,7 @@ from typing import Any
 
 import streamlit as st
 
-from panelsmith.app.background import panel_soon
+from panelsmith.app.background import panel_if_ready
 from panelsmith.app.draft import Draft, PickedFile
 from panelsmith.app.views.file_picker import path_box, upload_box
 from panelsmith.app.widgets import action, linked, plain, upload_once
@@ -50,18 +50,22 @@ It should hold every type that your experiment will meet, from several donors if
 From a whole atlas you can keep one tissue or condition once it is open."""
 
 
-def welcome(work: Workspace) -> None:
-    """What the product is, that the data are a sample, and the sample's panel."""
+def welcome() -> Any:
+    """What the product is, and that the data are a sample. Returns a row for the sample's genes."""
     with st.container(border=True):
         st.markdown(
             "**Panelsmith** chooses the genes of a FISH or FACS panel from single-cell data, and "
             "says whether they will identify your cell types. :orange-badge[Sample data] is "
             "loaded so that you can try it. For a real panel, give your own file below."
         )
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.page_link("pages/design.py", label="See the sample's panel", icon=":material/tune:")
-            if panel := panel_soon(work):
-                st.caption(plain(name_some(panel.table["symbol"], 12)), width="content")
+        row = st.container(horizontal=True, vertical_alignment="center", height=45, border=False)
+        row.page_link("pages/design.py", label="See the sample's panel", icon=":material/tune:")
+    return row
+
+
+def first_genes(work: Workspace) -> None:
+    if work.is_untouched and (panel := panel_if_ready(work)):
+        st.caption(plain(f"Its genes: {name_some(panel.table['symbol'], 12)}"), width="content")
 
 
 def choose_file(work: Workspace) -> None:
