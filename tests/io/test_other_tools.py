@@ -268,4 +268,4 @@ def test_a_file_for_each_population():
     }
     reference = ps.load_reference(opened(files))
     assert set(reference.types) == set(names) and list(reference.donors.names) == ["anna", "ben"]
-    assert not populations(["donor1.fcs", "donor2.fcs", "donor3.fcs"])
+    assert not populations(["A.fcs", "B.fcs"])

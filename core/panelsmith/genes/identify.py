@@ -334,7 +334,7 @@ def _facts(genes: Genes) -> pd.DataFrame:
     first = table.reindex([found[0] if found else -1 for found in rows]).set_axis(genes.names)
     matches = np.array([len(found) for found in rows])
     certain = first.where(pd.Series((matches == 1) & bool(genes.species), genes.names), axis=0)
-    names = first["cd_names"].fillna("").to_numpy(dtype=object)
+    names = first["cd_names"].fillna("").to_numpy(dtype=object, copy=True)
     surface = (first["surface"] == 1).to_numpy(copy=True)
     for position in np.flatnonzero(names != ""):
         names[position] = names[position].split()[0]

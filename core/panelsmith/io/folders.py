@@ -156,6 +156,6 @@ def populations(paths: Sequence[str]) -> list[tuple[str, str]]:
         kinds = [kind for _, kind in pairs]
         is_grid = not splits or (all(donor for donor, _ in pairs) and len(set(kinds)) < len(kinds))
         named = sum(is_type_name(kind.replace("_", " ")) for kind in kinds)
-        if is_grid and len(set(kinds)) > 1 and named >= len(kinds) / 2:
+        if is_grid and len(set(kinds)) > 1 and named >= max(2, len(kinds) / 2):
             return [(donor, kind) for donor, kind in pairs]
     return []

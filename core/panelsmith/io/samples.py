@@ -59,6 +59,7 @@ def join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str
         for title, one in samples.items()
     ).astype({"sample": "category"})
     if named := dict(zip(titles, populations(paths), strict=False)):
+        notes.append("The files are named like cell types, which the column 'population' holds.")
         for place, column in enumerate(("donor", "population")):
             of_sample = {title: pair[place] for title, pair in named.items()}
             if column not in obs and any(of_sample.values()):
