@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from panelsmith.assays.facs.sorting import design_sort
 from panelsmith.errors import PanelsmithError, counted, name_all
 from panelsmith.evaluation.candidate import designed
 from panelsmith.evaluation.separation import Separation, judge_panel
+from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.stability import stability_of
 from panelsmith.evaluation.variation import variation_kept, variation_sentence
 from panelsmith.evaluation.verdict import HEADINGS
@@ -46,6 +48,7 @@ from panelsmith.selection.panel import Panel, separation_sentence
 from panelsmith.study import Study
 
 TYPES_DRAWN, GENES_DRAWN, GENES_A_TYPE = 25, 40, 4
+MANY_TYPES = 100
 ONLY_THE_REFERENCE = (
     "Every figure here trusts the reference's labels. A type that it lacks cannot "
     "be recognised, and another assay or tissue detects genes differently."
@@ -72,6 +75,8 @@ def panel_report(
     """
     choices = choices or Study()
     settings, caveats = choices.evaluation, list(reference.notes)
+    if len(reference.types) > MANY_TYPES and settings.runs == EvaluationSettings().runs:
+        settings = replace(settings, runs=2)  # Each repeat takes seconds. The methods say how many.
     if len(missing := missing_lineages(reference)):
         usual = f"which are usual in {missing['tissue'][0]}"
         caveats.append(f"The reference seems to lack {name_all(missing['lineage'])}, {usual}.")

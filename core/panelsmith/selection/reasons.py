@@ -32,11 +32,11 @@ def reasons(problem: Problem, table: pd.DataFrame) -> list[str]:
     markers = ClearMarkers.of(reference, problem.weights, problem.wanted, columns)
     sets, known = members_of(problem), confirmed_markers(reference)[1]
     groups = [matched(group, reference.genes) for group in design.together]
-    say = say_of(reference)
+    say, described = say_of(reference), table[["marks", "lineage"]].to_numpy()
     sure = summary.sizes >= min(TINY_TYPE, np.sort(summary.sizes)[-2])
 
     def of_types(place: int) -> str:
-        column, marks, lineage = columns[place], *table[["marks", "lineage"]].iloc[place]
+        column, (marks, lineage) = columns[place], described[place]
         members = reference.lineages.members[specificity_of(reference).node[column]]
         if (clear := markers.clear[:, place]).any():
             return f"a clear marker of {name_all(types[markers.types[clear]])}"
@@ -105,9 +105,10 @@ def trade_sentence(problem: Problem, solution: Solution, weakest: float) -> str:
         kind = "markers, lineages first" if problem.by_eye else "specific and easy to read"
         return f"The genes for the types are all {kind}. Raise c to part the closest types further."
     if weakest < c:
-        needed = orders_of(of_types).genes_needed(c)
         short = f"c = {c:g} is out of reach: the closest pair stays at {beside(weakest, c)}."
-        if needed is None:
+        if problem.kept:  # No search, so that an edit of one gene stays quick.
+            return f"The genes that were kept leave the closest pair at {beside(weakest, c)}."
+        if (needed := orders_of(of_types).genes_needed(c)) is None:
             return f"{short} No panel of up to {LARGEST_ORDER} genes would reach it."
         needed = max(needed - of_types.slots, 1) + problem.design.m
         return f"{short} About {needed} genes would reach it."
