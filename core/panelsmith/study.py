@@ -77,7 +77,7 @@ class Study:
     @property
     def experiment(self) -> str:
         """The FISH platform in use, else the kind of assay."""
-        return self.fish.platform if self.assay == Fish.kind else self.assay
+        return self.design.assay.experiment if self.design.assay else "none"
 
     @property
     def fish(self) -> Fish:
@@ -141,9 +141,8 @@ class Study:
             m, base, keep = own.m, own.base, own.keep
         else:
             m, base = others.get("none", Design()).m, design.base if is_first else ()
-            if isinstance(assay, Fish) and (handful := assay.preset.handful):
-                if m + len(base) > (assay.limit("max_genes") or m):
-                    m, base = handful, ()
+            if assay and (size := assay.starting_size(m + len(base))):
+                m, base = size, ()
             elif base:
                 others["none"] = Experiment(m)
             keep = design.keep if is_first and (m, base) == (design.m, design.base) else ()
@@ -198,7 +197,7 @@ class Study:
 def _choosing(study: Study) -> tuple[object, ...]:
     """The settings that have a part in the choice of genes."""
     assay = study.design.assay
-    idle = getattr(assay, "order_only", ())
+    idle = assay.order_only if assay else ()
     limits = assay and {name: value for name, value in vars(assay).items() if name not in idle}
     reading = replace(study.reference, lineage_names={}, todays_symbols=False)
     return reading, replace(study.design, assay=None), limits

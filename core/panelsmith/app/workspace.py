@@ -238,15 +238,14 @@ class Workspace:
         """Design for a FISH platform, for "facs" or for "none", each with its own m and base."""
         study = self.study.for_experiment(name)
         old, new = self.design, study.design
-        title = study.fish.preset.title if study.assay == "fish" else name.upper()
-        sentences = ["No experiment is chosen." if name == "none" else f"Now for {title}."]
+        sentences = [f"Now for {new.assay.title}." if new.assay else "No experiment is chosen."]
         if new.m != old.m:
             sentences.append(f"The panel size m went from {old.m} to {new.m}.")
         if new.base != old.base:
             sentences.append(
                 "Its own base panel is back." if new.base else "The base panel does not come along."
             )
-        if new.targets and study.assay == "fish" and not study.fish.preset.handful:
+        if new.targets and new.m > old.m:
             sentences.append(f"It is still only for {name_some(new.targets)}.")
         with self.step(" ".join(sentences)):
             self.study = study

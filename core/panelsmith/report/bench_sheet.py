@@ -84,11 +84,9 @@ def _slides(plan: ImagingPlan) -> Iterator[tuple[str, str]]:
     if kit.tag_is_place:
         pools = table.groupby((table["round"] - 1) // plan.layout.rounds_per_hybridisation)
         for _, pool in pools:
-            rounds = name_all(pool["round"].unique())
-            yield (
-                "Your section",
-                f"Hybridise together, for round {rounds}: {name_all(pool['probe'])}.",
-            )
+            first, last = pool["round"].min(), pool["round"].max()
+            rounds = f"round {first}" if first == last else f"rounds {first} to {last}"
+            yield f"Your section, {rounds}", f"Hybridise together: {name_all(pool['probe'])}."
     else:
         for number, rows in table.groupby("round"):
             pairs = (f"{row.probe} with {row.channel}" for row in rows.itertuples())

@@ -123,7 +123,7 @@ def how_chosen(reference: Reference, panel: Panel) -> list[str]:
     return [
         start,
         *(f"{words} {name_all(names)}." for words, names in wishes.items() if len(names)),
-        *(design.assay.describe(reference) if design.assay else ()),
+        *(design.assay.describe(reference, design) if design.assay else ()),
     ]
 
 

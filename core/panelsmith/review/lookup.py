@@ -7,11 +7,8 @@ from typing import Literal
 
 import pandas as pd
 
-from panelsmith.assays.fish.assay import Fish
-from panelsmith.assays.fish.rules import screen_genes
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.match import match_genes
-from panelsmith.genes.modules import group_name
 from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
 from panelsmith.review.edits import gene_key, listed_genes
@@ -96,16 +93,8 @@ def _obstacle(reference: Reference, panel: Panel, gene: str) -> str:
         return "No cell of this reference shows it."
     if seen < RARELY_DETECTED:
         return f"It is barely detected here: in at most {seen:.1%} of any type's cells."
-    if isinstance(design.assay, Fish):
-        screen = screen_genes(reference, design.assay, design)
-        for rule in () if screen.allowed[column] else screen.rules:
-            if rule.broken[column]:
-                return f"The platform's rule '{rule.title}' removes it: {rule.evidence(column)}."
-    elif design.assay and not design.assay.limits_for(reference, design).allowed[column]:
-        return "It is not among the antigens that you can stain for."
-    for group in design.together:
-        if gene in listed_genes(reference, group).values():
-            return f"It belongs to {group_name(group)}, which could not be taken whole."
+    if design.assay and not design.assay.limits_for(reference, design).allowed[column]:
+        return design.assay.why_not(reference, design, column)
     problem = resolve(reference, design)
     for family, title in panel.left_out[["family", "title"]].to_numpy():
         if column in problem.left_out.get(family, ()):

@@ -90,12 +90,14 @@ class Assay(ABC):
 
     `kind` names it in project files and on the command line. `modality` is the kind of matrix to
     prefer, where a file has several. An assay that `is_imaging` counts transcripts in a section.
+    Its `order_only` settings have no part in the choice of genes.
     """
 
     kinds: ClassVar[dict[str, type[Assay]]] = {}
     kind: ClassVar[str]
     modality: ClassVar[Modality] = "rna"
     is_imaging: ClassVar[bool] = False
+    order_only: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -114,6 +116,19 @@ class Assay(ABC):
         """What the assay is called on screen."""
         return self.kind.upper()
 
+    @property
+    def experiment(self) -> str:
+        """The name under which a study keeps this assay's size and base panel."""
+        return self.kind
+
+    def starting_size(self, genes: int) -> int | None:
+        """The usual size of a panel, if this assay is for a few genes and cannot hold so many."""
+        return None
+
+    def why_not(self, reference: Reference, design: Design, column: int) -> str:
+        """Why a gene that the limits do not allow cannot be chosen, in a sentence."""
+        return f"It is not among the markers that you can stain for in {self.title}."
+
     def check(self, reference: Reference, panel: Any) -> Any:
         """The checklist of a `Panel` before it is ordered; None if this assay has no order."""
         return None
@@ -126,7 +141,7 @@ class Assay(ABC):
         """What a lab calls each gene that it stains for, where that is not its symbol."""
         return {}
 
-    def describe(self, reference: Reference) -> list[str]:
+    def describe(self, reference: Reference, design: Design) -> list[str]:
         """The limits in force, as sentences of a methods paragraph."""
         return []
 

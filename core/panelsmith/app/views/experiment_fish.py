@@ -66,8 +66,8 @@ def platform_choice(work: Workspace, label: str) -> None:
             work.use_experiment,
         ),
     )
-    if work.study.assay == Fish.kind and work.study.fish.preset.handful:
-        _handful(work)
+    if work.study.assay == Fish.kind and work.study.fish.by_eye:
+        _targets_and_size(work)
 
 
 def crowding_tab(work: Workspace, panel: Panel | None, load: PanelLoad | None) -> None:
@@ -176,7 +176,7 @@ def fish_settings(work: Workspace) -> None:
         panel = panel_if_ready(work)
         load = panel_load(work.reference, panel, fish) if panel else None
         if panel and load:
-            lead(_by_eye(work, panel) if fish.preset.handful else load.verdict)
+            lead(_by_eye(work, panel) if fish.by_eye else load.verdict)
             notes(panel.notes)
     tabs = {
         "Markers": partial(_markers, work, panel),
@@ -184,7 +184,7 @@ def fish_settings(work: Workspace) -> None:
         "Rules for genes": partial(rules_tab, work),
         "Base panel and vendor's list": partial(_lists, work),
     }
-    if not fish.preset.handful:
+    if not fish.by_eye:
         del tabs["Markers"]
     elif fish.limit("max_load") is None:
         del tabs["Crowding"]
@@ -195,7 +195,7 @@ def fish_settings(work: Workspace) -> None:
                 show()
 
 
-def _handful(work: Workspace) -> None:
+def _targets_and_size(work: Workspace) -> None:
     targets, size = st.columns([3, 1])
     targets.multiselect(
         "Types that you are after",

@@ -78,7 +78,7 @@ class Facs(Assay):
         (), "The lab's own, as you write them: CD8 APC, HLA-DR-PE, a gene or a channel.", ANTIBODIES
     )
 
-    def describe(self, reference: Reference) -> list[str]:
+    def describe(self, reference: Reference, design: Design) -> list[str]:
         listed = f"a list of {len(self.antibodies):,} antibodies" if self.antibodies else ""
         return [f"For FACS, the choice was limited to {listed or 'markers that can be stained'}."]
 

@@ -46,6 +46,17 @@ class Fish(FishSettings, Assay):
     def title(self) -> str:
         return f"FISH ({self.preset.title})"
 
+    @property
+    def experiment(self) -> str:
+        return self.platform
+
+    def starting_size(self, genes: int) -> int | None:
+        return self.preset.usual_size if genes > (self.limit("max_genes") or genes) else None
+
+    def why_not(self, reference: Reference, design: Design, column: int) -> str:
+        rule = next(r for r in screen_genes(reference, self).rules if r.broken[column])
+        return f"The platform's rule '{rule.title}' removes it: {rule.evidence(column)}."
+
     def limits(self, reference: Reference) -> AssayLimits:
         """The genes that may be chosen from this reference, and the crowding budget."""
         return self.limits_for(reference, None)
@@ -129,11 +140,11 @@ class Fish(FishSettings, Assay):
                     f"markers: {name_some(lost)}."
                 )
 
-    def describe(self, reference: Reference) -> list[str]:
+    def describe(self, reference: Reference, design: Design) -> list[str]:
         """Only the rules that this reference can answer."""
         screen = screen_genes(reference, self)
         demands = [rule.demand for rule in screen.rules if not rule.obstacle]
-        if budget := budget_in_force(reference, self, Design()):
+        if budget := budget_in_force(reference, self, design):
             demands.append(f"a crowding budget of {budget:g} transcripts per 10,000 in each type")
         rules = "; ".join(demand[0].lower() + demand[1:] for demand in demands) or "none"
         sentences = [f"The limits set for FISH ({self.preset.title}) were: {rules}."]

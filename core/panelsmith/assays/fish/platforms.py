@@ -84,7 +84,7 @@ class Preset:
     """`max_add_on` takes the place of `max_genes` when there is a base panel.
 
     A vendor that `takes_reference` designs probes against the labelled counts. A platform with a
-    `handful` of genes, its usual number, is read by eye. A `full_probe` spans so many nucleotides.
+    `usual_size`, of a few genes, is read by eye. A `full_probe` spans so many nucleotides.
     Where a gene can be dimmed by ordering fewer `probe_sets`, this is the full number.
     """
 
@@ -94,7 +94,7 @@ class Preset:
     max_add_on: int | None = None
     gene_list: ListFormat = PLAIN_LIST
     takes_reference: bool = False
-    handful: int | None = None
+    usual_size: int | None = None
     full_probe: int | None = None
     probe_sets: int | None = None
 
@@ -153,10 +153,10 @@ PRESETS: dict[Platform, Preset] = {
         "RNAscope",
         {**_BY_EYE, "max_genes": Limit(12, "Multiplex takes 4 and HiPlex 12 (second-hand).")},
         _BY_EYE_FAMILIES,
-        handful=4,
+        usual_size=4,
         full_probe=1000,
     ),
-    "hcr": Preset("HCR", _BY_EYE, _BY_EYE_FAMILIES, handful=4),
+    "hcr": Preset("HCR", _BY_EYE, _BY_EYE_FAMILIES, usual_size=4),
     "other": Preset("Other", _OTHER, _USUAL_FAMILY_SOURCES),
 }
 LARGEST_ZIP = 2_000  # In megabytes; beyond it a zip needs extensions that not every reader has.
@@ -266,7 +266,7 @@ class FishSettings(Imaging, PlatformSettings):
 
     @property
     def by_eye(self) -> bool:
-        return self.preset.handful is not None
+        return self.preset.usual_size is not None
 
     def most_genes(self, *, on_base: bool) -> float | None:
         """How many genes can be ordered, alone or on top of a base panel."""

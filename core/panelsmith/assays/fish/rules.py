@@ -72,11 +72,6 @@ class Screen:
     def allowed(self) -> np.ndarray:
         return ~self.broken | self.exempt
 
-    def removed_by(self, column: int) -> str:
-        """The title of the first rule that keeps a gene from being chosen, or ""."""
-        titles = (rule.title for rule in self.rules if rule.broken[column])
-        return "" if self.rescued[column] else next(titles, "")
-
     @property
     def table(self) -> pd.DataFrame:
         """How many genes each rule removes. A gene may count under several."""

@@ -62,7 +62,7 @@ def read_probe_sets(file: Table, name: str = "The base panel") -> dict[str, int]
     name
         What errors call a file that is given as bytes.
     """
-    rows = _rows(file, name, "base panel").query("probe_sets >= 1")
+    rows = _rows(file, name, "base panel").query("1 <= probe_sets < inf")
     return dict(zip(rows["entry"], map(int, rows["probe_sets"]), strict=True))
 
 
