@@ -29,8 +29,8 @@ from panelsmith.evaluation.verdict import EXPECTED_F1, give_verdict
 from panelsmith.progress import silent
 
 SIZES = (10, 25, 50)
-POWERS = np.arange(1, 5, 0.1)
-DEPTHS = IMAGING_DEPTH * np.geomspace(0.5, 2, 5)
+FACTORS = np.arange(0.7, 1, 0.01)
+DEPTHS = IMAGING_DEPTH * np.geomspace(0.25, 4, 9)
 CELLS_PER_TYPE = 300
 
 
@@ -89,21 +89,21 @@ def measure(folder: Path) -> list[dict]:
     return rows
 
 
-def estimate(row: pd.Series, power: float, depth: int) -> float:
-    f1 = row["f1"] ** power
+def estimate(row: pd.Series, factor: float, depth: int) -> float:
+    f1 = row["f1"] * factor
     f1 = np.minimum(f1, row["simulated"][depth]) if row["imaging"] else f1
     return float(np.nanmean(f1))
 
 
 def fit(rows: pd.DataFrame) -> tuple[float, int]:
-    """The power that suits the sequenced pairs best, then the depth that suits the imaged ones."""
+    """The factor that suits the sequenced pairs best, then the depth that suits the imaged ones."""
 
     def error(some: pd.DataFrame, *constants: float) -> float:
         misses = (some.apply(estimate, axis=1, args=constants) - some["reached"]).abs()
         return misses.groupby(some["pair"]).mean().mean()
 
-    power = min(POWERS, key=lambda power: error(rows[~rows["imaging"]], power, 0))
-    return power, min(range(len(DEPTHS)), key=lambda at: error(rows[rows["imaging"]], power, at))
+    factor = min(FACTORS, key=lambda factor: error(rows[~rows["imaging"]], factor, 0))
+    return factor, min(range(len(DEPTHS)), key=lambda at: error(rows[rows["imaging"]], factor, at))
 
 
 def main() -> None:
@@ -113,10 +113,10 @@ def main() -> None:
     rows = pd.DataFrame([row for pair in pairs for row in measure(pair)])
     for tissue in ("nothing", *rows["tissue"].unique()):
         own = rows["tissue"] == tissue
-        power, depth = fit(rows[~own])
-        print(f"Leaving out {tissue}: power {power:.1f}, depth {DEPTHS[depth]:.2f}")
+        factor, depth = fit(rows[~own])
+        print(f"Leaving out {tissue}: factor {factor:.2f}, depth {DEPTHS[depth]:.2f}")
         if own.any():
-            rows.loc[own, "left_out"] = rows[own].apply(estimate, axis=1, args=(power, depth))
+            rows.loc[own, "left_out"] = rows[own].apply(estimate, axis=1, args=(factor, depth))
     for name in ("best_case", "expected", "left_out"):
         rows[f"{name}_off"] = (rows[name] - rows["reached"]).abs()
     rows["in_range"] = rows["reached"].between(rows["low"], rows["high"])

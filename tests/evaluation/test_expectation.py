@@ -18,7 +18,7 @@ def test_the_verdict_leads_with_a_range_under_the_best_case():
     result = ps.assess_separation(data, "cell_type", genes=MARKERS)
     study, imaging = result.expectation.study, result.expectation.imaging
     assert study.low < study.score < study.high <= result.evaluation.as_measured.macro_f1
-    assert study.score == pytest.approx(np.mean(result.evaluation.as_measured.f1**1.9), abs=0.03)
+    assert study.score == pytest.approx(0.96 * result.evaluation.as_measured.macro_f1)
     assert imaging.score < study.score
     facts = f"{study} in another study", f"{imaging} in FISH"
     assert all(fact in " ".join(result.sentences) for fact in facts)
@@ -63,6 +63,7 @@ def test_libraries_are_not_called_donors_and_rnascope_is_not_simulated(counts):
     assay = ps.Fish(platform="rnascope")
     result = ps.assess_separation(counts, "cell_type", genes=MARKERS, assay=assay, donor="library")
     assert result.expectation.imaging is None and "a new sample" in result.sentences[0]
+    assert "not simulated" in result.verdict.advice
     assert "donor" not in " ".join([*result.sentences, *result.notes])
 
 

@@ -20,8 +20,8 @@ from panelsmith.progress import Progress, part
 from panelsmith.reference.measurement import Measurement
 from panelsmith.reference.reference import Reference
 
-STUDY_POWER = 1.9
-"""Another study turns a type's F1 into this power of it, which about doubles a few mistakes."""
+STUDY_FACTOR = 0.96
+"""The share of a type's F1 that is left in another study, whose labels never quite agree."""
 IMAGING_DEPTH = 0.35
 """The counts of a gene in an average cell of an imaging run."""
 RANGE_POWER = 1.6
@@ -34,14 +34,14 @@ MIN_GROUP_CELLS, MIN_GROUP_CELLS_OF_TYPE = 20, 5
 
 INDIVIDUAL = re.compile("donor|patient|individual|subject|participant|mouse|animal", re.IGNORECASE)
 ALLOWANCE = (
-    "The expected score allows for about twice the mistakes made here, as in published pairs of "
+    f"The expected score is {1 - STUDY_FACTOR:.0%} under the reference's, as in published pairs of "
     "RNA studies. With a second file of the same types it is measured instead."
 )
 FROM_DONORS = "The range is for cells measured as yours were. In another laboratory, expect less."
 FROM_FILES = "For the expected score, each file tests genes that were chosen from the other files."
 SIMULATED = (
-    "The range for FISH comes from a simulated run, tuned to three published imaging experiments. "
-    "It is a rough guide: your platform and tissue may fall outside it."
+    "What to expect of FISH comes from a simulated run, tuned to three published experiments. It "
+    "is a rough guide, least sure for single types."
 )
 BY_EYE = (
     "RNAscope and HCR are not simulated, so these results are for sequencing. Also judge a panel "
@@ -79,7 +79,8 @@ class Expectation:
 
     `elsewhere` names the first, which is only a new donor if it rests on donors alone. `unit` is
     the word for a donor, or for a sample if that is what the column holds. `by_donor` and `by_file`
-    are as `by_group` gives them, and empty if there is only one.
+    are as `by_group` gives them, and empty if there is only one. For RNA, the last of the `notes`
+    is about the assay.
     """
 
     study: Expected
@@ -130,7 +131,7 @@ def expect(evaluation: Evaluation, progress: Progress) -> Expectation:
     # If no file names its donors, the files are the only groups.
     by_donor = by_group(own, folds.group, folds.donors if len(folds.donors) != len(files) else [])
     by_file, tests, notes = by_donor[:0], {"reference": own}, [ALLOWANCE]
-    f1, elsewhere = own.lineage_f1**STUDY_POWER, "another study"
+    f1, elsewhere = STUDY_FACTOR * own.lineage_f1, "another study"
     if folds.donor:
         f1, elsewhere, notes = own.lineage_f1, f"a new {unit}", [FROM_DONORS]
     if len(files) > 1:

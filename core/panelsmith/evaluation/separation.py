@@ -58,7 +58,8 @@ class Separation:
     def notes(self) -> tuple[str, ...]:
         """The caveats: what may be optimistic, and what was held out, sampled or not scored."""
         first = () if self.evaluation.optimistic else (CHOSEN_AGAIN,)
-        return *first, *self.evaluation.notes, *self.expectation.notes
+        notes = *first, *self.evaluation.notes, *self.expectation.notes
+        return tuple(note for note in notes if note != self.verdict.caveat)
 
     @property
     def summary(self) -> pd.DataFrame:

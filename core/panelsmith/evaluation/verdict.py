@@ -58,7 +58,8 @@ class Verdict:
     Its `outcome` is one of `OUTCOMES`, and `lineage` the finest that will be identified. `rival` is
     the first of the types that it is `confused_with`. `remedy` is a key of `ACTIONS`, with the
     `genes` to add or the `reason` for no test. `pairs` are the confused ones of `Scores.pairs`,
-    with a `finding`. Of the panel's `genes`, the `base` are owned already.
+    with a `finding`. Of the panel's `genes`, the `base` are owned already. `caveat` says how far
+    the verdict holds for the planned assay.
     """
 
     findings: pd.DataFrame
@@ -67,6 +68,7 @@ class Verdict:
     base: int
     where: str
     noun: str
+    caveat: str
 
     def types(self, outcome: str) -> tuple[str, ...]:
         return tuple(self.findings.index[self.findings["outcome"] == outcome])
@@ -113,9 +115,8 @@ class Verdict:
             UNTESTED: "you can take a chance on",
         }
         ifs = [f"if {w} {name_some(self.types(o), 3)}" for o, w in terms.items() if self.types(o)]
-        if not ifs:
-            return "This test finds nothing against ordering."
-        return f"Order it only {', and '.join(ifs)}."
+        words = f"Order it only {', and '.join(ifs)}" if ifs else "Nothing here is against ordering"
+        return f"{words}. {self.caveat}".strip()
 
 
 def give_verdict(evaluation: Evaluation, expectation: Expectation, progress: Progress) -> Verdict:
@@ -185,7 +186,9 @@ def give_verdict(evaluation: Evaluation, expectation: Expectation, progress: Pro
     ]
     pairs = pairs.drop(columns="ignored").assign(finding=kinds).reset_index(drop=True)
     noun = "type" if folds.wanted.all() else "target"
-    return Verdict(findings, pairs, len(candidate.columns), len(base), expectation.where, noun)
+    caveat = expectation.notes[-1] if candidate.design.assay and reference.transform.is_rna else ""
+    sizes = len(candidate.columns), len(base)
+    return Verdict(findings, pairs, *sizes, expectation.where, noun, caveat)
 
 
 def _rivals(counts: np.ndarray, code: int, only_notable: bool) -> np.ndarray:

@@ -108,9 +108,8 @@ def design_next(
         exclude=(*design.exclude, *sorted(bad - unknown)),
         priorities=replace(design.priorities, pairs=(*design.priorities.pairs, *weighted)),
     )
-    problem = resolve(reference, next_design)
-    lacking = max(problem.slots - int(problem.allowed.sum()), 0)
-    panel = select(reference, replace(next_design, m=max(next_design.m - lacking, 1)), progress)
+    size = min(resolve(reference, next_design).nearest_size, next_design.m)
+    panel = select(reference, replace(next_design, m=max(size, 1)), progress)
 
     new, staying = set(panel.genes) - set(ordered), set(panel.genes)
     verdicts = run.probes["verdict"]
@@ -129,7 +128,7 @@ def design_next(
             after=[_confusion(reference, working, sorted(new), pair) for pair in ends],
         ),
         reordered=tuple(sorted(faulty & required)),
-        lacking=lacking,
+        lacking=next_design.m - size,
         ignored=len(run.query.genes) - len(run.probes) if run.query.is_targeted else 0,
     )
 
