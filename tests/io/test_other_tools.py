@@ -239,11 +239,12 @@ def events():
     return pd.DataFrame({"FSC-A": RNG.normal(6e4, 5e3, 120), **stains, "Zombie": stains["CD3"] / 2})
 
 
-def test_a_cytometry_table_keeps_its_stains_alone():
-    table = events()
+@pytest.mark.parametrize("scale", [lambda table: table, lambda table: np.arcsinh(table / 150)])
+def test_a_cytometry_table_keeps_its_stains_alone(scale):
+    table = scale(events())
     source = open_upload("m.csv", csv(table.assign(E1=UNNAMED["E1"], SOM=KIND), index=False))
     assert genes(source) == list(table)
-    assert ps.load_reference(source, "SOM").types == ("0", "1", "2", "3")
+    assert list(source.obs["SOM"]) == list(KIND)
 
 
 @pytest.mark.parametrize(("yes", "no"), [(True, False), (1, 0), ("yes", "no")])

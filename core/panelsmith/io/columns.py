@@ -115,6 +115,7 @@ def _unlike_the_rest(
     whole, filled = (some % 1 == 0).all(axis=0), (some != 0).mean(axis=0)
     # An embedding lies about zero. Noise on a stain does too, but its stained cells do not.
     is_centred = (low < -0.3 * high) & (high > 0)
+    is_embedding = rare(is_centred) | (is_centred & (low < 2 * low[~is_outside].min(initial=0)))
     is_small = high - low < np.median((high - low)[usual]) / 30
     # Each cluster has many cells, up to the last. The highest of a gene's counts is rare.
     last_share = (some == high).mean(axis=0)
@@ -123,9 +124,9 @@ def _unlike_the_rest(
     odd = rare(low < 0) | (rare(~whole) & ((some % 1 != 0).mean(axis=0) > 0.5))
     odd |= rare(whole) & are_codes & (is_outside | (filled > 0.5))
     odd |= rare((np.diff(np.sort(some, axis=0), axis=0) > 0).sum(axis=0) >= max(50, len(some) - 2))
-    odd = (odd & (is_word | is_outside)) | (is_outside & (rare(is_centred) | (are_codes & is_flat)))
+    odd = (odd & (is_word | is_outside)) | (is_outside & (is_embedding | (are_codes & is_flat)))
     if layer.modality == "intensity":
-        odd |= is_outside & is_small & (are_codes | (low < 0))
+        odd |= is_outside & is_small & (are_codes | (filled == 1))
     elif whole[usual].mean() > 0.5 or np.median(filled[usual]) < 0.7:  # Counts, perhaps scaled.
         is_large = middle > 3 * np.median(np.abs(some[:, usual & ~is_outside]).sum(axis=1))
         odd |= is_outside & (filled > 0.5) & (is_word | is_large)

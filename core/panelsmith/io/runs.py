@@ -33,6 +33,7 @@ ID_COLUMNS = (
     r"cell|(cell.?)?name",
     r"instance.?id",
 )
+ROW_NUMBER = re.compile(r"\d{1,7}(\.0)?")
 ROW_NAME = "row_name"  # What the file called the cells that took their ids from a column.
 ID_HEADING = re.compile(r"|Unnamed: 0|column 1|cell(.?id)?|entity.?id|barcode", re.IGNORECASE)
 BYTES_PER_ENTRY = 16
@@ -129,9 +130,10 @@ def read_parquet(content: bytes, name: str) -> pd.DataFrame:
 def with_own_ids(source: Dataset) -> Dataset:
     """Where cells go by their row numbers, take the ids from a column that has one for each."""
     obs = source.obs
-    if source.platform or not all(re.fullmatch(r"\d{1,7}(\.0)?", str(row)) for row in obs.index):
-        return source
     keys = [key for rule in ID_COLUMNS for key in obs if re.fullmatch(rule, str(key), re.I)]
+    has_choice = keys or any(str(row).endswith(".0") for row in obs.index[:1])
+    if source.platform or not has_choice or not all(map(ROW_NUMBER.fullmatch, map(str, obs.index))):
+        return source
     choices = (*(pd.Index(obs[key]) for key in keys), field_ids(obs), obs.index)
     ids = next((one for one in choices if one is not None and one.is_unique), obs.index)
     texts = pd.Index([str(one).removesuffix(".0") for one in ids.tolist()], dtype=object)
