@@ -2,9 +2,9 @@
 
     python benchmarks/selection_speed.py [FILE.h5ad ...]
 
-The samples and simulated references of 100, 500 and 1,000 types are always used. A file needs counts
-and a `cell_type` column. Each reference runs in a process of its own, and memory is that process's
-peak so far, loading included, as Linux reports it.
+The samples and simulated references of 100, 500 and 1,000 types are always used. A file needs
+counts and a `cell_type` column. Each reference runs in a process of its own, and memory is that
+process's peak so far, loading included, as Linux reports it.
 """
 
 from __future__ import annotations

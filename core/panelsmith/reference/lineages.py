@@ -202,8 +202,8 @@ def _marker_margins(profiles: np.ndarray, row: np.ndarray) -> np.ndarray:
     """Positive for the genes that mark these types against the rest."""
     spared = _exceptions(row)
     lowest = np.partition(profiles[row], spared, axis=0)[spared]
-    rest = profiles[~row]
-    highest = np.partition(rest, -1 - spared, axis=0)[-1 - spared] if spared else rest.max(axis=0)
+    shown, highest = lowest > MARKER_LEVEL, np.zeros(len(lowest))
+    highest[shown] = np.partition(profiles[np.ix_(~row, shown)], -1 - spared, axis=0)[-1 - spared]
     return lowest - np.maximum(MARKER_FOLD * highest, MARKER_LEVEL)
 
 

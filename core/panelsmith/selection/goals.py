@@ -58,10 +58,23 @@ def solve(problem: Problem) -> Solution:
         return solution
     reserve = dimmest_genes(problem, problem.by_name(np.flatnonzero(problem.allowed)))
     best = np.array([*orders_of(problem).best_markers.values()], dtype=np.intp)
+    allowed, names, load = (
+        problem.allowed.copy(),
+        problem.reference.genes.names,
+        problem.budget.load,
+    )
     while not _fits(problem, solution.chosen):
-        allowed = problem.allowed & ~too_bright(problem, solution.chosen, reserve, best)
-        problem = replace(problem, allowed=allowed)
-        solution = _serve_goals(replace(problem, budget=None), kept)
+        allowed &= ~too_bright(problem, solution.chosen, reserve, best)
+        staying = solution.chosen[allowed[solution.chosen]]
+        rest = replace(problem, allowed=allowed, kept=problem.kept | {*names[staying]})
+        rest = rest.given(staying, problem.slots - len(staying))
+        affordable = (load <= rest.room[:, None]).all(axis=0)
+        affordable[reserve] = True
+        rest = replace(rest, allowed=rest.allowed & affordable, budget=None)
+        refill = _serve_goals(
+            rest, kept | {gene: solution.goals[gene] for gene in staying.tolist()}
+        )
+        solution = replace(solution, chosen=np.append(staying, refill.chosen), goals=refill.goals)
     return solution
 
 

@@ -118,7 +118,7 @@ def trade_sentence(problem: Problem, solution: Solution, weakest: float) -> str:
     ) - solution.separating
     if problem.kept or not readable + solution.separating:
         return reached
-    if not readable:
+    if readable <= 0:
         return f"{reached} All genes for the types were chosen for separation alone."
     return (
         f"{reached} Separation alone chose {counted(solution.separating, 'gene')}; "

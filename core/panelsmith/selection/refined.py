@@ -130,6 +130,7 @@ class Orders:
         self.readable = Order(self._readable(promised))
         self.core = max(core_size(problem) - len(problem.kept), 0)
         self._reached: dict[int, float] = {}
+        self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     @cached_property
     def _clear(self) -> list[np.ndarray]:
@@ -195,8 +196,7 @@ class Orders:
     def reached(self, size: int) -> float:
         """The weakest pair's separation on so many separating genes. It grows with `size`."""
         if size not in self._reached:
-            genes = self.separating.first(size)
-            self._reached[size] = float(self._separations(genes, self.pairs).min())
+            self._reached[size] = self._weakest(self.separating.first(size), size)
         return self._reached[size]
 
     def default_c(self, slots: int) -> float:
@@ -222,18 +222,24 @@ class Orders:
         wanted = next((size for size, step in steps.items() if step >= c - 1e-9), top)
         low, high = (core, max(wanted, core)) if c > default else (wanted, core)
         switches = sorted({low, high, *(size for size in steps if low < size < high)})
-        floor = self._separations(self.separating.first(switches[0]), self.pairs)
-        weakest = [self._weakest(self.panel(size, slots), floor) for size in switches]
+        weakest = [self._weakest(self.panel(size, slots), size) for size in switches]
         best = max(weakest) if c > default else min(weakest)
         ties = [size for size, value in zip(switches, weakest, strict=True) if value == best]
         return min(ties, key=lambda size: abs(size - wanted))
 
-    def _weakest(self, genes: np.ndarray, floor: np.ndarray) -> float:
-        """The least separation, looking only at pairs whose `floor` is below the least so far."""
-        least, order = math.inf, np.argsort(floor)
+    def _weakest(self, genes: np.ndarray, switch: int) -> float:
+        """The least separation on genes that start with `switch` separating ones.
+
+        A shorter head of those gives every pair a lower bound, which spares most pairs a look.
+        """
+        head = max((size for size in (0, 8, 32, 128) if 2 * size <= switch), default=0)
+        if head not in self._bounds:
+            bounds = self._separations(self.separating.first(head), self.pairs)
+            self._bounds[head] = bounds, np.argsort(bounds)
+        least, (bounds, order) = math.inf, self._bounds[head]
         for some in np.array_split(order, 1 + len(order) // constants.MOST_PAIRS):
-            if floor[some[0]] < least:
-                least = min(least, self._separations(genes, self.pairs.take(some)).min())
+            if bounds[some[0]] < least:
+                least = min(least, float(self._separations(genes, self.pairs.take(some)).min()))
         return least
 
     def genes_needed(self, c: float) -> int | None:
