@@ -1,7 +1,10 @@
+import pandas as pd
 import pytest
 
 import panelsmith as ps
+from panelsmith.genes.identify import read_genes
 from panelsmith.genes.joint import genes_of_probe
+from panelsmith.genes.match import shared_columns
 
 
 @pytest.mark.parametrize(
@@ -33,3 +36,10 @@ def test_a_joint_probe_of_the_base_panel_measures_all_its_genes(pbmc):
     panel = ps.select_panel(pbmc, m=3, base=base, prefer=["FCGR3A", "XCL2"], method="top-de")
     assert {"FCGR3A", "XCL1", "XCL2"} <= set(panel.base)
     assert not set(panel.genes) & set(panel.base)
+
+
+def test_a_joint_probe_of_a_run_stands_once_for_one_of_its_genes():
+    ours = read_genes(pd.DataFrame(index=["CD3E", "FCGR3A", "XCL1", "XCL2", "CCL3", "CCL3L1"]))
+    run = read_genes(pd.DataFrame(index=["XCL1/2", "FCGR3A/B", "CD3E", "CCL3/L1/L3", "CCL3"]))
+    assert shared_columns(ours, run).tolist() == [2, 1, 0, -1, 4, 3]
+    assert shared_columns(ours, run, markers=[3]).tolist() == [2, 1, -1, 0, 4, 3]

@@ -100,9 +100,10 @@ def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> n
     """For each of our genes its column among theirs, or -1. No column is claimed twice.
 
     Ids and names settle most. Our columns in `markers`, and all genes of a targeted run, are also
-    sought as `match_genes` does: by former symbol, alias or antibody target.
+    sought as `match_genes` does: by former symbol, alias or antibody target. A probe such as
+    FCGR3A/B stands for the first of its genes that is left, markers first, so that it counts once.
     """
-    found = np.full(len(ours), -1)
+    found, markers = np.full(len(ours), -1), list(markers)
     taken = np.zeros(len(theirs), dtype=bool)
 
     def claim(our: int, their: int) -> None:
@@ -117,6 +118,10 @@ def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> n
         claim(our, their)
     if len(theirs) <= LARGEST_PANEL:
         for their, our in _by_alias(theirs, np.flatnonzero(~taken), ours):
+            claim(our, their)
+    for their in np.flatnonzero(~taken & theirs.names.str.contains("/")):
+        bound = ours.positions(match_genes(genes_of_probe(theirs.names[their]), ours).genes)
+        for our in sorted(bound, key=lambda column: column not in markers):
             claim(our, their)
     return found
 
