@@ -60,6 +60,15 @@ TABLES = {
     "Markdown": "\n".join(f"## {name}\n{', '.join(genes)}" for name, genes in SETS.items()),
     "on one line": "; ".join(f"{name} ({', '.join(genes)})" for name, genes in SETS.items()),
     "an accountant's minus": SCANPY.to_csv().replace("-3.0", "(3.0)"),
+    "knitted": "\n".join(f"## {line}" for line in SEURAT.to_string().splitlines()),
+    "a tibble": SEURAT.to_string().replace("e-20", "e- 20"),
+    "Azimuth": "Label\tOntology\tMarkers\n"
+    + "\n".join(f"{name}\ta {name} cell\t{', '.join(genes)}" for name, genes in SETS.items()),
+    "YAML": "\n".join(f"{name}:\n  - " + "\n  - ".join(genes) for name, genes in SETS.items()),
+    "an R list": 'markers <- list(B = c("MS4A1", "CD79A"),\n  "CD4 T" = c("CD3D", "IL7R"), '
+    'NK = c("NKG7", "GNLY")\n)',
+    "under headings": "\n".join(line for name, genes in SETS.items() for line in (name, *genes)),
+    "square brackets": "\n".join(f"{name} [{' high, '.join(own)}]" for name, own in SETS.items()),
     "brackets": "\n".join(f"{name} ({', '.join(genes)})" for name, genes in SETS.items()),
     "dashes": "\n".join(f"{name} - {'+, '.join(genes)}+" for name, genes in SETS.items()),
 }
@@ -88,6 +97,8 @@ def test_numbered_clusters_and_another_species():
         ("is_designable", 1, 0),
         ("Not designable", "", "TRUE"),
         ("exclude", "no", "yes"),
+        ("Selected for panel", "yes", "no"),
+        ("Passed QC", True, False),
         ("Status", "OK", "Failed"),
         ("Comment", "", "Not designable"),
         ("Decision", "", "veto"),
@@ -98,6 +109,21 @@ def test_a_column_that_says_which_rows_count(heading, yes, no, genes):
     table = pd.DataFrame({"score": 0.5, heading: [yes] * 6 + [no], "pre_selected": False}, NAMES)
     entries = parse_gene_list(table.to_csv(index_label=genes))
     assert entries == GENES and heading in entries.notes[0]
+
+
+def test_a_column_of_yes_and_no_that_is_not_obeyed_is_named():
+    entries = parse_gene_list("Gene,Order,Secreted\nCD3D,0,no\nLYZ,1,yes")
+    assert entries == ["CD3D", "LYZ"] and "Secreted" in entries.notes[0]
+
+
+def test_msigdbs_json_gives_its_symbols():
+    stored = {name: {"pmid": "1", "geneSymbols": genes} for name, genes in SETS.items()}
+    assert read_gene_sets(json.dumps(stored).encode()) == SETS
+
+
+def test_columns_about_genes_are_not_taken_for_sets():
+    with pytest.raises(PanelsmithError, match="does not name their types"):
+        parse_gene_sets("Gene,Dye,Note\nCD3D,red,bright\nLYZ,green,abundant")
 
 
 def test_a_table_of_which_no_row_counts_is_refused():

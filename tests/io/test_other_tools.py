@@ -231,6 +231,12 @@ def test_a_column_is_known_by_its_values_whatever_its_name(name, scale):
     assert genes(source) == [*GENES, *own] and name in source.notes[-1]
 
 
+def test_negative_values_among_counts_are_no_gene_wherever_they_stand():
+    table = COUNTS.copy()
+    table.insert(30, "FR1", UNNAMED["E1"])
+    assert genes(open_upload("m.csv", csv(table))) == GENES
+
+
 def events():
     stains = {
         name: np.where(k == KIND, RNG.lognormal(8, 0.5, 120), RNG.normal(50, 200, 120))
@@ -269,4 +275,5 @@ def test_a_file_for_each_population():
     }
     reference = ps.load_reference(opened(files))
     assert set(reference.types) == set(names) and list(reference.donors.names) == ["anna", "ben"]
+    assert populations(["Tregs.csv", "pDC.csv", "Th17.csv"])[1] == ("", "pDC")
     assert not populations(["A.fcs", "B.fcs"])

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,6 @@ from panelsmith.genes.names import (
     antibody_target,
     cd_name,
     ensembl_id,
-    spelling,
     undo_date,
 )
 from panelsmith.genes.table import (
@@ -29,6 +29,7 @@ from panelsmith.genes.table import (
     gene_table,
     share_known,
     species_of,
+    spread,
     symbol_of,
 )
 
@@ -105,25 +106,19 @@ def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
     own = _texts(features.index)
     full_ids = _id_column(features, own)
     ids = [ensembl_id(text) for text in full_ids]
-    stated = [
-        _without_id(symbol, full_id)
-        for symbol, full_id in zip(_symbol_column(features, own), full_ids, strict=True)
-    ]
+    stated = list(map(_without_id, _symbol_column(features, own), full_ids))
     symbols, notes = _fill_from_ids(stated, ids)
     chosen = species.strip().casefold()
     if chosen == "auto":
-        others = [
-            text
-            for key in features
-            if ID_COLUMNS.search(str(key))
-            for text in _texts(features[key][:200])
-        ]
+        id_columns = [key for key in features if ID_COLUMNS.search(str(key))]
+        others = [text for key in id_columns for text in _texts(features[key][:200])]
         chosen = species_of(symbols, ids, [*own[:200], *others] if own != symbols else others)
     known = SPECIES.get(chosen)
     if known:
         symbols, date_notes = _undo_dates(symbols, ids, gene_table(known))
         notes += date_notes
-        symbols = _undo_renaming(symbols, ids, gene_table(known))
+        present, table = dict(zip(symbols, ids, strict=True)), gene_table(known)
+        symbols = [one if one.isalnum() else _true_symbol(one, present, table) for one in symbols]
     if len(own) > LARGEST_PANEL and own[0].isdigit() and is_unnamed(features):
         notes.append("The genes have numbers and no names. Add their symbols before you order.")
     symbols = [symbol or gene or name for symbol, gene, name in zip(symbols, ids, own, strict=True)]
@@ -142,9 +137,8 @@ def read_genes(features: pd.DataFrame, species: str = "auto") -> Genes:
 def is_unnamed(features: pd.DataFrame) -> bool:
     """Whether a feature table has only numbers for its genes."""
     own = _texts(features.index)
-    return all(map(str.isdigit, own)) and _symbol_column(features, own) is own is _id_column(
-        features, own
-    )
+    is_numbered = all(map(str.isdigit, own))
+    return is_numbered and own == _symbol_column(features, own) == _id_column(features, own)
 
 
 def _texts(values: pd.Index | pd.Series) -> list[str]:
@@ -152,17 +146,12 @@ def _texts(values: pd.Index | pd.Series) -> list[str]:
 
 
 def _mostly_ids(texts: Sequence[str]) -> bool:
-    sample = texts[:: max(1, len(texts) // 200)]
-    return sum(bool(ensembl_id(text)) for text in sample) > len(sample) / 2
+    return sum(bool(ensembl_id(text)) for text in spread(texts)) > len(spread(texts)) / 2
 
 
 def _id_column(features: pd.DataFrame, own: list[str]) -> list[str]:
-    for column, values in features.items():
-        if ID_COLUMNS.search(str(column)) and not _mostly_ids(own):
-            texts = _texts(values)
-            if _mostly_ids(texts):
-                return texts
-    return own
+    others = (_texts(values) for key, values in features.items() if ID_COLUMNS.search(str(key)))
+    return next(filter(_mostly_ids, chain([own], others)), own)
 
 
 def _symbol_column(features: pd.DataFrame, own: list[str]) -> list[str]:
@@ -231,14 +220,11 @@ def _undo_dates(
     return restored, [note]
 
 
-def _undo_renaming(symbols: list[str], ids: list[str], table: GeneTable) -> list[str]:
-    """Take back the numbers that make repeats unique (TBCE.1), and R's dots (HLA.DRA)."""
-    present = dict(zip(symbols, ids, strict=True))
-    return [s if s.isalnum() else _true_symbol(s, present, table) for s in symbols]
-
-
 def _true_symbol(symbol: str, present: dict[str, str], table: GeneTable) -> str:
-    """Thy1.1 is no second Thy1: a number goes only where the table or an id shows a repeat."""
+    """Undo R's dots (HLA.DRA), and the number that makes a repeat unique (TBCE.1).
+
+    Thy1.1 is no second Thy1: a number goes only where the table or an id shows a repeat.
+    """
     for spelt in (symbol, symbol.replace(".", "-")):
         if spelt in table.exact_symbols:
             return spelt
@@ -293,11 +279,12 @@ def todays_symbols(genes: Genes) -> np.ndarray:
     """For each gene today's symbol if its own is surely outdated (RACK1 for GNB2L1), else ''."""
     table, today = table_for(genes), np.full(len(genes), "", dtype=object)
     for position, rows in enumerate(table_rows(genes) if genes.species else []):
-        key = spelling(genes.symbols[position])
-        if len(rows) == 1 and rows[0] not in table.by_symbol.get(key, []):
-            has_id = genes.ids[position] in table.by_id
-            older = table.by_former_symbol.get(key, []) + table.by_alias.get(key, []) * has_id
-            today[position] = table.symbols[rows[0]] if rows[0] in older else ""
+        symbol = genes.symbols[position]
+        if len(rows) == 1 and rows[0] not in table.rows_with("symbol", symbol):
+            # An alias counts as an older symbol only where the gene's id confirms it.
+            older = ("former", "aliases") if genes.ids[position] in table.by_id else ("former",)
+            if any(rows[0] in table.rows_with(column, symbol) for column in older):
+                today[position] = table.symbols[rows[0]]
     return today
 
 
@@ -323,7 +310,7 @@ def table_rows(genes: Genes) -> list[list[int]]:
             rows[position] = found
         else:
             # An alias is weak evidence, so it never claims a gene that is there under its own name.
-            found = table.by_alias.get(spelling(target), [])
+            found = table.rows_with("aliases", target)
             rows[position] = found if len(found) == 1 and found[0] not in taken else []
     return rows
 
@@ -334,10 +321,8 @@ def _facts(genes: Genes) -> pd.DataFrame:
     first = table.reindex([found[0] if found else -1 for found in rows]).set_axis(genes.names)
     matches = np.array([len(found) for found in rows])
     certain = first.where(pd.Series((matches == 1) & bool(genes.species), genes.names), axis=0)
-    names = first["cd_names"].fillna("").to_numpy(dtype=object, copy=True)
+    names = np.array([one.partition(" ")[0] for one in first["cd_names"].fillna("")], dtype=object)
     surface = (first["surface"] == 1).to_numpy(copy=True)
-    for position in np.flatnonzero(names != ""):
-        names[position] = names[position].split()[0]
     for position in np.flatnonzero((first["symbol"] != genes.symbols) & (genes.ids == "")):
         # CD16 is the product of two genes, and CD45RA an isoform: the name itself says more.
         if name := cd_name(genes.symbols[position]):

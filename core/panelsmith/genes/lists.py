@@ -6,8 +6,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 import pandas as pd
 
@@ -24,10 +24,11 @@ from panelsmith.files.tables import (
     tidy,
 )
 from panelsmith.genes.entries import (
-    SYMBOL,
+    LIKE_A_SYMBOL,
     all_entries,
     bare,
     column_of,
+    columns_of,
     each_once,
     entries_of,
     is_gene,
@@ -48,14 +49,19 @@ from panelsmith.genes.marker_tables import (
 )
 from panelsmith.genes.names import ensembl_id
 from panelsmith.genes.table import table_of_id
+from panelsmith.options import existing_file
 
+Parsed = TypeVar("Parsed")
+
+SYMBOL_HEADINGS = (*GENE_HEADINGS, "names?")
+ANY_HEADING = (*GENE_HEADINGS, ID_HEADING)
 MORE_GENES = re.compile(r".*(genes|markers)|(gene|marker)\d+")
 PROBE_SETS = r"(n|no|num|number)?(of)?probesets?(count)?|genecoverage"
 FOREIGN_SYMBOL = re.compile(r"[a-z][\w.-]+|[A-Z][\w.-]*\d[\w.-]*")
 CALL = r"\b(?:c|list|Index|array)\("
 CODE = re.compile(rf"""(?s)(?:[\w.]+ *(?:=|<-) *)?(?:{CALL}|[\[{{]|\(['"]).*[)\]}}"]""")
 IN_CODE = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,'"()\[\]{}=:<][^\n,'"()\[\]{}=:<]*)""")
-IS_KEY = re.compile(r"\s*(?:<-|[:=])")
+IS_KEY = re.compile(r"\s*[:=]")
 GENE_COLUMN_SHARE = 0.5
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".xls", ".json", ".gmt")
 GENES_HELP = "names separated by commas, or a file"
@@ -77,7 +83,7 @@ def parse_gene_list(text: str) -> GeneEntries:
 def _text_rows(text: str) -> Rows:
     text = without_markdown(text).strip("\r\n ")
     if CODE.fullmatch(text):
-        text = re.sub(rf"#.*|\[\d+\]|\b(dtype|name)=.*|{CALL}", "(", text)
+        text = re.sub(rf"#.*|\[\d+\]|\b(dtype|name)=.*|{CALL}", "(", text.replace("<-", "="))
         values = (one for one in IN_CODE.finditer(text) if not IS_KEY.match(text, one.end()))
         return [["".join(one.groups("")) for one in values]]
     if sets := gmt_sets(text):
@@ -90,7 +96,7 @@ def _text_rows(text: str) -> Rows:
     if all(map(FOREIGN_SYMBOL.fullmatch, words := text.split())) and not _symbols_in([words]):
         text = text if is_gene(text) else "\n".join(words)  # elav nSyb brp
     rows = split_table(text)
-    is_cut = any(cell.count("(") != cell.count(")") for row in rows for cell in row)
+    is_cut = any(len(re.findall(r"[][()]", cell)) % 2 for row in rows for cell in row)
     return split_table(without_brackets(text)) if is_cut else rows
 
 
@@ -110,6 +116,8 @@ def list_entries(rows: Rows) -> list[str]:
 def without_markdown(text: str) -> str:
     """Text as a chat or a notebook shows it. A table gets tabs between its cells."""
     text = re.sub(r"(?m)^(```.*|\|[-:| ]+\r?)$\n?|\*\*|`", "", tidy(text))
+    if all(line.startswith("##") for line in text.strip().splitlines()):  # knitr's output.
+        text = re.sub(r"(?m)^##", "", text)
     text = re.sub(r"(?<!\S)\*([^\s*]+)\*", r"\1", text)
     return re.sub(r"(?m)^\|(.*)\| *\r?$", lambda row: row[1].replace("|", "\t"), text)
 
@@ -140,19 +148,14 @@ def read_gene_rows(file: File, name: str) -> pd.DataFrame:
     entries, tables = _read_file(file, name)
     facts: dict[str, tuple[str, str, str]] = {}
     for rows in tables:
-        header = next(
-            (row for row in rows[:MOST_TITLE_ROWS] if headed(row, *GENE_HEADINGS, ID_HEADING)), []
-        )
-        columns = [column_of(rows, k) for k in range(max(map(len, rows)))]
+        header = next((row for row in rows[:MOST_TITLE_ROWS] if headed(row, *ANY_HEADING)), [])
+        columns = columns_of(rows)
         with_ids = [k for k, cells in enumerate(columns) if any(map(ensembl_id, cells[:200]))]
-        worded = [k for k, cells in enumerate(columns) if not is_numeric(cells[1:200])]
-        unheaded = sorted(
-            worded if with_ids and not header else [], key=lambda k: -len({*columns[k]})
-        )
-        named = [
-            k for k in (*headed(header, *GENE_HEADINGS, "names?"), *unheaded) if k not in with_ids
-        ]
-        places = (named, with_ids, headed(header, PROBE_SETS))
+        named = headed(header, *SYMBOL_HEADINGS)
+        if with_ids and not header:  # Of the columns of words, symbols repeat least.
+            named = [k for k, cells in enumerate(columns) if not is_numeric(cells[1:200])]
+            named.sort(key=lambda k: -len(set(columns[k])))
+        places = ([k for k in named if k not in with_ids], with_ids, headed(header, PROBE_SETS))
         own = [columns[found[0]] if found else [""] * len(rows) for found in places]
         for symbol, gene, sets in zip(*own, strict=True):
             row = (bare(symbol), ensembl_id(gene), sets)
@@ -197,7 +200,7 @@ def _json_rows(text: str, name: str) -> Rows:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise PanelsmithError(
             f"{name} is not a whole Xenium gene_panel.json, which lists its genes under "
-            "payload.targets. Copy that file again, or save the genes as a CSV file."
+            "payload.targets. Copy that file again. If it holds named sets, load it as gene sets."
         ) from error
 
 
@@ -217,7 +220,7 @@ def _under_heading(rows: Rows) -> list[str] | None:
     """The column of genes of a table with a header; None if no heading names one."""
     for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
         headings = [letters(cell) for cell in row]
-        named, with_ids = headed(row, *GENE_HEADINGS, "names?"), headed(row, ID_HEADING)
+        named, with_ids = headed(row, *SYMBOL_HEADINGS), headed(row, ID_HEADING)
         if not (named or with_ids):
             continue
         genes = (named or with_ids)[0]
@@ -258,11 +261,10 @@ def _under_heading(rows: Rows) -> list[str] | None:
 def _without_heading(rows: Rows) -> list[str]:
     """Every cell, or in a table with other things too, the columns that hold genes."""
     rows = [row for row in rows if any(row) and not row[0].startswith("#")]
-    width = max(map(len, rows), default=0)
-    if len(rows) < 2 or width < 2:
+    if len(rows) < 2 or max(map(len, rows)) < 2:
         return all_entries(rows)
-    rows = rows[_names_types(rows[0]) :]
-    columns = [column_of(rows, k) for k in range(width)]
+    rows = rows[1:] if _names_types(rows[0]) else rows
+    columns = columns_of(rows)
     shares = [share_of_genes(column) for column in columns]
     has_numbers = any(any(column[1:]) and is_numeric(column[1:]) for column in columns)
 
@@ -270,12 +272,12 @@ def _without_heading(rows: Rows) -> list[str]:
         """In doubt a column is kept: a stray word is then reported, and a transgene is not lost."""
         filled = [cell for cell in column if cell]
         wordy = len(set(filled)) < len(filled) or any(" " in cell for cell in filled)
-        descriptive = wordy and sum(map(bool, map(SYMBOL.fullmatch, filled))) < len(filled) / 2
+        descriptive = wordy and len([*filter(LIKE_A_SYMBOL.fullmatch, filled)]) < len(filled) / 2
         unlike_genes = share < GENE_COLUMN_SHARE * max(shares) and (has_numbers or descriptive)
         numbers = is_numeric(column[1:]) and (any(column[1:]) or not column[0])
         return unlike_genes or numbers or _names_types(column)
 
-    kept = [k for k in range(width) if not is_aside(columns[k], shares[k])] or [0]
+    kept = [k for k, column in enumerate(columns) if not is_aside(column, shares[k])] or [0]
     id_counts = [sum(map(bool, map(ensembl_id, column))) for column in columns]
     with_ids = [k for k in kept if id_counts[k] > sum(map(bool, columns[k])) / 2]
     if len(kept) == 2 and len(with_ids) == 1:
@@ -302,14 +304,19 @@ def _symbols_in(rows: Rows) -> list[str]:
     return list(filter(is_symbol, all_entries(rows)))
 
 
-def genes_from(text: str | None) -> list[str]:
-    """The entries of a list on the command line, in place or as a file. Its notes are printed."""
+def from_argument(
+    text: str, what: str, read: Callable[[File, str], Parsed], parse: Callable[[str], Parsed]
+) -> Parsed:
+    """A command-line argument that is given in place or as a file. Its notes are printed."""
     # Path.is_file raises when a long list of names is too long to be a file name.
-    if text and os.path.isfile(text):  # noqa: PTH113
-        entries = read_gene_list(Path(text), Path(text).name)
-    elif text and text.lower().endswith(LIST_SUFFIXES):
-        raise PanelsmithError(f"There is no gene list at {text}. Check the path.")
+    if os.path.isfile(text) or text.lower().endswith(LIST_SUFFIXES):  # noqa: PTH113
+        found = read(file := existing_file(what, text), file.name)
     else:
-        entries = parse_gene_list(text or "")
-    sys.stderr.writelines(f"{note}\n" for note in entries.notes)
-    return entries
+        found = parse(text)
+    sys.stderr.writelines(f"{note}\n" for note in getattr(found, "notes", ()))
+    return found
+
+
+def genes_from(text: str | None) -> list[str]:
+    """The entries of a list on the command line."""
+    return from_argument(text or "", "gene list", read_gene_list, parse_gene_list)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass
 from itertools import pairwise
 
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.files.tables import NUMBER, Rows, count_title_rows, split_rows
 from panelsmith.genes.entries import (
+    LIKE_A_SYMBOL,
     LIST_LITERAL,
-    SYMBOL,
     column_of,
+    columns_of,
     is_numeric,
     is_symbol,
     is_type_name,
@@ -31,11 +31,14 @@ ID_HEADING = r"ensembl(gene)?(ids?)?|(gene|feature)?(stable)?ids?"
 SET_HEADINGS = (
     r"(gene)?sets?(name)?|gsname|(pathway|signature|program(me)?|module|term)s?(name)?",
     r"(cell(type|name)|annotation|type|cluster|group|ident)s?(name|id|label)?|category|source",
+    r"labels?|populations?",
 )
 LOG_RATIO = r"log(2|10)?(fc|fold(change)?s?)"
 FOLD_CHANGE = rf".*({LOG_RATIO}|foldchanges?|avgdiff)|l2?fc|fc"
 STATISTIC = rf"{FOLD_CHANGE}|.*(pval(ue)?s?(adj)?|padj|fdr|auc|scores?|pct[12])"
 WANTED = r"(is)?(select(ed|ion)?|included?|keep|use|chosen|inpanel|final)|.*designab(le|ility).*"
+# Headings such as "Selected for panel" count only above a column of nothing but yes and no.
+PERHAPS_WANTED = r"(is|to)?(select|includ|keep|chosen|final|order|pass|approv|accept).*"
 UNWANTED = r"(is)?((exclude|drop|remove|veto|reject)(p?e?d)?|(not|non|un)(designable|selected))"
 VERDICT = r"(design|probe)?status|decision|direction|regulation|sign"
 YES = r"y(es)?|t(rue)?|1([.,]0)?|x|[✓✔+]|ja|wahr|oui|vrai|ok|keep|selected|included?|designable"
@@ -43,16 +46,9 @@ NO = (
     r"no?|f(alse|alsch|aux)?|0([.,]0)?|[✗✘−-]|nein|non|veto|fail(ed)?|down.*|neg(ative)?"
     r"|(drop|remove|exclude|reject)(p?e?d)?|(not|non|un|can ?not be)[ _-]?(design|select|avail).*"
 )
+YES_AND_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
 # scanpy and COSG join the statistic's name to the type's: B_n, B_names, names.B, names::B.
 OF_TYPE = re.compile(r"(?P<first>.+)_(?:n|names?|genes?)|(?:names?|genes?)(?:::|[._])(?P<last>.+)")
-
-
-@dataclass(frozen=True)
-class MarkerTable:
-    """The rows that count, and sentences on those that do not."""
-
-    rows: Rows
-    notes: tuple[str, ...] = ()
 
 
 def headed(header: list[str], *rules: str) -> list[int]:
@@ -63,7 +59,8 @@ def headed(header: list[str], *rules: str) -> list[int]:
 
 def split_table(text: str) -> Rows:
     """The cells of delimited text, or of a marker table that R or pandas printed with spaces."""
-    lines = [line for line in text.splitlines() if line.strip() and line.lstrip()[0] not in "#<"]
+    printed = re.sub(r"(?<=\de-) +", "", text)  # A tibble lines up its exponents with spaces.
+    lines = [line for line in printed.splitlines() if line.strip() and line.lstrip()[0] not in "#<"]
     if len(lines) < 2 or re.search(r"[\t,;]", lines[0]) or not headed(lines[0].split(), STATISTIC):
         return split_rows(text, "The list")
     header, *body = csv.reader(map(str.strip, lines), delimiter=" ", skipinitialspace=True)
@@ -81,15 +78,15 @@ def split_table(text: str) -> Rows:
     return [header, *body]
 
 
-def marker_table(rows: Rows) -> MarkerTable:
-    """A table with its genes under a known heading, and only the rows that count.
+def marker_table(rows: Rows) -> tuple[Rows, list[str]]:
+    """A table with its genes under a known heading and only the rows that count; and notes.
 
     Rows that are no table with a header come back as they are.
     """
     top = count_title_rows(rows)
     body = [list(row) for row in rows[top + 1 :] if any(row) and row != rows[top]]
     if not body or max(map(len, body)) < 2:
-        return MarkerTable(rows)
+        return rows, []
     header = _aligned(rows[top], body)
     for kinds, types in ((header, body[0]), (body[0], header)):  # pandas' two rows of headings.
         if kinds.count("names") > 1 and body[1:]:
@@ -112,9 +109,21 @@ def marker_table(rows: Rows) -> MarkerTable:
                 "gene" if k in markers else "-" if k in genes else text
                 for k, text in enumerate(header)
             ]
-    if header == rows[top] and not _verdicts(header, body):
-        return MarkerTable(rows)
-    return _counting(header, body, notes)
+    verdicts = _verdicts(header, body)
+    if not verdicts and (unused := [header[k] for k in _yes_no_columns(header, body)]):
+        notes.append(f"All rows were read, whatever they say under {name_some(unused)}.")
+    if header == rows[top] and not verdicts:
+        return rows, notes
+    names = column_of(body, next(iter(headed(header, *GENE_HEADINGS, ID_HEADING)), 0))
+    for column, counts in verdicts.items():
+        left = [gene for gene, counts_in in zip(names, counts, strict=True) if not counts_in]
+        some = name_some(dict.fromkeys(left), 4)
+        notes.append(f"Left out by the column {column}: {counted(len(left), 'row')} ({some}).")
+    for k in headed(header, *SET_HEADINGS)[:1]:  # A set may be named only beside its first gene.
+        for above, row in pairwise(body):
+            row[k : k + 1] = column_of([row], k) if any(row[k : k + 1]) else above[k : k + 1]
+    kept = [row for row, *counts in zip(body, *verdicts.values(), strict=True) if all(counts)]
+    return [header, *kept], notes
 
 
 def _aligned(header: list[str], body: Rows) -> list[str]:
@@ -157,7 +166,7 @@ def _heads_genes(header: list[str], genes: list[int]) -> bool:
     types = [cell for cell in cells if is_type_name(cell) or re.fullmatch(r"[XV]?\d+", cell)]
     types += ["CD4", "CD8"] if "CD8" in cells else []
     others = [cell for cell in cells if cell not in types]
-    unlike_words = sum(bool(SYMBOL.fullmatch(cell)) for cell in others)
+    unlike_words = sum(bool(LIKE_A_SYMBOL.fullmatch(cell)) for cell in others)
     return not share_of_genes(others) and unlike_words < len(cells) / 2
 
 
@@ -174,15 +183,21 @@ def _lengthened(header: list[str], body: Rows, genes: list[int]) -> tuple[list[s
     return ["set", "gene", "log fold change"], rows
 
 
+def _yes_no_columns(header: list[str], body: Rows) -> list[int]:
+    """The columns that say yes to some rows and no to the others, in words."""
+    words = [{cell.lower() for cell in column_of(body, k)} - {""} for k in range(len(header))]
+    return [k for k, own in enumerate(words) if own in YES_AND_NO]
+
+
 def _verdicts(header: list[str], body: Rows) -> dict[str, list[bool]]:
     """For each column that leaves rows out, whether each row counts."""
-    verdicts = {}
+    verdicts, yes_no = {}, _yes_no_columns(header, body)
     for k, heading in enumerate(header):
         cells = [cell.lower() for cell in column_of(body, k)]
         yes, no = ({one for one in set(cells) if re.fullmatch(rule, one)} for rule in (YES, NO))
         if headed([heading], UNWANTED):
-            refused = yes | {one for one in no if len(one) > 6}
-        elif headed([heading], WANTED):
+            refused = yes | {one for one in no if len(one) > 6}  # "excluded", but not "no".
+        elif headed([heading], WANTED) or (k in yes_no and headed([heading], PERHAPS_WANTED)):
             refused = no | ({"", "na"} if yes else set())
         elif headed([heading], VERDICT):
             refused = no - {"0"}
@@ -192,7 +207,7 @@ def _verdicts(header: list[str], body: Rows) -> dict[str, list[bool]]:
     if changes := headed(header, FOLD_CHANGE) or headed(header, "scores|zscore"):
         # With a fold change for each type or condition, one that is positive is enough.
         rising = zip(*(_rises(header[k], column_of(body, k)) for k in changes), strict=True)
-        verdicts[f"'{header[changes[0]]}', for being lower in the type"] = list(map(any, rising))
+        verdicts[f"'{header[changes[0]]}' (lower in the type)"] = list(map(any, rising))
     return {column: counts for column, counts in verdicts.items() if not all(counts)}
 
 
@@ -204,52 +219,27 @@ def _rises(heading: str, cells: list[str]) -> list[bool]:
     return [not re.match(r"0?[.,]\d|0$", cell) for cell in cells]
 
 
-def _counting(header: list[str], body: Rows, notes: list[str]) -> MarkerTable:
-    verdicts = _verdicts(header, body)
-    genes = column_of(body, next(iter(headed(header, *GENE_HEADINGS, ID_HEADING)), 0))
-    for column, counts in verdicts.items():
-        left = [gene for gene, counts_in in zip(genes, counts, strict=True) if not counts_in]
-        some = name_some(dict.fromkeys(left), 4)
-        notes.append(f"Left out by the column {column}: {counted(len(left), 'row')} ({some}).")
-    for k in headed(header, *SET_HEADINGS)[:1]:  # A set may be named only beside its first gene.
-        for above, row in pairwise(body):
-            row[k : k + 1] = column_of([row], k) if any(row[k : k + 1]) else above[k : k + 1]
-    kept = [row for row, *counts in zip(body, *verdicts.values(), strict=True) if all(counts)]
-    return MarkerTable([header, *kept], tuple(notes))
-
-
 def marker_sheets(sheets: Mapping[str, Rows]) -> tuple[dict[str, Rows], list[str]]:
     """The first sheet of genes and those laid out like it, as when each type has one; and notes."""
     tables = {name: marker_table(rows) for name, rows in sheets.items()}
-    layouts = {
-        name: _layout(table.rows) if len(tables) > 1 else () for name, table in tables.items()
-    }
+    layouts = {name: _layout(rows) if len(tables) > 1 else () for name, (rows, _) in tables.items()}
     first = max(layouts, key=lambda name: (len(layouts[name]) > 1, bool(layouts[name])))
     read = [name for name in tables if layouts[name] == layouts[first]]
-    notes = [
-        f"{name}: {note}" if read[1:] else note for name in read for note in tables[name].notes
-    ]
+    notes = [f"{name}: {note}" if read[1:] else note for name in read for note in tables[name][1]]
     if read[1:]:
         notes.insert(0, f"Read {len(read):,} sheets: {name_some(read)}.")
     if others := [name for name in tables if name not in read]:
-        notes.append(f"Sheets not read, for being laid out unlike {first}: {name_some(others)}.")
-    return {name: tables[name].rows for name in read}, notes
+        notes.append(f"Not read, because their layout differs from {first}: {name_some(others)}.")
+    return {name: tables[name][0] for name in read}, notes
 
 
 def _layout(rows: Rows) -> tuple[str, ...]:
     """What sheets of one kind share. It is longest under a heading, and empty without genes."""
     for header in rows[: count_title_rows(rows) + 2]:
         if headed(header, *GENE_HEADINGS, "ensembl.*"):
-            return (
-                "headed",
-                *(
-                    ["markers"]
-                    if headed(header, FOLD_CHANGE)
-                    else map(letters, filter(None, header))
-                ),
-            )
-    columns = (column_of(rows, k) for k in range(max(map(len, rows), default=0)))
-    return ("plain",) if any(share_of_genes(column) > 0.5 for column in columns) else ()
+            headings = map(letters, filter(None, header))
+            return ("headed", "markers") if headed(header, FOLD_CHANGE) else ("headed", *headings)
+    return ("plain",) if any(share_of_genes(cells) > 0.5 for cells in columns_of(rows)) else ()
 
 
 def check_some_count(found: Sized, notes: Sequence[str]) -> None:

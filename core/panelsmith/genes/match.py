@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import zip_longest
 
 import numpy as np
@@ -18,10 +18,18 @@ from panelsmith.genes.joint import genes_of_probe
 from panelsmith.genes.names import antibody_target, ensembl_id, spelling, undo_date
 from panelsmith.genes.table import LARGEST_PANEL, gene_of_protein, gene_table, symbol_of
 
-Positions = Mapping[Hashable, list[int]]
-
 MOST_SUGGESTIONS = 3
 LONGEST_NAME = 40
+# The keys under which each gene is found.
+LOOKUPS: dict[str, Callable[[Genes], Iterable[Iterable[Hashable]]]] = {
+    "id": lambda genes: ([gene] for gene in genes.ids),
+    "name": lambda genes: ([spelling(name)] for name in genes.names.tolist()),
+    "symbol": lambda genes: ([spelling(symbol)] for symbol in genes.symbols),
+    "target": lambda genes: ([spelling(antibody_target(symbol))] for symbol in genes.symbols),
+    "date": lambda genes: ([] if one.isalnum() else undo_date(one) for one in genes.symbols),
+    "typo": lambda genes: map(_one_letter_off, genes.symbols),
+    "row": table_rows,
+}
 
 
 @dataclass(frozen=True)
@@ -111,9 +119,8 @@ def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> n
             found[our], taken[their] = their, True
 
     for our_places, their_places in zip(_places(ours), _places(theirs), strict=True):
-        for key, our in our_places.items():
-            if key in their_places:
-                claim(our, their_places[key])
+        for key in our_places.keys() & their_places.keys():
+            claim(our_places[key], their_places[key])
     for our, their in _by_alias(ours, [k for k in markers if found[k] < 0], theirs):
         claim(our, their)
     if len(theirs) <= LARGEST_PANEL:
@@ -148,34 +155,17 @@ class _Finder:
         self.names: list[str] = genes.names.tolist()
         self.symbols: list[str] = genes.symbols.tolist()
         self.exact = {name: position for position, name in enumerate(self.names)}
+        self.lookups: dict[str, dict[Hashable, list[int]]] = {}
 
-    @cached_property
-    def by_id(self) -> Positions:
-        return _index(self.genes.ids.tolist(), lambda gene: [gene])
-
-    @cached_property
-    def by_name(self) -> Positions:
-        return _index(self.names, lambda name: [spelling(name)])
-
-    @cached_property
-    def by_symbol(self) -> Positions:
-        return _index(self.symbols, lambda symbol: [spelling(symbol)])
-
-    @cached_property
-    def by_target(self) -> Positions:
-        return _index(self.symbols, lambda symbol: [spelling(antibody_target(symbol))])
-
-    @cached_property
-    def by_row(self) -> Positions:
-        return _index(table_rows(self.genes), lambda rows: rows)
-
-    @cached_property
-    def by_date(self) -> Positions:
-        return _index(self.symbols, lambda symbol: [] if symbol.isalnum() else undo_date(symbol))
-
-    @cached_property
-    def by_typo(self) -> Positions:
-        return _index(self.symbols, _one_letter_off)
+    def by(self, kind: str, *keys: Hashable) -> list[int]:
+        """The genes that have one of these keys in one of the `LOOKUPS`."""
+        if kind not in self.lookups:
+            lookup = defaultdict(list)
+            for position, own_keys in enumerate(LOOKUPS[kind](self.genes)):
+                for key in own_keys:
+                    lookup[key].append(position)
+            self.lookups[kind] = lookup
+        return [position for key in keys for position in self.lookups[kind].get(key, [])]
 
     def find(self, text: str) -> list[int]:
         """The genes that `text` surely means: several if it is ambiguous."""
@@ -183,33 +173,32 @@ class _Finder:
             return []
         if text in self.exact:
             return [self.exact[text]]
+        table, key = table_for(self.genes), spelling(text)
         if gene := ensembl_id(text):
             # Some ids change between genome builds; then the symbol given with one decides.
             symbol = text.partition(f"_{gene}")[0] if f"_{gene}" in text else ""
-            return self.by_id.get(gene) or self._with_id(gene) or self.find(symbol)
-        key = spelling(text)
-        if found := self.by_name.get(key) or self.by_symbol.get(key):
+            return self.by("id", gene) or self.by("row", table.by_id.get(gene)) or self.find(symbol)
+        if found := self.by("name", key) or self.by("symbol", key):
             return [position for position in found if self.symbols[position] == text] or found
-        table = table_for(self.genes)
         if rows := table.named(text):
             # A gene that is absent stays absent, even if its symbol is an alias of another.
-            return self._by_target(key, rows) or self._at(rows)
-        if found := self.by_target.get(key):
+            found = self.by("row", *rows)
+            # CD16 means the antibody CD16_TotalSeqB, before it means CD16b's gene as well.
+            return [p for p in found if spelling(antibody_target(self.symbols[p])) == key] or found
+        if found := self.by("target", key):
             return found
         if self.genes.table and (gene := gene_of_protein(text)) and spelling(gene) != key:
             return self.find(gene)
         if self.genes.table and (meant := undo_date(text)):
             return [position for symbol in meant for position in self.find(symbol)]
-        if rows := table.by_alias.get(key, []):
-            found = self._at(rows)
+        if rows := table.rows_with("aliases", text):
+            found = self.by("row", *rows)
             return found if len(rows) == 1 or len(found) > 1 else []
         if table.named(joined := re.sub(r"(?<=[A-Za-z])[- ](?=\d)", "", text)):
             return self.find(joined)  # IL-7R
         target = antibody_target(text)
-        tagged = target != text and bool(
-            re.search(r"seq|adt|\bab\b|prot|anti|\(", text, re.IGNORECASE)
-        )
-        return self.find(target) if tagged else []
+        is_antibody = target != text and re.search(r"(?i)seq|adt|\bab\b|prot|anti|\(", text)
+        return self.find(target) if is_antibody else []
 
     def near(self, text: str) -> list[int]:
         """What `text` may have meant, the most likely first."""
@@ -220,43 +209,21 @@ class _Finder:
         guesses = [*undo_date(text, serial=True), *([isoform] if isoform != text else [])]
         related = [position for guess in guesses for position in self.find(guess)]
         for row in table.named(text):
-            for former in table.rows["former"].iat[row].upper().split():
-                related += self.by_date.get(former, [])
+            related += self.by("date", *table.rows["former"].iat[row].upper().split())
         if real_gene(text, self.genes):  # FOXP3 is no slip for FOXP1.
             return list(dict.fromkeys(related))[:MOST_SUGGESTIONS]
-        related += self._at(table.by_alias.get(key, []))
+        related += self.by("row", *table.rows_with("aliases", text))
 
         def distance(position: int) -> tuple[bool, list[bool], str]:
             symbol = spelling(self.symbols[position])
             differences = [a != b for a, b in zip_longest(symbol, key)]
             return sorted(symbol) != sorted(key), differences, symbol
 
-        similar = {p for variant in _one_letter_off(text) for p in self.by_typo.get(variant, [])}
+        similar = set(self.by("typo", *_one_letter_off(text)))
         return list(dict.fromkeys(related + sorted(similar, key=distance)))[:MOST_SUGGESTIONS]
 
-    def _at(self, rows: list[int]) -> list[int]:
-        return [position for row in rows for position in self.by_row.get(row, [])]
 
-    def _by_target(self, key: str, rows: list[int]) -> list[int]:
-        """CD16 means the antibody CD16_TotalSeqB, before it means CD16b's gene as well."""
-        return [p for p in self._at(rows) if spelling(antibody_target(self.symbols[p])) == key]
-
-    def _with_id(self, gene: str) -> list[int]:
-        row = table_for(self.genes).by_id.get(gene)
-        return [] if row is None else self._at([row])
-
-
-@lru_cache(maxsize=2)
-def _finder(genes: Genes) -> _Finder:
-    return _Finder(genes)
-
-
-def _index(items: Iterable, keys: Callable[..., Iterable[Hashable]]) -> Positions:
-    positions: dict[Hashable, list[int]] = {}
-    for position, item in enumerate(items):
-        for key in keys(item):
-            positions.setdefault(key, []).append(position)
-    return positions
+_finder = lru_cache(maxsize=2)(_Finder)
 
 
 def _one_letter_off(name: str) -> set[str]:

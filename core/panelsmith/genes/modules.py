@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import tomllib
 from collections.abc import Iterable
@@ -10,11 +9,11 @@ from functools import cache
 from typing import Literal
 
 from panelsmith.errors import PanelsmithError, name_all
+from panelsmith.files.archives import File
 from panelsmith.files.tables import NUMBER, read_rows, split_rows, tidy
-from panelsmith.genes.lists import LIST_SUFFIXES
-from panelsmith.genes.names import ensembl_id
-from panelsmith.genes.table import DATA, ID_PREFIXES, gene_of_protein, gene_table
-from panelsmith.options import existing_file
+from panelsmith.genes.entries import is_gene, letters
+from panelsmith.genes.lists import from_argument
+from panelsmith.genes.table import DATA, both_tables
 from panelsmith.parameters import public
 
 Kind = Literal["programme", "hallmark", "pair"]
@@ -62,11 +61,7 @@ def _shipped() -> dict[str, dict[str, list[str]]]:
 
 def module_named(text: str) -> dict[str, list[str]]:
     """The module with this name, however it is capitalised and spaced; else nothing."""
-
-    def key(name: str) -> str:
-        return re.sub(r"[\W_]", "", name).casefold()
-
-    return {name: genes for name, genes in gene_modules().items() if key(name) == key(text)}
+    return {name: genes for name, genes in gene_modules().items() if letters(name) == letters(text)}
 
 
 def group_name(genes: Iterable[str]) -> str:
@@ -84,19 +79,16 @@ def parse_groups(text: str) -> list[Group]:
     return _from_rows([[line] for line in lines])
 
 
-def read_groups(content: bytes, name: str) -> list[Group]:
+def read_groups(file: File, name: str) -> list[Group]:
     """The pairs or complexes of a text file or a table, one a row."""
-    if groups := _from_rows(read_rows(content, name)):
+    if groups := _from_rows(read_rows(file, name)):
         return groups
     raise PanelsmithError(f"{name} holds no pairs. {EXAMPLE}")
 
 
 def groups_from(text: str) -> list[Group]:
     """The groups that are given in place, with semicolons between them, or as a file."""
-    if os.path.isfile(text) or text.lower().endswith(LIST_SUFFIXES):  # noqa: PTH113 (long text)
-        file = existing_file("file of pairs", text)
-        return read_groups(file.read_bytes(), file.name)
-    return parse_groups(text)
+    return from_argument(text, "file of pairs", read_groups, parse_groups)
 
 
 def _member_columns(rows: list[list[str]]) -> tuple[int, list[int]] | None:
@@ -137,5 +129,5 @@ def _split_at_hyphens(word: str) -> list[str]:
 
 
 def _is_gene(name: str) -> bool:
-    tables = map(gene_table, ID_PREFIXES.values())
-    return bool(ensembl_id(name) or gene_of_protein(name)) or any(t.known_as(name) for t in tables)
+    """Aliases count here, since ligands often go by them."""
+    return is_gene(name) or any(table.known_as(name) for table in both_tables())

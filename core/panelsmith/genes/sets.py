@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import os
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import starmap
+from typing import Any
 from unicodedata import normalize
 
 from panelsmith.errors import PanelsmithError
@@ -23,10 +23,19 @@ from panelsmith.files.tables import (
     read_content,
     read_sheets,
 )
-from panelsmith.genes.entries import all_entries, column_of, share_of_genes, without_brackets
-from panelsmith.genes.lists import LIST_SUFFIXES, gmt_sets, list_entries, without_markdown
+from panelsmith.genes.entries import (
+    all_entries,
+    column_of,
+    columns_of,
+    is_gene,
+    is_type_name,
+    share_of_genes,
+    without_brackets,
+)
+from panelsmith.genes.lists import from_argument, gmt_sets, list_entries, without_markdown
 from panelsmith.genes.marker_tables import (
     GENE_HEADINGS,
+    PERHAPS_WANTED,
     SET_HEADINGS,
     STATISTIC,
     UNWANTED,
@@ -44,7 +53,9 @@ from panelsmith.parameters import public
 GeneSets = dict[str, list[str]]
 
 TISSUE_HEADING = r"(tissue|organ)s?(type)?"
-NAMED_LINE = re.compile(r"\s*(?:[-*•] )?([^,;\t]+?)\s*(?::(?!\d{7}|//)|=|<-| [-–—] (?!.*:))(.*)")
+NAMED_LINE = re.compile(
+    r"\s*(?:[-*•] )?([^\s,;][^,;\t]*?)\s*(?::(?!\d{7}|//)|=|<-| [-–—] (?!.*:))(.*)"
+)
 EXAMPLE = "Write each set on a line of its own, as in 'hypoxia: CA9, VEGFA, SLC2A1'."
 IN_A_TABLE = "In a table, head one column 'set' and another 'gene'."
 SETS_HELP = "'name: A, B; other: C, D', a GMT file, a table, or a shipped module's name"
@@ -60,16 +71,23 @@ class NotedSets(GeneSets):
 
 def parse_gene_sets(text: str) -> NotedSets:
     """Pasted sets by name: lines such as 'hypoxia: CA9, VEGFA', a GMT file's lines, or a table."""
-    lines = without_markdown(re.sub(r"(?m)^##+ (.*?):?$", r"\1:", text)).splitlines()
+    lines = re.sub(r"(?m)^##+ (.*?):?$", r"\1:", without_markdown(text)).splitlines()
     lines = [line for line in lines if not (is_markup(line) or line.startswith("# "))]
     if not (text := "\n".join(lines).strip("\n ")).strip():
         return NotedSets({})
+    text = re.sub(r"^[\w.]+ *(=|<-) *(?={|list\()", "", text)  # As in the tools' tutorials.
     with suppress(ValueError, AttributeError, TypeError, RecursionError, SyntaxError, MemoryError):
-        literal = re.sub(r"^\w+ *= *(?={)", "", text)  # As in scanpy's tutorials.
-        return NotedSets(_gathered((str(k), v) for k, v in ast.literal_eval(literal).items()))
+        return NotedSets(_gathered(starmap(_literal_set, ast.literal_eval(text).items())))
+    if r_list := re.fullmatch(r"(?s)list\((.*)\)\s*", text):
+        text = re.sub(r"\),", ")\n", r_list[1])
     if sets := gmt_sets(text) or _from_lines(text):
         return NotedSets(sets)
     return _from_sheets({"": split_table(text)})
+
+
+def _literal_set(name: object, genes: Any) -> tuple[str, Iterable[str]]:
+    """MSigDB's JSON keeps a set's genes among other facts about it."""
+    return str(name), genes.get("geneSymbols") if isinstance(genes, dict) else genes
 
 
 @public()
@@ -98,15 +116,9 @@ def read_gene_sets(file: File | str, name: str = "The file") -> NotedSets:
 
 
 def gene_sets_from(text: str | None) -> GeneSets:
-    """The sets on the command line, in place or as a file. Their notes are printed."""
-    if text and os.path.isfile(text):  # noqa: PTH113 (Path's raises for a long text)
-        sets = read_gene_sets(text)
-    elif text and text.lower().endswith(LIST_SUFFIXES):
-        raise PanelsmithError(f"There is no file of gene sets at {text}. Check the path.")
-    else:
-        sets = NotedSets(module_named(text or "") or {}) or parse_gene_sets(text or "")
-    sys.stderr.writelines(f"{note}\n" for note in sets.notes)
-    return sets
+    """The sets on the command line, where a shipped module may be named too."""
+    shipped = module_named(text := text or "")
+    return shipped or from_argument(text, "file of gene sets", read_gene_sets, parse_gene_sets)
 
 
 def _from_sheets(sheets: Mapping[str, Rows]) -> NotedSets:
@@ -149,7 +161,7 @@ def _from_lines(text: str) -> GeneSets:
         one and (not one[2].strip() or share_of_genes([one[2]]) or is_foreign) for one in found
     ):
         return {}
-    if sum(map(bool, found)) <= len(lines) / 2 and _columns(marker_table(split_table(text)).rows):
+    if sum(map(bool, found)) <= len(lines) / 2 and _columns(marker_table(split_table(text))[0]):
         return {}  # A table under a line such as "Exported: today".
     name, pairs = "", []
     for line, one in zip(lines, found, strict=True):
@@ -167,7 +179,7 @@ def _columns(rows: Rows, *, sure: bool = False) -> tuple[int, int, int, int | No
     for number, row in enumerate(rows[: count_title_rows(rows) + 2]):
         genes = headed(row, *GENE_HEADINGS, r"ensembl(gene)?(ids?)?")
         names, tissues = headed(row, *SET_HEADINGS, "names?"), headed(row, TISSUE_HEADING)
-        known = [*genes, *headed(row, STATISTIC, WANTED, UNWANTED)]
+        known = [*genes, *headed(row, STATISTIC, WANTED, PERHAPS_WANTED, UNWANTED)]
         others = [k for k, text in enumerate(row) if text and k not in known]
         names = names or (others if len(others) == 1 and not sure else [])
         if genes and names:
@@ -178,11 +190,15 @@ def _columns(rows: Rows, *, sure: bool = False) -> tuple[int, int, int, int | No
 def _from_table(rows: Rows) -> GeneSets:
     if found := _columns(rows):
         return _under_headings(rows, *found)
-    if any(headed(row, STATISTIC, WANTED) and headed(row, *GENE_HEADINGS) for row in rows[:1]):
-        raise PanelsmithError(f"This table of markers does not name their types. {IN_A_TABLE}")
     if all(not any(row[1:]) for row in rows):  # Blocks, each under its name.
-        blocks = re.split(r"\n{2,}", "\n".join(column_of(rows, 0)).strip())
+        lines = column_of(rows, 0)
+        lines = [f"\n{one}" if is_type_name(one) and not is_gene(one) else one for one in lines]
+        blocks = re.split(r"\n{2,}", "\n".join(lines).strip())
         return _from_lines("\n".join(blocks)) or _by_rows([block.split("\n") for block in blocks])
+    if headed(rows[0], *GENE_HEADINGS) and not share_of_genes(rows[0]):
+        with_genes = sum(share_of_genes(cells) > 0.5 for cells in columns_of(rows[1:]))
+        if with_genes == 1 or headed(rows[0], STATISTIC, WANTED):
+            raise PanelsmithError(f"This table of markers does not name their types. {IN_A_TABLE}")
     rows = [
         row for row in rows if any(row) and not (row[0].endswith(":") and not share_of_genes(row))
     ]
@@ -190,7 +206,7 @@ def _from_table(rows: Rows) -> GeneSets:
         rows = rows[1:]
     first, down, across = column_of(rows, 0), column_of(rows[1:], 0), rows[0][1:]
     if share_of_genes(down) > 0.5 >= share_of_genes(across):
-        columns = [column_of(rows, k) for k in range(max(map(len, rows)))]
+        columns = columns_of(rows)
         if len(columns) == 2 and share_of_genes(first[:1]) > share_of_genes(columns[1]):
             return _gathered(zip(columns[1], first, strict=True))  # A gene, then its set.
         return _by_rows([column for column in columns if any(column)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,7 +16,6 @@ import pandas as pd
 from panelsmith.genes.names import ensembl_id, spelling, squeezed
 
 Species = Literal["human", "mouse"]
-Lookup = dict[str, list[int]]
 
 DATA = Path(__file__).parent / "data"
 ID_PREFIXES: dict[str, Species] = {"ENSG": "human", "ENSMUSG": "mouse"}
@@ -38,7 +37,7 @@ MIN_KNOWN_SHARE = 0.3
 
 @dataclass(frozen=True, eq=False)
 class GeneTable:
-    """One row a gene. Each lookup leads from a `spelling` to rows, and is built on first use."""
+    """One row a gene. Each lookup is built on first use."""
 
     rows: pd.DataFrame
 
@@ -60,45 +59,32 @@ class GeneTable:
         rows = self.rows[self.rows["repeated"] == 1]
         return frozenset(" ".join([*rows["symbol"], *rows["former"]]).split())
 
-    @cached_property
-    def by_symbol(self) -> Lookup:
-        return self._lookup("symbol")
-
-    @cached_property
-    def by_former_symbol(self) -> Lookup:
-        return self._lookup("former")
-
-    @cached_property
-    def by_cd_name(self) -> Lookup:
-        return self._lookup("cd_names")
-
-    @cached_property
-    def by_alias(self) -> Lookup:
-        return self._lookup("aliases")
+    def rows_with(self, column: str, name: str) -> list[int]:
+        """The genes that have this name, in any `spelling`, in one column."""
+        return _lookup(self, column).get(spelling(name), [])
 
     def named(self, name: str) -> list[int]:
         """The genes with this symbol; failing that, with this CD name or former symbol."""
-        key = spelling(name)
         return (
-            self.by_symbol.get(key)
-            or self.by_cd_name.get(key)
-            or self.by_former_symbol.get(key, [])
+            self.rows_with("symbol", name)
+            or self.rows_with("cd_names", name)
+            or self.rows_with("former", name)
         )
 
     def known_as(self, name: str) -> list[int]:
         """As `named`, and failing that the genes with this alias."""
-        return self.named(name) or self.by_alias.get(spelling(name), [])
+        return self.named(name) or self.rows_with("aliases", name)
 
-    def _lookup(self, column: str) -> Lookup:
-        cells = self.rows.loc[self.rows[column] != "", column]
-        if cells.empty:
-            return {}
-        lines = spelling("\n".join(cells.tolist()).replace(" ", "\t")).split("\n")
-        lookup: Lookup = {}
-        for row, names in zip(cells.index.tolist(), lines, strict=True):
-            for name in names.split("\t"):
-                lookup.setdefault(name, []).append(row)
-        return lookup
+
+@cache
+def _lookup(table: GeneTable, column: str) -> dict[str, list[int]]:
+    # One call spells the whole column, which is several times quicker than one for each name.
+    cells = spelling("\n".join(table.rows[column].tolist()).replace(" ", "\t")).split("\n")
+    lookup: dict[str, list[int]] = {}
+    for row, names in enumerate(cells):
+        for name in names.split():
+            lookup.setdefault(name, []).append(row)
+    return lookup
 
 
 @cache
@@ -109,6 +95,11 @@ def gene_table(species: Species | None) -> GeneTable:
         return GeneTable(pd.read_csv(file, sep="\t", nrows=0).astype({"length": float}))
     file = DATA / f"{species}.tsv.gz"
     return GeneTable(pd.read_csv(file, sep="\t", keep_default_na=False, na_values={"length": [""]}))
+
+
+def both_tables() -> Iterator[GeneTable]:
+    """The human table, then the mouse one, which is read only if it is reached."""
+    return map(gene_table, ID_PREFIXES.values())
 
 
 @cache
@@ -144,15 +135,18 @@ def symbol_of(gene: str) -> str:
 
 def is_known_gene(name: str) -> bool:
     """Whether a human or mouse gene has this name. Aliases do not count: 'NK' and 'B' are some."""
-    return any(gene_table(species).named(name) for species in ID_PREFIXES.values())
+    return any(table.named(name) for table in both_tables())
+
+
+def spread(names: Sequence[str]) -> Sequence[str]:
+    """About 200 names from all over a list, which is enough to tell what it holds."""
+    return names[:: max(1, len(names) // 200)]
 
 
 def share_known(names: Sequence[str]) -> float:
     """How many of the names, from 0 to 1, are ids or names of human or mouse genes."""
-    sample = names[:: max(1, len(names) // 200)]
-    return sum(bool(ensembl_id(name) or is_known_gene(name)) for name in sample) / max(
-        1, len(sample)
-    )
+    known = [bool(ensembl_id(name) or is_known_gene(name)) for name in spread(names)]
+    return sum(known) / max(1, len(known))
 
 
 def species_of(symbols: Sequence[str], ids: Iterable[str], other_ids: Iterable[str] = ()) -> str:

@@ -36,6 +36,7 @@ ABOUT_CELLS = re.compile(
     r"|genotype|experiment|library|channel|pool|dose|weight|layer|intensity|dapi|mean|max|min|median"
     r"|time(point)?|section|slice|row|col|area|volume|bmi|bregma|[hd]pf|image(row|col)|genes"
     r"|eccentricity|solidity|circularity|elongation|density|extent|orientation|axis|radius|px|um"
+    r"|[a-z]+ness|[a-z]+icity|convex|hull|feret|euler|aspect|shape"
     r"|confidence|coords?|pos|position|(meta)?clusters?|kmeans|flowsom|phenograph|phate|pacmap"
     r"|(pca?|umap|t.?sne|harmony|dim|embedding)_?\d+|umap|t.?sne)(?![a-z-])"
 )
@@ -129,5 +130,5 @@ def _unlike_the_rest(
         odd |= is_outside & is_small & (are_codes | (filled == 1))
     elif whole[usual].mean() > 0.5 or np.median(filled[usual]) < 0.7:  # Counts, perhaps scaled.
         is_large = middle > 3 * np.median(np.abs(some[:, usual & ~is_outside]).sum(axis=1))
-        odd |= is_outside & (filled > 0.5) & (is_word | is_large)
+        odd |= rare(low < 0) | (is_outside & (filled > 0.5) & (is_word | is_large))
     return odd & ~measured
