@@ -5,7 +5,7 @@ import streamlit as st
 from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.experiment_fish import platform_choice
-from panelsmith.app.views.order import checklist_view, order_files
+from panelsmith.app.views.order import checklist_view, download, order_files
 from panelsmith.app.views.order_imaging import plan_details, plan_view
 from panelsmith.app.widgets import csv_button, lead, notes
 from panelsmith.errors import counted
@@ -35,29 +35,22 @@ notes(panel.notes)
 
 if checklist:
     plan = plan_view(work, panel) if work.study.fish.by_eye else None
-    order_files(work, panel, plan)
+    order_files(work, panel, checklist.load, plan)
     if plan:
         plan_details(plan)
     checklist_view(work, checklist)
 
 st.subheader("The list", anchor=False)
 with st.container(horizontal=True):
-    st.download_button(
+    download(
         "Excel workbook",
         lambda: panel_workbook(reference, panel, comments),
         "panel.xlsx",
         help="With each gene's reasons, the markers of each type, the checks and your settings. "
         "Unlike CSV, it keeps SEPT2 from turning into a date.",
-        icon=":material/download:",
     )
     csv_button(genes, "panel", "CSV table", help="The table below.")
-    st.download_button(
-        "Plain list",
-        plain_list(panel),
-        "panel.txt",
-        help="One symbol a line.",
-        icon=":material/download:",
-    )
+    download("Plain list", plain_list(panel), "panel.txt", help="One symbol a line.")
 st.dataframe(
     genes,
     hide_index=True,

@@ -7,7 +7,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "assays.facs.colours.plan": ["plan_colours"],
         "assays.facs.sorting": ["plan_sort"],
-        "assays.fish.assay": ["budget_cost", "check_order"],
+        "assays.fish.assay": ["check_order"],
+        "assays.fish.budget_cost": ["budget_cost"],
         "assays.fish.imaging": ["plan_imaging"],
         "evaluation.compare": ["compare_panels"],
         "evaluation.evaluate": ["cross_validate", "evaluate_panel"],

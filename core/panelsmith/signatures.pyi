@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from panelsmith.assays.facs.colours.findings import ColourPlan
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.fish.assay import Fish
+from panelsmith.assays.fish.budget_cost import BudgetCost
 from panelsmith.assays.fish.checklist import Checklist
-from panelsmith.assays.fish.crowding import BudgetCost
 from panelsmith.assays.fish.imaging import ImagingPlan
 from panelsmith.evaluation.candidate import GeneList
 from panelsmith.evaluation.compare import Comparison

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from panelsmith.assays.fish.assay import Fish, cost_of_budget
+from panelsmith.assays.fish.assay import Fish
+from panelsmith.assays.fish.budget_cost import cost_of_budget
 from panelsmith.assays.fish.imaging import plan_imaging
 from panelsmith.assays.fish.kits import Imaging
 from panelsmith.assays.fish.rules import screen_genes

@@ -12,11 +12,12 @@ import pandas as pd
 
 from panelsmith.assays.fish.assay import fish_of
 from panelsmith.assays.fish.checklist import Checklist
+from panelsmith.assays.fish.crowding import PanelLoad
 from panelsmith.assays.fish.imaging import plan_imaging
 from panelsmith.assays.fish.reference_zip import NoCounts, reference_zip, zip_entry
-from panelsmith.assays.fish.vendor_names import OrderNames, vendor_names
+from panelsmith.assays.fish.vendor_names import OrderNames, panel_names, vendor_names
 from panelsmith.errors import PanelsmithError, name_all
-from panelsmith.files.write import save, to_csv
+from panelsmith.files.write import save, to_csv, to_lines
 from panelsmith.options import check_whole
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
@@ -26,7 +27,11 @@ from panelsmith.report.bench_sheet import plan_files, plan_headline, plan_warnin
 from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.panel import Panel
 
+XENIUM_LIST = "xenium_gene_list.csv"
 CONTENTS = {
+    XENIUM_LIST: "The genes to order, in order of priority; required ones are forced. 'Probe sets' "
+    "is empty where the vendor's usual number will do.",
+    "genes.txt": "A plain list of the genes to order, most useful first. It is no upload format.",
     "probes.csv": "Each probe as it is sold, with its round and channel, and the controls. Look "
     "each up in the vendor's catalogue, which may sell the controls ready-mixed.",
     "bench_sheet.html": "The plan, the slides and what to expect. Open it in a browser to print.",
@@ -80,9 +85,10 @@ def prepare_order(
     """
     check_whole("backups", backups, 0)
     fish = fish_of(panel)
-    checklist, listing = fish.check(reference, panel), fish.preset.gene_list
-    names = vendor_names(reference, fish.designable)
-    files, notes = {listing.file: fish.gene_list(reference, panel)}, list[str]()
+    checklist, names = fish.check(reference, panel), vendor_names(reference, fish.designable)
+    files, notes = {"genes.txt": to_lines(panel.table["symbol"]).encode()}, list[str]()
+    if fish.preset.has_designer:
+        files = {XENIUM_LIST: xenium_list(reference, panel, checklist.load)}
     if fish.by_eye:
         try:
             plan = plan_imaging(reference, panel)
@@ -96,7 +102,7 @@ def prepare_order(
         files["backups.csv"] = to_csv(_backup_table(names, found)).encode()
         if len(alone := names.of(panel.genes)["symbol"].drop(found["gene"])):
             notes.append(f"No backup was found for {name_all(alone)}.")
-    if fish.preset.takes_reference:
+    if fish.preset.has_designer:
         try:
             content, held = reference_zip(reference, names.ids, fish, part(progress, 0.3, 1))
             files["reference.zip"] = content
@@ -116,7 +122,7 @@ def prepare_order(
     paragraphs = [
         f"An order from Panelsmith. Platform: {fish.preset.title}.",
         checklist.verdict,
-        *(f"{name}\n    {CONTENTS.get(name, listing.about)}" for name in files),
+        *(f"{name}\n    {CONTENTS[name]}" for name in files),
         *(" ".join(note.split()) for note in (*panel.notes, *notes)),
     ]
     readme = "\n\n".join(paragraphs) + "\n"
@@ -124,6 +130,16 @@ def prepare_order(
 
 
 order_bundle = public()(door(prepare_order))
+
+
+def xenium_list(reference: Reference, panel: Panel, load: PanelLoad) -> bytes:
+    """The genes to order. A vendor that runs out of room cuts from the bottom."""
+    genes = panel.table.sort_values("required", ascending=False, kind="stable")
+    labels = panel_names(reference, panel.design).labels(panel.measured)
+    sets = [str(load.probe_sets.get(labels.get(gene, ""), "")) for gene in genes.index]
+    columns = {"Gene": genes["symbol"], "Ensembl ID": genes["ensembl_id"], "Probe sets": sets}
+    force = genes["required"].map({True: "forced", False: ""})
+    return to_csv(pd.DataFrame(columns).assign(Force=force)).encode()
 
 
 def _backup_table(names: OrderNames, found: pd.DataFrame) -> pd.DataFrame:

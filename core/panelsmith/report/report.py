@@ -264,7 +264,7 @@ def _assay(reference: Reference, panel: Panel) -> list[Section]:
     load = checklist.load
     figures = [(load_figure(load), f"{load.verdict} {LOAD_HELP}")]
     # A catalogue panel has hundreds of genes that are dim in any one tissue.
-    checks = [(one.check, one.status, one.said(GENES_DRAWN)) for one in checklist.checks]
+    checks = [(one.check, one.status, one.sentence(GENES_DRAWN)) for one in checklist.checks]
     own = checklist.genes[checklist.genes["role"] != "base"]
     return [
         Section(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -11,14 +9,11 @@ from panelsmith.errors import name_some
 from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.constants import BRIGHT_FOLD, CLEAR_GAP, TINY_TYPE
-from panelsmith.selection.design import Design
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.priors import prior_of
-from panelsmith.selection.problem import resolve
 from panelsmith.selection.profiles import shares_seen
 from panelsmith.selection.specificity import (
     ClearMarkers,
-    clear_markers,
     marked_types,
     specificity_of,
 )
@@ -27,15 +22,6 @@ FAINTEST_GAP = 0.15
 LONGEST_SIGNATURE = 4
 CLEAR, BRIGHT = "clear marker", "clear marker, by brightness"
 POSITIVE, NEGATIVE = "positive", "negative"
-
-
-def best_markers(reference: Reference, design: Design) -> dict[str, np.ndarray]:
-    """The columns of each wanted type's clear markers, the best first, whatever the assay."""
-    problem = resolve(reference, replace(design, assay=None))
-    usable = problem.allowed.copy()
-    usable[problem.fixed] = True
-    ranked = zip(problem.wanted, clear_markers(problem, prior_of(reference, design)), strict=True)
-    return {reference.types[code]: found[usable[found]] for code, found in ranked}
 
 
 @public()

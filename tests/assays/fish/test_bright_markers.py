@@ -15,7 +15,8 @@ HORMONES = {"GCG", "INS", "SST"}
 
 
 def probe_sets(reference, panel):
-    listing = pd.read_csv(BytesIO(panel.design.assay.gene_list(reference, panel)), index_col="Gene")
+    files = ps.order_bundle(reference, None, panel, backups=0).files
+    listing = pd.read_csv(BytesIO(files["xenium_gene_list.csv"]), index_col="Gene")
     return listing["Probe sets"].dropna().astype(int).to_dict()
 
 
@@ -43,7 +44,27 @@ def test_a_pancreas_panel_has_its_hormones_and_shows_the_crowding(pancreas, plat
     assert set(too_bright[sorted(HORMONES)]) == {"best marker"}
     assert any(all(gene in note for gene in HORMONES) for note in panel.notes)
     assert bool(checklist.load.crowded) == (platform == "cosmx")
-    assert any("crowding" in note and "delta" in note for note in panel.notes)
+    assert any("crowd" in note and "delta" in note for note in panel.notes)
+
+
+def test_doublets_in_a_small_type_do_not_cost_a_type_its_bright_marker():
+    data = simulate_counts(cells=[100, 100, 100, 12], genes=400)
+    counts = data.X.toarray()
+    counts[:100, 399] = counts[300:311, 399] = 400
+    counts[:100, 399] += 100
+    data.X = counts
+    reference, fish = ps.load_reference(data), ps.Fish(max_counts=100)
+    assert "g399" in ps.select_panel(reference, m=20).genes
+    panel = ps.select_panel(reference, m=20, assay=fish)
+    assert "g399" in panel.genes and "g399 (type0)" in " ".join(panel.notes)
+
+
+def test_a_best_marker_that_another_rule_removes_is_named_with_that_rule(pancreas):
+    panel = ps.select_panel(pancreas, m=25, assay=ps.Fish(platform="merscope"))
+    assert "INS" not in panel.genes and "GCG" in panel.genes
+    assert any("INS" in note and "Too short" in note for note in panel.notes)
+    why = ps.explain_gene(pancreas, panel, "INS").sentence
+    assert "Too short" in why and "Too bright" not in why
 
 
 def test_only_a_budget_that_the_user_set_removes_a_best_marker_and_says_so(pancreas):

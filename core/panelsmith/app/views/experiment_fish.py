@@ -23,7 +23,8 @@ from panelsmith.app.widgets import (
     upload_once,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.fish.assay import Fish, cost_of_budget
+from panelsmith.assays.fish.assay import Fish
+from panelsmith.assays.fish.budget_cost import cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
 from panelsmith.assays.fish.platforms import PRESETS
 from panelsmith.assays.fish.rules import screen_genes

@@ -162,10 +162,10 @@ def _rare_options(work: Workspace) -> None:
     with st.expander("The size of the order"):
         size, cells, megabytes = st.columns(3)
         with size:
-            most = fish.most_genes(on_base=bool(work.study.design.base))
+            most = fish.size_limit(on_base=bool(work.study.design.base)).value
             purpose = "The checklist warns of a larger panel."
             limit_input(work, "max_genes", "Most genes in an order", most, step=10, help=purpose)
-        if not fish.preset.takes_reference:
+        if not fish.preset.has_designer:
             return
         title = "Most cells in the reference"
         number_box(work, title, "fish.max_cells", where=cells, min_value=100, step=5000)

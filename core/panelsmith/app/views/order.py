@@ -12,10 +12,10 @@ from panelsmith.app.widgets import notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import fish_of
 from panelsmith.assays.fish.checklist import Checklist
+from panelsmith.assays.fish.crowding import PanelLoad
 from panelsmith.assays.fish.imaging import ImagingPlan
-from panelsmith.assays.fish.platforms import PLAIN_LIST
 from panelsmith.report.bench_sheet import bench_sheet, plan_headline, plan_warnings
-from panelsmith.report.order_bundle import prepare_order
+from panelsmith.report.order_bundle import CONTENTS, XENIUM_LIST, prepare_order, xenium_list
 from panelsmith.selection.panel import Panel
 
 STATUSES = {"review": "⚠ Review", "not checked": "○ Not checked", "passed": "✓ Passed"}
@@ -28,6 +28,7 @@ TITLES = {
     "status": "Result",
     "detail": "Detail",
 }
+download = partial(st.download_button, on_click="ignore", icon=":material/download:")
 
 
 def checklist_view(work: Workspace, checklist: Checklist) -> None:
@@ -36,7 +37,7 @@ def checklist_view(work: Workspace, checklist: Checklist) -> None:
     checks = checklist.table
     # As text, because a table would cut off these long sentences.
     if open_points := [
-        f"{STATUSES[one.status]}: **{plain(one.check)}**. {plain(one.said(8))}"
+        f"{STATUSES[one.status]}: **{plain(one.check)}**. {plain(one.sentence(8))}"
         for one in checklist.checks
         if one.status != "passed"
     ]:
@@ -61,12 +62,11 @@ def checklist_view(work: Workspace, checklist: Checklist) -> None:
         )
 
 
-def order_files(work: Workspace, panel: Panel, plan: ImagingPlan | None) -> None:
+def order_files(work: Workspace, panel: Panel, load: PanelLoad, plan: ImagingPlan | None) -> None:
     """The whole order as a zip, and the vendor's list or the sheet for the bench alone."""
     reference, fish = work.reference, fish_of(panel)
-    listing, slow = fish.preset.gene_list, fish.preset.takes_reference
     st.subheader("For the vendor", anchor=False)
-    more = ", your reference for the vendor's panel designer" if slow else ""
+    more = ", your reference for the vendor's panel designer" if fish.preset.has_designer else ""
     more = ", the probes and controls, the sheet for the bench" if fish.by_eye else more
     st.caption(f"One zip holds the gene list, backups for each gene{more} and the checks.")
     with st.container(horizontal=True):
@@ -75,37 +75,18 @@ def order_files(work: Workspace, panel: Panel, plan: ImagingPlan | None) -> None
             "Preparing the order",
             (panel.design, panel.genes),
             lambda progress: prepare_order(reference, panel, progress=progress),
-            button="Prepare the order" if slow else None,
+            button="Prepare the order" if fish.preset.has_designer else None,
         )
         if bundle:
-            st.download_button(
-                "Download the order",
-                bundle.to_zip,
-                f"{fish.platform}_order.zip",
-                "application/zip",
-                type="primary",
-                on_click="ignore",
-                icon=":material/download:",
-                help="Unpack it first: README.txt says what each file is for.",
-            )
-        if listing is not PLAIN_LIST:  # The page offers that one to everybody.
-            st.download_button(
-                f"{listing.title} only",
-                fish.gene_list(reference, panel),
-                listing.file,
-                on_click="ignore",
-                icon=":material/download:",
-                help=listing.about,
-            )
+            name = f"{fish.platform}_order.zip"
+            about = "Unpack it first: README.txt says what each file is for."
+            download("Download the order", bundle.to_zip, name, help=about, type="primary")
+        if fish.preset.has_designer:
+            listing = partial(xenium_list, reference, panel, load)
+            download("Xenium gene list only", listing, XENIUM_LIST, help=CONTENTS[XENIUM_LIST])
         if plan:
-            st.download_button(
-                "Sheet for the bench",
-                partial(bench_sheet, plan),
-                "bench_sheet.html",
-                on_click="ignore",
-                icon=":material/print:",
-                help="The plan, its risks and the slides. Open it in a browser to print it.",
-            )
+            name = "bench_sheet.html"
+            download("Sheet for the bench", partial(bench_sheet, plan), name, help=CONTENTS[name])
     if bundle:
         shown = [plan_headline(plan), *plan_warnings(plan)] if plan else []
         notes(note for note in bundle.notes if note not in shown)

@@ -1,4 +1,4 @@
-"""A FISH experiment: its limits, description, checks and gene list."""
+"""A FISH experiment: its limits, notes, description and checks."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from panelsmith.assays.fish.checklist import Checklist, check_panel, kit_check
+from panelsmith.assays.fish.checklist import Checklist, check_panel, kit_check, size_check
 from panelsmith.assays.fish.crowding import (
-    BudgetCost,
     budget_in_force,
     crowding_budget,
     crowding_notes,
@@ -18,20 +17,17 @@ from panelsmith.assays.fish.crowding import (
 )
 from panelsmith.assays.fish.kits import Imaging
 from panelsmith.assays.fish.platforms import FishSettings
-from panelsmith.assays.fish.rules import screen_genes, too_bright
-from panelsmith.assays.fish.vendor_names import matched, panel_names, vendor_names
+from panelsmith.assays.fish.rules import TOO_BRIGHT, screen_genes
+from panelsmith.assays.fish.vendor_names import matched, vendor_names
 from panelsmith.errors import PanelsmithError, name_all, name_some
-from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.genes.families import family_members
 from panelsmith.genes.identify import gene_facts
 from panelsmith.options import declared, options
 from panelsmith.parameters import public
-from panelsmith.progress import Progress, part, silent
 from panelsmith.reference.load import door
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Assay, AssayLimits, Design
 from panelsmith.selection.panel import Panel
-from panelsmith.selection.select import select
 
 
 @options
@@ -51,11 +47,16 @@ class Fish(FishSettings, Assay):
         return self.platform
 
     def starting_size(self, genes: int) -> int | None:
-        return self.preset.usual_size if genes > (self.limit("max_genes") or genes) else None
+        return (
+            self.preset.usual_size
+            if genes > (self.size_limit(on_base=False).value or genes)
+            else None
+        )
 
     def why_not(self, reference: Reference, design: Design, column: int) -> str:
-        rule = next(r for r in screen_genes(reference, self).rules if r.broken[column])
-        return f"The platform's rule '{rule.title}' removes it: {rule.evidence(column)}."
+        broken = screen_genes(reference, self, design).against(column)
+        findings = name_all(f"'{rule.title}' ({rule.evidence(column)})" for rule in broken)
+        return f"The platform's rules remove it: {findings}."
 
     def limits(self, reference: Reference) -> AssayLimits:
         """The genes that may be chosen from this reference, and the crowding budget."""
@@ -84,26 +85,10 @@ class Fish(FishSettings, Assay):
     def finish(self, reference: Reference, panel: Panel) -> Panel:
         """Give the genes the symbols and ids of the order, and say what the limits did."""
         named = vendor_names(reference, self.designable).of(panel.genes)
-        notes = list(self._brightness_notes(reference, panel))
-        if self.by_eye and (kit := kit_check(reference, panel, self)).status == "review":
-            notes.append(kit.detail)
-        if unknown := matched(reference, self.probe_sets).unmatched:
-            notes.append(f"Among the probe sets, no single gene matches {name_some(unknown)}.")
-        most = self.most_genes(on_base=bool(panel.design.base))
-        if most and len(panel.genes) > most:
-            notes.append(f"The panel has more genes than the {most:,.0f} that an order can hold.")
-        if span := self.preset.full_probe:
-            lengths = gene_facts(reference.genes)["length"].reindex(panel.genes)
-            if len(short := named["symbol"][lengths < span]):
-                notes.append(
-                    f"Shorter than the {span:,} nucleotides of a standard probe, so the vendor "
-                    f"will fit fewer pairs on them: {name_all(short)}."
-                )
         pairs = zip(panel.table["symbol"], named["symbol"], strict=True)
-        if renamed := {
-            ours: theirs for ours, theirs in pairs if ours != theirs and self.designable
-        }:
-            changes = name_all(f"{ours} as {theirs}" for ours, theirs in renamed.items())
+        renamed = {ours: theirs for ours, theirs in pairs if ours != theirs and self.designable}
+        notes = [*self._marker_notes(reference, panel), *self._order_notes(reference, panel)]
+        if changes := name_all(f"{ours} as {theirs}" for ours, theirs in renamed.items()):
             notes.append(f"Shown and ordered under the vendor's symbols: {changes}.")
         members = [
             ", ".join(renamed.get(g, g) for g in row.split(", ")) for row in panel.sets["genes"]
@@ -116,20 +101,27 @@ class Fish(FishSettings, Assay):
             notes=(*panel.notes, *notes),
         )
 
-    def _brightness_notes(self, reference: Reference, panel: Panel) -> Iterator[str]:
-        """The bright best markers that stayed, the crowding, and those that a budget removed."""
+    def _marker_notes(self, reference: Reference, panel: Panel) -> Iterator[str]:
+        """The bright best markers that stayed, the crowding, and the best markers that are lost."""
         screen = screen_genes(reference, self, panel.design)
-        load, bright = panel_load(reference, panel, self, screen), too_bright(reference, self)
+        load = panel_load(reference, panel, self, screen)
         symbols = vendor_names(reference, self.designable).symbols
         measured = reference.genes.positions(panel.measured)
-        chosen = set(measured[len(panel.base) :].tolist())
-        best = {at: f"{symbols[at]} ({name})" for name, at in screen.best.items()}
-        if kept := [said for at, said in best.items() if bright[at] and at in chosen]:
+        best = {at: f"{symbols[at]} ({name})" for at, name in screen.best.items()}
+        chosen = [at for at in best if at in measured[len(panel.base) :]]
+        bright = next((rule.broken for rule in screen.rules if rule.title == TOO_BRIGHT), None)
+        if bright is not None and (kept := [best[at] for at in chosen if bright[at]]):
             yield (
                 f"Over {self.limit('max_counts'):g} counts per cell, but kept as a type's best "
                 f"marker: {name_some(kept)}. {'' if load.crowded else load.verdict}"
             ).strip()
         yield from load.notes
+        if barred := [
+            f"{symbols[at]} ({name}: {screen.against(at)[0].title})"
+            for at, name in screen.barred.items()
+            if at not in measured
+        ]:
+            yield f"The rules leave out these best markers, unless required: {name_some(barred)}."
         budget = self.max_load != "auto" and crowding_budget(reference, panel.design, self, screen)
         if budget:
             room = budget.max_load - budget.load[:, measured].sum(axis=1)
@@ -138,6 +130,19 @@ class Fish(FishSettings, Assay):
                 yield (
                     f"Your crowding budget of {budget.max_load:,.0f} leaves no room for these best "
                     f"markers: {name_some(lost)}."
+                )
+
+    def _order_notes(self, reference: Reference, panel: Panel) -> Iterator[str]:
+        checks = [kit_check(reference, panel, self)] if self.by_eye else []
+        yield from (c.detail for c in (*checks, size_check(panel, self)) if c.status == "review")
+        if unknown := matched(reference, self.probe_sets).unmatched:
+            yield f"Among the probe sets, no single gene matches {name_some(unknown)}."
+        if span := self.preset.full_probe:
+            lengths = gene_facts(reference.genes)["length"].reindex(panel.genes)
+            if len(short := panel.table["symbol"][lengths < span]):
+                yield (
+                    f"Shorter than the {span:,} nucleotides of a standard probe, so the vendor "
+                    f"will fit fewer pairs on them: {name_all(short)}."
                 )
 
     def describe(self, reference: Reference, design: Design) -> list[str]:
@@ -158,16 +163,6 @@ class Fish(FishSettings, Assay):
 
     def check(self, reference: Reference, panel: Panel) -> Checklist:
         return check_panel(reference, panel, self)
-
-    def gene_list(self, reference: Reference, panel: Panel) -> bytes:
-        """The genes to order, in the platform's format. The base panel is not among them."""
-        names, load = panel_names(reference, panel.design), panel_load(reference, panel, self)
-        labels = names.labels(panel.measured)
-        genes = names.of(panel.genes).assign(
-            required=panel.table.loc[panel.genes, "required"].to_numpy(),
-            probe_sets=[str(load.probe_sets.get(labels.get(gene, ""), "")) for gene in panel.genes],
-        )
-        return self.preset.gene_list.write(genes).encode()
 
 
 def fish_of(panel: Panel) -> Fish:
@@ -190,38 +185,3 @@ def check_order(reference: Reference, panel: Panel, *, assay: Fish | None = None
         Other limits to check against than those that the panel was chosen under.
     """
     return (assay or fish_of(panel)).check(reference, panel)
-
-
-def cost_of_budget(
-    reference: Reference,
-    panel: Panel,
-    *,
-    settings: EvaluationSettings | None = None,
-    progress: Progress = silent,
-) -> BudgetCost:
-    """Cross-validate the way that a FISH panel was chosen, with its budget and without.
-
-    Crowding itself is not simulated, so this is the price of the budget and not its benefit.
-
-    Parameters
-    ----------
-    settings
-        How the cells are split and scored.
-    """
-    from panelsmith.evaluation.candidate import designed  # scikit-learn is slow to import.
-    from panelsmith.evaluation.evaluate import evaluate
-
-    fish, settings = fish_of(panel), settings or EvaluationSettings()
-    if budget_in_force(reference, fish, panel.design) is None:
-        raise PanelsmithError("No crowding budget applies to this panel. Set one to see its cost.")
-    unbounded = replace(panel.design, assay=replace(fish, max_load=None))
-    free = select(reference, unbounded, part(progress, 0, 0.1))
-    return BudgetCost(
-        within=evaluate(designed(reference, panel.design), settings, part(progress, 0.1, 0.55)),
-        without=evaluate(designed(reference, unbounded), settings, part(progress, 0.55, 1)),
-        load_within=float(panel_load(reference, panel, fish).totals.max()),
-        load_without=float(panel_load(reference, free, fish).totals.max()),
-    )
-
-
-budget_cost = public()(door(cost_of_budget))

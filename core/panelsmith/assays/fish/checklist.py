@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import pandas as pd
 
@@ -14,7 +14,15 @@ from panelsmith.assays.fish.imaging import imaged_genes, layout_of
 from panelsmith.assays.fish.kits import KITS
 from panelsmith.assays.fish.platforms import FishSettings
 from panelsmith.assays.fish.reference_zip import written_genes
-from panelsmith.assays.fish.rules import DESIGNABLE, TOO_BRIGHT, UNKNOWN_GENES, Rule, screen_genes
+from panelsmith.assays.fish.rules import (
+    DESIGNABLE,
+    NOT_ON_LIST,
+    ON_LIST,
+    TOO_BRIGHT,
+    UNKNOWN_GENES,
+    Rule,
+    screen_genes,
+)
 from panelsmith.assays.fish.vendor_names import OrderNames, not_in_reference, panel_names
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.reference.reference import Reference
@@ -40,8 +48,8 @@ class Check(NamedTuple):
     detail: str
     genes: tuple[tuple[str, str], ...] = ()
 
-    def said(self, most: int) -> str:
-        """The detail, after the names of at `most` so many genes."""
+    def sentence(self, most: int) -> str:
+        """The detail, after the genes at fault, of which `most` are named."""
         names = name_some(dict.fromkeys(gene for gene, _ in self.genes), most)
         return f"Affects {names}. {self.detail}" if names else self.detail
 
@@ -51,46 +59,38 @@ class Checklist:
     """The `checks`, those to review first.
 
     `genes` has a row for each gene and check that it fails: `gene`, `role`, `check`, `finding`.
-    `names` are those under which the `platform` takes genes.
     """
 
     checks: tuple[Check, ...]
     genes: pd.DataFrame
     load: PanelLoad
     platform: str
-    names: OrderNames
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each `check`, with its `status` and a `detail` that names every gene."""
-        rows = [(one.check, one.status, one.said(len(one.genes))) for one in self.checks]
+        rows = [(one.check, one.status, one.sentence(len(one.genes))) for one in self.checks]
         return pd.DataFrame(rows, columns=["check", "status", "detail"])
 
     @property
     def passed(self) -> bool:
         """Whether nothing is left to review. Some checks may not have been possible."""
-        return not (self.table["status"] == "review").any()
+        return all(one.status != "review" for one in self.checks)
 
     @property
     def verdict(self) -> str:
         """The checklist in a sentence."""
-        checks = self.table.groupby("status")["check"].agg(list)
-        review, unchecked = checks.get("review", []), checks.get("not checked", [])
-        passed, total = len(checks.get("passed", [])), len(self.checks)
+        review, unchecked, passed = (
+            [f"'{one.check}'" for one in self.checks if one.status == status]
+            for status in get_args(Status)
+        )
+        total = len(self.checks)
+        text = f"The panel passes {f'{len(passed)} of' if unchecked else 'all'} {total} checks."
         if review:
-            titles = name_all(f"'{title}'" for title in review)
-            start = f"Before you order, review {len(review)} of {total} checks: {titles}."
-            owned = int((self.genes["role"] == "base").groupby(self.genes["check"]).all().sum())
-            if owned == len(review):
-                start += " Only genes of the base panel are at fault."
-            elif owned:
-                start += f" In {owned} of them, only genes of the base panel are at fault."
-        elif unchecked:
-            start = f"The panel passes {passed} of {total} checks."
-        else:
-            return f"The panel passes all {total} checks."
-        titles = name_all(f"'{title}'" for title in unchecked)
-        return f"{start} Not checked: {titles}." if unchecked else start
+            text = f"Before you order, review {len(review)} of {total} checks: {name_all(review)}."
+        if owned := (self.genes["role"] == "base").groupby(self.genes["check"]).all().sum():
+            text += f" In {owned} of them, only genes of the base panel are at fault."
+        return f"{text} Not checked: {name_all(unchecked)}." if unchecked else text
 
 
 def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Checklist:
@@ -101,27 +101,19 @@ def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Check
     labels = names.labels([*panel.genes, *panel.base])
     # The genes to order come first: a catalogue panel always has many that are dim in one tissue.
     known = [gene for gene in labels if gene not in panel.absent]
-    columns = dict(
-        zip(map(labels.__getitem__, known), reference.genes.positions(known), strict=True)
-    )
+    columns = {labels[g]: at for g, at in zip(known, reference.genes.positions(known), strict=True)}
     ordered = names.of(panel.genes).rename(index=labels)
-    checks = [
-        *(_rule_check(rule, columns) for rule in screen.rules if rule.title != DESIGNABLE),
-        *([_crowding_check(reference, fish, load)] if load.max_load or not fish.by_eye else ()),
-        *(
-            [_marker_check(reference, panel), kit_check(reference, panel, fish)]
-            if fish.by_eye
-            else ()
-        ),
-        _size_check(panel, fish),
-        _symbol_check(reference, ordered),
-        *_absence_checks(reference, panel),
-        *([_id_check(reference, ordered, columns)] if preset.gene_list.has_ids else ()),
-        _designable_check(fish, ordered),
-        *(_upload_checks(reference, names) if preset.takes_reference else ()),
-    ]
-    checks.sort(key=lambda check: ("review", "not checked", "passed").index(check.status))
-    best = reference.genes.names[list(screen.best.values())]
+    checks = [_rule_check(rule, columns) for rule in screen.rules if rule.title != DESIGNABLE]
+    if load.max_load or not fish.by_eye:
+        checks.append(_crowding_check(reference, fish, load))
+    if fish.by_eye:
+        checks += [marker_check(reference, panel), kit_check(reference, panel, fish)]
+    checks += [size_check(panel, fish), _symbol_check(reference, ordered)]
+    checks += [*_absence_checks(reference, panel), _designable_check(fish, ordered)]
+    if preset.has_designer:
+        checks += [_id_check(reference, ordered, columns), _upload_check(reference, names)]
+    checks.sort(key=lambda check: get_args(Status).index(check.status))
+    best = reference.genes.names[list(screen.best)]
     roles = {
         **dict.fromkeys(panel.genes, "chosen"),
         **dict.fromkeys(best.intersection(panel.genes), "best marker"),
@@ -136,30 +128,29 @@ def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Check
     ]
     faults.sort(key=lambda fault: fault[1] == "base")
     genes = pd.DataFrame(faults, columns=["gene", "role", "check", "finding"])
-    return Checklist(tuple(checks), genes, load, preset.title, names)
+    return Checklist(tuple(checks), genes, load, preset.title)
 
 
-def _about_genes(title: str, demand: str, faults: list[tuple[str, str]]) -> Check:
+def _gene_check(title: str, demand: str, faults: Mapping[Any, str], advice: str = "") -> Check:
+    """Passed, unless there are `faults`, by the symbols of their genes."""
     if not faults:
         return Check(title, "passed", f"{demand}.")
-    return Check(title, "review", f"The rule: {demand[0].lower()}{demand[1:]}.", tuple(faults))
+    advice = advice or f"The rule: {demand[0].lower()}{demand[1:]}."
+    return Check(title, "review", advice, tuple(faults.items()))
 
 
 def _rule_check(rule: Rule, columns: Mapping[str, int]) -> Check:
     if rule.obstacle:
         return Check(rule.title, "not checked", f"Not possible, as {rule.obstacle}.")
-    faults = [(gene, rule.evidence(at)) for gene, at in columns.items() if rule.broken[at]]
-    unknown = [
-        gene for gene, at in columns.items() if rule.unknown is not None and rule.unknown[at]
-    ]
-    if unknown and not faults:
+    faults = {gene: rule.evidence(at) for gene, at in columns.items() if rule.broken[at]}
+    if not faults and (unknown := [gene for gene, at in columns.items() if at in rule.unknown]):
         detail = f"Not known for {name_all(unknown)}; no other gene breaks the rule."
         return Check(rule.title, "not checked", detail)
-    check = _about_genes(rule.title, rule.demand, faults)
-    if faults and rule.title == TOO_BRIGHT:
-        advice = "A type's best marker stays anyway. Ask the vendor about fewer probes for it."
-        return check._replace(detail=f"{check.detail} {advice}")
-    return check
+    advice = (
+        f"{rule.demand} is the rule, but a type's best marker stays. Ask the vendor about fewer "
+        "probes for it."
+    )
+    return _gene_check(rule.title, rule.demand, faults, advice if rule.title == TOO_BRIGHT else "")
 
 
 def _designable_check(fish: FishSettings, ordered: pd.DataFrame) -> Check:
@@ -167,10 +158,7 @@ def _designable_check(fish: FishSettings, ordered: pd.DataFrame) -> Check:
     if not fish.designable:
         return Check(DESIGNABLE, "not checked", NO_LIST)
     unlisted = ordered.index[~ordered["listed"].astype(bool)]
-    faults = [
-        (str(gene), "not on the vendor's list, or marked as not designable") for gene in unlisted
-    ]
-    return _about_genes(DESIGNABLE, "On the vendor's list of designable genes", faults)
+    return _gene_check(DESIGNABLE, ON_LIST, dict.fromkeys(unlisted, NOT_ON_LIST))
 
 
 def _crowding_check(reference: Reference, fish: FishSettings, load: PanelLoad) -> Check:
@@ -185,58 +173,51 @@ def _crowding_check(reference: Reference, fish: FishSettings, load: PanelLoad) -
     return Check("Crowding", "review" if blamed else "passed", detail, tuple(blamed))
 
 
-def _marker_check(reference: Reference, panel: Panel) -> Check:
-    wanted = type_signatures(reference, panel)
-    demand = "To be read by eye, each type of interest needs a gene that is on in it alone."
-    if wanted["clear"].all():
-        return Check("Clear markers", "passed", demand)
-    names = name_all(wanted["cell_type"][~wanted["clear"]])
-    advice = "" if panel.design.targets else " Name the types that you are after as targets."
-    return Check("Clear markers", "review", f"{demand} The panel has none for {names}.{advice}")
+def marker_check(reference: Reference, panel: Panel) -> Check:
+    """To be read by eye, each wanted type needs a gene that is on in it alone."""
+    unmarked = type_signatures(reference, panel).query("not clear")["cell_type"]
+    if unmarked.empty:
+        return Check("Clear markers", "passed", "Each type that you are after has a clear marker.")
+    detail = f"No gene of the panel is a clear marker of {name_all(unmarked)}."
+    advice = "" if panel.design.targets else " Name the types that you are after, as targets."
+    return Check("Clear markers", "review", detail + advice)
 
 
 def kit_check(reference: Reference, panel: Panel, fish: FishSettings) -> Check:
-    """Whether the genes fit the kit, and whether that is another than most users expect."""
-    size = len(imaged_genes(reference, panel))
+    """Whether the genes fit the kit. A kit or rounds that the user did not ask for need review."""
     try:
         layout = layout_of(reference, panel, fish, fish.platform)
     except PanelsmithError as error:
         return Check("Kit", "review", str(error))
-    detail = f"{counted(size, 'gene')}: {layout.title}."
+    detail, warning = f"{counted(len(imaged_genes(reference, panel)), 'gene')}: {layout.title}.", ""
     if fish.kit == "auto" and layout.kit is KITS["hiplex"]:
-        detail += (
+        warning = (
             " That is another kit than RNAscope Multiplex, which takes four genes in one round, "
             "and the probes of one do not work in the other. Choose your kit before you order."
         )
-        return Check("Kit", "review", detail)
-    if layout.rounds > 1 and not fish.rounds and not layout.kit.tag_is_place:
-        return Check(
-            "Kit", "review", f"{detail} {layout.kit.between_rounds} Set the rounds to accept."
-        )
-    return Check("Kit", "passed", detail)
+    elif layout.rounds > 1 and not fish.rounds and not layout.kit.tag_is_place:
+        warning = f" {layout.kit.between_rounds} To confirm this, set the number of rounds."
+    return Check("Kit", "review" if warning else "passed", detail + warning)
 
 
-def _size_check(panel: Panel, fish: FishSettings) -> Check:
-    most, size = fish.most_genes(on_base=bool(panel.design.base)), len(panel.genes)
-    if not most:
+def size_check(panel: Panel, fish: FishSettings) -> Check:
+    """Whether the platform takes so many genes. Read by eye, base genes need a channel too."""
+    most = fish.size_limit(on_base=bool(panel.design.base))
+    if not most.value:
         return Check("Panel size", "not checked", "No limit on the number of genes is set.")
-    # Where each gene takes a colour, those that the lab already owns take theirs too.
-    size += len(panel.design.base) if fish.by_eye else 0
-    source = (
-        "Your rounds hold that many." if fish.by_eye and fish.rounds else fish.source("max_genes")
+    size = len(panel.genes) + (len(panel.design.base) if fish.by_eye else 0)
+    detail = f"The panel has {counted(size, 'gene')}, and the limit is {most.value:,.0f}."
+    return Check(
+        "Panel size", "review" if size > most.value else "passed", f"{detail} {most.source}"
     )
-    detail = f"{counted(size, 'gene')}; the limit is {most:,.0f}. {source}"
-    return Check("Panel size", "review" if size > most else "passed", detail)
 
 
 def _symbol_check(reference: Reference, ordered: pd.DataFrame) -> Check:
+    title, advice = "Outdated symbols", "A vendor may know only today's symbols."
     if reference.genes.species is None:
-        return Check("Outdated symbols", "not checked", f"Not possible, as {UNKNOWN_GENES}.")
-    outdated = ordered["todays"][ordered["todays"] != ""]
-    if outdated.empty:
-        return Check("Outdated symbols", "passed", "No symbol is known to be outdated.")
-    faults = tuple((str(gene), f"now called {symbol}") for gene, symbol in outdated.items())
-    return Check("Outdated symbols", "review", "A vendor may know only today's symbols.", faults)
+        return Check(title, "not checked", f"Not possible, as {UNKNOWN_GENES}.")
+    faults = {gene: f"now called {symbol}" for gene, symbol in ordered["todays"].items() if symbol}
+    return _gene_check(title, "No symbol is known to be outdated", faults, advice)
 
 
 def _absence_checks(reference: Reference, panel: Panel) -> Iterator[Check]:
@@ -247,29 +228,24 @@ def _absence_checks(reference: Reference, panel: Panel) -> Iterator[Check]:
         yield Check("Not in the reference", "review", detail, faults)
 
 
-def _id_check(reference: Reference, ordered: pd.DataFrame, columns: Mapping[str, int]) -> Check:
-    faults, advice = [], set()
+def _id_check(reference: Reference, ordered: pd.DataFrame, columns: Mapping[Any, int]) -> Check:
+    faults = {}
     for gene, used in ordered["id"].items():
         if not used:
-            faults.append((str(gene), "no Ensembl id is known; fill it in"))
-            advice.add("Where no id is known, fill it in before you upload the list.")
-        elif gene in columns and (own := reference.genes.ids[columns[str(gene)]]) not in ("", used):
-            faults.append((str(gene), f"{own} in the reference, but ordered as {used}"))
-            advice.add(
-                "Where your reference has another id, the order already uses the current or the "
-                "vendor's one. See that the vendor's designer shows the same gene."
-            )
-    if not faults:
-        return Check("Ensembl ids", "passed", "Each gene has an id.")
-    return Check("Ensembl ids", "review", " ".join(sorted(advice)), tuple(faults))
+            faults[gene] = "no Ensembl id is known; fill it in"
+        elif gene in columns and (own := reference.genes.ids[columns[gene]]) not in ("", used):
+            faults[gene] = f"{own} in the reference, but ordered as {used}"
+    advice = (
+        "Fill in any missing id before you upload the list. Where an id was updated, see that the "
+        "vendor's designer shows the same gene."
+    )
+    return _gene_check("Ensembl ids", "Each gene has an id", faults, advice)
 
 
-def _upload_checks(reference: Reference, names: OrderNames) -> Iterator[Check]:
+def _upload_check(reference: Reference, names: OrderNames) -> Check:
     title, columns = "Reference for the vendor", written_genes(reference)
     if not reference.has_counts:
-        detail = "The reference holds no counts, so the order has no reference for the vendor."
-        yield Check(title, "review", detail)
-        return
+        return Check(title, "review", "The reference holds no counts, so the order lacks it.")
     undetected = (reference.summary.detected.sum(axis=0)[columns] == 0).mean()
     faults = []
     if len(columns) < SMALLEST_ANNOTATION or undetected < LEAST_SHARE_UNDETECTED:
@@ -283,13 +259,8 @@ def _upload_checks(reference: Reference, names: OrderNames) -> Iterator[Check]:
             f"lists by name, such as {name_all(nameless[:3])}."
         )
     if looked_up := int(((reference.genes.ids == "") & (names.ids != ""))[columns].sum()):
-        faults.append(
-            f"For {counted(looked_up, 'feature')} without ids, we looked them up by symbol."
-        )
-    advice = (
-        "If the panel designer refuses it, load the unfiltered counts, or use the vendor's own."
-    )
-    if faults:
-        yield Check(title, "review", " ".join([*faults, advice]))
-    else:
-        yield Check(title, "passed", "It has counts of all genes, each with its id.")
+        faults.append(f"We looked up the ids of {counted(looked_up, 'feature')} by symbol.")
+    if not faults:
+        return Check(title, "passed", "It has counts of all genes, each with its id.")
+    advice = "If the designer refuses it, load the unfiltered counts, or use the vendor's own."
+    return Check(title, "review", " ".join([*faults, advice]))

@@ -5,21 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.assays.fish.platforms import FishSettings
-from panelsmith.assays.fish.rules import Screen, screen_genes, too_bright
+from panelsmith.assays.fish.rules import Screen, screen_genes
 from panelsmith.assays.fish.vendor_names import matched, panel_names
 from panelsmith.errors import counted, name_some
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Budget, Design
 from panelsmith.selection.panel import Panel
-
-if TYPE_CHECKING:
-    from panelsmith.evaluation.evaluate import Evaluation
 
 WHOLE_TRANSCRIPTOME = 10_000
 """Whole-transcriptome references keep 12,000 genes or more even after the usual filters."""
@@ -62,35 +58,33 @@ def _by_column(reference: Reference, numbers: Mapping[str, int]) -> np.ndarray:
 
 def _probe_set_range(
     reference: Reference, design: Design, fish: FishSettings, screen: Screen
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """For every gene its usual probe sets and the fewest that it may get; and the full number.
+) -> tuple[np.ndarray, np.ndarray]:
+    """For every gene, its usual probe sets and the fewest that it may be dimmed to.
 
     Only required genes, best markers and rescued genes are dimmed, and none whose number is given.
     """
-    full = fish.full_probe_sets or fish.preset.probe_sets or 1
-    usual, base = np.full(len(reference.genes), full), _columns(reference, design.base)
-    if not fish.preset.probe_sets:
-        return usual, usual, full
-    given = np.zeros_like(usual)
-    given[base] = _by_column(reference, fish.base_probe_sets)[base]
-    given = np.where(own := _by_column(reference, fish.probe_sets), own, given)
-    usual = np.where(given > 0, given, usual)
-    if (max_load := budget_in_force(reference, fish, design)) is None:
-        return usual, usual, full
+    full, base = fish.full_sets, _columns(reference, design.base)
+    given = np.zeros(len(reference.genes), dtype=int)
+    if fish.preset.probe_sets:
+        given[base] = _by_column(reference, fish.base_probe_sets)[base]
+        given = np.where(own := _by_column(reference, fish.probe_sets), own, given)
+    usual = np.where(given > 0, given, full)
+    if not fish.preset.probe_sets or not (max_load := budget_in_force(reference, fish, design)):
+        return usual, usual
     wanted = np.union1d(np.flatnonzero(screen.exempt), _columns(reference, design.require))
     dimmable = np.setdiff1d(wanted[given[wanted] == 0], base)
     load = reference.summary.per_10k
     room = np.maximum(max_load - load[:, base] @ usual[base] / full, RESERVED_SHARE * max_load)
-    shares = load[:, dimmable] / full / room[:, None]
-    fitting = (BRIGHT_SHARE / shares.max(axis=0).clip(1e-9)).clip(1, full).astype(int)
+    shares = load[:, dimmable] / full / room[:, None]  # Of each type's room, for one probe set.
+    alone = (BRIGHT_SHARE / shares.max(axis=0).clip(1e-9)).clip(1, full).astype(int)
     floor = np.where(full * shares.max(axis=0) > RESERVED_SHARE, 1, full)
     fewest = usual.copy()
-    fewest[dimmable] = _dimmed(shares, fitting, floor, np.full(len(room), 1 - RESERVED_SHARE))
-    return usual, fewest, full
+    fewest[dimmable] = _dimmed(shares, alone, floor, 1 - RESERVED_SHARE)
+    return usual, fewest
 
 
-def _dimmed(load: np.ndarray, sets: np.ndarray, fewest: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """Take one probe set at a time from the brightest gene of the types that are over their room.
+def _dimmed(load: np.ndarray, sets: np.ndarray, fewest: np.ndarray, room: float) -> np.ndarray:
+    """Take one probe set at a time from the brightest gene of the types that are over `room`.
 
     `load` is that of one probe set, types by genes.
     """
@@ -108,20 +102,20 @@ def crowding_budget(
 ) -> Budget | None:
     """The constraint for the selection, in which a bright marker has its fewest probe sets.
 
-    Catalogue panels hold hormones such as SST, which would allow no add-on at all. So unless the
-    budget is tighter than the preset, it gives way in a type that the user's own genes fill. Our
-    default budget also gives way to the best markers.
+    Catalogue panels hold hormones such as SST, which alone would pass the budget and allow no
+    add-on. So in a type that base and required genes fill, their loads are scaled down to leave
+    `RESERVED_SHARE`. Our default budget does the same for best markers and rescued genes. A
+    budget that the user set below the default is strict.
     """
     if (max_load := budget_in_force(reference, fish, design)) is None:
         return None
-    _, fewest, full = _probe_set_range(reference, design, fish, screen)
+    fewest = _probe_set_range(reference, design, fish, screen)[1]
     load = reference.summary.per_10k
-    load = load if (fewest == full).all() else load * (fewest / full)
+    load = load if (fewest == fish.full_sets).all() else load * (fewest / fish.full_sets)
     own = np.union1d(_columns(reference, design.base), _columns(reference, design.require))
     most = (1 - RESERVED_SHARE) * max_load
     if fish.max_load == "auto":
-        rescued = np.flatnonzero(screen.rescued & too_bright(reference, fish))
-        own = np.unique([*own, *rescued, *screen.best.values()]).astype(int)
+        own = np.union1d(own, np.flatnonzero(screen.exempt))
     elif max_load < (fish.preset.limits["max_load"].value or np.inf) or is_partial(reference):
         return Budget(load, max_load)
     taken = load[:, own].sum(axis=1)
@@ -176,12 +170,9 @@ class PanelLoad:
 
     def brightest(self, cell_type: str) -> str:
         """The three genes that add most to a type's load, in words."""
-        loads, genes = (
-            self.by_gene.to_numpy()[self.by_gene.index.get_loc(cell_type)],
-            self.by_gene.columns,
-        )
-        top = np.argsort(-loads, kind="stable")[:3]
-        return name_some(f"{genes[k]} ({loads[k]:,.0f})" for k in top)
+        loads = self.by_gene.loc[cell_type]
+        top = np.argsort(-loads.to_numpy(), kind="stable")[:3]
+        return name_some(f"{loads.index[k]} ({loads.iloc[k]:,.0f})" for k in top)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -196,36 +187,28 @@ class PanelLoad:
     def verdict(self) -> str:
         """The most crowded type against the budget."""
         name, load = str(self.totals.index[0]), self.totals.iloc[0]
-        start = f"The most crowded type is {name}: the panel lights up {load:,.0f} in 10,000"
-        start += " of its transcripts"
+        start = f"The most crowded type is {name}, with {load:,.0f} in 10,000 transcripts lit up"
         if self.max_load is None:
             return f"{start}; no budget applies."
+        budget = f"the budget of {self.max_load:,.0f}"
         if not self.crowded:
-            return f"{start}, within the budget of {self.max_load:,.0f}."
-        return (
-            f"{start}, over the budget of {self.max_load:,.0f}, mostly from {self.brightest(name)}."
-        )
-
-    @property
-    def dimmed(self) -> pd.DataFrame:
-        """The ordered genes with their own number of `probe_sets`, and their highest load."""
-        sets = pd.Series(self.probe_sets, dtype=int).drop(list(self.base), errors="ignore")
-        loads = self.by_gene[sets.index]
-        columns = {"probe_sets": sets, "cell_type": loads.idxmax(), "load": loads.max()}
-        table = pd.DataFrame(columns).assign(undimmed=loads.max() * self.full / sets)
-        return table.reset_index(names="gene")
+            return f"{start}, within {budget}."
+        return f"{start}, over {budget}, mostly from {self.brightest(name)}."
 
     @property
     def probe_set_notes(self) -> list[str]:
-        """Which loads rest on numbers of probe sets."""
-        notes = [
-            f"{gene} gets {sets} of {self.full} probe sets, which takes its crowding of {name} "
-            f"from {undimmed:,.0f} to {load:,.0f} per 10,000."
-            for gene, sets, name, load, undimmed in self.dimmed.to_numpy()
-        ]
+        """The genes that have their own number of probe sets, and what that does to the load."""
+        notes = []
+        for gene, sets in self.probe_sets.items():
+            if gene not in self.base:
+                name, load = self.by_gene[gene].idxmax(), self.by_gene[gene].max()
+                notes.append(
+                    f"{gene} gets {sets} of {self.full} probe sets, which takes its load in {name} "
+                    f"from {load * self.full / sets:,.0f} to {load:,.0f} per 10,000."
+                )
         if owned := len(self.probe_sets) - len(notes):
             notes.append(f"The base panel's own probe sets count for {counted(owned, 'gene')}.")
-        estimate = "That a gene's signal follows its probe sets is our estimate, not the vendor's."
+        estimate = "We assume that signal scales with probe sets; this is our estimate."
         return [" ".join([*notes, estimate])] if notes else []
 
     @property
@@ -251,9 +234,9 @@ def panel_load(
     labels = panel_names(reference, panel.design, fish.designable).labels(panel.measured)
     columns = reference.genes.positions(panel.measured)
     max_load = budget_in_force(reference, fish, panel.design)
-    usual, fewest, full = _probe_set_range(reference, panel.design, fish, screen)
+    full, (usual, fewest) = fish.full_sets, _probe_set_range(reference, panel.design, fish, screen)
     load = reference.summary.per_10k[:, columns] / full
-    sets = _dimmed(load, usual[columns], fewest[columns], np.full(len(load), max_load or np.inf))
+    sets = _dimmed(load, usual[columns], fewest[columns], max_load or np.inf)
     genes = list(labels.values())
     return PanelLoad(
         pd.DataFrame(load * sets, index=list(reference.types), columns=genes),
@@ -262,48 +245,3 @@ def panel_load(
         {gene: n for gene, n in zip(genes, sets.tolist(), strict=True) if n != full},
         full,
     )
-
-
-@dataclass(frozen=True, eq=False)
-class BudgetCost:
-    """Scores `within` the budget and `without` it, on the same folds, choosing anew in each.
-
-    `load_within` and `load_without` are those of the most crowded type, for panels from all cells.
-    """
-
-    within: Evaluation
-    without: Evaluation
-    load_within: float
-    load_without: float
-
-    @property
-    def cost(self) -> float:
-        """The macro F1, as measured, that is given up; negative if the budget happens to help."""
-        return self.without.as_measured.macro_f1 - self.within.as_measured.macro_f1
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """Each type's F1 both ways, the type that loses most first."""
-        within, without = (
-            self.within.as_measured.per_type["f1"],
-            self.without.as_measured.per_type["f1"],
-        )
-        table = pd.DataFrame({"f1_within": within, "f1_without": without, "cost": without - within})
-        return table.sort_values("cost", ascending=False).reset_index(names="cell_type")
-
-    @property
-    def verdict(self) -> str:
-        if self.within.panels == self.without.panels:
-            return "The budget costs nothing: each test chooses the same genes without it."
-        within, without = self.within.as_measured, self.without.as_measured
-        noise = max(within.spread, without.spread)
-        judgement = (
-            f"The difference is within the spread between tests ({noise:.3f})"
-            if abs(self.cost) <= noise
-            else f"The budget {'costs' if self.cost > 0 else 'gains'} {abs(self.cost):.3f}"
-        )
-        return (
-            f"The types are identified with a score of {within.macro_f1:.3f} within the "
-            f"budget and {without.macro_f1:.3f} without it, while the most crowded type goes "
-            f"from {self.load_within:,.0f} to {self.load_without:,.0f} transcripts. {judgement}."
-        )

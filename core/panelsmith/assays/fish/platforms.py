@@ -1,4 +1,4 @@
-"""Each FISH platform's limits and order format, and the user's edits to them.
+"""Each FISH platform's limits, and the user's edits to them.
 
 A new platform is a name in `Platform` and an entry in `PRESETS`. No limit was tried on a vendor's
 portal, which is why each names its source and can be edited.
@@ -7,18 +7,16 @@ portal, which is why each names its source and can be edited.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import pandas as pd
 from pydantic import BeforeValidator, PositiveInt, ValidationInfo
 
 from panelsmith.assays.fish.kits import Imaging
 from panelsmith.assays.fish.vendor_names import probe_sets_from, read_designable
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.files.write import to_csv, to_lines
 from panelsmith.options import CommandLine, Names, check_positive, option, options
 from panelsmith.selection.design import GENES
 
@@ -45,63 +43,27 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class ListFormat:
-    """`write` takes each gene's `symbol`, `id`, `probe_sets` and `required`, most useful first."""
-
-    file: str
-    title: str
-    about: str
-    write: Callable[[pd.DataFrame], str]
-    has_ids: bool = False
-
-
-def _xenium_list(genes: pd.DataFrame) -> str:
-    # A vendor that runs out of room cuts from the bottom, so must-haves come first.
-    genes = genes.sort_values("required", ascending=False, kind="stable")
-    force = genes["required"].map({True: "forced", False: ""})
-    columns = {"symbol": "Gene", "id": "Ensembl ID", "probe_sets": "Probe sets"}
-    return to_csv(genes[list(columns)].rename(columns=columns).assign(Force=force))
-
-
-XENIUM_LIST = ListFormat(
-    "xenium_gene_list.csv",
-    "Xenium gene list",
-    "The genes to order, in order of priority; required ones are forced. 'Probe sets' is "
-    "empty where the vendor's usual number will do.",
-    _xenium_list,
-    has_ids=True,
-)
-PLAIN_LIST = ListFormat(
-    "genes.txt",
-    "Plain gene list",
-    "A plain list of the genes to order, most useful first. It is no upload format.",
-    lambda genes: to_lines(genes["symbol"]),
-)
-
-
-@dataclass(frozen=True)
 class Preset:
-    """`max_add_on` takes the place of `max_genes` when there is a base panel.
+    """One platform's limits, and the gene `families` that it avoids.
 
-    A vendor that `takes_reference` designs probes against the labelled counts. A platform with a
-    `usual_size`, of a few genes, is read by eye. A `full_probe` spans so many nucleotides.
-    Where a gene can be dimmed by ordering fewer `probe_sets`, this is the full number.
+    `max_add_on` replaces `max_genes` when there is a base panel. A vendor that `has_designer` takes
+    a list with ids, and the labelled counts. `probe_sets` is a gene's full number, where fewer can
+    be ordered to dim it. A platform that is read by eye has a `usual_size` of a few genes, and its
+    standard probe may span `full_probe` nucleotides.
     """
 
     title: str
     limits: Mapping[LimitName, Limit]
-    families: tuple[str, ...]
+    families: tuple[str, ...] = ("mitochondrial", "ribosomal", "mhc", "ubiquitous")
     max_add_on: int | None = None
-    gene_list: ListFormat = PLAIN_LIST
-    takes_reference: bool = False
+    has_designer: bool = False
+    probe_sets: int | None = None
     usual_size: int | None = None
     full_probe: int | None = None
-    probe_sets: int | None = None
 
 
 _NOTE = "10x note CG000643, read second-hand"
 _BORROWED = "Borrowed from Xenium: none was found for this platform."
-_USUAL_FAMILY_SOURCES = ("mitochondrial", "ribosomal", "mhc", "ubiquitous")
 
 _XENIUM: dict[LimitName, Limit] = {
     "min_counts": Limit(0.1, f"{_NOTE}."),
@@ -129,26 +91,19 @@ _BY_EYE: dict[LimitName, Limit] = {
 }
 _BY_EYE_FAMILIES = ("mitochondrial", "ribosomal", "ubiquitous")
 _THOUSAND = Limit(1000, "The largest custom panels hold about 1,000 (unverified).")
-
-_XENIUM_V1 = Preset(
-    "Xenium v1", _XENIUM, _USUAL_FAMILY_SOURCES, 100, XENIUM_LIST, True, probe_sets=8
-)
-_PRIME_ADD_ON = Limit(100, "Prime takes 100 on top of its panel of 5,000 (unverified).")
+_PRIME = Limit(100, "Prime takes 100 on top of its panel of 5,000 (unverified).")
 
 PRESETS: dict[Platform, Preset] = {
-    "xenium": _XENIUM_V1,
-    "xenium-prime": replace(
-        _XENIUM_V1,
-        title="Xenium Prime",
-        limits={**_XENIUM, "max_genes": _PRIME_ADD_ON},
-        probe_sets=3,
+    "xenium": Preset("Xenium v1", _XENIUM, max_add_on=100, has_designer=True, probe_sets=8),
+    "xenium-prime": Preset(
+        "Xenium Prime", {**_XENIUM, "max_genes": _PRIME}, has_designer=True, probe_sets=3
     ),
     "merscope": Preset(
         "MERSCOPE",
         {**_OTHER, "min_length": Limit(960, _MFISHTOOLS), "max_genes": _THOUSAND},
-        (*_USUAL_FAMILY_SOURCES, "linc"),
+        tuple(FAMILY_SOURCES),
     ),
-    "cosmx": Preset("CosMx", {**_OTHER, "max_genes": _THOUSAND}, _USUAL_FAMILY_SOURCES),
+    "cosmx": Preset("CosMx", {**_OTHER, "max_genes": _THOUSAND}),
     "rnascope": Preset(
         "RNAscope",
         {**_BY_EYE, "max_genes": Limit(12, "Multiplex takes 4 and HiPlex 12 (second-hand).")},
@@ -157,12 +112,12 @@ PRESETS: dict[Platform, Preset] = {
         full_probe=1000,
     ),
     "hcr": Preset("HCR", _BY_EYE, _BY_EYE_FAMILIES, usual_size=4),
-    "other": Preset("Other", _OTHER, _USUAL_FAMILY_SOURCES),
+    "other": Preset("Other", _OTHER),
 }
 LARGEST_ZIP = 2_000  # In megabytes; beyond it a zip needs extensions that not every reader has.
 
 
-def _limit(value: Any, about: ValidationInfo) -> float | str | None:
+def _as_limit(value: Any, about: ValidationInfo) -> float | str | None:
     name = str(about.field_name)
     if value in (None, 0 if name.startswith("min") else math.inf):
         return None
@@ -178,7 +133,7 @@ def _families(text: str) -> list[str]:
     return [word for word in text.lower().replace(",", " ").split() if word != "none"]
 
 
-Setting = Annotated[float | Literal["auto"] | None, BeforeValidator(_limit)]
+Setting = Annotated[float | Literal["auto"] | None, BeforeValidator(_as_limit)]
 
 
 @options
@@ -268,9 +223,14 @@ class FishSettings(Imaging, PlatformSettings):
     def by_eye(self) -> bool:
         return self.preset.usual_size is not None
 
-    def most_genes(self, *, on_base: bool) -> float | None:
+    @property
+    def full_sets(self) -> int:
+        """The probe sets of a gene that is not dimmed."""
+        return self.full_probe_sets or self.preset.probe_sets or 1
+
+    def size_limit(self, *, on_base: bool) -> Limit:
         """How many genes can be ordered, alone or on top of a base panel."""
         if self.max_genes == "auto" and self.by_eye and self.rounds:
-            return self.rounds * self.channel_count
+            return Limit(self.rounds * self.channel_count, "Your rounds hold that many.")
         add_on = self.preset.max_add_on if on_base and self.max_genes == "auto" else None
-        return add_on or self.limit("max_genes")
+        return Limit(add_on or self.limit("max_genes"), self.source("max_genes"))
