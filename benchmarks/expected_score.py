@@ -1,13 +1,10 @@
 """Set the expected score beside what panels really reach in another study or an imaging run.
 
-    python benchmarks/expected_score.py FOLDER
+    python benchmarks/expected_score.py DATA_FOLDER
 
-FOLDER/TISSUE/PAIR/ holds reference.h5ad and experiment.h5ad: counts, with the same types in
-obs["cell_type"]. The experiment has only genes of the reference, and uns["imaging"] if imaged.
-
-The constants of the estimate are fitted once more with each tissue left out, and that tissue is
-then predicted. This gives the error to expect on a new tissue. The last table says what the types
-reached, by the verdict that they were given.
+The pairs of studies are those of transfer.py. The constants of the estimate are fitted once more
+with each tissue left out, and that tissue is then predicted. This gives the error to expect on a
+new tissue. The last table says what the types reached, by the verdict that they were given.
 """
 
 from __future__ import annotations
@@ -16,10 +13,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import anndata as ad
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
+import transfer
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
@@ -30,59 +26,54 @@ from panelsmith.progress import silent
 
 SIZES = (10, 25, 50)
 FACTORS = np.arange(0.7, 1, 0.01)
-DEPTHS = IMAGING_DEPTH * np.geomspace(0.25, 4, 9)
-CELLS_PER_TYPE = 300
+DEPTHS = IMAGING_DEPTH * np.geomspace(0.25, 4, 5)
+TISSUES = {
+    "pbmc3k": "blood",
+    "zheng": "blood",
+    "baron1": "pancreas",
+    "hypothalamus": "hypothalamus",
+    "zeisel": "cortex",
+    "allen": "cortex",
+    "lung1": "lung",
+    "embryo3": "embryo",
+}
+"""By the name of a pair's reference."""
 
 
-def reached(reference: ad.AnnData, experiment: ad.AnnData, genes: list[str]) -> pd.Series:
+def reached(pair: transfer.Pair, genes: list[str]) -> pd.Series:
     """Each type's mean F1 by a classifier learnt in the experiment and by one carried over."""
-
-    def read(data: ad.AnnData) -> tuple[np.ndarray, np.ndarray]:
-        order = data.obs.sample(frac=1, random_state=0).groupby("cell_type", observed=True)
-        data = data[data.obs_names.isin(order.head(CELLS_PER_TYPE).index), genes]
-        return np.log1p(data.to_df().to_numpy(float)), data.obs["cell_type"].to_numpy(str)
-
-    def standard(values: np.ndarray) -> np.ndarray:
-        return (values - values.mean(axis=0)) / (values.std(axis=0) + 0.1)
-
-    (known, labels), (new, truth) = read(reference), read(experiment)
-    model = LogisticRegression(max_iter=500, class_weight="balanced")
-    learnt = cross_val_predict(
-        model, new, truth, cv=StratifiedKFold(3, shuffle=True, random_state=0)
-    )
-    carried = model.fit(standard(known), labels).predict(standard(new))
+    reference, experiment = (transfer.capped(it, 300) for it in (pair.reference, pair.experiment))
+    known, new = transfer.logs(reference, genes), transfer.logs(experiment, genes)
+    truth, folds = transfer.labels(experiment), StratifiedKFold(3, shuffle=True, random_state=0)
+    learnt = cross_val_predict(transfer.classifier(), new, truth, cv=folds)
+    model = transfer.classifier().fit(transfer.standardised(known), transfer.labels(reference))
+    carried = model.predict(transfer.standardised(new))
     f1 = [f1_score(truth, called, average=None) for called in (learnt, carried)]
     return pd.Series(np.mean(f1, axis=0), np.unique(truth))
 
 
-def measure(folder: Path) -> list[dict]:
+def measure(pair: transfer.Pair) -> list[dict]:
     """A row for each size of panel."""
-    data, experiment = (
-        ad.read_h5ad(folder / f"{name}.h5ad") for name in ("reference", "experiment")
-    )
-    reference, rows = ps.load_reference(data, "cell_type", values="counts"), []
-    imaging, offered = bool(experiment.uns.get("imaging")), list(experiment.var_names)
+    reference, rows = ps.load_reference(pair.reference, "cell_type", values="counts"), []
+    offered = list(pair.experiment.var_names)
     for m in (m for m in SIZES if m < len(offered)):
-        verdict = ps.assess_separation(reference, m=m, choose_from=offered)
-        told = verdict.expectation.imaging if imaging else verdict.expectation.study
-        assert told, "RNA counts always have an expected score"
-        planned = replace(verdict.expectation, for_fish=imaging)
-        findings = give_verdict(verdict.evaluation, planned, silent).findings
-        f1 = reached(data, experiment, list(verdict.genes))
-        folds, columns = verdict.evaluation.folds, verdict.evaluation.candidate.columns
-        runs = [simulate_imaging(folds, columns, depth, 0).f1 for depth in DEPTHS if imaging]
+        result = ps.assess_separation(reference, m=m, choose_from=offered)
+        planned, evaluation = replace(result.expectation, for_fish=pair.imaging), result.evaluation
+        expected, f1 = planned.planned, reached(pair, list(result.genes))
+        folds, columns = evaluation.folds, evaluation.candidate.columns
+        runs = [simulate_imaging(folds, columns, depth, 0).f1 for depth in DEPTHS if pair.imaging]
         rows.append(
             {
-                "tissue": folder.parent.name,
-                "pair": folder.name,
-                "imaging": imaging,
-                "best_case": verdict.evaluation.as_measured.macro_f1,
-                "low": told.low,
-                "expected": told.score,
-                "high": told.high,
+                "tissue": TISSUES[pair.name.split()[0]],
+                "pair": pair.name,
+                "imaging": pair.imaging,
+                "best_case": evaluation.as_measured.macro_f1,
+                "low": expected.low,
+                "expected": expected.score,
+                "high": expected.high,
                 "reached": f1.mean(),
-                "types": findings.assign(reached=f1),
-                "f1": verdict.evaluation.as_measured.f1,
+                "types": give_verdict(evaluation, planned, silent).findings.assign(reached=f1),
+                "f1": evaluation.as_measured.f1,
                 "simulated": runs,
             }
         )
@@ -108,8 +99,8 @@ def fit(rows: pd.DataFrame) -> tuple[float, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Check the expected score against experiments.")
-    parser.add_argument("folder", type=Path)
-    pairs = sorted(parser.parse_args().folder.glob("*/*/"))
+    parser.add_argument("folder", type=Path, help="the files of docs/methods/benchmarks.md")
+    pairs = transfer.pairs(parser.parse_args().folder)
     rows = pd.DataFrame([row for pair in pairs for row in measure(pair)])
     for tissue in ("nothing", *rows["tissue"].unique()):
         own = rows["tissue"] == tissue
