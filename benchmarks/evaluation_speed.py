@@ -25,7 +25,8 @@ from threadpoolctl import threadpool_limits
 
 import panelsmith as ps
 from panelsmith.evaluation.embedding import embed
-from panelsmith.evaluation.sweep import map_sizes, usual_separations
+from panelsmith.evaluation.settings import EvaluationSettings
+from panelsmith.evaluation.sweep import sweep_design
 from panelsmith.install import SAMPLES, sample_path
 from panelsmith.selection.design import Method
 
@@ -60,9 +61,8 @@ def time_evaluations(reference: ps.Reference, m: int, method: Method) -> None:
 
 
 def sweeps(reference: ps.Reference, method: Method) -> dict[str, Callable[[], object]]:
-    design, sweep = ps.Design(method=method), partial(ps.sweep_panels, reference, method=method)
-    over_c = partial(sweep, m=map_sizes(reference, design), c=usual_separations(reference, design))
-    return {"sweep of m": sweep, "map of c and m": over_c}
+    sweep = partial(sweep_design, reference, ps.Design(method=method), EvaluationSettings())
+    return {"sweep of m": sweep, "map of c and m": partial(sweep, over_c=True)}
 
 
 def time_many_types(method: Method) -> None:

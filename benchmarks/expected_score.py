@@ -20,13 +20,13 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import panelsmith as ps
-from panelsmith.evaluation.expectation import IMAGING_DEPTH, simulate_imaging
+from panelsmith.evaluation.imaging import IMAGING_DEPTH, simulate_imaging
 from panelsmith.evaluation.verdict import EXPECTED_F1, give_verdict
 from panelsmith.progress import silent
 
 SIZES = (10, 25, 50)
 FACTORS = np.arange(0.7, 1, 0.01)
-DEPTHS = IMAGING_DEPTH * np.geomspace(0.25, 4, 5)
+DEPTHS = IMAGING_DEPTH * np.geomspace(0.25, 4, 9)
 TISSUES = {
     "pbmc3k": "blood",
     "zheng": "blood",
@@ -58,7 +58,8 @@ def measure(pair: transfer.Pair) -> list[dict]:
     offered = list(pair.experiment.var_names)
     for m in (m for m in SIZES if m < len(offered)):
         result = ps.assess_separation(reference, m=m, choose_from=offered)
-        planned, evaluation = replace(result.expectation, for_fish=pair.imaging), result.evaluation
+        evaluation, planned = result.evaluation, result.expectation
+        planned = replace(planned, assay="imaging") if pair.imaging else planned
         expected, f1 = planned.planned, reached(pair, list(result.genes))
         folds, columns = evaluation.folds, evaluation.candidate.columns
         runs = [simulate_imaging(folds, columns, depth, 0).f1 for depth in DEPTHS if pair.imaging]

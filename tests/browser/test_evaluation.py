@@ -23,7 +23,7 @@ def test_the_verdict_opens_a_pair_and_a_pasted_list_is_compared(tab):
 
     tab.click("Add to the panel").click("Verdict", "tab").shows("26 genes").shows("kept from an")
     tab.click("Undo").shows("25 genes should identify")
-    tab.click("Scores", "tab").shows("Expect a score of").shows("As papers score panels")
+    tab.click("Scores", "tab").shows("Expect a score of").shows("as papers do")
 
     tab.click("Variation", "tab").shows("of the variation within a type").shows("A map (t-SNE)")
 

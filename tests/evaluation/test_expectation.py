@@ -24,6 +24,17 @@ def test_the_verdict_leads_with_a_range_under_the_best_case():
     assert all(fact in " ".join(result.sentences) for fact in facts)
 
 
+def test_a_verdict_without_an_experiment_is_no_go_ahead_for_fish():
+    reference = ps.load_reference(simulate_counts(fold=20), "cell_type")
+    unplanned = ps.assess_separation(reference, genes=MARKERS).verdict
+    assert len(unplanned.types("identified")) == 4 and "for sequencing" in unplanned.advice
+    faint = ps.Fish(efficiency=0.3, **ANY_GENE)
+    planned = ps.assess_separation(reference, genes=MARKERS, assay=faint).verdict
+    assert "for sequencing" not in planned.advice
+    lost = planned.table.query("outcome != 'identified' and f1_as_measured >= 0.8")
+    assert len(lost) and lost["action"].str.contains("simulated").all()
+
+
 @pytest.mark.slow
 def test_a_fish_design_expects_less_of_a_fainter_assay_and_of_fewer_markers():
     reference = ps.load_reference(simulate_counts(fold=20), "cell_type")

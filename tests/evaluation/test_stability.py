@@ -74,7 +74,7 @@ def test_an_equivalent_swap_is_told_from_a_fragile_pair():
     panels = [own, swapped, broken]
     genes, fragile = swaps.compare_resamples(problem, panels)
     assert list(fragile.iloc[0][["first", "second", "genes"]]) == ["type2", "type3", "g6"]
-    assert list(genes.loc["g0", ["finding", "swaps_with"]]) == [swaps.SWAPS, "g1"]
+    assert list(genes.loc["g0", ["finding", "swaps_with"]]) == [swaps.INTERCHANGEABLE, "g1"]
     assert list(genes.loc[["g3", "g6"], "finding"]) == [swaps.STEADY, swaps.NEEDED]
     assert swaps.compare_resamples(problem, [own, swapped])[1].empty
 
@@ -88,7 +88,7 @@ def test_a_swap_is_harmless_only_if_it_was_tried_and_held():
     problem = pose_problem(ps.load_reference(data, "cell_type"), ps.Design(m=2))
     panels = [np.array([0, 2]), np.array([1, 2]), np.array([1, 2])]
     assert np.corrcoef(problem.reference.summary.mean[:, :2].T)[0, 1] > 0.9
-    assert swaps.compare_resamples(problem, panels)[0].loc["g0", "finding"] != swaps.SWAPS
+    assert swaps.compare_resamples(problem, panels)[0].loc["g0", "finding"] != swaps.INTERCHANGEABLE
 
 
 def test_a_panel_that_cannot_vary_has_no_stability(counts):

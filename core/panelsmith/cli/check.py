@@ -24,7 +24,7 @@ from panelsmith.evaluation.separation import Separation, judge_panel
 from panelsmith.evaluation.settings import SPLIT, EvaluationSettings, Scheme
 from panelsmith.evaluation.stability import stability_of
 from panelsmith.evaluation.stress import stress_of
-from panelsmith.evaluation.sweep import curve_sizes, map_sizes, sweep_design, usual_separations
+from panelsmith.evaluation.sweep import sweep_design
 from panelsmith.evaluation.variation import variation_kept
 from panelsmith.genes.lists import GENES_HELP, genes_from
 from panelsmith.selection.design import Design
@@ -114,12 +114,8 @@ def _configure_sweep(parser: argparse.ArgumentParser) -> None:
 def _sweep(args: argparse.Namespace) -> None:
     reference, study = open_study(args)
     design, settings, over_c = study.design, study.evaluation, args.separations is not None
-    separations = (
-        (args.separations or usual_separations(reference, design)) if over_c else [design.c]
-    )
-    usual_sizes = map_sizes if over_c else curve_sizes
-    sizes = args.sizes or usual_sizes(reference, design, settings.largest_m)
-    result = sweep_design(reference, design, sizes, separations, settings, show_progress)
+    points = {"sizes": args.sizes, "separations": args.separations or None}
+    result = sweep_design(reference, design, settings, show_progress, over_c=over_c, **points)
     say(result.advice_on_c(design.m, design.c) if over_c else result.advice_on_m(settings.target))
     say(*result.notes)
     write_table(result.table, args.out)

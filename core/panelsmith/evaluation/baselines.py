@@ -6,7 +6,6 @@ from collections import defaultdict
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.evaluation.classify import by_logistic, by_neighbours, score_panels
@@ -32,10 +31,8 @@ Baselines = dict[tuple[str, str], Scores]
 def score_baselines(evaluation: Evaluation, progress: Progress = silent) -> Baselines:
     """The panel beside all genes, t-test markers and random genes, each chosen in every fold."""
     candidate, folds = evaluation.candidate, evaluation.folds
-    rng, rivals = (
-        np.random.default_rng(evaluation.settings.seed),
-        defaultdict[str, list[np.ndarray]](list),
-    )
+    rng = np.random.default_rng(evaluation.settings.seed)
+    rivals: dict[str, list[np.ndarray]] = defaultdict(list)
     for training, batch, _ in folds.trainings(part(progress, 0, 0.3)):
         for name, columns in _baseline_columns(training, candidate.design, rng).items():
             rivals[name] += [columns] * len(batch)
@@ -46,6 +43,7 @@ def score_baselines(evaluation: Evaluation, progress: Progress = silent) -> Base
         (PANEL, "neighbours"): evaluation.neighbours,
         (AS_MEASURED, "logistic"): evaluation.as_measured,
     }
+    # With many types each fit is slow, so the less important bars get one fold.
     fewer = folds.only(folds.numbers[:1]) if len(folds.reference.types) > MANY_TYPES else folds
     for index, (name, panels) in enumerate(rivals.items()):
         inside = step(part(progress, 0.3, 1), index, len(rivals), "Scoring comparison")
@@ -54,12 +52,6 @@ def score_baselines(evaluation: Evaluation, progress: Progress = silent) -> Base
             scores[name, "logistic"] = score_panels(tested, panels, None, inside, by_logistic)
             scores[name, "neighbours"] = score_panels(fewer, panels, None, silent, by_neighbours)
     return scores
-
-
-def baseline_table(baselines: Baselines) -> pd.DataFrame:
-    """Macro F1 and its spread over the folds, for each set of genes and each classifier."""
-    rows = [(*names, scores.macro_f1, scores.spread) for names, scores in baselines.items()]
-    return pd.DataFrame(rows, columns=["genes", "classifier", "macro_f1", "spread"])
 
 
 def _baseline_columns(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,10 @@ class Candidate:
     @property
     def genes(self) -> tuple[str, ...]:
         return tuple(self.reference.genes.names[self.columns])
+
+    @cached_property
+    def base(self) -> frozenset[str]:
+        return frozenset(match_genes(self.design.base, self.reference.genes).genes)
 
     @property
     def notes(self) -> tuple[str, ...]:

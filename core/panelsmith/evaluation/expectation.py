@@ -6,55 +6,50 @@ The constants were fitted to pairs of studies; benchmarks/expected_score.py chec
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.evaluation.classify import by_logistic, score_panels
+from panelsmith.evaluation.candidate import Candidate
+from panelsmith.evaluation.classify import score_panels
 from panelsmith.evaluation.evaluate import Evaluation
-from panelsmith.evaluation.folds import MIN_SCORED_CELLS, Folds, split_cells
+from panelsmith.evaluation.folds import split_cells
+from panelsmith.evaluation.imaging import IMAGING_DEPTH, simulate_imaging
 from panelsmith.evaluation.scores import Scores
 from panelsmith.progress import Progress, part
 from panelsmith.reference.measurement import Measurement
-from panelsmith.reference.reference import Reference
 
 STUDY_FACTOR = 0.96
 """The share of a type's F1 that is left in another study, whose labels never quite agree."""
-IMAGING_DEPTH = 0.35
-"""The counts of a gene in an average cell of an imaging run."""
 RANGE_POWER = 1.6
 """The range runs from this power of the expected score to this root of it."""
-PROBE_LOG_SD, CELL_LOG_SD, IMAGING_DISPERSION = 0.5, 0.4, 0.5
-MAX_ENRICHMENT, WELL_DETECTED = 8.0, 0.2
-SIMILARITY_GENES, MAX_RELATIVES = 500, 2.0
-SIMULATED_CELLS, SIMULATED_GENES = 4_000, 200
 MIN_GROUP_CELLS, MIN_GROUP_CELLS_OF_TYPE = 20, 5
-
 INDIVIDUAL = re.compile("donor|patient|individual|subject|participant|mouse|animal", re.IGNORECASE)
-ALLOWANCE = (
-    f"The expected score is {1 - STUDY_FACTOR:.0%} under the reference's, as in published pairs of "
-    "RNA studies. With a second file of the same types it is measured instead."
-)
-FROM_DONORS = "The range is for cells measured as yours were. In another laboratory, expect less."
-FROM_FILES = "For the expected score, each file tests genes that were chosen from the other files."
-SIMULATED = (
-    "What to expect of FISH comes from a simulated run, tuned to three published experiments. It "
-    "is a rough guide, least sure for single types."
-)
-BY_EYE = (
-    "RNAscope and HCR are not simulated, so these results are for sequencing. Also judge a panel "
-    "that is read by eye by each type's markers, on the Design page."
-)
-RNA_FOR_PROTEIN = "These results are for RNA. Antibodies to the same genes may do much worse."
+
+BASES = {
+    "reference": f"The expected score is {1 - STUDY_FACTOR:.0%} under the reference's, as in "
+    "published pairs of RNA studies. With a second file of the same types it is measured instead.",
+    "donors": "The range is for cells measured as yours were. In another laboratory, expect less.",
+    "files": "For the expected score, each file tests genes that were chosen from the other files.",
+}
+CAVEATS = {
+    "none chosen": "No experiment is chosen, so this is for sequencing. FISH will do less well.",
+    "imaging": "FISH is simulated here, which gives a rough guide to the whole panel and only a "
+    "weak one to single types.",
+    "by eye": "RNAscope and HCR are not simulated, so this is for sequencing. For a panel that is "
+    "read by eye, also look at each type's markers on the Design page.",
+    "antibodies": "These results are for RNA. Antibodies to the same genes may do much worse.",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Expected:
     """The likeliest `score` in one kind of experiment, and its range.
 
-    `lineage_f1` is as in `Scores`. `tests` are the scores that it rests on, by where they are from.
+    `lineage_f1` is as in `Scores`. `tests` are the scores that it rests on: those of the
+    "reference", then perhaps those between "files" and in simulated "imaging".
     """
 
     score: float
@@ -77,29 +72,36 @@ class Expected:
 class Expectation:
     """What to expect in another `study` and, for RNA that may be imaged, in an `imaging` run.
 
-    `elsewhere` names the first, which is only a new donor if it rests on donors alone. `unit` is
-    the word for a donor, or for a sample if that is what the column holds. `by_donor` and `by_file`
-    are as `by_group` gives them, and empty if there is only one. For RNA, the last of the `notes`
-    is about the assay.
+    The first has its `basis` in one of `BASES`. The `assay` that is planned is one of `CAVEATS`, or
+    None if the reference holds proteins. `unit` is "donor" or "sample", whichever the column holds.
+    `by_donor` and `by_file` are as `by_group` gives them, and empty if there is only one.
     """
 
     study: Expected
     imaging: Expected | None
-    for_fish: bool
-    elsewhere: str
+    basis: str
+    assay: str | None
     unit: str
     by_donor: pd.DataFrame
     by_file: pd.DataFrame
-    notes: tuple[str, ...]
 
     @property
     def planned(self) -> Expected:
         """The one that fits the design's assay."""
-        return self.imaging if self.imaging and self.for_fish else self.study
+        return self.imaging if self.imaging and self.assay == "imaging" else self.study
+
+    @property
+    def elsewhere(self) -> str:
+        return f"a new {self.unit}" if self.basis == "donors" else "another study"
 
     @property
     def where(self) -> str:
         return self.elsewhere if self.planned is self.study else "a FISH experiment"
+
+    @property
+    def groups(self) -> dict[str, pd.DataFrame]:
+        """`by_file` and `by_donor`, under the word for their rows."""
+        return {"file": self.by_file, self.unit: self.by_donor}
 
     @property
     def table(self) -> pd.DataFrame:
@@ -111,60 +113,77 @@ class Expectation:
     @property
     def sentences(self) -> list[str]:
         """The range, then the worst file and the worst donor."""
-        in_fish = f", and {self.imaging} in FISH" if self.imaging and not self.for_fish else ""
+        in_fish = "" if self.imaging in (None, self.planned) else f", and {self.imaging} in FISH"
         lines = [f"Expect a score of {self.planned} in {self.where}{in_fish} (1 is perfect)."]
-        for kind, table in (("file", self.by_file), (self.unit, self.by_donor)):
+        for kind, table in self.groups.items():
             if len(scored := table.dropna()) > 1:
                 worst, best = scored.iloc[0], scored["macro_f1"].max()
                 lines.append(
                     f"The worst {kind} is {worst['name']}, at {worst['macro_f1']:.2f}, where "
-                    f"{worst['weakest_type']} does least well. The others reach up to {best:.2f}."
+                    f"the weakest type is {worst['weakest_type']}. The best reaches {best:.2f}."
                 )
         return lines
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [BASES[self.basis]]
+        files = self.study.tests["reference"].folds.reference.donors.files
+        if self.basis != "files" and len(files) > 1:
+            notes.append("The files share too few types or genes for one to test another.")
+        if unscored := self.by_donor["macro_f1"].isna().sum():
+            notes.append(
+                f"Too few cells or types for a score of their own: {unscored:,} of the "
+                f"{len(self.by_donor):,} {self.unit}s. Test more cells, or leave out larger groups."
+            )
+        return [*notes, CAVEATS["imaging"]] if self.assay == "none chosen" else notes
 
 
 def expect(evaluation: Evaluation, progress: Progress) -> Expectation:
     """From the panel's scores as measured in the reference to those of an experiment."""
     candidate, folds, own = evaluation.candidate, evaluation.folds, evaluation.as_measured
-    reference, assay, files = folds.reference, candidate.design.assay, folds.reference.donors.files
+    reference, files = folds.reference, list(folds.reference.donors.files)
     unit = "donor" if INDIVIDUAL.search(folds.donor or reference.donors.column or "") else "sample"
     # If no file names its donors, the files are the only groups.
     by_donor = by_group(own, folds.group, folds.donors if len(folds.donors) != len(files) else [])
-    by_file, tests, notes = by_donor[:0], {"reference": own}, [ALLOWANCE]
-    f1, elsewhere = STUDY_FACTOR * own.lineage_f1, "another study"
+    by_file, tests = by_donor[:0], {"reference": own}
+    basis, f1 = "reference", STUDY_FACTOR * own.lineage_f1
     if folds.donor:
-        f1, elsewhere, notes = own.lineage_f1, f"a new {unit}", [FROM_DONORS]
-    if len(files) > 1:
-        try:
-            split = split_cells(reference, candidate.design, evaluation.settings, by_file=True)
-            panels = candidate.in_folds(split, part(progress, 0, 0.6))
-            across = score_panels(split, panels, Measurement(), part(progress, 0.6, 0.8))
-        except PanelsmithError:
-            notes.append("The files share too few types or genes for one to test another.")
-        else:
-            lower = np.minimum(across.lineage_f1, own.lineage_f1)
-            f1, elsewhere = np.where(np.isnan(lower), f1, lower), "another study"
-            by_file, notes = by_group(across, split.cells.file, list(files)), [FROM_FILES]
-            tests["files"] = across
-    if unscored := by_donor["macro_f1"].isna().sum():
-        notes.append(
-            f"Too few cells or types for a score of their own: {unscored:,} of the "
-            f"{len(by_donor):,} {unit}s. Test more cells, or leave out larger groups."
-        )
+        basis, f1 = "donors", own.lineage_f1
+    if len(files) > 1 and (across := _between_files(evaluation, part(progress, 0, 0.8))):
+        lower = np.minimum(across.lineage_f1, own.lineage_f1)
+        basis, f1 = "files", np.where(np.isnan(lower), f1, lower)
+        by_file, tests["files"] = by_group(across, across.folds.cells.file, files), across
     seen = pd.Series([*by_donor["macro_f1"], *by_file["macro_f1"]], dtype=float)
-    study, imaging = _with_range(f1, tests, seen), None
-    limits = assay.limits(reference) if assay and assay.is_imaging else None
-    if limits and limits.by_eye:
-        notes.append(BY_EYE)
-    elif reference.transform.is_rna and (limits or assay is None):
+    study, imaging, assay = _with_range(f1, tests, seen), None, _kind_of_assay(candidate)
+    if assay in ("imaging", "none chosen"):
         progress(0.8, "Simulating a FISH experiment")
-        depth = IMAGING_DEPTH * (limits.efficiency if limits else 1)
+        fish = candidate.design.assay
+        depth = IMAGING_DEPTH * (fish.limits(reference).efficiency if fish else 1)
         run = simulate_imaging(folds, candidate.columns, depth, evaluation.settings.seed)
         imaging = _with_range(np.minimum(run.lineage_f1, f1), {**tests, "imaging": run}, seen)
-        notes.append(SIMULATED)
-    elif reference.transform.is_rna:
-        notes.append(RNA_FOR_PROTEIN)
-    return Expectation(study, imaging, bool(limits), elsewhere, unit, by_donor, by_file, (*notes,))
+    return Expectation(study, imaging, basis, assay, unit, by_donor, by_file)
+
+
+def _kind_of_assay(candidate: Candidate) -> str | None:
+    reference, assay = candidate.reference, candidate.design.assay
+    if not reference.transform.is_rna:
+        return None
+    if assay and assay.is_imaging:
+        return "by eye" if assay.limits(reference).by_eye else "imaging"
+    return "antibodies" if assay else "none chosen"
+
+
+def _between_files(evaluation: Evaluation, progress: Progress) -> Scores | None:
+    """Each file's cells, by genes and a classifier from the other files. None if that fails."""
+    candidate = evaluation.candidate
+    try:
+        folds = split_cells(
+            candidate.reference, candidate.design, evaluation.settings, by_file=True
+        )
+        panels = candidate.in_folds(folds, part(progress, 0, 0.75))
+        return score_panels(folds, panels, Measurement(), part(progress, 0.75, 1))
+    except PanelsmithError:
+        return None
 
 
 def _with_range(f1: np.ndarray, tests: dict[str, Scores], seen: pd.Series) -> Expected:
@@ -188,49 +207,3 @@ def by_group(scores: Scores, group: np.ndarray, names: list[str]) -> pd.DataFram
         rows.append((names[number], cells.sum(), *found))
     table = pd.DataFrame(rows, columns=["name", "cells", "macro_f1", "weakest_type", "weakest_f1"])
     return table.astype({"macro_f1": float}).sort_values("macro_f1", ignore_index=True)
-
-
-def simulate_imaging(folds: Folds, columns: np.ndarray, depth: float, seed: int) -> Scores:
-    """Scores in simulated imaging runs, by a classifier trained within each run.
-
-    Sequencing says little about how bright a probe will be, so every well-detected gene gets about
-    `depth` counts a cell, shared among the types as in the reference. Each cell is blended with a
-    related type, since outlines and labels blur most between relatives, and gains background.
-    """
-    reference, rng = folds.reference, np.random.default_rng(seed)
-    types = np.flatnonzero(np.bincount(reference.sample.codes) >= MIN_SCORED_CELLS)
-    grid, summary = np.ix_(types, reference.genes.by_name(columns)), reference.summary
-    means, detected = np.maximum(summary.per_10k[grid], 0), summary.detection_rate[grid].max(axis=0)
-    level = np.maximum(means.mean(axis=0), means.max(axis=0) / MAX_ENRICHMENT)
-    rates = depth * means / np.maximum(level, 1e-12) * np.minimum(detected / WELL_DETECTED, 1)
-
-    # A small panel's score depends on the luck of its probes, so it gets more runs.
-    runs = np.clip(SIMULATED_GENES // len(columns), 1, 12) if len(types) < 30 else 1
-    own = np.repeat(np.arange(len(types)), np.clip(SIMULATED_CELLS // len(types), 30, 120))
-    blending, train = _blending(reference, types).cumsum(axis=1), np.arange(len(own)) % 3 > 0
-    called = []
-    for _ in range(runs):
-        other = (rng.random((len(own), 1)) > blending[own, :-1]).sum(axis=1)
-        probes, spill = rng.lognormal(0, PROBE_LOG_SD, len(columns)), rng.random((len(own), 1))
-        sizes = rng.lognormal(0, CELL_LOG_SD, (len(own), 1))
-        run = Measurement(probes, spill=spill, dispersion=IMAGING_DISPERSION)
-        levels = sizes * rates[own], sizes * rates[other]
-        run = replace(run, background=run.mean(*levels).mean(axis=0))
-        counts = run.draw(run.mean(*levels), rng)
-        called.append(by_logistic(np.log1p(counts), types[own], train, ~train))
-    number, true = np.meshgrid(np.arange(runs), types[own[~train]], indexing="ij")
-    return Scores(folds, true.ravel(), np.concatenate(called), number.ravel())
-
-
-def _blending(reference: Reference, types: np.ndarray) -> np.ndarray:
-    """The chance that a cell of each type is blended with each, itself included."""
-    means = reference.summary.mean[types]
-    means = means[:, np.argsort(-means.var(axis=0).round(9), kind="stable")[:SIMILARITY_GENES]]
-    # What nearly all types share, such as ribosomal genes, makes no two of them relatives.
-    means = (means - np.quantile(means, 0.25, axis=0)) / np.maximum(means.max(axis=0), 1e-9)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        weights = np.maximum(np.nan_to_num(np.corrcoef(means)), 0) ** 2
-    np.fill_diagonal(weights, 0)
-    weights *= MAX_RELATIVES / np.maximum(weights.sum(axis=1, keepdims=True), MAX_RELATIVES)
-    np.fill_diagonal(weights, 1)
-    return weights / weights.sum(axis=1, keepdims=True)

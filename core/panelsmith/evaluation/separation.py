@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from panelsmith.evaluation.baselines import ALL_GENES, Baselines, baseline_table, score_baselines
+from panelsmith.evaluation.baselines import ALL_GENES, Baselines, score_baselines
 from panelsmith.evaluation.candidate import Candidate, GeneList, load_candidate
 from panelsmith.evaluation.evaluate import Evaluation, evaluate
 from panelsmith.evaluation.expectation import Expectation, expect
@@ -58,13 +58,13 @@ class Separation:
     def notes(self) -> tuple[str, ...]:
         """The caveats: what may be optimistic, and what was held out, sampled or not scored."""
         first = () if self.evaluation.optimistic else (CHOSEN_AGAIN,)
-        notes = *first, *self.evaluation.notes, *self.expectation.notes
-        return tuple(note for note in notes if note != self.verdict.caveat)
+        return *first, *self.evaluation.notes, *self.expectation.notes
 
     @property
     def summary(self) -> pd.DataFrame:
         """Macro F1 and its spread for the panel and each baseline, by each classifier."""
-        return baseline_table(self.baselines)
+        rows = [(*names, it.macro_f1, it.spread) for names, it in self.baselines.items()]
+        return pd.DataFrame(rows, columns=["genes", "classifier", "macro_f1", "spread"])
 
     @property
     def per_type(self) -> pd.DataFrame:

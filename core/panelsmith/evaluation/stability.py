@@ -32,7 +32,7 @@ DECIDING_GENES = 3
 PERTURBATION = 0.05
 
 REQUIRED, KEPT, STEADY, OUTSIDE = "required", "kept", "steady", "only in repeats"
-SWAPS = "interchangeable with another gene"
+INTERCHANGEABLE = "interchangeable with another gene"
 NEEDED = "chosen inconsistently, but a pair of types depends on it"
 SPARE = "chosen inconsistently; no pair of types depends on it"
 RESAMPLES = {"subsample": "half of the cells", "perturb": "slightly changed counts"}
@@ -218,7 +218,7 @@ def compare_resamples(
         OUTSIDE: ~own,
         STEADY: frequency >= STEADY_FREQUENCY,
         NEEDED: needed.any(axis=0),
-        SWAPS: swaps,
+        INTERCHANGEABLE: swaps,
     }
     genes = pd.DataFrame({"frequency": frequency, "in_panel": own}, pd.Index(names, name="gene"))
     genes["finding"] = np.select(list(findings.values()), list(findings), SPARE)

@@ -121,32 +121,30 @@ def sweep_panels(
     """
     settings, design = take_settings(options), Design(**options)
     reference = load_for(design, data, label, values)
-    sizes = curve_sizes(reference, design) if m is None else _listed(m)
-    return sweep_design(reference, design, sizes, _listed(c), settings, progress)
+    sizes = None if m is None else _listed(m)
+    return sweep_design(reference, design, settings, progress, sizes=sizes, separations=_listed(c))
 
 
 def _listed(values: Any) -> list[Any]:
     return list(values) if isinstance(values, Iterable) else [values]
 
 
-def curve_sizes(reference: Reference, design: Design, largest: int | None = None) -> list[int]:
-    """The sizes to try when m is the question, among those that the design allows."""
+def _usual_sizes(
+    reference: Reference, design: Design, largest: int | None, *, over_c: bool
+) -> list[int]:
+    """The sizes to try, among those that the design allows: only a few if c is the question."""
     least = max(resolve(reference, replace(design, m=1)).nearest_size, 1)
     for_rna = reference.transform.is_rna and not (design.assay and design.assay.modality != "rna")
     usual = int(np.clip(3 * len(reference.types), 100, SIZES[-1])) if for_rna else 25
     most = resolve(reference, replace(design, m=largest or max(usual, 2 * least))).nearest_size
-    ladder = SIZES[::2] if len(reference.types) > MANY_TYPES else SIZES
-    return sorted({least, max(most, least), *(m for m in ladder if least < m < most)})
+    most, many = max(most, least), len(reference.types) > MANY_TYPES
+    if over_c:
+        shares = (0.25, 0.5) if many else (0.1, 0.25, 0.5)
+        return sorted({max(least, round(most * share)) for share in shares})
+    return sorted({least, most, *(m for m in (SIZES[::2] if many else SIZES) if least < m < most)})
 
 
-def map_sizes(reference: Reference, design: Design, largest: int | None = None) -> list[int]:
-    """The sizes at which to try every c."""
-    sizes = curve_sizes(reference, design, largest)
-    shares = (0.25, 0.5) if len(reference.types) > MANY_TYPES else (0.1, 0.25, 0.5)
-    return sorted({max(sizes[0], round(sizes[-1] * share)) for share in shares})
-
-
-def usual_separations(reference: Reference, design: Design) -> list[float | None]:
+def _usual_separations(reference: Reference, design: Design) -> list[float | None]:
     """The default c, and some across the range in which c changes the design's genes."""
     lowest, _, highest = c_range(reference, design)
     across = np.unique(np.linspace(lowest, highest, VALUES_OF_C).round(2)).tolist()
@@ -156,12 +154,20 @@ def usual_separations(reference: Reference, design: Design) -> list[float | None
 def sweep_design(
     reference: Reference,
     design: Design,
-    sizes: Sequence[int],
-    separations: Sequence[float | None],
     settings: EvaluationSettings,
     progress: Progress = silent,
+    *,
+    over_c: bool = False,
+    sizes: Sequence[int] | None = None,
+    separations: Sequence[float | None] | None = None,
 ) -> Sweep:
-    """`sweep_panels` for a loaded reference. A point that the design cannot meet is left out."""
+    """`sweep_panels` for a loaded reference, by default over the usual sizes or, with `over_c`,
+    the usual separations. A point that the design cannot meet is left out."""
+    if sizes is None:
+        sizes = _usual_sizes(reference, design, settings.largest_m, over_c=over_c)
+    if separations is None:
+        largest = replace(design, m=max(sizes))
+        separations = _usual_separations(reference, largest) if over_c else [design.c]
     points = {(m, c): replace(design, m=m, c=c) for m, c in product(sizes, separations)}
     if not points:
         raise PanelsmithError("A sweep needs at least one m and one c.")

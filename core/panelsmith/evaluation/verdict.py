@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import counted, name_some
+from panelsmith.evaluation.candidate import Candidate
 from panelsmith.evaluation.evaluate import Evaluation
-from panelsmith.evaluation.expectation import Expectation
+from panelsmith.evaluation.expectation import CAVEATS, Expectation
 from panelsmith.evaluation.pairs import INSEPARABLE_SHARE, is_inseparable
 from panelsmith.evaluation.scores import IDENTIFIED_F1, ratio
-from panelsmith.genes.match import match_genes
 from panelsmith.progress import Progress, step
 from panelsmith.selection.alternatives import best_additions
+from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import saved_panel
 
 EXPECTED_F1 = 0.7
@@ -25,12 +27,9 @@ MAX_PAIRS_ADVISED, GENES_ADVISED = 25, 2
 WORTH_ADDING = 0.1
 """A gene is advised if it is estimated to remove this share of a pair's confusion."""
 
-OUTCOMES = NEITHER, LINEAGE, UNTESTED, IDENTIFIED = (
-    "not identified",
-    "lineage only",
-    "not tested",
-    "identified",
-)
+NEITHER, LINEAGE = "not identified", "lineage only"
+UNTESTED, IDENTIFIED = "not tested", "identified"
+OUTCOMES = NEITHER, LINEAGE, UNTESTED, IDENTIFIED
 CONFUSED, INSEPARABLE, IGNORED = "confused", "even by all genes", "need not be told apart"
 HEADINGS = {
     "type": "Cell type",
@@ -45,9 +44,11 @@ ACTIONS = {
     "merge": "Merge with {rival}: even all genes cannot tell them apart.",
     "add": "Add {genes}.",
     "enlarge": "Add genes that tell it from {rival}.",
-    "many": "No single gene that you allow helps much against {rival}: try a larger m.",
-    "labels": "It is lost between the files. Check that they mean the same by this label.",
-    "cells": "Add a reference with more of its cells ({reason} here).",
+    "larger m": "No single allowed gene helps much against {rival}. Try a larger m.",
+    "files": "It is lost between the files. Check that they mean the same by this label.",
+    "imaging": "Only the simulated FISH run loses it. More markers against {rival} may help.",
+    "imaging, add": "Only the simulated FISH run loses it. Adding {genes} may help.",
+    "cells": "Too few to test ({reason}). Add a reference with more of its cells.",
 }
 
 
@@ -58,17 +59,13 @@ class Verdict:
     Its `outcome` is one of `OUTCOMES`, and `lineage` the finest that will be identified. `rival` is
     the first of the types that it is `confused_with`. `remedy` is a key of `ACTIONS`, with the
     `genes` to add or the `reason` for no test. `pairs` are the confused ones of `Scores.pairs`,
-    with a `finding`. Of the panel's `genes`, the `base` are owned already. `caveat` says how far
-    the verdict holds for the planned assay.
+    each with a `finding`.
     """
 
     findings: pd.DataFrame
     pairs: pd.DataFrame
-    genes: int
-    base: int
-    where: str
-    noun: str
-    caveat: str
+    candidate: Candidate
+    expectation: Expectation
 
     def types(self, outcome: str) -> tuple[str, ...]:
         return tuple(self.findings.index[self.findings["outcome"] == outcome])
@@ -95,100 +92,118 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        genes = counted(self.genes - self.base, "gene")
-        genes += f" and the {self.base:,} of the base panel" if self.base else ""
+        base, noun = len(self.candidate.base), "target" if self.candidate.design.targets else "type"
+        genes = counted(len(self.candidate.columns) - base, "gene")
+        genes += f" and the {base:,} of the base panel" if base else ""
         found, total = len(self.types(IDENTIFIED)), len(self.findings)
-        share = f"{found:,} of {counted(total, self.noun)}"
+        share = f"{found:,} of {counted(total, noun)}"
         if found == total:
-            share = {1: f"the {self.noun}", 2: f"both {self.noun}s"}.get(total, "")
-            share = share or f"all {counted(total, self.noun)}"
+            share = {1: f"the {noun}", 2: f"both {noun}s"}.get(total, f"all {total:,} {noun}s")
         endings = {LINEAGE: "only by lineage", NEITHER: "not at all", UNTESTED: "cannot be tested"}
         rest = [f"{len(self.types(o)):,} {words}" for o, words in endings.items() if self.types(o)]
-        return f"{'; '.join([f'In {self.where}, {genes} should identify {share}', *rest])}."
+        opening = f"In {self.expectation.where}, {genes} should identify {share}"
+        return "; ".join([opening, *rest]) + "."
 
     @property
     def advice(self) -> str:
-        """On what terms the panel can be ordered."""
+        """On what terms the panel can be ordered, and how far that holds for the planned assay."""
         terms = {
             LINEAGE: "the lineage is enough for",
             NEITHER: "you can do without",
             UNTESTED: "you can take a chance on",
         }
         ifs = [f"if {w} {name_some(self.types(o), 3)}" for o, w in terms.items() if self.types(o)]
-        words = f"Order it only {', and '.join(ifs)}" if ifs else "Nothing here is against ordering"
-        return f"{words}. {self.caveat}".strip()
+        words = f"Order it only {', and '.join(ifs)}." if ifs else "No type speaks against it."
+        return f"{words} {CAVEATS[self.expectation.assay]}" if self.expectation.assay else words
 
 
 def give_verdict(evaluation: Evaluation, expectation: Expectation, progress: Progress) -> Verdict:
     """Everything here rests on the panel's own counts, as the planned assay would see them."""
-    candidate, folds, own = evaluation.candidate, evaluation.folds, evaluation.as_measured
-    reference, tree, planned = folds.reference, folds.reference.lineages, expectation.planned
-    holds = (own.lineage_f1 >= IDENTIFIED_F1) & (planned.lineage_f1 >= EXPECTED_F1)
-    mistakes = {name: scores.tally(scores.credited) for name, scores in planned.tests.items()}
-    counts, names = own.confusion.to_numpy(), np.array(reference.types, dtype=object)
-    within_pair = ratio(counts, counts + counts.diagonal()[:, None])
-    # A pair that the panel itself tells apart needs no test of all genes.
-    suspect = ~((within_pair + within_pair.T) / 2 < INSEPARABLE_SHARE)
-
-    @cache
-    def inseparable(first: int, second: int) -> bool:
-        seed = evaluation.settings.seed
-        return suspect[first, second] and is_inseparable(reference, first, second, seed)
-
-    base = match_genes(candidate.design.base, reference.genes).genes
-    genes = [gene for gene in candidate.genes if gene not in base]
-    panel = cache(partial(saved_panel, reference, candidate.design, genes))
-    additions: dict[tuple[str, str], tuple[str, ...]] = {}
-
-    def remedy(code: int, rival: int, test: str) -> tuple[str, tuple[str, ...]]:
-        first, second = sorted((code, rival))
-        if inseparable(first, second):
-            return "merge", ()
-        if test == "files":
-            return "labels", ()
-        if (pair := (names[first], names[second])) not in additions:
-            if len(additions) == MAX_PAIRS_ADVISED:
-                return "enlarge", ()
-            best = best_additions(reference, panel(), pair, count=GENES_ADVISED)
-            helps = best["confused"] <= (1 - WORTH_ADDING) * best["confused_now"]
-            additions[pair] = tuple(best["gene"][helps])
-        return "add" if additions[pair] else "many", additions[pair]
-
-    rows: list[tuple[object, ...]] = []
-    order = np.argsort(np.where(folds.wanted, np.fmin(planned.f1, 2), 3), kind="stable")
-    for code in order[: folds.wanted.sum()]:
+    folds, own, planned = evaluation.folds, evaluation.as_measured, expectation.planned
+    tree, names = folds.reference.lineages, np.array(folds.reference.types, dtype=object)
+    passes = (own.lineage_f1 >= IDENTIFIED_F1) & (planned.lineage_f1 >= EXPECTED_F1)
+    mistakes = {test: scores.tally(scores.credited) for test, scores in planned.tests.items()}
+    adviser, rows = _Adviser(evaluation), dict[str, dict[str, object]]()
+    worst_first = np.argsort(planned.f1, kind="stable")
+    for code in worst_first[folds.wanted[worst_first]]:
         step(progress, len(rows), folds.wanted.sum(), "Judging type")
-        node = next((node for node in tree.path(code) if holds[code, node]), None)
+        node = next((node for node in tree.path(code) if passes[code, node]), None)
         outcome = NEITHER if node is None else IDENTIFIED if node == code else LINEAGE
+        # A type's rivals are those of the first test that it fails.
         failed = (test for test, scores in planned.tests.items() if scores.f1[code] < IDENTIFIED_F1)
         test = "reference" if outcome == IDENTIFIED else next(failed, "reference")
-        rivals = _rivals(mistakes[test], code, outcome == IDENTIFIED)
-        found: tuple[str, tuple[str, ...]] = "", ()
+        rivals, remedy = _rivals(mistakes[test], code, outcome == IDENTIFIED), Remedy("")
         if names[code] in folds.unscored:
-            outcome, rivals, found = UNTESTED, rivals[:0], ("cells", ())
+            outcome, rivals, remedy = UNTESTED, rivals[:0], Remedy("cells")
         elif outcome != IDENTIFIED:
-            found = remedy(code, rivals[0], test)
-        lineage = tree.names[node] if node is not None and node != code else ""
-        rival, reason = next(iter(names[rivals]), ""), folds.unscored.get(names[code], "")
-        scores = planned.f1[code], own.f1[code]
-        rows.append((outcome, lineage, name_some(names[rivals]), rival, *found, reason, *scores))
-    columns = ["outcome", "lineage", "confused_with", "rival", "remedy", "genes", "reason"]
-    index = pd.Index(names[order[: len(rows)]], name="type")
-    findings = pd.DataFrame(rows, index, [*columns, "f1_expected", "f1_as_measured"])
+            remedy = adviser.remedy(code, rivals[0], test)
+        rows[names[code]] = {
+            "outcome": outcome,
+            "lineage": "" if node is None or node == code else tree.names[node],
+            "confused_with": name_some(names[rivals]),
+            "rival": next(iter(names[rivals]), ""),
+            **remedy._asdict(),
+            "reason": folds.unscored.get(names[code], ""),
+            "f1_expected": planned.f1[code],
+            "f1_as_measured": own.f1[code],
+        }
+    findings = pd.DataFrame.from_dict(rows, orient="index").rename_axis("type")
     findings = findings.sort_values("outcome", key=lambda o: o.map(OUTCOMES.index), kind="stable")
 
-    pairs = own.pairs[own.pairs[["type", "taken_for"]].isin(set(index)).any(axis=1)]
+    pairs = own.pairs[own.pairs[["type", "taken_for"]].isin({*rows}).any(axis=1)]
     pairs = pairs[(pairs["share"] >= CONFUSED_SHARE) & (pairs["cells"] >= MIN_CONFUSED_CELLS)]
-    codes = pairs[["type", "taken_for"]].map(reference.type_code).to_numpy()
+    codes = pairs[["type", "taken_for"]].map(folds.reference.type_code).to_numpy()
     kinds = [
-        IGNORED if ignored else INSEPARABLE if inseparable(*sorted(pair)) else CONFUSED
+        IGNORED if ignored else INSEPARABLE if adviser.inseparable(*sorted(pair)) else CONFUSED
         for pair, ignored in zip(codes, pairs["ignored"], strict=True)
     ]
     pairs = pairs.drop(columns="ignored").assign(finding=kinds).reset_index(drop=True)
-    noun = "type" if folds.wanted.all() else "target"
-    caveat = expectation.notes[-1] if candidate.design.assay and reference.transform.is_rna else ""
-    sizes = len(candidate.columns), len(base)
-    return Verdict(findings, pairs, *sizes, expectation.where, noun, caveat)
+    return Verdict(findings, pairs, evaluation.candidate, expectation)
+
+
+class Remedy(NamedTuple):
+    remedy: str
+    genes: tuple[str, ...] = ()
+
+
+class _Adviser:
+    """Finds what would part two types, and works on each pair only once."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation, self.reference = evaluation, evaluation.folds.reference
+        self.inseparable = cache(self._inseparable)
+        self.additions: dict[tuple[str, str], tuple[str, ...]] = {}
+
+    @cached_property
+    def panel(self) -> Panel:
+        candidate = self.evaluation.candidate
+        genes = [gene for gene in candidate.genes if gene not in candidate.base]
+        return saved_panel(self.reference, candidate.design, genes)
+
+    def _inseparable(self, *pair: int) -> bool:
+        counts = self.evaluation.as_measured.confusion.to_numpy()[np.ix_(pair, pair)]
+        # A pair that the panel itself tells apart needs no test of all genes.
+        if 1 - ratio(counts.diagonal(), counts.sum(axis=1)).mean() < INSEPARABLE_SHARE:
+            return False
+        return is_inseparable(self.reference, pair[0], pair[1], self.evaluation.settings.seed)
+
+    def remedy(self, code: int, rival: int, test: str) -> Remedy:
+        """For a type that is lost to a `rival` in one of `Expected.tests`."""
+        first, second = sorted((code, rival))
+        if self.inseparable(first, second):
+            return Remedy("merge")
+        if test == "files":
+            return Remedy("files")
+        pair = self.reference.types[first], self.reference.types[second]
+        if pair not in self.additions and len(self.additions) < MAX_PAIRS_ADVISED:
+            best = best_additions(self.reference, self.panel, pair, count=GENES_ADVISED)
+            helps = best["confused"] <= (1 - WORTH_ADDING) * best["confused_now"]
+            self.additions[pair] = tuple(best["gene"][helps])
+        if genes := self.additions.get(pair):
+            return Remedy("imaging, add" if test == "imaging" else "add", genes)
+        if test == "imaging":
+            return Remedy("imaging")
+        return Remedy("larger m" if pair in self.additions else "enlarge")
 
 
 def _rivals(counts: np.ndarray, code: int, only_notable: bool) -> np.ndarray:

@@ -20,12 +20,7 @@ from panelsmith.progress import Progress, silent
 from panelsmith.reference.clusters import USUAL_RESOLUTION
 from panelsmith.reference.join import join, parts_of
 from panelsmith.reference.read import read_source
-from panelsmith.reference.reference import (
-    FileSettings,
-    Reference,
-    ReferenceSettings,
-    group_types,
-)
+from panelsmith.reference.reference import FileSettings, Reference, ReferenceSettings, group_types
 from panelsmith.reference.subset import whole_files
 from panelsmith.reference.values import Values
 

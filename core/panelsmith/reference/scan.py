@@ -23,11 +23,7 @@ from panelsmith.reference.dask_cluster import BadValue, Pass, Runner, on_cluster
 from panelsmith.reference.donors import Donors
 from panelsmith.reference.join import JoinedMatrix, Piece, parts_of
 from panelsmith.reference.passes import Task
-from panelsmith.reference.summary import (
-    TypeSummary,
-    in_blocks,
-    total,
-)
+from panelsmith.reference.summary import TypeSummary, in_blocks, total
 from panelsmith.reference.values import Transform, table_name
 
 Sampler = Callable[[int], np.ndarray]

@@ -12,45 +12,31 @@ import plotly.graph_objects as go
 from panelsmith.errors import name_some
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import SMALL_TYPE, Reference
-from panelsmith.report.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    LONGEST_LABEL,
-    ORANGE,
-    PALETTE,
-    VERMILION,
-    escaped,
-    name_axis,
-    new_figure,
-    rows_height,
-    short,
-    type_colours,
-)
+from panelsmith.report import charts, style
+from panelsmith.report.style import escaped, name_axis, new_figure, rows_height, short, type_colours
 from panelsmith.selection.panel import WELL_APART, Panel, beside, weakest_pairs
 from panelsmith.selection.profiles import shares_seen
 
 MAX_CELLS_ON_MAP = 20_000
 FAINTEST_DOT = 0.02
 LABEL_ANGLE = 60
-MOST_SLANTED = 24
+MAX_SLANTED_LABELS = 24
 PAIRS_DRAWN = 8
 MAX_GRID_TYPES = 60
 DOT_PLOT_WIDTH = 480
 """What a window of 1,100 pixels, or a printed page, leaves for the dots."""
+HIDDEN = {"visible": False}
 LEVEL_COLOURS = ["rgba(138,138,138,0.2)", "rgba(56,160,225,0.7)", "rgba(0,100,200,1)"]
-GOAL_WORDS = {
-    "required": "Required",
-    "kept": "Kept",
-    "types": "Cell types",
-    "states": "Variation within types",
-    "condition": "Condition",
-    "sets": "Gene set",
-    "together": "Pair",
+GOALS = {
+    "required": ("Required", style.GREY),
+    "kept": ("Kept", style.PALETTE[4]),
+    "types": ("Cell types", style.BLUE),
+    "states": ("Variation within types", style.GREEN),
+    "condition": ("Condition", style.PALETTE[3]),
+    "sets": ("Gene set", style.ORANGE),
+    "together": ("Pair", style.VERMILION),
 }
-GOAL_COLOURS = dict(
-    zip(GOAL_WORDS, (GREY, PALETTE[4], BLUE, GREEN, PALETTE[3], ORANGE, VERMILION), strict=True)
-)
+GOAL_WORDS = {goal: words for goal, (words, _) in GOALS.items()}
 
 
 def panel_symbols(reference: Reference, panel: Panel) -> dict[str, str]:
@@ -67,7 +53,7 @@ def spending_bar(panel: Panel) -> go.Figure:
             y=[0],
             orientation="h",
             name=f"{GOAL_WORDS[str(goal)]}: {genes}",
-            marker_color=GOAL_COLOURS[str(goal)],
+            marker_color=GOALS[str(goal)][1],
             hovertext=escaped(name_some(panel.table["symbol"][panel.table["goal"] == goal])),
             hoverinfo="text",
         )
@@ -89,31 +75,31 @@ def closest_pairs(panel: Panel) -> go.Figure:
     """The least separated of the pairs that matter, against a line at the design's c."""
     pairs = weakest_pairs(panel.separation, panel.weights).head(PAIRS_DRAWN)
     c = panel.c if panel.design.method == "refined" else 0
-    names = [(first, second) for first, second, _ in pairs.to_numpy()]
+    names = list(zip(pairs.iloc[:, 0], pairs.iloc[:, 1], strict=True))
+    reached = [beside(value, c) for value in pairs["c"]]
     bars = go.Bar(
         x=pairs["c"].to_numpy(),
-        y=list(range(len(pairs))),
         orientation="h",
-        marker_color=[ORANGE if reached < c else BLUE for reached in pairs["c"]],
-        text=[beside(reached, c) for reached in pairs["c"]],
+        marker_color=[style.ORANGE if value < c else style.BLUE for value in pairs["c"]],
+        text=reached,
         textposition="none",
-        hovertext=[escaped(f"{first} against {second}") for first, second in names],
-        hovertemplate="%{hovertext}: %{text}<extra></extra>",
+        **charts.hover([f"{first} against {second}" for first, second in names], "%{text}"),
     )
     labels = [f"{short(first, 20)}<br>{short(second, 20)}" for first, second in names]
-    line = {"type": "line", "x0": c, "x1": c, "y0": 0, "y1": 1, "yref": "paper"}
+    dashes = {"color": style.VERMILION, "dash": "dash", "width": 3}
+    line = {"type": "line", "x0": c, "x1": c, "y0": 0, "y1": 1, "yref": "paper", "line": dashes}
     label = {"text": f"c = {c:g}", "x": c, "y": 1, "yref": "paper", "yanchor": "bottom"}
     # Beside the plot, where the line cannot cross them.
     numbers = [
         {"text": text, "x": 1, "xref": "paper", "xanchor": "left", "y": row}
-        for row, text in enumerate(bars.text)
+        for row, text in enumerate(reached)
     ]
     return new_figure(
         bars,
         height=max(150, 80 + 36 * len(pairs)),
         xaxis={"title": "Separation reached", "range": [0, 1.1 * max(WELL_APART, c, *pairs["c"])]},
         yaxis={**name_axis(labels, reverse=True), "ticktext": labels, "automargin": False},
-        shapes=[{**line, "line": {"color": VERMILION, "dash": "dash", "width": 3}}] if c else [],
+        shapes=[line] if c else [],
         annotations=[{**text, "showarrow": False} for text in [*numbers, *([label] if c else [])]],
         margin={"l": 135, "r": 50, "t": 30, "b": 50, "autoexpand": False},
     )
@@ -147,7 +133,7 @@ def dot_plot(
             "cmin": 0,
             "cmax": 1,
             "opacity": 1,
-            "line": {"width": 0.5, "color": "#8A8A8A"},
+            "line": {"width": 0.5, "color": style.GREY},
             "colorbar": {"title": "Mean", "thickness": 12, "tickformat": ".0%"},
         },
         hovertext=[
@@ -164,42 +150,30 @@ def gene_by_type(reference: Reference, gene: str) -> go.Figure:
     column, types = reference.genes.names.get_loc(gene), np.array(reference.types, dtype=object)
     mean, seen = reference.summary.mean[:, column], shares_seen(reference)[:, column]
     order = np.argsort(-mean, kind="stable")
-    bars = go.Bar(
-        x=seen[order],
-        y=np.arange(len(order)),
-        orientation="h",
-        marker={"color": mean[order], "colorscale": LEVEL_COLOURS},
-        hovertext=[escaped(name) for name in types[order]],
-        hovertemplate="%{hovertext}: %{x:.0%} of cells<extra></extra>",
-    )
-    return new_figure(
-        bars,
-        height=50 + 17 * len(order),
-        xaxis={"range": [0, 1], "tickformat": ".0%", "side": "top"},
-        yaxis={**name_axis(list(types[order]), reverse=True), "tickfont": {"size": 11}},
-    )
+    axis = {"range": [0, 1], "tickformat": ".0%", "side": "top"}
+    bars = {"x": seen[order], "marker": {"color": mean[order], "colorscale": LEVEL_COLOURS}}
+    figure = charts.named_bars(list(types[order]), "%{x:.0%} of cells", axis, **bars)
+    return figure.update_layout(height=50 + 17 * len(order), yaxis_tickfont_size=11)
 
 
 def gene_on_map(reference: Reference, gene: str, cells: Cells, points: np.ndarray) -> go.Figure:
     """A map of `cells`, coloured by a gene's level, with the brightest cells on top."""
     levels = cells.values(reference.genes.positions([gene]))[:, 0]
     order, types = np.argsort(levels, kind="stable"), np.array([*map(escaped, reference.types)])
-    hidden = {"visible": False}
+    scale = {
+        "colorscale": LEVEL_COLOURS,
+        "cmin": min(levels.min(), 0),
+        "cmax": max(levels.max(), 1),
+    }
     dots = go.Scatter(
         x=points[order, 0],
         y=points[order, 1],
         mode="markers",
-        marker={
-            "size": 4,
-            "color": levels[order],
-            "colorscale": LEVEL_COLOURS,
-            "cmin": min(levels.min(), 0),
-            "cmax": max(levels.max(), 1),
-        },
+        marker={"size": 4, "color": levels[order], **scale},
         hovertext=types[cells.codes[order]],
         hoverinfo="text",
     )
-    return new_figure(dots, height=240, xaxis=hidden, yaxis=hidden, margin=dict.fromkeys("lrtb", 0))
+    return new_figure(dots, height=240, xaxis=HIDDEN, yaxis=HIDDEN, margin=dict.fromkeys("lrtb", 0))
 
 
 def separation_heatmap(separation: pd.DataFrame) -> go.Figure:
@@ -207,8 +181,9 @@ def separation_heatmap(separation: pd.DataFrame) -> go.Figure:
     reached = np.where(np.eye(len(separation), dtype=bool), np.nan, separation)
     drawn = np.sort(np.argsort(np.nanmin(reached, axis=0), kind="stable")[:MAX_GRID_TYPES])
     types, reached = list(separation.index[drawn]), reached[np.ix_(drawn, drawn)]
-    cells = go.Heatmap(
-        z=reached,
+    cells = charts.heat_map(
+        reached,
+        {"title": {"text": "Separation", "side": "right"}},
         zmin=0,
         zmax=WELL_APART,
         colorscale=["#8C2D04", "#F0913A", "#FDD9A8", "#EEF3F7"],
@@ -216,9 +191,6 @@ def separation_heatmap(separation: pd.DataFrame) -> go.Figure:
         hovertext=[[escaped(f"{first} and {second}") for second in types] for first in types],
         hovertemplate="%{hovertext}: %{z:.2f}<extra></extra>",
         hoverongaps=False,
-        xgap=1,
-        ygap=1,
-        colorbar={"title": {"text": "Separation", "side": "right"}, "thickness": 12},
     )
     title = f"The {len(types)} least separated types" if len(types) < len(separation) else ""
     return new_figure(cells, title={"text": title, "font_size": 13}, **_grid(types, types))
@@ -229,10 +201,10 @@ def _grid(columns: Sequence[str], rows: Sequence[str]) -> dict[str, Any]:
 
     def length(names: Sequence[str]) -> int:
         # East Asian characters take three bytes and twice the width.
-        cut = [name[:LONGEST_LABEL] for name in names]
+        cut = [name[: style.LONGEST_LABEL] for name in names]
         return round(3.6 * max(len(name) + len(name.encode()) for name in cut))
 
-    angle = LABEL_ANGLE if len(columns) <= MOST_SLANTED else 90
+    angle = LABEL_ANGLE if len(columns) <= MAX_SLANTED_LABELS else 90
     below = round(length(columns) * np.sin(np.radians(angle)))
     return {
         "height": rows_height(len(rows), margin=max(170, 55 + below)),
@@ -246,39 +218,26 @@ def file_map(points: np.ndarray, groups: pd.Categorical, shown: Sequence[str]) -
     """A sample of the cells on their file's own map, in a colour for each of the `shown` groups."""
     placed = np.flatnonzero(np.isfinite(points).all(axis=1))
     rows = np.random.default_rng(0).permutation(placed)[:MAX_CELLS_ON_MAP]
-    groups = groups[rows]
+    groups, size = groups[rows], 3 if len(rows) > 3_000 else 5
     traces = [
-        go.Scattergl(
-            x=points[own, 0].astype(np.float32),
-            y=points[own, 1].astype(np.float32),
-            mode="markers",
-            marker={"color": colour, "size": 3 if len(rows) > 3_000 else 5},
-            name=short(name),
-            hovertemplate="%{fullData.name}<extra></extra>",
-        )
+        go.Scattergl(charts.cell_dots(points[own], name, colour, size))
         for name, colour in type_colours(shown).items()
         if len(own := rows[groups == name])
     ]
-    hidden, legend = {"visible": False}, {"itemsizing": "constant", "font": {"size": 11}}
-    return new_figure(*traces, height=440, xaxis=hidden, yaxis=hidden, legend=legend)
+    legend = {"itemsizing": "constant", "font": {"size": 11}}
+    return new_figure(*traces, height=440, xaxis=HIDDEN, yaxis=HIDDEN, legend=legend)
 
 
-def cells_per_type(reference: Reference) -> go.Figure:
+def type_size_bars(reference: Reference) -> go.Figure:
+    """The number of cells of each type."""
     sizes = reference.summary.sizes
-    bars = go.Bar(
+    return charts.named_bars(
+        reference.types,
+        "%{x:,} cells",
+        {"title": "Cells", "range": [0, 1.2 * sizes.max()]},
         x=sizes,
-        y=list(range(len(sizes))),
-        orientation="h",
         marker_color=list(type_colours(reference.types).values()),
         text=[f"{size:,}" + (" (small)" if size < SMALL_TYPE else "") for size in sizes],
         textposition="outside",
         cliponaxis=False,
-        hovertext=[escaped(name) for name in reference.types],
-        hovertemplate="%{hovertext}: %{x:,} cells<extra></extra>",
-    )
-    return new_figure(
-        bars,
-        height=rows_height(len(sizes), margin=90),
-        xaxis={"title": "Cells", "range": [0, 1.2 * sizes.max()]},
-        yaxis=name_axis(reference.types, reverse=True),
     )

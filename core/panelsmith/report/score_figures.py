@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,11 @@ from panelsmith.evaluation.scores import Scores
 from panelsmith.evaluation.separation import Separation
 from panelsmith.reference.cells import Cells
 from panelsmith.reference.reference import Reference
+from panelsmith.report import charts
 from panelsmith.report.style import (
     BLUE,
     GREY,
     ORANGE,
-    escaped,
     name_axis,
     new_figure,
     pair_colours,
@@ -29,33 +30,9 @@ from panelsmith.report.style import (
 
 # Most confusions are under 20%, so the colours change fastest there.
 SHARE_COLOURS = [[0, "#F1F4F8"], [0.05, "#CFE0F1"], [0.2, "#7FB2DB"], [0.5, BLUE], [1, "#08306B"]]
-MOST_WITH_NUMBERS = 20
+RANGE_COLOUR = "rgba(0,114,178,0.45)"
+MAX_TYPES_WITH_NUMBERS = 20
 PLAIN_NAMES = {AS_MEASURED: "Panel, own counts alone", T_TEST: "Top markers of each type"}
-ABOVE = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
-
-
-def click_targets(
-    x: Sequence[int], y: Sequence[int], texts: Sequence[str], size: float
-) -> go.Scatter:
-    """Invisible squares over a heat map, whose own cells report no clicks."""
-    hidden = {"marker": {"opacity": 0}}
-    return go.Scatter(
-        x=list(x),
-        y=list(y),
-        mode="markers",
-        marker={"symbol": "square", "size": size, "opacity": 0},
-        selected=hidden,
-        unselected=hidden,
-        hovertext=list(texts),
-        hoverinfo="text",
-        showlegend=False,
-    )
-
-
-def outline(figure: go.Figure, x: float, y: float) -> None:
-    """Mark one cell of a heat map."""
-    line = {"color": ORANGE, "width": 3}
-    figure.add_shape(type="rect", x0=x - 0.5, x1=x + 0.5, y0=y - 0.5, y1=y + 0.5, line=line)
 
 
 def most_confused_types(scores: Scores, count: int) -> list[str]:
@@ -72,30 +49,22 @@ def confusion_heatmap(
     types = list(types or scores.types)
     codes = [scores.types.index(name) for name in types]
     shares = scores.shares[np.ix_(codes, codes)]
-    numbers = [[f"{100 * share:.0f}" if share >= 0.005 else "" for share in row] for row in shares]
-    few = len(types) <= MOST_WITH_NUMBERS
-    cells = go.Heatmap(
-        z=shares,
-        zmin=0,
-        zmax=1,
-        colorscale=SHARE_COLOURS,
-        text=numbers if few else None,
-        texttemplate="%{text}" if few else None,
-        hoverinfo="skip",
-        xgap=1,
-        ygap=1,
-        showscale=not few,
-        colorbar={"thickness": 12, "tickformat": ".0%"},
+    few = len(types) <= MAX_TYPES_WITH_NUMBERS
+    squares = charts.heat_map(
+        shares, {"tickformat": ".0%"}, zmin=0, zmax=1, colorscale=SHARE_COLOURS, hoverinfo="skip"
     )
-    rows, columns = np.nonzero(np.isfinite(shares) if few else shares > 0)
+    if few:
+        numbers = [[f"{100 * it:.0f}" if it >= 0.005 else "" for it in row] for row in shares]
+        squares.update(text=numbers, texttemplate="%{text}", showscale=False)
+    clickable = np.isfinite(shares) if few else shares > 0
     texts = [
-        escaped(f"{shares[row, column]:.1%} of {types[row]} taken for {types[column]}")
-        for row, column in zip(rows, columns, strict=True)
+        f"{shares[row, column]:.1%} of {types[row]} taken for {types[column]}"
+        for row, column in np.argwhere(clickable)
     ]
     height = max(rows_height(len(types), margin=190), 420)
     figure = new_figure(
-        cells,
-        click_targets(columns.tolist(), rows.tolist(), texts, (height - 190) / len(types)),
+        squares,
+        charts.click_targets(clickable, texts, (height - 190) / len(types)),
         height=height,
         xaxis={**name_axis(types), "tickangle": -45, "title": "Taken for", "fixedrange": few},
         yaxis={**name_axis(types, reverse=True), "title": "True type", "fixedrange": few},
@@ -104,64 +73,47 @@ def confusion_heatmap(
     for row in np.flatnonzero(np.isnan(shares[:, 0])):
         figure.add_annotation(x=(len(types) - 1) / 2, y=row, text="not scored", showarrow=False)
     if pair and set(pair) <= set(types):
-        outline(figure, types.index(pair[1]), types.index(pair[0]))
+        charts.outline(figure, types.index(pair[1]), types.index(pair[0]))
     return figure
 
 
 def expected_ranges(separation: Separation) -> go.Figure:
     """The score in the reference above each range to expect, with a dot for each donor and file."""
-    expectation, names = separation.expectation, ["This reference"]
-    dot = {"mode": "markers", "hovertemplate": "%{hovertext}: %{x:.2f}<extra></extra>"}
-    marker = {"size": 13, "symbol": "diamond", "color": GREY}
-    here = separation.evaluation.as_measured.macro_f1
-    traces = [go.Scatter(x=[here], y=[0], hovertext=names[0], marker=marker, **dot)]
-    for name, groups in (
-        (f"Each {expectation.unit}", expectation.by_donor),
-        ("Each file", expectation.by_file),
-    ):
+    expectation, rows = separation.expectation, dict[str, go.Scatter]()
+
+    def add(row: str, scores: Sequence[float], names: Sequence[str], **style: Any) -> None:
+        place = {"x": scores, "y": [len(rows)] * len(scores), "mode": "markers"}
+        rows[row] = go.Scatter(**place, **charts.hover(names, "%{x:.2f}"), **style)
+
+    here, diamond = separation.evaluation.as_measured, {"size": 13, "symbol": "diamond"}
+    add("This reference", [here.macro_f1], ["Unseen cells"], marker={**diamond, "color": GREY})
+    for kind, groups in expectation.groups.items():
         if len(groups := groups.dropna()):
-            place = {"x": groups["macro_f1"], "y": [len(names)] * len(groups)}
             marker = {"size": 10, "opacity": 0.7, "color": ORANGE}
-            traces.append(
-                go.Scatter(**place, hovertext=groups["name"].map(escaped), marker=marker, **dot)
-            )
-            names.append(name)
+            add(f"Each {kind}", groups["macro_f1"], groups["name"], marker=marker)
     for name, score, low, high in expectation.table.to_numpy():
-        line, row = {"color": BLUE, "width": 9}, len(names)
-        traces.append(
-            go.Scatter(
-                x=[low, high], y=[row, row], mode="lines", line=line, opacity=0.45, hoverinfo="skip"
-            )
-        )
-        marker = {"size": 13, "color": BLUE}
-        traces.append(go.Scatter(x=[score], y=[row], hovertext="Likeliest", marker=marker, **dot))
-        names.append(name)
+        ends = {"array": [high - score], "arrayminus": [score - low]}
+        band = {**ends, "thickness": 9, "width": 0, "color": RANGE_COLOUR}
+        add(name, [score], ["Likeliest"], marker={"size": 13, "color": BLUE}, error_x=band)
     return new_figure(
-        *traces,
-        height=95 + 36 * len(names),
+        *rows.values(),
+        height=95 + 36 * len(rows),
         showlegend=False,
         xaxis={"title": "How well the types are identified", "range": [0, 1.02], "showgrid": True},
-        yaxis=name_axis(names, reverse=True),
+        yaxis=name_axis(list(rows), reverse=True),
     )
 
 
 def variation_bars(reference: Reference, kept: pd.DataFrame) -> go.Figure:
     """The share of each type's variation that a panel recovers."""
-    bars = go.Bar(
-        orientation="h",
+    return charts.named_bars(
+        list(kept["type"]),
+        "%{x:.0%}",
+        {"title": "Variation recovered", "tickformat": ".0%", "range": [0, 1.1]},
         x=kept["share"],
-        y=list(range(len(kept))),
         marker_color=kept["type"].map(type_colours(reference.types)),
         texttemplate="%{x:.0%}",
         textposition="outside",
-        hovertext=kept["type"].map(escaped),
-        hovertemplate="%{hovertext}: %{x:.0%}<extra></extra>",
-    )
-    return new_figure(
-        bars,
-        height=rows_height(len(kept), margin=90),
-        xaxis={"title": "Variation recovered", "tickformat": ".0%", "range": [0, 1.1]},
-        yaxis=name_axis(list(kept["type"]), reverse=True),
     )
 
 
@@ -193,7 +145,7 @@ def score_bars(baselines: Baselines) -> go.Figure:
         height=390,
         xaxis={"title": "Score on unseen cells of this reference", "range": [0, 1.02]},
         yaxis=name_axis([PLAIN_NAMES.get(name, name) for name in names], reverse=True),
-        legend=ABOVE,
+        legend=charts.LEGEND_ABOVE,
     )
 
 
@@ -228,30 +180,17 @@ def pair_distributions(
         height=290,
         xaxis=name_axis(list(reference.genes.symbols[columns])),
         yaxis={"title": "Expression (log)"},
-        legend=ABOVE,
+        legend=charts.LEGEND_ABOVE,
     )
 
 
 def cell_maps(reference: Reference, cells: Cells, maps: dict[str, np.ndarray]) -> go.Figure:
     """The same cells on each of the `maps`, side by side."""
     figure = make_subplots(cols=len(maps), subplot_titles=list(maps), horizontal_spacing=0.04)
-    colours = type_colours(reference.types)
     for place, points in enumerate(maps.values(), start=1):
-        traces = [
-            go.Scatter(
-                x=points[cells.codes == code, 0].round(2),
-                y=points[cells.codes == code, 1].round(2),
-                mode="markers",
-                marker={"color": colours[name], "size": 5, "opacity": 0.8},
-                name=short(name),
-                legendgroup=str(code),
-                showlegend=place == 1,
-                hovertext=escaped(name),
-                hoverinfo="text",
-            )
-            for code, name in enumerate(reference.types)
-        ]
-        figure.add_traces(traces, rows=1, cols=place)
+        for code, (name, colour) in enumerate(type_colours(reference.types).items()):
+            dots = charts.cell_dots(points[cells.codes == code], name, colour, size=5)
+            figure.add_scatter(**dots, legendgroup=code, showlegend=place == 1, row=1, col=place)
     figure.update_xaxes(visible=False).update_yaxes(visible=False)
     legend = {"itemsizing": "constant", "tracegroupgap": 0}
     return figure.update_layout(new_figure(height=440, legend=legend).layout)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ from functools import partial
 import streamlit as st
 
 from panelsmith.app.background import in_background, panel_if_ready
-from panelsmith.app.views.check_widgets import SCORE_HELP, score_column, spread_column
+from panelsmith.app.views.check_widgets import SCORE_HELP, results_table, score_column
 from panelsmith.app.views.design import METHOD_NAMES
 from panelsmith.app.views.gene_list import gene_list_input
 from panelsmith.app.widgets import action, chart, lead, notes, percent_column, plain, table
@@ -55,22 +56,20 @@ def compare_panels(work: Workspace) -> None:
     with yours:
         add_method(work)
         if panel:
-            keep_current(work, panel)
+            keep, title = partial(_keep, work, panel=_named(panel)), _title(panel.design)
+            _name_and_keep(work, "Name for the current panel", "Keep this panel", title, keep)
         add_list(work)
         kept_panels(work)
 
 
-def _listed(panel: Panel) -> tuple[str, ...]:
-    return *panel.base, *panel.genes
+def _named(panel: Panel) -> NamedPanel:
+    return NamedPanel((*panel.base, *panel.genes), panel.design)
 
 
 def _keep(work: Workspace, name: str, panel: NamedPanel) -> None:
-    name, choices = name.strip(), work.study
-    if name in choices.panels or name == CURRENT:
-        raise PanelsmithError(
-            f"There is already a panel called '{name}'. Give this one another name."
-        )
-    work.set("panels", {**choices.panels, name: panel})
+    if name in work.study.panels or name == CURRENT:
+        raise PanelsmithError(f"There is already a panel called '{name}'. Choose another name.")
+    work.set("panels", {**work.study.panels, name: panel})
 
 
 def _free_name(work: Workspace, wish: str) -> str:
@@ -101,43 +100,38 @@ def add_method(work: Workspace) -> None:
         job = "Choosing by the other method"
         if panel := in_background(work, job, design, partial(select, work.reference, design)):
             unsaved.design = None
-            if (kept := NamedPanel(_listed(panel), design)) not in work.study.panels.values():
-                _keep(work, _free_name(work, _title(design)), kept)
+            if _named(panel) not in work.study.panels.values():
+                _keep(work, _free_name(work, _title(design)), _named(panel))
             st.rerun()
         elif work.jobs[job].future.done():
             unsaved.design = None
 
 
-def keep_current(work: Workspace, panel: Panel) -> None:
-    """Give the current panel a name."""
-    design = panel.design
-    usual = _free_name(work, _title(design))
+def _name_and_keep(
+    work: Workspace, label: str, button: str, wish: str, keep: Callable[[str], None]
+) -> None:
+    """A box for a name, which is the `wish` if left empty, and a button that hands it to `keep`."""
+    usual = _free_name(work, wish)
 
-    def keep() -> None:
-        _keep(
-            work, st.session_state["kept name"].strip() or usual, NamedPanel(_listed(panel), design)
-        )
-        st.session_state["kept name"] = ""
+    def take() -> None:
+        keep(st.session_state[label].strip() or usual)
+        st.session_state[label] = ""
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.text_input(
-            "Name for the current panel",
-            placeholder=usual,
-            key="kept name",
-            help="Keep it, change your settings, and come back to compare the two.",
-        )
-        st.button("Keep this panel", icon=":material/bookmark_add:", on_click=action(work, keep))
+        help = "A named panel stays in the comparison while you change your settings."
+        st.text_input(label, placeholder=usual, key=label, help=help)
+        st.button(button, icon=":material/add:", on_click=action(work, take))
 
 
 def add_list(work: Workspace) -> None:
     """Paste or upload a list, and give it a name."""
-    unsaved, usual = work.view(Unsaved), _free_name(work, "Pasted list")
+    unsaved = work.view(Unsaved)
 
-    def add() -> None:
-        if not (genes := unsaved.pasted):
+    def add(name: str) -> None:
+        if not unsaved.pasted:
             raise PanelsmithError("The list is empty. Paste or upload its genes first.")
-        _keep(work, st.session_state["pasted name"].strip() or usual, NamedPanel(genes))
-        unsaved.pasted, st.session_state["pasted name"] = (), ""
+        _keep(work, name, NamedPanel(unsaved.pasted))
+        unsaved.pasted = ()
 
     gene_list_input(
         work,
@@ -147,9 +141,7 @@ def add_list(work: Workspace) -> None:
         key="pasted panel",
         help="From a paper, a vendor or a colleague. Genes that the reference lacks are left out.",
     )
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.text_input("Name for the list", placeholder=usual, key="pasted name", help="Optional.")
-        st.button("Add this list", icon=":material/add:", on_click=action(work, add))
+    _name_and_keep(work, "Name for the list", "Add this list", "Pasted list", add)
 
 
 def kept_panels(work: Workspace) -> None:
@@ -165,18 +157,9 @@ def kept_panels(work: Workspace) -> None:
     for name, kept in work.study.panels.items():
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{plain(name)}**: {counted(len(kept.genes), 'gene')}", width="stretch")
-            st.button(
-                "Edit",
-                key=f"edit {name}",
-                icon=":material/edit:",
-                on_click=action(work, edit, name),
-            )
-            st.button(
-                "Remove",
-                key=f"remove {name}",
-                icon=":material/close:",
-                on_click=action(work, remove, name),
-            )
+            for label, icon, change in ("Edit", "edit", edit), ("Remove", "close", remove):
+                click = action(work, change, name)
+                st.button(label, key=f"{label} {name}", icon=f":material/{icon}:", on_click=click)
     if unsaved.edited_name in work.study.panels:
         close = partial(setattr, unsaved, "edited_name", None)
         st.dialog("Edit a panel", width="large", on_dismiss=close)(_editor)(work, unsaved)
@@ -200,7 +183,7 @@ def _editor(work: Workspace, unsaved: Unsaved) -> None:
 def current_comparison(work: Workspace, panel: Panel | None) -> Comparison | None:
     """The named panels and, unless it is one of them, the current panel."""
     reference, study = work.reference, work.study
-    if panel and NamedPanel(_listed(panel), panel.design) in study.panels.values():
+    if panel and _named(panel) in study.panels.values():
         panel = None
 
     def compute(progress: Progress) -> Comparison:
@@ -224,49 +207,42 @@ def _as_kept(reference: Reference, kept: NamedPanel) -> GeneList:
 
 def side_by_side(comparison: Comparison) -> None:
     """Scores, specificity and crowding, F1 per type, and overlap."""
-    summary = comparison.table("scores")
-    columns = {
-        "panel": st.column_config.TextColumn("Panel", pinned=True),
-        "genes": "Genes",
-        "f1_as_measured": score_column("Score"),
-        "spread": spread_column(),
-        "specificity": score_column(
+    results_table(
+        comparison.table("scores"),
+        "panels compared",
+        "All are tested on the same unseen cells of this reference, by their own counts alone.",
+        panel=st.column_config.TextColumn("Panel", pinned=True),
+        genes="Genes",
+        macro_f1=None,
+        f1_as_measured=score_column("Score"),
+        specificity=score_column(
             "Specificity", "1 if each gene is in one type only, and 0 if it is in all alike (tau)."
         ),
-        "broad": percent_column(
-            "Broad genes",
-            f"The share of its genes that over {BROAD_SHARE:.0%} of all cells show.",
+        broad=percent_column(
+            "Broad genes", f"The share of its genes that over {BROAD_SHARE:.0%} of all cells show."
         ),
-        "load": st.column_config.NumberColumn(
+        load=st.column_config.NumberColumn(
             "Crowding",
             format="%.0f",
             help="The panel's counts per 10,000 in the type where it is brightest. In imaging, "
             "crowded spots cannot be told apart. Lower is better.",
         ),
-        "most_crowded": "Most crowded",
-        "f1_low_detection": score_column(f"At {LOW_DETECTION:.0%} detection"),
-        "jaccard": percent_column(
+        most_crowded="Most crowded",
+        f1_low_detection=score_column(f"At {LOW_DETECTION:.0%} detection"),
+        jaccard=percent_column(
             "Stability",
             "The genes in common when the panel is chosen from different halves of the cells "
             "(Jaccard index). A fixed list has none.",
         ),
-        "scored": "Tested",
-    }
-    table(
-        summary,
-        "panels compared",
-        "All face the same unseen cells of this reference, each with its own counts alone.",
-        placeholder="",
-        column_order=[name for name in columns if summary[name].notna().any()],
-        column_config=columns,
+        scored="Tested",
     )
     chart(comparison_heatmap(comparison), "score by type", SCORE_HELP)
     notes(comparison.notes)
     if len(comparison.panels) > 1:
         left, right = st.columns(2)
         with left:
-            table(
-                comparison.table("overlap"), "shared genes", "The number of genes in both panels."
-            )
+            table(comparison.table("overlap"), "shared genes", "The genes in both panels.")
         with right:
-            table(comparison.table("genes"), "genes by panel", "Who has each gene.", height=250)
+            table(
+                comparison.table("genes"), "genes by panel", "The panels of each gene.", height=250
+            )

@@ -9,28 +9,19 @@ import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.check_widgets import add_genes, clickable_chart, current_verdict
-from panelsmith.app.widgets import (
-    action,
-    chart,
-    csv_button,
-    lead,
-    linked,
-    percent_column,
-    plain,
-    table,
+from panelsmith.app.views.check_widgets import (
+    add_genes,
+    clickable_chart,
+    current_verdict,
+    results_table,
 )
+from panelsmith.app.widgets import action, chart, csv_button, lead, linked, percent_column, plain
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.evaluation.pairs import separating_genes
 from panelsmith.evaluation.scores import Scores
 from panelsmith.evaluation.verdict import CONFUSED_SHARE
-from panelsmith.report.score_figures import (
-    MOST_WITH_NUMBERS,
-    confusion_heatmap,
-    most_confused_types,
-    pair_distributions,
-)
+from panelsmith.report import score_figures
 from panelsmith.selection.alternatives import best_additions
 from panelsmith.selection.panel import Panel
 
@@ -39,7 +30,7 @@ GENES_DRAWN = 5
 
 
 @dataclass
-class Opened:
+class OpenPair:
     pair: Pair | None = None
 
 
@@ -47,30 +38,28 @@ def confusions(work: Workspace) -> None:
     """The heat map and the open pair, which is at first the most confused one."""
     if (separation := current_verdict(work)) is None or (panel := work.panel) is None:
         return
-    scores, opened = separation.evaluation.as_measured, work.view(Opened)
+    scores, opened = separation.evaluation.as_measured, work.view(OpenPair)
     confused, pair = separation.verdict.pairs, opened.pair
     if not pair or not set(pair) <= set(scores.types):
         first, second, *_ = next(iter(scores.pairs.to_numpy()), scores.types)
         pair = first, second
     pairs = counted(len(confused), "pair") if len(confused) else "no pair"
     lead(f"In {pairs} of types, {CONFUSED_SHARE:.0%} or more of one is taken for the other.")
-    types = list(scores.types)
-    if len(types) > MOST_WITH_NUMBERS and not st.toggle(
-        f"Show all {len(types)} types", help=f"Otherwise the {MOST_WITH_NUMBERS} most confused."
-    ):
-        types = most_confused_types(scores, MOST_WITH_NUMBERS)
+    types, most = list(scores.types), score_figures.MAX_TYPES_WITH_NUMBERS
+    help = f"Otherwise only the {most} most confused types are shown."
+    if len(types) > most and not st.toggle(f"Show all {len(types)} types", help=help):
+        types = score_figures.most_confused_types(scores, most)
 
     def open_cell(column: int, row: int) -> None:
         # A click on the diagonal opens the type with its closest rival.
         shares = scores.confusion.loc[types[row]].drop(types[row])
         opened.pair = types[row], shares.idxmax() if row == column else types[column]
 
-    side_by_side = len(types) <= MOST_WITH_NUMBERS
-    left, right = st.columns([4, 3]) if side_by_side else (st.container(), st.container())
+    left, right = st.columns([4, 3]) if len(types) <= most else (st.container(), st.container())
     with left:
         clickable_chart(
             work,
-            confusion_heatmap(scores, types, pair),
+            score_figures.confusion_heatmap(scores, types, pair),
             "confusion",
             "Percent of each row's unseen cells, from the panel's own counts alone. Off the "
             "diagonal they are mistakes. Click a square to open that pair.",
@@ -82,7 +71,7 @@ def confusions(work: Workspace) -> None:
         _choose_pair(work, pair)
         st.markdown(plain(_mistakes(scores, pair)))
         chart(
-            pair_distributions(work.reference, list(genes["gene"][:GENES_DRAWN]), pair),
+            score_figures.pair_distributions(work.reference, genes["gene"][:GENES_DRAWN], pair),
             "pair",
             "The panel's best genes for this pair. The less the halves overlap, the better.",
         )
@@ -92,15 +81,17 @@ def confusions(work: Workspace) -> None:
     with right:
         _additions(work, panel, pair)
     if len(confused):
-        _confused_pairs(confused)
+        st.markdown("**Every confused pair**")
+        help = "On unseen cells of this reference. An experiment confuses more."
+        results_table(confused, "confused pairs", help, cells="Cells")
 
 
 def _choose_pair(work: Workspace, pair: Pair) -> None:
     def first_is(name: str) -> None:
-        work.view(Opened).pair = name, pair[0] if name == pair[1] else pair[1]
+        work.view(OpenPair).pair = name, pair[0] if name == pair[1] else pair[1]
 
     def second_is(name: str) -> None:
-        work.view(Opened).pair = pair[0], name
+        work.view(OpenPair).pair = pair[0], name
 
     types, (left, right) = work.reference.types, st.columns(2)
     left.selectbox(
@@ -128,21 +119,14 @@ def _mistakes(scores: Scores, pair: Pair) -> str:
 
 def _present_genes(genes: pd.DataFrame, pair: Pair) -> None:
     st.markdown("**The panel's genes for this pair**")
-    table(
+    results_table(
         genes,
         "genes of the pair",
-        "The difference between the two types, against the spread within them. From 2, "
-        "one gene goes a long way.",
+        "Differences are in standard deviations. At 2, one gene alone sorts most of the cells.",
         height=215,
-        column_config={
-            "gene": "Gene",
-            "higher": st.column_config.TextColumn("Higher in", width=130),
-            "effect": st.column_config.NumberColumn("Difference", format="%.2f"),
-            "detected_first": percent_column(
-                f"Seen in {pair[0]}", "The share of its cells with it."
-            ),
-            "detected_second": percent_column(f"Seen in {pair[1]}"),
-        },
+        effect=st.column_config.NumberColumn("Difference", format="%.2f"),
+        detected_first=percent_column(f"Seen in {pair[0]}", "The share of its cells."),
+        detected_second=percent_column(f"Seen in {pair[1]}"),
     )
 
 
@@ -157,18 +141,13 @@ def _additions(work: Workspace, panel: Panel, pair: Pair) -> None:
     if found.empty:
         st.caption("No other gene that your settings allow differs between these two types.")
         return
-    table(
+    results_table(
         found,
         "genes to add",
         f"Each was tried on top of the panel, on which the two overlap by about "
         f"{found['confused_now'].iloc[0]:.1f}%. These are estimates, not tested scores.",
         height=215,
-        column_order=["gene", "higher", "confused"],
-        column_config={
-            "gene": "Gene",
-            "higher": st.column_config.TextColumn("Higher in", width="medium"),
-            "confused": st.column_config.NumberColumn("Still confused if added", format="%.1f%%"),
-        },
+        confused=st.column_config.NumberColumn("Still confused if added", format="%.1f%%"),
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         gene = st.selectbox("Gene to add", found["gene"], help="One of those in the table.")
@@ -177,19 +156,3 @@ def _additions(work: Workspace, panel: Panel, pair: Pair) -> None:
             help="The panel grows by this one gene, and all of its others stay.",
             on_click=action(work, add_genes, work, [gene]),
         )
-
-
-def _confused_pairs(pairs: pd.DataFrame) -> None:
-    st.markdown("**Every confused pair**")
-    table(
-        pairs,
-        "confused pairs",
-        "On unseen cells of this reference. An experiment confuses more.",
-        column_config={
-            "type": "Type",
-            "taken_for": "Taken for",
-            "share": percent_column("Share of its cells"),
-            "cells": "Cells",
-            "finding": "Finding",
-        },
-    )

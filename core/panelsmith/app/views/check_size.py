@@ -3,29 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from panelsmith.app.background import in_background, panel_soon
-from panelsmith.app.views.check_widgets import (
-    clickable_chart,
-    score_column,
-    spread_column,
-    warn_if_optimistic,
-)
-from panelsmith.app.widgets import action, lead, notes, number_box, percent_column, table
+from panelsmith.app.views.check_widgets import clickable_chart, results_table, warn_if_optimistic
+from panelsmith.app.widgets import action, lead, notes, number_box
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
-from panelsmith.evaluation.sweep import (
-    Sweep,
-    curve_sizes,
-    map_sizes,
-    named_c,
-    sweep_design,
-    usual_separations,
-)
-from panelsmith.progress import Progress
+from panelsmith.evaluation.sweep import Sweep, named_c, sweep_design
 from panelsmith.report.robustness_figures import size_curve, sweep_map
 from panelsmith.selection.design import Design
 
@@ -102,13 +90,7 @@ def _sweep(work: Workspace, name: str, button: str, *, over_c: bool) -> tuple[Sw
     reference, settings = work.reference, work.study.evaluation
     design = replace(work.design, m=Design.m, c=None if over_c else work.design.c, keep=())
     key = design, settings.split, settings.largest_m
-
-    def compute(progress: Progress) -> Sweep:
-        sizes = (map_sizes if over_c else curve_sizes)(reference, design, settings.largest_m)
-        largest = replace(design, m=sizes[-1])
-        separations = usual_separations(reference, largest) if over_c else [design.c]
-        return sweep_design(reference, design, sizes, separations, settings, progress)
-
+    compute = partial(sweep_design, reference, design, settings, over_c=over_c)
     with (row := st.container(horizontal=True, vertical_alignment="center")):
         return in_background(work, name, key, compute, button=button), row
 
@@ -126,19 +108,12 @@ def _offer(row: Any, work: Workspace, m: int, c: float | None) -> None:
 
 def _points(sweep: Sweep, name: str) -> None:
     caveats = warn_if_optimistic(sweep.notes)
-    table(
+    results_table(
         sweep.table,
         name,
         "All but the required genes are chosen again for each test, with your other settings.",
-        placeholder="",
-        column_config={
-            "m": "Genes (m)",
-            "c": st.column_config.NumberColumn("c", help="Empty for the default c."),
-            "macro_f1": score_column("Score"),
-            "spread": spread_column(),
-            "type": "Most confused type",
-            "taken_for": "Taken for",
-            "share": percent_column("Share of its cells"),
-        },
+        m="Genes (m)",
+        c=st.column_config.NumberColumn("c", help="Empty for the default c."),
+        type="Most confused type",
     )
     notes([BEST_CASE, *caveats])

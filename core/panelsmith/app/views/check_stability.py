@@ -6,8 +6,14 @@ from typing import get_args
 
 import streamlit as st
 
-from panelsmith.app.views.check_widgets import SCORE_HELP, answer, score_column, tested
-from panelsmith.app.widgets import chart, notes, percent_column, table
+from panelsmith.app.views.check_widgets import (
+    SCORE_HELP,
+    answer,
+    results_table,
+    score_column,
+    tested,
+)
+from panelsmith.app.widgets import chart, notes, percent_column
 from panelsmith.app.workspace import Workspace
 from panelsmith.evaluation.settings import Scheme
 from panelsmith.evaluation.stability import RESAMPLES, stability_of
@@ -39,31 +45,25 @@ def stability(work: Workspace) -> None:
         f"The genes were chosen {len(result.panels)} times, with your settings.",
     )
     if len(result.fragile):
-        table(
+        results_table(
             result.fragile,
             "fragile pairs",
-            "How much the two types overlap depends on which panel is drawn. If yours is far from "
-            "the best, require the genes named, or add genes.",
-            column_config={
-                "first": "Type",
-                "second": "Against",
-                "overlap": percent_column("Overlap, your panel"),
-                "best": percent_column("Best panel"),
-                "worst": percent_column("Worst panel"),
-                "genes": "Genes that decide it",
-            },
+            "These pairs are told apart better by some of the repeated panels than by others. If "
+            "yours is far from the best, require the genes named.",
+            first="Type",
+            second="Against",
+            overlap=percent_column("Overlap, your panel"),
+            best=percent_column("Best panel"),
+            worst=percent_column("Worst panel"),
+            genes="Genes that decide it",
         )
-    table(
+    results_table(
         result.genes.reset_index(),
         "gene frequencies",
         "Every gene of your panel, then those that came in instead.",
-        column_config={
-            "gene": "Gene",
-            "frequency": percent_column("Chosen"),
-            "in_panel": "In your panel",
-            "finding": "Finding",
-            "swaps_with": "Swaps with",
-        },
+        frequency=percent_column("Chosen"),
+        in_panel="In your panel",
+        swaps_with="Interchangeable with",
     )
     notes(result.notes)
 
@@ -89,28 +89,22 @@ def stress(work: Workspace) -> None:
         "What the hardest-hit type loses when one probe fails. Red: a type depends on that gene "
         "alone, so give it a second marker.",
     )
-    table(
+    results_table(
         result.probes,
         "probe failures",
         SCORE_HELP,
-        column_config={
-            "gene": "Failed probe",
-            "macro_f1": score_column("Score without it"),
-            "loss": score_column("Score lost"),
-            "hardest_hit": "Hardest-hit type",
-            "its_loss": score_column("That type loses"),
-        },
+        gene="Failed probe",
+        macro_f1=score_column("Score without it"),
+        loss=score_column("Score lost"),
+        hardest_hit="Hardest-hit type",
+        its_loss=score_column("That type loses"),
     )
     if len(result.hangs_on):
-        table(
+        results_table(
             result.hangs_on,
             "types that depend on one gene",
-            "Every type that depends on one gene.",
-            column_config={
-                "type": "Type",
-                "gene": "Depends on",
-                "f1": score_column("Score"),
-                "f1_without": score_column("Without it"),
-            },
+            "Each would no longer be identified if that probe failed.",
+            gene="Depends on",
+            f1_without=score_column("Without it"),
         )
     notes(note for note in result.notes if note != NO_COUNTS)

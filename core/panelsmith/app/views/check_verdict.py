@@ -14,19 +14,11 @@ from panelsmith.app.views.check_widgets import (
     add_genes,
     answer,
     current_verdict,
+    results_table,
     score_column,
     warn_if_optimistic,
 )
-from panelsmith.app.widgets import (
-    action,
-    chart,
-    csv_button,
-    lead,
-    notes,
-    percent_column,
-    plain,
-    table,
-)
+from panelsmith.app.widgets import action, chart, csv_button, lead, notes, percent_column, plain
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.evaluation.baselines import score_baselines
@@ -39,7 +31,7 @@ from panelsmith.progress import Progress
 from panelsmith.reference.cells import cells_per_type
 from panelsmith.report.score_figures import cell_maps, expected_ranges, score_bars, variation_bars
 
-MAPPED_CELLS, MERGES_OFFERED = 1_500, 3
+MAPPED_CELLS, MAX_MERGES_OFFERED = 1_500, 3
 ROWS_IN_VIEW, TABLE_HEIGHT = 14, 520
 OUTCOME_COLOURS = {IDENTIFIED: "green", LINEAGE: "orange", NEITHER: "red", UNTESTED: "gray"}
 
@@ -50,6 +42,8 @@ def verdict(work: Workspace) -> None:
         return
     found = separation.verdict
     answer([found.headline, found.advice])
+    if work.design.assay is None:
+        st.page_link("pages/experiment.py", label="Choose your experiment")
     caveats = warn_if_optimistic(separation.notes)
     rows = found.table
     # Unlike the usual table, this one wraps its text.
@@ -75,7 +69,7 @@ def _actions(work: Workspace, found: Verdict) -> None:
                 help="The panel grows by these, and all of its other genes stay.",
                 on_click=action(work, add_genes, work, genes),
             )
-        for pair in found.inseparable[:MERGES_OFFERED] if len(work.reference.types) > 2 else ():
+        for pair in found.inseparable[:MAX_MERGES_OFFERED] if len(work.reference.types) > 2 else ():
             st.button(
                 plain(f"Merge {pair[0]} with {pair[1]}"),
                 key=f"merge {pair}",
@@ -92,43 +86,32 @@ def scores(work: Workspace) -> None:
     evaluation, expectation = separation.evaluation, separation.expectation
     answer(separation.sentences[2:])
     chart(expected_ranges(separation), "expected score", SCORE_HELP)
-    table(
+    results_table(
         evaluation.as_measured.per_type.assign(f1_expected=expectation.planned.f1).reset_index(),
         "scores by type",
         "On unseen cells of this reference, from the panel's own counts alone.",
-        placeholder="",
-        column_config={
-            "type": "Type",
-            "cells": "Cells tested",
-            "recall": percent_column("Found", "The share of its cells that is found (recall)."),
-            "precision": percent_column("Calls right", "Of the cells given its name (precision)."),
-            "f1": score_column("Score"),
-            "f1_expected": score_column(f"Expected in {expectation.where}"),
-        },
+        recall=percent_column("Found", "The share of its cells that is found (recall)."),
+        precision=percent_column("Calls right", "Of the cells given its name (precision)."),
+        f1_expected=score_column(f"Expected in {expectation.where}"),
     )
-    for kind, groups in (("file", expectation.by_file), (expectation.unit, expectation.by_donor)):
+    for kind, groups in expectation.groups.items():
         if len(groups):
-            table(
+            results_table(
                 groups,
                 f"scores by {kind}",
                 f"The worst {kind} first. One with too few cells has no score.",
                 height=320,
-                placeholder="",
-                column_config={
-                    "name": kind.capitalize(),
-                    "cells": "Cells tested",
-                    "macro_f1": score_column("Score"),
-                    "weakest_type": "Weakest type",
-                    "weakest_f1": score_column("Its score"),
-                },
+                name=kind.capitalize(),
+                weakest_type="Weakest type",
+                weakest_f1=score_column("Its score"),
             )
     compute = partial(score_baselines, evaluation)
     if baselines := in_background(work, "Scoring other choices of genes", evaluation, compute):
         chart(
             score_bars(baselines),
             "scores",
-            "As papers score panels: all but “own counts alone” know each cell's total over all "
-            "genes, which an assay does not. Whiskers show how the rounds of testing differ.",
+            "Except for “own counts alone”, these scores use each cell's total over all genes, "
+            "as papers do and an assay cannot. Whiskers show how the rounds of testing differ.",
         )
 
 

@@ -6,11 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
 from panelsmith.app.background import in_background, panel_if_ready
-from panelsmith.app.widgets import action, chart, lead, linked, number_box, plain
+from panelsmith.app.widgets import (
+    action,
+    chart,
+    lead,
+    linked,
+    number_box,
+    percent_column,
+    plain,
+    table,
+)
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import name_some
 from panelsmith.evaluation.candidate import Candidate, designed
@@ -115,9 +125,27 @@ def clickable_chart(
     chart(figure, name, help, key=key, on_select=action(work, receive), selection_mode="points")
 
 
-def spread_column() -> Any:
-    return score_column("Spread", "The standard deviation over the rounds of testing.")
-
-
 def score_column(title: str, help: str = SCORE_TERM) -> Any:
     return st.column_config.NumberColumn(title, format="%.2f", help=help)
+
+
+def results_table(
+    frame: pd.DataFrame, name: str, help: str, /, height: int | str = "auto", **headings: Any
+) -> None:
+    """The columns of `frame` that have a heading, either one given here or one that tabs share."""
+    columns = {
+        "type": "Type",
+        "taken_for": "Taken for",
+        "share": percent_column("Share of its cells"),
+        "cells": "Cells tested",
+        "gene": "Gene",
+        "higher": st.column_config.TextColumn("Higher in", width=130),
+        "f1": score_column("Score"),
+        "macro_f1": score_column("Score"),
+        "spread": score_column("Spread", "The standard deviation over the rounds of testing."),
+        "finding": "Finding",
+        **headings,
+    }
+    shown = [column for column in frame if columns.get(column) and frame[column].notna().any()]
+    options = {"height": height, "placeholder": "", "column_order": shown, "column_config": columns}
+    table(frame, name, help, **options)

@@ -18,7 +18,7 @@ from panelsmith.reference.labels import label_columns, read_labels
 from panelsmith.reference.lineages import coarse_labels
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.type_names import cells_by_file, propose_matches
-from panelsmith.report.panel_figures import cells_per_type, file_map
+from panelsmith.report.panel_figures import file_map, type_size_bars
 
 SHOWN_MARKERS = 5
 INDENT = "\u2003"
@@ -44,7 +44,7 @@ def pictures(work: Workspace) -> None:
             figure = file_map(points, groups, groups.categories if column else reference.types)
             help = f"The {kind} in {part.name}, as its authors made it. No gene is chosen on it."
             chart(figure, f"map {number + 1}", help)
-    chart(cells_per_type(reference), "cells per type", "The cells that genes are chosen on.")
+    chart(type_size_bars(reference), "cells per type", "The cells that genes are chosen on.")
 
 
 def _map_columns(reference: Reference, number: int) -> list[str]:
