@@ -85,7 +85,7 @@ def test_an_unreadable_table_names_the_cause(content, cause):
 
 
 def test_a_table_that_unpacks_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(tables, "LARGEST_TABLE", 10_000)
+    monkeypatch.setattr(tables.TABLE_LIMIT, "size", 10_000)
     for content in (gzip.compress(b"a,b\n" * 10_000), workbook(pd.DataFrame({"x": [1] * 900}))):
         with pytest.raises(PanelsmithError, match="the limit"):
             read_table(content, "table")
@@ -118,7 +118,7 @@ def test_what_is_ambiguous_or_no_number_is_refused(text):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (path := tmp_path / "big.csv").open("wb") as stream:
-        stream.truncate(tables.LARGEST_TABLE + 1)
+        stream.truncate(tables.TABLE_LIMIT.size + 1)
     tracemalloc.start()
     with pytest.raises(PanelsmithError, match="500 MB"):
         read_table(path, path.name)

@@ -63,7 +63,7 @@ def test_no_sample_is_passed_over_in_silence():
         return opened({start + name: text for start in starts for name, text in three.items()})
 
     assert len(samples_of("GSM1_ctrl", "GSM2_labels_").obs) == 4
-    assert "b_filtered/matrix.mtx: a/matrix.mtx" in samples_of("a/", "b_filtered/").notes[0]
+    assert "Not read: a/matrix.mtx" in samples_of("a/", "b_filtered/").notes[0]
 
 
 def test_a_list_with_a_row_too_many_is_not_taken_to_have_a_header():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
-from panelsmith.io import dataset as limits
+from panelsmith.io.dataset import LOAD_LIMIT
 from panelsmith.io.label_file import join_labels
 from panelsmith.io.open import open_source, open_upload
 from writers import write_formats as write
@@ -81,13 +81,13 @@ def test_a_10x_file_without_its_matrix_is_called_damaged():
 @pytest.mark.parametrize("name", [name for name in write.WRITERS if name != "ids.h5ad"])
 @pytest.mark.slow
 def test_a_file_past_the_limit_is_refused_with_advice(name, files, monkeypatch):
-    monkeypatch.setattr(limits, "LARGEST_FILE", 5_000)
+    monkeypatch.setattr(LOAD_LIMIT, "size", 5_000)
     with pytest.raises(ps.PanelsmithError, match=r"the limit.*Convert it to \.h5ad"):
         open_upload(name, files[name])
 
 
 def test_an_archive_is_refused_before_all_of_it_is_unpacked(monkeypatch):
-    monkeypatch.setattr(limits, "LARGEST_FILE", 50_000_000)
+    monkeypatch.setattr(LOAD_LIMIT, "size", 50_000_000)
     block = gzip.compress(b"X\n" + bytes(5_000_000))
     # Unpacking would reach the damage well before the limit, and complain of that.
     content = block * 3 + b"damage" + block * 2000

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.io import dataset as limits
 from panelsmith.io.anndata_file import from_anndata
+from panelsmith.io.dataset import LOAD_LIMIT
 from panelsmith.io.open import open_upload
 from writers import write_formats as write
 
@@ -94,7 +94,7 @@ def test_a_run_opens_as_a_folder_a_zip_or_by_its_counts(run, tmp_path):
 
 
 def test_a_runs_images_do_not_count_towards_the_limit(monkeypatch):
-    monkeypatch.setattr(limits, "LARGEST_FILE", 100_000)
+    monkeypatch.setattr(LOAD_LIMIT, "size", 100_000)
     assert (
         len(open_upload("r.zip", write.zipped(merscope() | {"dapi.tif": bytes(10**6)})).obs) == 60
     )

@@ -11,6 +11,7 @@ import tarfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
@@ -31,17 +32,17 @@ def _open_zstd(stored: IO[bytes]) -> IO[bytes]:
     return BufferedReader(pyarrow.CompressedInputStream(stored, "zstd"))
 
 
-MOST_FILES = 5_000
-BLOCK = 1 << 22
-SHARE_JUDGED = 0.03
-MONOTONOUS = 200  # Only long runs of one value compress this well.
+MOST_FILES_LISTED = 5_000
+BLOCK_BYTES = 1 << 22
+SHARE_TO_EXTRAPOLATE = 0.03
+FILLER_RATIO = 200  # Only long runs of one value compress this well.
 OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": _open_zstd,
 }
-ZIP = b"PK"
+ZIP_MAGIC = b"PK\x03\x04"
 ZARR_MARKS = (".zgroup", "zarr.json")
 
 
@@ -70,25 +71,15 @@ def size_of(file: File) -> int:
     return len(file) if isinstance(file, bytes) else file.stat().st_size
 
 
-def check_size(size: int, limit: int, name: str, remedy: str) -> None:
-    """Refuse `size` bytes of content if that is past `limit`."""
-    if size > limit:
-        amount = f"{limit / 1e9:g} GB" if limit >= 1e9 else f"{limit / 1e6:g} MB"
-        raise PanelsmithError(
-            f"{name} holds more than {amount} when unpacked, which is the limit for a file that "
-            f"must be loaded whole. {remedy}"
-        )
-
-
-def first_bytes(file: File, count: int) -> bytes:
-    """The start of the file, as it is stored."""
+def first_bytes(file: File) -> bytes:
+    """The start of the file as it is stored, which tells its format."""
     with as_stream(file) as stream:
-        return stream.read(count)
+        return stream.read(8)
 
 
 def is_compressed(file: File) -> bool:
     """Whether the file is one stream of gzip, bzip2, xz or zstd."""
-    return first_bytes(file, 6).startswith(tuple(OPENERS))
+    return first_bytes(file).startswith(tuple(OPENERS))
 
 
 @contextmanager
@@ -101,42 +92,52 @@ def unpacked(file: File) -> Iterator[IO[bytes]]:
 def _decompressed(stored: IO[bytes]) -> IO[bytes]:
     start = stored.read(6)
     stored.seek(0)
-    return next(
-        (read(stored) for magic, read in OPENERS.items() if start.startswith(magic)), stored
-    )
+    streams = (read(stored) for magic, read in OPENERS.items() if start.startswith(magic))
+    return next(streams, stored)
 
 
-def check_unpacked_size(file: File, limit: int, name: str, remedy: str) -> None:
-    """Refuse a file whose content is past `limit`, without holding that content in memory.
+@dataclass
+class SizeLimit:
+    """The most bytes that may be loaded at once, and what to advise past that."""
 
-    The content is counted, since gzip records its size only modulo 4 GB and bzip2 not at all. The
-    count ends early when the part read so far shows that the whole is far too large.
-    """
-    packed = size_of(file)
-    check_size(packed, limit, name, remedy)
-    if not is_compressed(file):
-        return
-    size = 0
-    try:
-        with as_stream(file) as stored, _decompressed(stored) as stream:
-            while block := stream.read(BLOCK):
-                size += len(block)
-                ratio = size / stored.tell()
-                # Parts of real data compress unevenly, though not by a factor of three.
-                expected = packed * ratio / (1 if ratio > MONOTONOUS else 3)
-                sure = size > limit * SHARE_JUDGED
-                check_size(max(size, int(expected)) if sure else size, limit, name, remedy)
-    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-        raise PanelsmithError(
-            f"{name} is cut short or damaged: it cannot be unpacked. Copy or download it again."
-        ) from error
+    size: int
+    remedy: str
 
+    def check(self, size: int, name: str) -> None:
+        if size > self.size:
+            amount = f"{self.size / 1e9:g} GB" if self.size >= 1e9 else f"{self.size / 1e6:g} MB"
+            raise PanelsmithError(
+                f"{name} holds more than {amount} when unpacked, which is the limit for a file "
+                f"that must be loaded whole. {self.remedy}"
+            )
 
-def unpack(file: File, limit: int, name: str, remedy: str) -> bytes:
-    """The whole content of a file that may be compressed."""
-    check_unpacked_size(file, limit, name, remedy)
-    with unpacked(file) as stream:
-        return stream.read()
+    def check_file(self, file: File, name: str) -> None:
+        """Refuse a file whose content is too large, without holding that content in memory.
+
+        The content is counted, since gzip records its size only modulo 4 GB and bzip2 not at all.
+        The count ends early when the part read so far shows that the whole is far too large.
+        """
+        self.check(packed := size_of(file), name)
+        size = 0
+        try:
+            with as_stream(file) as stored, _decompressed(stored) as stream:
+                while stream is not stored and (block := stream.read(BLOCK_BYTES)):
+                    size += len(block)
+                    self.check(size, name)
+                    if size > self.size * SHARE_TO_EXTRAPOLATE:
+                        # Parts of real data compress unevenly, though not by a factor of three.
+                        ratio = size / stored.tell()
+                        self.check(int(packed * ratio / (1 if ratio > FILLER_RATIO else 3)), name)
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise PanelsmithError(
+                f"{name} is cut short or damaged: it cannot be unpacked. Copy or download it again."
+            ) from error
+
+    def read(self, file: File, name: str) -> bytes:
+        """The whole content of a file that may be compressed."""
+        self.check_file(file, name)
+        with unpacked(file) as stream:
+            return stream.read()
 
 
 def walk(folder: Path, within: Path | None = None) -> Iterator[str]:
@@ -171,7 +172,7 @@ def in_folder(folder: Path, within: Path | None, depth: int = 7) -> Members:
     for level in range(depth):
         inside = [path for path in paths if path.is_dir() and is_within(path, within)]
         paths = [path for one in inside for path in listing(one) if not is_clutter(path.name)]
-        if level and len(paths) + len(members) > MOST_FILES:
+        if level and len(paths) + len(members) > MOST_FILES_LISTED:
             break
         for path in paths:
             if not is_within(path, within) or path.is_file():
@@ -185,7 +186,7 @@ def is_zarr_store(path: Path) -> bool:
 
 
 @contextmanager
-def in_zip(file: File, limit: int, name: str, remedy: str) -> Iterator[Members]:
+def in_zip(file: File, name: str, limit: SizeLimit) -> Iterator[Members]:
     """The files of a zip. Only those that are read count towards the limit: not a run's images."""
     with as_stream(file) as stream:
         try:
@@ -194,26 +195,24 @@ def in_zip(file: File, limit: int, name: str, remedy: str) -> Iterator[Members]:
             raise PanelsmithError(
                 f"{name} is a zip that is cut short or damaged. Download or pack it again."
             ) from error
-        files = [
-            one for one in archive.infolist() if not (one.is_dir() or is_clutter(one.filename))
-        ]
         sizes: dict[str, int] = {}
 
         def read(member: ZipInfo) -> bytes:
             if member.flag_bits & 1:
                 raise PanelsmithError(f"{name} is protected by a password. Unpack it first.")
             sizes[member.filename] = member.file_size
-            check_size(sum(sizes.values()), limit, name, remedy)
+            limit.check(sum(sizes.values()), name)
             return archive.read(member)
 
-        yield {member.filename: partial(read, member) for member in files}
+        files = {one.filename: one for one in archive.infolist() if not one.is_dir()}
+        yield {path: partial(read, one) for path, one in files.items() if not is_clutter(path)}
 
 
-def in_tar(file: File, limit: int, name: str, remedy: str) -> Members:
+def in_tar(file: File, name: str, limit: SizeLimit) -> Members:
     """The plain files of a tar, which may be compressed. Its links are not followed."""
-    with tarfile.open(fileobj=BytesIO(unpack(file, limit, name, remedy)), mode="r:") as archive:
+    with tarfile.open(fileobj=BytesIO(limit.read(file, name)), mode="r:") as archive:
         files = [member for member in archive if member.isfile() and not is_clutter(member.name)]
-        check_size(sum(member.size for member in files), limit, name, remedy)
+        limit.check(sum(member.size for member in files), name)
         streams = {member.name: archive.extractfile(member) for member in files}
         return {path: partial(bytes, stream.read()) for path, stream in streams.items() if stream}
 

@@ -17,13 +17,12 @@ from zipfile import ZipFile
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError
-from panelsmith.files.archives import ZIP, File, check_size, unpack
+from panelsmith.files.archives import ZIP_MAGIC, File, SizeLimit
 
 Rows = list[list[str]]
 
-LARGEST_TABLE = 500_000_000
-MAX_TABLE_ENTRIES = 100_000_000
-SMALLER = "Keep only the rows and columns that are needed."
+TABLE_LIMIT = SizeLimit(500_000_000, "Keep only the rows and columns that are needed.")
+MOST_ENTRIES = 100_000_000
 SEPARATORS = ("\t", ";", ",")  # On a tie the comma loses, since it may be a decimal comma.
 LINES_JUDGED = 200
 MOST_TITLE_ROWS = 30
@@ -91,7 +90,7 @@ def parse_number(text: str) -> float:
 
 def read_content(file: File, name: str) -> bytes:
     """The unpacked bytes of a table or list. One past the limit is refused before it is read."""
-    return unpack(file, LARGEST_TABLE, name, SMALLER)
+    return TABLE_LIMIT.read(file, name)
 
 
 def read_rows(file: File, name: str) -> Rows:
@@ -104,7 +103,7 @@ def read_rows(file: File, name: str) -> Rows:
 
 def is_workbook(content: bytes) -> bool:
     """Whether these are the bytes of an Excel file, whatever its name."""
-    return content.startswith((ZIP + b"\x03\x04", OLD_EXCEL))
+    return content.startswith((ZIP_MAGIC, OLD_EXCEL))
 
 
 def decode(content: bytes) -> tuple[str, str]:
@@ -156,18 +155,12 @@ def count_title_rows(rows: Rows) -> int:
     filled = [sum(map(bool, row)) for row in rows[:LINES_JUDGED]]
     usual = median_high([count for count in filled if count] or [0])
     top = filled[: min(MOST_TITLE_ROWS, len(filled) - 1)]
-
-    def is_prose(row: list[str]) -> bool:
-        return (
-            row[0].startswith("#") or row[0].endswith(":") or (" " in row[0] and not any(row[1:]))
-        )
-
     start = 0
     for position, count in enumerate(top):
         row = rows[position]
         if count == 0:
             start = position + 1 if any(filled[position:]) else start
-        elif count >= usual and not is_prose(row):
+        elif count >= usual and not _is_prose(row):
             break
         elif usual > 1 and start == position and _is_banner(row, rows[position + 1], usual):
             start = position + 1
@@ -200,7 +193,7 @@ def _sheets(content: bytes, name: str) -> Iterable[tuple[str, Iterable[Sequence[
     from openpyxl import load_workbook
 
     with BytesIO(content) as stream, ZipFile(stream) as archive:
-        check_size(sum(one.file_size for one in archive.infolist()), LARGEST_TABLE, name, SMALLER)
+        TABLE_LIMIT.check(sum(one.file_size for one in archive.infolist()), name)
         for sheet in load_workbook(stream, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()
             yield sheet.title, sheet.values
@@ -220,8 +213,12 @@ def _filled_cells(sheet: Iterable[Sequence[object]], name: str) -> Rows:
 
 
 def _check_cells(count: int, name: str) -> None:
-    if count > MAX_TABLE_ENTRIES:
-        raise PanelsmithError(f"{name} spans more than {MAX_TABLE_ENTRIES:,} entries. {SMALLER}")
+    if count > MOST_ENTRIES:
+        raise PanelsmithError(f"{name} has over {MOST_ENTRIES:,} entries. {TABLE_LIMIT.remedy}")
+
+
+def _is_prose(row: list[str]) -> bool:
+    return row[0].startswith("#") or row[0].endswith(":") or (" " in row[0] and not any(row[1:]))
 
 
 def _is_banner(row: list[str], below: list[str], usual: int) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
@@ -16,21 +16,21 @@ import pandas as pd
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File, Members, as_stream
 from panelsmith.genes.identify import is_unnamed
-from panelsmith.io import dataset as limits
 from panelsmith.io.container import (
     Container,
     FileContainer,
     OpenContainer,
     UploadContainer,
+    declared_size,
     open_zarr,
     reading,
     stamp_of,
 )
-from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.dataset import LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.embedding import with_embedding
 from panelsmith.io.features import (
     ANTIBODY_ASSAY,
-    ASIDE,
+    SET_ASIDE,
     Part,
     are_antibodies,
     assemble,
@@ -40,68 +40,52 @@ from panelsmith.io.features import (
 from panelsmith.io.finish import finished
 from panelsmith.io.matrix import Matrix, MemoryMatrix
 from panelsmith.io.positions import OBSM_KEYS
-from panelsmith.io.streamed import StreamedMatrix, as_text, describe
+from panelsmith.io.streamed import as_text, describe
 
 if TYPE_CHECKING:
     import anndata as ad
 
 # A file with no more values than this is loaded at once, and may then change or go.
 LOADED_VALUES = 10_000_000
-
+FRAMES = ("obs", "var", "raw/var", "raw.var")
 ANTIBODY_WORD = re.compile(r"protein|antibod|abseq|citeseq|(?<![a-z])(prot|adts?|cite|ab)(?![a-z])")
 CONTROL_WORD = re.compile(r"(?i)blank|neg(ative|prb|.?probe|.?control)|false.?code|control.?probe")
 
-AnyMatrix = MemoryMatrix | StreamedMatrix
+# A matrix, and the names of its columns if it is a data frame.
+NamedMatrix = tuple[Matrix, list[str] | None]
 
 
 def from_anndata(data: ad.AnnData, name: str = "The data") -> Dataset:
     """The matrices of an AnnData: X, its layers, raw and any antibodies. Nothing is copied."""
-    # Newer versions of anndata list X among the layers, under None.
-    layers = {f"layers/{key}": data.layers[key] for key in data.layers if key is not None}
-    arrays = {"X": data.X} | {
-        key: values
-        for key, values in layers.items()
-        if _is_numbers(values) or isinstance(values, pd.DataFrame)
-    }
-    matrices = {
-        key: (_held(name, key, values), data.var)
-        for key, values in arrays.items()
-        if values is not None
-    }
+    entries = {"obs": data.obs, "var": data.var, "X": data.X}
+    entries |= {f"uns/{key}": value for key, value in data.uns.items()}
     if data.raw is not None:
-        matrices["raw"] = (_held(name, "raw", data.raw.X), data.raw.var)
-    in_obsm: dict[str, tuple[Matrix, list[str] | None]] = {}
-    for key in _antibody_keys(data.obsm):
-        values = data.obsm[key]
-        if isinstance(values, pd.DataFrame):
-            table = values.select_dtypes("number")
-            numbers = table.to_numpy(dtype=float, na_value=np.nan)
-            in_obsm[key] = (MemoryMatrix(numbers), [str(column) for column in table.columns])
-        elif _is_numbers(values):
-            names = _antibody_names(key, values.shape[1], data.uns.get)
-            in_obsm[key] = (_held(name, key, values), names)
-    obs = with_embedding(data.obs, data.obsm, data.obsm.get)
-    xy = next((np.asarray(data.obsm[key]) for key in OBSM_KEYS if key in data.obsm), None)
-    return _assemble(name, obs, matrices, in_obsm, xy)
+        entries |= {"raw/X": data.raw.X, "raw/var": data.raw.var}
+    for group in ("layers", "obsm"):
+        for key, values in getattr(data, group).items():
+            # Newer versions of anndata list X among the layers, under None.
+            if key is not None and (_is_numbers(values) or isinstance(values, pd.DataFrame)):
+                entries[f"{group}/{key}"] = values
+    keys = [key for key, value in entries.items() if value is not None]
+    return _dataset(name, keys, entries.get, lambda key: _held(name, key, entries[key]))
 
 
-def _held(name: str, key: str, values: Any) -> AnyMatrix:
+def _held(name: str, key: str, values: Any) -> NamedMatrix:
     import anndata as ad
 
-    if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
-        return describe(OpenContainer(name, {key: values.group}), key, values.group)
-    if isinstance(values, h5py.Dataset):
-        return describe(OpenContainer(name, {key: values}), key, values)
+    if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset | h5py.Dataset):
+        node = getattr(values, "group", values)
+        return describe(OpenContainer(name, {key: node}), key, node), None
     if isinstance(values, pd.DataFrame):
-        values = values.to_numpy()
-    if values.dtype.kind not in "biuf":
-        try:
-            values = values.astype(float)
-        except (TypeError, ValueError) as error:
-            raise PanelsmithError(
-                f"{name} holds something other than numbers in '{key}'. Remove the text from it."
-            ) from error
-    return MemoryMatrix(values)
+        table = values.select_dtypes("number")
+        return MemoryMatrix(table.to_numpy(dtype=float, na_value=np.nan)), list(map(str, table))
+    try:
+        values = values if values.dtype.kind in "biuf" else values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise PanelsmithError(
+            f"{name} holds something other than numbers in '{key}'. Remove the text from it."
+        ) from error
+    return MemoryMatrix(values), None
 
 
 def read_anndata(file: File, name: str) -> Dataset:
@@ -129,7 +113,7 @@ def read_packed_zarr(members: Members, root: str, name: str) -> Dataset:
             f"{name} is a zarr store, but not one of AnnData. Save it with anndata's write_zarr; "
             "for Xenium output, use cell_feature_matrix.h5."
         )
-    limits.check_loaded_size(limits.declared_size(group), name)
+    LOAD_LIMIT.check(declared_size(group), name)
     return from_anndata(ad.read_zarr(group), name)
 
 
@@ -142,107 +126,96 @@ def _read_container(container: Container) -> Dataset:
                 "where obs and var should be. Give it the ending of its true format, or save it "
                 "again with anndata."
             )
-        tables = sum(limits.declared_size(root[key]) for key in ("obs", "var"))
-        limits.check_loaded_size(tables, name)
-        obs, var = _frame(container, root, "obs"), _frame(container, root, "var")
-        keys = ["X"] * _is_set(root, "X") + [f"layers/{key}" for key in _numeric(root, "layers")]
-        matrices = {key: (_matrix(container, root, key), var) for key in keys}
-        for prefix in ("raw/", "raw."):  # The second is from before anndata 0.7.
-            if _is_set(root, f"{prefix}X"):
-                features = _frame(container, root, f"{prefix}var")
-                matrices["raw"] = (_matrix(container, root, f"{prefix}X"), features)
-        in_obsm = {}
-        for key in _antibody_keys(_numeric(root, "obsm")):
-            matrix = _matrix(container, root, f"obsm/{key}")
-            names = _antibody_names(
-                key, matrix.shape[1], lambda entry: _uns(container, root, entry)
-            )
-            in_obsm[key] = (matrix, list(matrix.fields) if matrix.layout == "table" else names)
+        sizes = []
 
-        def reduction(key: str) -> Any:
-            limits.check_loaded_size(limits.declared_size(root["obsm"][key]), name)
-            return _element(container, root, f"obsm/{key}")
+        def read(key: str) -> Any:
+            LOAD_LIMIT.check(declared_size(root[key]), name)
+            return (_frame if key in FRAMES else _element)(name, root, key)
 
-        obs = with_embedding(obs, _numeric(root, "obsm"), reduction)
-        key = next((key for key in OBSM_KEYS if key in _numeric(root, "obsm")), "")
-        xy = np.asarray(reduction(key)) if key else None
-    source = _assemble(name, obs, matrices, in_obsm, xy)
+        def stored(key: str) -> NamedMatrix:
+            with reading(name, key):
+                sizes.append((matrix := describe(container, key, root[key])).size)
+            return matrix, list(matrix.fields) if matrix.layout == "table" else None
+
+        keys = [key for key in ("X", "raw/X", "raw.X") if _is_set(root, key)]
+        keys += [*_numeric(root, "layers"), *_numeric(root, "obsm"), *_members(root, "uns")]
+        source = _dataset(name, keys, read, stored)
     if not source.layers:
         raise PanelsmithError(f"{name} holds no expression matrix. Save it with its counts.")
-    if sum(matrix.size for matrix, _ in (*matrices.values(), *in_obsm.values())) > LOADED_VALUES:
-        return source
-    return source.only(slice(None))
+    return source if sum(sizes) > LOADED_VALUES else source.only(slice(None))
 
 
-def _assemble(
-    name: str,
-    obs: pd.DataFrame,
-    matrices: Mapping[str, tuple[AnyMatrix, pd.DataFrame]],
-    in_obsm: Mapping[str, tuple[Matrix, list[str] | None]],
-    xy: np.ndarray | None,
+def _dataset(
+    name: str, keys: list[str], read: Callable[[str], Any], matrix: Callable[[str], NamedMatrix]
 ) -> Dataset:
+    """From the `keys` that are there, such as layers/counts, and two ways to get what they hold."""
+    obs, var = read("obs"), read("var")
     if not len(obs):
         raise PanelsmithError(f"{name} holds no cells. Check the filter that it was saved after.")
-    layers = {key: Layer(matrix, var) for key, (matrix, var) in matrices.items() if len(var)}
+    main = [key for key in keys if key == "X" or key.startswith("layers/")]
+    layers = {key: Layer(matrix(key)[0], var) for key in main if len(var)}
     notes, controls = [], []
-    for key, (matrix, names) in in_obsm.items():
+    for key in {"raw/X", "raw.X"}.intersection(keys):  # The second is from before anndata 0.7.
+        features = read(key.replace("X", "var"))
+        if "X" in layers and is_unnamed(features) and not is_unnamed(var):
+            notes.append("Left out, because its genes have numbers and no names: raw.")
+        elif len(features):
+            layers["raw"] = Layer(matrix(key)[0], features)
+    obsm = [key.removeprefix("obsm/") for key in keys if key.startswith("obsm/")]
+    for key in obsm:
+        if not (ANTIBODY_WORD.search(key.casefold()) or CONTROL_WORD.search(key)):
+            continue
+        values, names = matrix(f"obsm/{key}")
+        if names is None:
+            names = _names_in_uns(key, values.shape[1], keys, read)
         if CONTROL_WORD.search(key):
-            names = names or [""] * matrix.shape[1]
+            names = names or [""] * values.shape[1]
             titles = [one if is_control(one) else f"{key} {one}" for one in names]
-            controls.append(Layer(matrix, pd.DataFrame(index=titles)))
-            notes.append(f"{ASIDE['control']}: obsm/{key}.")
+            controls.append(Layer(values, pd.DataFrame(index=titles)))
+            notes.append(f"{SET_ASIDE['control']}: obsm/{key}.")
         elif names and are_antibodies(key, names):
-            layers[f"obsm/{key}"] = Layer(matrix, pd.DataFrame(index=names), "antibody")
+            layers[f"obsm/{key}"] = Layer(values, pd.DataFrame(index=names), "antibody")
         elif names is None and ANTIBODY_ASSAY.fullmatch(key):
             notes.append(
                 f"Left out, because nothing names its columns: obsm/{key}. To use it, save it as "
                 "a table with one named column for each antibody."
             )
-    unnamed = [key for key in ("X", "raw") if key not in layers or is_unnamed(layers[key].features)]
-    if unnamed == ["raw"] and "raw" in layers:
-        del layers["raw"]
-        notes.append("Left out, because its genes have numbers and no names: raw.")
-    shapes = {key: (layer.matrix.shape, len(layer.features)) for key, layer in layers.items()}
-    for key, (shape, features) in shapes.items():
-        if shape != (len(obs), features):
+    for key, layer in layers.items():
+        if (shape := layer.matrix.shape) != (len(obs), len(layer.features)):
             raise PanelsmithError(
-                f"{name} lists {len(obs):,} cells and {features:,} features, but its table "
-                f"'{key}' is {shape[0]:,} by {shape[1]:,}. Save it again."
+                f"{name} lists {len(obs):,} cells and {len(layer.features):,} features, but its "
+                f"table '{key}' is {shape[0]:,} by {shape[1]:,}. Save it again."
             )
-    source = Dataset(name, obs, layers, tuple(notes), _has_ids(obs.index))
-    return finished(replace(source, controls=side_by_side(controls)), xy)
+    obs = with_embedding(obs, obsm, lambda key: read(f"obsm/{key}"))
+    xy = next((np.asarray(read(f"obsm/{key}")) for key in OBSM_KEYS if key in obsm), None)
+    # AnnData numbers its cells from "0" when it is given no names.
+    has_ids = any(str(cell) != str(number) for number, cell in enumerate(obs.index))
+    source = Dataset(name, obs, layers, tuple(notes), has_ids, controls=side_by_side(controls))
+    return finished(source, xy)
 
 
-def _antibody_keys(obsm: Iterable[str]) -> list[str]:
-    """The entries of obsm that are worth a look."""
-    return [key for key in obsm if ANTIBODY_WORD.search(key.casefold()) or CONTROL_WORD.search(key)]
-
-
-def _antibody_names(key: str, width: int, from_uns: Callable[[str], Any]) -> list[str] | None:
+def _names_in_uns(
+    key: str, width: int, keys: list[str], read: Callable[[str], Any]
+) -> list[str] | None:
     """Names for the columns of a bare array in obsm, which scvi-tools and others keep in uns."""
     usual = ["protein_names", "adt_names", "ADT_names"] if ANTIBODY_ASSAY.fullmatch(key) else []
-    for names in map(from_uns, (f"{key}_names", f"{key}_features", *usual)):
-        if names is not None and np.shape(names) == (width,):
-            return [as_text(name) for name in names]
+    for entry in (f"{key}_names", f"{key}_features", *usual):
+        if f"uns/{entry}" in keys and np.shape(names := read(f"uns/{entry}")) == (width,):
+            return list(map(as_text, names))
     return None
 
 
-def _has_ids(index: pd.Index) -> bool:
-    """AnnData numbers its cells from "0" when it is given no names."""
-    return any(str(name) != str(number) for number, name in enumerate(index))
-
-
 def _members(root: Any, key: str) -> list[str]:
-    return sorted(root[key]) if key in root and not hasattr(root[key], "dtype") else []
+    is_group = key in root and not hasattr(root[key], "dtype")
+    return [f"{key}/{member}" for member in sorted(root[key])] if is_group else []
 
 
 def _numeric(root: Any, group: str) -> list[str]:
     """The members that can be matrices. Text, ragged lists and the like are no fault of a file."""
-    nodes = {key: root[group][key] for key in _members(root, group)}
     return [
         key
-        for key, node in nodes.items()
-        if _is_numbers(node)
+        for key in _members(root, group)
+        if _is_numbers(node := root[key])
         or "h5sparse_format" in node.attrs
         or as_text(node.attrs.get("encoding-type")) in ("csr_matrix", "csc_matrix", "dataframe")
     ]
@@ -256,17 +229,12 @@ def _is_set(root: Any, key: str) -> bool:
     return key in root and as_text(root[key].attrs.get("encoding-type")) != "null"
 
 
-def _matrix(container: Container, root: Any, key: str) -> StreamedMatrix:
-    with reading(container.name, key):
-        return describe(container, key, root[key])
-
-
-def _element(container: Container, root: Any, key: str) -> Any:
+def _element(name: str, root: Any, key: str) -> Any:
     with suppress(Exception):  # anndata reads all the rest, and says what is damaged.
         return _usual_element(root[key])
     import anndata as ad
 
-    with reading(container.name, key), warnings.catch_warnings():
+    with reading(name, key), warnings.catch_warnings():
         warnings.simplefilter("ignore", ad.OldFormatWarning)
         return ad.io.read_elem(root[key])
 
@@ -282,35 +250,31 @@ def _usual_element(node: Any) -> Any:
             return pd.Categorical.from_codes(codes, names, bool(node.attrs["ordered"]))
         if kind == "dataframe":
             columns = {key: _usual_element(node[key]) for key in node.attrs["column-order"]}
-            index = pd.Index(_usual_element(node[name := node.attrs["_index"]]))
-            return pd.DataFrame(
-                columns, index.rename(None if name == "_index" else name), list(columns)
-            )
+            name = node.attrs["_index"]
+            index = pd.Index(_usual_element(node[name]), name=None if name == "_index" else name)
+            return pd.DataFrame(columns, index, list(columns))
     raise NotImplementedError(kind)
 
 
-def _uns(container: Container, root: Any, entry: str) -> Any:
-    return _element(container, root, f"uns/{entry}") if f"uns/{entry}" in root else None
-
-
-def _frame(container: Container, root: Any, key: str) -> pd.DataFrame:
+def _frame(name: str, root: Any, key: str) -> pd.DataFrame:
     try:
-        table = _element(container, root, key)
+        table = _element(name, root, key)
     except PanelsmithError:
         for column in _members(root, key):  # The one at fault raises, by its own name.
-            _element(container, root, f"{key}/{column}")
+            _element(name, root, column)
         raise
     if isinstance(table, pd.DataFrame):
         return table
-    with reading(container.name, key):
+    with reading(name, key):
         if not isinstance(table, np.ndarray) or not table.dtype.names:
             raise ValueError("it is not a table")
         # Before anndata 0.7 a table was an array of records, with its categories in uns.
-        frame = pd.DataFrame({name: _decoded(table[name]) for name in table.dtype.names})
+        frame = pd.DataFrame({column: _decoded(table[column]) for column in table.dtype.names})
         frame = frame.set_index(table.dtype.names[0])
         for column in frame.select_dtypes("integer"):
-            if (names := _uns(container, root, f"{column}_categories")) is not None:
-                frame[column] = pd.Categorical.from_codes(frame[column], _decoded(names))
+            if (entry := f"uns/{column}_categories") in root:
+                names = _decoded(_element(name, root, entry))
+                frame[column] = pd.Categorical.from_codes(frame[column], names)
         return frame
 
 

@@ -45,7 +45,7 @@ FLY_GENES = ("run", "row", "col", "min", "tag", "um", "px")
 MEASURED = re.compile(
     r"(?i).*([-_. ][AHW]|\d\d(Di|Dd)|[gycrb]fp\d?|tomato|cherry|cre(ert2)?|wpre|lacz|luc)|[FS]SC.*"
 )
-SYMBOL = re.compile(r"[A-Z\d][A-Za-z]*\d[\w.-]*|[A-Z][A-Z\d.-]+|(?i:g(ene)?.?\d+)")
+GENE_SPELLING = re.compile(r"[A-Z\d][A-Za-z]*\d[\w.-]*|[A-Z][A-Z\d.-]+|(?i:g(ene)?.?\d+)")
 MOST_CLUSTERS = 500
 
 
@@ -69,9 +69,8 @@ def without_annotations(source: Dataset) -> Dataset:
     measured |= (kinds_of(layer.features)[0] != "").to_numpy()  # Controls are set apart later.
     some = layer.matrix.rows(spread_rows(layer.matrix.shape[0])).toarray()
     is_gate = np.isin(some, (0, 1)).all(axis=0) & some.any(axis=0) & ~measured
-    if (
-        np.median(np.mean(some % 1 != 0, axis=0)) < 0.9
-    ):  # Among counts, a rare gene has only zeros and ones too.
+    # Among counts, a rare gene has only zeros and ones too, so there the name must tell.
+    if np.median(np.mean(some % 1 != 0, axis=0)) < 0.9:
         is_gate[is_gate] = [is_type_name(name) for name in names[is_gate]]
     if not (odd | is_gate).all():
         odd |= _unlike_the_rest(some, layer, ~odd & ~is_gate, measured)
@@ -85,7 +84,7 @@ def without_annotations(source: Dataset) -> Dataset:
     obs = source.obs.assign(**dict(zip(names[odd], moved.T, strict=True)))
     layer = Layer(values.narrowed(np.flatnonzero(~odd)), layer.features[~odd], layer.modality)
     note = f"Taken as facts about the cells, and not as genes: {name_some(names[odd])}."
-    return replace(source, obs=obs, layers={"X": layer}, notes=(*source.notes, note))
+    return replace(source, obs=obs, layers={"X": layer}).noted(note)
 
 
 def _is_known(name: str) -> bool:
@@ -98,7 +97,8 @@ def _unlike_the_rest(
 ) -> np.ndarray:
     """The columns whose values are of another kind than the `usual` ones.
 
-    Tools add their columns before or after the genes, so a gene's own names are spared in between.
+    Tools add their columns before or after the genes. Between known genes, a name that is spelt
+    like a gene's is therefore spared.
     """
     names = layer.features.index.astype(str)
     inner = (k for k in range(len(names)) if measured[k] or _is_known(names[k]))
@@ -106,9 +106,10 @@ def _unlike_the_rest(
     first, last = next(inner, len(names)), next(outer, -1)
     is_outside = (np.arange(len(names)) < first) | (np.arange(len(names)) > last)
     is_outside &= last - first + 1 >= usual.sum() / 3 > 0
-    is_word = np.array([not SYMBOL.fullmatch(name) for name in names])
+    is_word = np.array([not GENE_SPELLING.fullmatch(name) for name in names])
 
     def rare(has: np.ndarray) -> np.ndarray:
+        """The columns with a property that nine in ten of the measurements lack."""
         rest = has[usual & ~is_outside]
         return has & (rest.mean() < 0.1 if len(rest) else False)
 
@@ -118,13 +119,14 @@ def _unlike_the_rest(
     is_centred = (low < -0.3 * high) & (high > 0)
     is_embedding = rare(is_centred) | (is_centred & (low < 2 * low[~is_outside].min(initial=0)))
     is_small = high - low < np.median((high - low)[usual]) / 30
-    # Each cluster has many cells, up to the last. The highest of a gene's counts is rare.
+    # Cluster numbers start near 0, and even the last has many cells. A gene's top count is rare.
     last_share = (some == high).mean(axis=0)
     are_codes = whole & (low >= -1) & (low <= 1) & (high >= 1) & (high <= MOST_CLUSTERS)
     is_flat = (high > 1) & (last_share * high > 0.3) & (last_share * len(some) >= 10)
+    distinct = 1 + (np.diff(np.sort(some, axis=0), axis=0) > 0).sum(axis=0)
     odd = rare(low < 0) | (rare(~whole) & ((some % 1 != 0).mean(axis=0) > 0.5))
+    odd |= rare(distinct > max(50, len(some) - 2))  # An id.
     odd |= rare(whole) & are_codes & (is_outside | (filled > 0.5))
-    odd |= rare((np.diff(np.sort(some, axis=0), axis=0) > 0).sum(axis=0) >= max(50, len(some) - 2))
     odd = (odd & (is_word | is_outside)) | (is_outside & (is_embedding | (are_codes & is_flat)))
     if layer.modality == "intensity":
         odd |= is_outside & is_small & (are_codes | (filled == 1))

@@ -138,10 +138,10 @@ def open_hdf5(file: File, name: str) -> h5py.File:
 
 def check_self_contained(root: h5py.File, name: str) -> None:
     """Refuse an HDF5 file that draws on other files, or whose compression cannot be undone."""
-    keys: list[tuple[str, Any]] = []
-    root.visititems_links(lambda key, link: keys.append((key, link)))
+    links: dict[str, Any] = {}
+    root.visititems_links(links.__setitem__)
     _check_types(root, "/")
-    for key, link in keys:
+    for key, link in links.items():
         node = root[key] if isinstance(link, h5py.HardLink) else None
         array: Any = node if isinstance(node, h5py.Dataset) else None
         if isinstance(link, h5py.ExternalLink) or (array and (array.external or array.is_virtual)):
@@ -161,12 +161,23 @@ def check_self_contained(root: h5py.File, name: str) -> None:
 
 
 def _check_types(node: h5py.HLObject, key: str) -> None:
-    """To read a type of variable length that is neither list nor text would end the process."""
+    """HDF5 crashes on a variable-length type that is neither list nor text, as damage can make."""
     stored = [node.attrs.get_id(attribute) for attribute in node.attrs]
     for one in [*stored, node.id] if isinstance(node, h5py.Dataset) else stored:
         kind = one.get_type()
         if kind.get_class() == h5py.h5t.VLEN and kind.encode()[3] & 0xF:
             raise ValueError(f"'{key}' has an impossible type")
+
+
+def declared_size(group: Any) -> int:
+    """The bytes that all arrays of an HDF5 or zarr group take once loaded, without loading any."""
+    if hasattr(group, "dtype"):
+        return int(group.size * group.dtype.itemsize)
+    if isinstance(group, h5py.Group):
+        sizes: list[int] = []
+        group.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0) or 0))
+        return sum(sizes)
+    return sum(declared_size(child) for _, child in group.members())
 
 
 def open_zarr(path: Any, name: str) -> Any:

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import h5py
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.files.archives import File, check_size, check_unpacked_size, unpack
+from panelsmith.files.archives import SizeLimit
 from panelsmith.io.matrix import Matrix, MemoryMatrix
 
 Modality = Literal["rna", "antibody", "intensity"]
-LARGEST_FILE = 10_000_000_000
-CONVERT = (
+BYTES_PER_ENTRY = 16  # A value and its place, while a table or a list of entries is loaded.
+LOAD_LIMIT = SizeLimit(
+    10_000_000_000,
     "Convert it to .h5ad (with scanpy in Python, or anndataR in R), which is read in pieces at any "
-    "size when opened by path, or keep fewer cells of each type."
+    "size when opened by path, or keep fewer cells of each type.",
 )
 
 
@@ -62,6 +62,10 @@ class Dataset:
     platform: str = ""
     """xenium, merscope or cosmx, for a vendor's own output."""
 
+    def noted(self, note: str) -> Dataset:
+        """The same with one more note."""
+        return replace(self, notes=(*self.notes, note))
+
     def only(
         self, rows: slice | np.ndarray, view: Callable[[Matrix], Matrix] | None = None
     ) -> Dataset:
@@ -87,29 +91,3 @@ class Dataset:
                 f"{self.name} has no matrix '{name}'. Choose among {name_some(self.layers)}."
             )
         return self.layers[name]
-
-
-def check_loaded_size(size: int, name: str) -> None:
-    """Refuse to load `size` bytes if that is past the limit."""
-    check_size(size, LARGEST_FILE, name, CONVERT)
-
-
-def declared_size(group: Any) -> int:
-    """The bytes that all arrays of an HDF5 or zarr group take once loaded, without loading any."""
-    if hasattr(group, "dtype"):
-        return int(group.size * group.dtype.itemsize)
-    if isinstance(group, h5py.Group):
-        sizes: list[int] = []
-        group.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0) or 0))
-        return sum(sizes)
-    return sum(declared_size(child) for _, child in group.members())
-
-
-def check_file(file: File, name: str) -> None:
-    """Refuse a file that is, or unpacks to, more than the limit."""
-    check_unpacked_size(file, LARGEST_FILE, name, CONVERT)
-
-
-def load_bytes(file: File, name: str) -> bytes:
-    """The unpacked content of a file within the limit."""
-    return unpack(file, LARGEST_FILE, name, CONVERT)

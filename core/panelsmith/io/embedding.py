@@ -12,7 +12,7 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError
 
-KINDS = {"UMAP": "umap", "t-SNE": "t.?sne"}
+EMBEDDINGS = {"UMAP": "umap", "t-SNE": "t.?sne"}
 
 
 def with_embedding(
@@ -20,7 +20,7 @@ def with_embedding(
 ) -> pd.DataFrame:
     """Add the best map among a file's reductions. One that cannot be read costs only a picture."""
     keys = sorted(keys, key=len)
-    for kind, pattern in KINDS.items():
+    for kind, pattern in EMBEDDINGS.items():
         for key in (key for key in keys if re.search(pattern, key, re.IGNORECASE)):
             with suppress(PanelsmithError, ValueError, TypeError):
                 points = np.asarray(read(key), dtype=np.float32)
@@ -31,7 +31,7 @@ def with_embedding(
 
 def embedding(obs: pd.DataFrame) -> tuple[str, np.ndarray] | None:
     """The kind of map in a table of cells, and its points. A cell without one has NaN."""
-    for kind, pattern in KINDS.items():
+    for kind, pattern in EMBEDDINGS.items():
         axes = [
             [name for name in obs if re.fullmatch(f"_?(x_)?{pattern}.?[{axis}]", str(name), re.I)]
             for axis in ("1x", "2y")

@@ -17,7 +17,7 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File
-from panelsmith.io.dataset import Dataset, Layer, load_bytes
+from panelsmith.io.dataset import LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.matrix import MemoryMatrix
 
 NOT_A_MARKER = re.compile(
@@ -42,7 +42,7 @@ EVENTS_AT_ONCE = 20_000
 
 def read_fcs(file: File, name: str) -> Dataset:
     """Compensated intensities, one column a marker. An event has no id but its number."""
-    content = load_bytes(file, name)
+    content = LOAD_LIMIT.read(file, name)
     data = _read_keywords(content, name)
     keywords = data.text
     events = _unpack(content, keywords, data.channels, name)

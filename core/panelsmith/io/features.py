@@ -19,14 +19,14 @@ from panelsmith.io.matrix import MemoryMatrix, spread_rows
 
 MIN_WITH_ANTIBODIES = 0.8
 MOST_ANTIBODIES = 1_000
-KIND_COLUMN = re.compile(r"(feature.?types?|modality)(-.*)?", re.IGNORECASE)
-KINDS = {  # As Cell Ranger, Xenium and others state them.
+TYPE_COLUMN = re.compile(r"(feature.?types?|modality)(-.*)?", re.IGNORECASE)
+FEATURE_TYPES = {  # As Cell Ranger, Xenium and others state them.
     "antibody": r"antibody( capture)?|adt|ab|abseq|prot|protein( expression)?",
     "control": r"negative control \w+|genomic control|(unassigned|blank) codeword",
     "other": r"(crispr guide|multiplexing|antigen) capture|custom|hto|peaks|atac"
     r"|deprecated codeword",
 }
-NAMES = {  # As the instruments and pipelines write them.
+FEATURE_NAMES = {  # As the instruments and pipelines write them.
     "control": r"(\w+_)?(blank|neg(ative|prb|probe)|false(code)?|systemcontrol|no.?target"
     r"|neg(ative)?.?(control|ctrl)(.?(probe|codeword))?)[-_. ]?(\d+|wtx)?"
     r"|(negcontrol(probe|codeword)?|unassignedcodeword|intergenic.region|antisense)"
@@ -38,10 +38,10 @@ NAMES = {  # As the instruments and pipelines write them.
     r"|(chr\w+|\d\d?|[xy])[-:_]\d{3,}[-_]\d{3,}",
     "antibody": r".*\Wpabo|.*total.?seq.*",
 }
-ASIDE = {
+SET_ASIDE = {
     "antibody": "Kept apart from the genes, as antibodies",
     "control": "Kept apart from the genes, as controls that measure the background",
-    "other": "Left out for being neither genes nor antibodies",
+    "other": "Left out, as neither genes nor antibodies",
 }
 # The names that the field gives to whole assays. A word within another name tells nothing.
 ANTIBODY_ASSAY = re.compile(
@@ -104,9 +104,9 @@ def assemble(
     aside = {key: own[-1] for key, own in assays.items() if key not in modalities and own}
     blanks = {k: p for k, p in aside.items() if (kinds_of(p.layer.features)[0] == "control").all()}
     if blanks:
-        notes.append(f"{ASIDE['control']}: {name_some(blanks)}.")
+        notes.append(f"{SET_ASIDE['control']}: {name_some(blanks)}.")
     if others := [key for key in aside if key not in blanks]:
-        notes.append(f"Left out for being neither genes nor antibodies: {name_some(others)}.")
+        notes.append(f"{SET_ASIDE['other']}: {name_some(others)}.")
     parts = [
         part if modality == "rna" else replace(part, layer=replace(part.layer, modality=modality))
         for key, modality in modalities.items()
@@ -126,10 +126,9 @@ def assemble(
         notes.append(f"Left out {(~shared).sum():,} cells that were not measured in every assay.")
     obs, layers = obs[shared], {}
     for part in parts:
-        if obs.index.isin(part.cells).all():
+        if (covered := obs.index.isin(part.cells).sum()) == len(obs):
             layers[part.name] = _aligned(part, obs)
         else:
-            covered = np.sum(obs.index.isin(part.cells))
             notes.append(
                 f"Left out {part.name}, which covers only {covered:,} of {len(obs):,} cells. "
                 "To use it, save those cells alone."
@@ -172,10 +171,11 @@ def sort_features(source: Dataset) -> Dataset:
         if (kinds == "antibody").any():
             part = _only(layer, kinds == "antibody", "antibody")
             antibodies[f"{key} (antibodies)" if key in layers else key] = part
-            kinds = kinds if key in layers else kinds.replace("antibody", "")  # Apart from none.
+            if key not in layers:  # There are no genes to keep them apart from, so no note.
+                kinds = kinds.replace("antibody", "")
         if (kinds == "control").any():
             controls.append(_only(layer, kinds == "control", "rna"))
-        for kind, start in ASIDE.items():
+        for kind, start in SET_ASIDE.items():
             counts = titles[kinds == kind].value_counts(sort=False).items()
             if listed := name_some((f"{one} ({n:,})" if n > 1 else one for one, n in counts), 4):
                 notes.append(f"{start}: {listed}.")
@@ -199,7 +199,7 @@ def negative_controls(source: Dataset) -> Layer | None:
 
 def is_control(name: str) -> bool:
     """Whether this is the name of a blank or a negative control."""
-    return bool(re.fullmatch(NAMES["control"], name, re.IGNORECASE))
+    return bool(re.fullmatch(FEATURE_NAMES["control"], name, re.IGNORECASE))
 
 
 def _only(layer: Layer, wanted: pd.Series, modality: Modality) -> Layer:
@@ -211,13 +211,13 @@ def _only(layer: Layer, wanted: pd.Series, modality: Modality) -> Layer:
 def kinds_of(features: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Each feature's kind, '' for a gene, and what the file calls it: its type, or its name."""
     titles = pd.Series(features.index.astype(str), dtype=object)
-    kinds = _matching(titles, NAMES)
+    kinds = _matching(titles, FEATURE_NAMES)
     if (kinds == "antibody").mean() > 0.5 > (kinds == "antibody").all():
         kinds = kinds.replace("antibody", "")  # Antibodies alone, and not all of them tagged.
     for name, column in features.items():
-        if KIND_COLUMN.fullmatch(str(name)):
+        if TYPE_COLUMN.fullmatch(str(name)):
             types = pd.Series(column.astype(object).map(str).str.strip().to_numpy(), dtype=object)
-            stated = _matching(types, KINDS)
+            stated = _matching(types, FEATURE_TYPES)
             kinds, titles = kinds.mask(stated != "", stated), titles.mask(stated != "", types)
     return kinds, titles
 

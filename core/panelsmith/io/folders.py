@@ -14,8 +14,10 @@ MTX = re.compile(r"\.mtx(\.\w+)?$", re.IGNORECASE)
 ZARR_TABLE = re.compile(r"(.*/|)obs/(?:\.zgroup|\.zarray|zarr\.json)")
 MATRIX = rf"\.mtx{PACKED}|matri[^/]*\.h5{PACKED}"
 OBJECT = rf"\.(h5|h5ad|h5mu|loom|rds|rda|rdata|fcs){PACKED}|/$"
+# The first kind of which a folder has any is read.
 FORMATS = (MATRIX, rf"{OBJECT}|\.(zip|tar|tgz){PACKED}", rf"\.(csv|tsv|txt|xlsx|parquet){PACKED}")
-ASIDE = (
+# Files that lie beside the samples, in the same formats.
+NO_SAMPLE = (
     r"(molecule_info|feature_slice|probe_bc|readme|filelist|meta.?data|annotation|labels"
     r"|cell.?types?\.|(unstained|compensation|single.?stain|fmo|beads).*\.fcs)[^/]*$"
 )
@@ -52,7 +54,9 @@ def choose_matrices(
     paths: Sequence[str], runs: Sequence[str], name: str
 ) -> tuple[list[str], list[str]]:
     """The files to read, and other matrices, which are not read. Imaging `runs` come first."""
-    usable = [path for path in paths if not _fitting([path], ASIDE) or MTX.search(path)] or paths
+    usable = [
+        path for path in paths if not _fitting([path], NO_SAMPLE) or MTX.search(path)
+    ] or paths
     found = list(runs) or next(filter(None, (_fitting(usable, one) for one in FORMATS)), [])
     # Cell Ranger writes each matrix twice.
     triplets = tuple(filter(MTX.search, found))

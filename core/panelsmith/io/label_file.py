@@ -16,7 +16,7 @@ from panelsmith.files.tables import NUMBER, parse_number, read_rows, read_table,
 from panelsmith.io.dataset import Dataset
 from panelsmith.parameters import public
 
-ID_HEADING = re.compile(
+CELL_ID_HEADING = re.compile(
     r"|.*barcodes?|(cell|obs|row).?(id|name|index)?s?|ids?|_?index", re.IGNORECASE
 )
 BARCODE = re.compile(r"[ACGT]{8}")
@@ -24,13 +24,15 @@ MARKED_BARCODE = r"^(?P<before>.*?)(?<![ACGT])(?P<barcode>[ACGT]{12,})(?P<after>
 NUMBERED_MARKS = {" ", *(f" {dash}{number}" for dash in "-." for number in range(1000))}
 SAMPLE_HEADING = re.compile(r"(sample|library|batch|gsm)(.?(id|name))?|orig.ident", re.IGNORECASE)
 GATES = "gate"
-LABELS = re.compile(r"(?i)cell.?type|label|cluster|population|annot|class|leiden|louvain|^gate$")
+LABEL_HEADING = re.compile(
+    r"(?i)cell.?type|label|cluster|population|annot|class|leiden|louvain|^gate$"
+)
 NO_GATE = re.compile(
     r"(?i)doublet|outlier|qc|filter|pass|keep|primary|tissue|male|sex|batch|stim|treat|control"
     r"|ctrl|sample|donor|count|fov|replicate|condition"
 )
-YES = ("true", "1", "yes", "y", "x", "wahr", "vrai")
-NO = ("false", "0", "no", "n", "falsch", "faux")
+IN_GATE = ("true", "1", "yes", "y", "x", "wahr", "vrai")
+OUT_OF_GATE = ("false", "0", "no", "n", "falsch", "faux")
 MIN_BARCODES_MATCHED = 0.1  # Unrelated 10x runs share a few per cent of their barcodes.
 # From the strictest. R turns the dash into a dot. A suffix other than 1 names another sample.
 SPELLINGS: tuple[Callable[[str], str], ...] = (
@@ -169,16 +171,13 @@ def _by_barcode(own: list[str], table: pd.DataFrame, column: int) -> pd.Index:
 
 def _possible_id_columns(table: pd.DataFrame) -> list[int]:
     """Cluster numbers must not be taken for the ids of cells that are numbered too."""
-    named = [k for k in table if ID_HEADING.fullmatch(table[k].iloc[0])]
-    if any(table[k].iloc[0] for k in named):
-        named = [k for k in named if table[k].iloc[0]] + [
-            k for k in named if not _counts_rows(table[k])
-        ]
+    named = [k for k in table if CELL_ID_HEADING.fullmatch(table[k].iloc[0])]
+    if headed := [k for k in named if table[k].iloc[0]]:
+        named = headed + [k for k in named if not _counts_rows(table[k])]
     distinct = [k for k in table if table[k].nunique() > len(table) / 3]
     worded = [k for k in distinct if not NUMBER.fullmatch(table[k].iloc[-1])]
-    return list(
-        dict.fromkeys([*named, *worded, *([] if named else [k for k in distinct if k == 0])])
-    )
+    first = [0] if 0 in distinct and not named else []
+    return list(dict.fromkeys([*named, *worded, *first]))
 
 
 def _counts_rows(column: pd.Series) -> bool:
@@ -190,7 +189,10 @@ def _id_like_column(table: pd.DataFrame) -> int | None:
     for column in table:
         cells = table[column].iloc[1:]
         heading = table[column].iloc[0]
-        named = bool(heading and ID_HEADING.fullmatch(heading)) and cells.nunique() > len(cells) / 3
+        named = (
+            bool(heading and CELL_ID_HEADING.fullmatch(heading))
+            and cells.nunique() > len(cells) / 3
+        )
         if len(cells) and (named or (cells.is_unique and not cells.str.fullmatch(NUMBER).any())):
             return int(column)
     return None
@@ -253,7 +255,7 @@ def add_columns(source: Dataset, labels: pd.DataFrame, name: str, note: str) -> 
     for position, (key, values) in enumerate(columns.items()):
         obs.insert(position, key, values)
     joined = tuple(map(str, columns))
-    return with_gates(replace(source, obs=obs, notes=(*source.notes, note), joined_columns=joined))
+    return with_gates(replace(source, obs=obs, joined_columns=joined).noted(note))
 
 
 def with_gates(source: Dataset) -> Dataset:
@@ -261,19 +263,16 @@ def with_gates(source: Dataset) -> Dataset:
     columns = [key for key in source.joined_columns or source.obs if isinstance(key, str)]
     gates = {key: _members(source.obs[key]) for key in columns if not NO_GATE.search(key)}
     inside = pd.DataFrame({key: cells for key, cells in gates.items() if cells is not None})
-    has_labels = any(LABELS.search(key) and key not in inside for key in columns)
+    has_labels = any(LABEL_HEADING.search(key) and key not in inside for key in columns)
     if inside.shape[1] < 2 or has_labels:
         return source
     inside = inside[inside.sum().sort_values(kind="stable").index]
     codes = np.where(inside.any(axis=1), inside.to_numpy().argmax(axis=1), -1)
     labels = pd.Categorical.from_codes(codes, inside.columns).remove_unused_categories()
     note = f"The column '{GATES}' names each cell's smallest gate among {name_some(inside)}."
-    return replace(
-        source,
-        obs=source.obs.assign(**{GATES: labels}),
-        notes=(*source.notes, note),
-        joined_columns=(GATES, *source.joined_columns) if source.joined_columns else (),
-    )
+    joined = (GATES, *source.joined_columns) if source.joined_columns else ()
+    obs = source.obs.assign(**{GATES: labels})
+    return replace(source, obs=obs, joined_columns=joined).noted(note)
 
 
 def _members(column: pd.Series) -> np.ndarray | None:
@@ -282,9 +281,9 @@ def _members(column: pd.Series) -> np.ndarray | None:
         return None
     codes, values = pd.factorize(column)
     words = [str(value).casefold().removesuffix(".0") for value in values]
-    if not set(words) <= {*YES, *NO} or set(words) <= set(NO):
+    if not set(words) <= {*IN_GATE, *OUT_OF_GATE} or set(words) <= set(OUT_OF_GATE):
         return None
-    return np.array([*(word in YES for word in words), False])[codes]
+    return np.array([*(word in IN_GATE for word in words), False])[codes]
 
 
 def _typed(column: pd.Series) -> np.ndarray | pd.Categorical:

@@ -6,11 +6,11 @@ import h5py
 import pandas as pd
 from scipy import sparse
 
-from panelsmith.io import dataset as limits
-from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.container import declared_size
+from panelsmith.io.dataset import LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.matrix import MemoryMatrix
 
-BLOCK_VALUES = 20_000_000
+VALUES_AT_ONCE = 20_000_000
 ZEROS_PER_VALUE = 5  # Only values other than zero are kept, and four in five or more are zero.
 
 
@@ -19,8 +19,8 @@ def read_loom(root: h5py.File, name: str) -> Dataset:
     arrays = {"matrix": root["matrix"]}
     arrays |= {f"layers/{key}": array for key, array in root.get("layers", {}).items()}
     dense = sum(array.nbytes for array in arrays.values())
-    annotations = sum(limits.declared_size(root[key]) for key in ("row_attrs", "col_attrs"))
-    limits.check_loaded_size(dense // ZEROS_PER_VALUE + annotations, name)
+    annotations = sum(declared_size(root[key]) for key in ("row_attrs", "col_attrs"))
+    LOAD_LIMIT.check(dense // ZEROS_PER_VALUE + annotations, name)
     genes, cells = root["matrix"].shape
     features = _table(root["row_attrs"], genes, ("Gene", "var_names", "Name", "Accession"))
     obs = _table(root["col_attrs"], cells, ("CellID", "obs_names", "cell_id", "Barcode", "Name"))
@@ -31,11 +31,11 @@ def read_loom(root: h5py.File, name: str) -> Dataset:
 
 def _cells_by_genes(array: h5py.Dataset, name: str) -> MemoryMatrix:
     genes, cells = array.shape
-    step, size, blocks = max(1, BLOCK_VALUES // max(1, genes)), 0, []
+    step, size, blocks = max(1, VALUES_AT_ONCE // max(1, genes)), 0, []
     for start in range(0, cells, step):
         blocks.append(sparse.csr_matrix(array[:, start : start + step].T))
         size += blocks[-1].data.nbytes + blocks[-1].indices.nbytes
-        limits.check_loaded_size(size, name)
+        LOAD_LIMIT.check(size, name)
     return MemoryMatrix(sparse.vstack(blocks, format="csr"))
 
 

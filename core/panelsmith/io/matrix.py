@@ -48,16 +48,15 @@ class MemoryMatrix:
         return replace(self, columns=columns if self.columns is None else self.columns[columns])
 
     def rows(self, which: slice | np.ndarray) -> sparse.csr_matrix:
+        positions = as_positions(which, self.shape[0])
         if not sparse.issparse(self.values):
-            positions = as_positions(which, self.shape[0])
             tiles = spans(np.full(len(positions), self.values.shape[1]), TILE_VALUES)
             return stack([self._dense_rows(positions[tile]) for tile in tiles], self.shape[1])
-        if isinstance(which, slice):
-            return tidy(take_columns(row_range(self._by_rows, which), self.columns))
         # A glance at a few rows is not worth a second copy of the whole matrix.
-        glance = self.values.format == "csc" and "_by_rows" not in self.__dict__
-        block = sparse.csr_matrix((self.values if glance else self._by_rows)[which])
-        return tidy(take_columns(block, self.columns))
+        is_glance = not isinstance(which, slice) and "_by_rows" not in self.__dict__
+        values = self.values if is_glance and self.values.format == "csc" else self._by_rows
+        # SciPy takes rows by their positions several times faster than by a slice.
+        return tidy(take_columns(sparse.csr_matrix(values[positions]), self.columns))
 
     @cached_property
     def _by_rows(self) -> sparse.csr_matrix:
@@ -80,17 +79,6 @@ def check_indices(values: Any) -> None:
         outside = len(indices) and not 0 <= indices.min() <= indices.max() < width
         if outside or (np.diff(values.indptr.astype(np.int64)) < 0).any():
             raise ValueError("it points outside its own shape")
-
-
-def row_range(values: sparse.csr_matrix, which: slice) -> sparse.csr_matrix:
-    """A copy of some rows. SciPy's own slicing inspects every column number, twice."""
-    start, stop, step = which.indices(values.shape[0])
-    if step != 1 or stop <= start:
-        return values[which].copy()
-    ends = values.indptr[start : stop + 1]
-    part = slice(ends[0], ends[-1])
-    arrays = (values.data[part].copy(), values.indices[part].copy(), ends - ends[0])
-    return sparse.csr_matrix(arrays, shape=(stop - start, values.shape[1]))
 
 
 def as_positions(which: slice | np.ndarray, cells: int) -> np.ndarray:
@@ -130,6 +118,12 @@ def from_dense(block: np.ndarray) -> sparse.csr_matrix:
 
 def take_columns(block: sparse.csr_matrix, columns: np.ndarray | None) -> sparse.csr_matrix:
     return block if columns is None else block[:, columns]
+
+
+def widen(block: sparse.csr_matrix, columns: np.ndarray, features: int) -> sparse.csr_matrix:
+    """The block's columns at these places among more `features`, which are zero. No copy."""
+    places = columns.astype(block.indices.dtype)[block.indices]
+    return sparse.csr_matrix((block.data, places, block.indptr), shape=(block.shape[0], features))
 
 
 def stack(blocks: Sequence[sparse.csr_matrix], features: int) -> sparse.csr_matrix:
@@ -181,10 +175,10 @@ def spans(sizes: np.ndarray, limit: float) -> list[slice]:
     if not len(sizes):
         return []
     run = (np.cumsum(sizes) - sizes) // limit
-    return runs(run[1:] != run[:-1])
+    return cut_at(run[1:] != run[:-1])
 
 
-def runs(breaks: np.ndarray) -> list[slice]:
+def cut_at(breaks: np.ndarray) -> list[slice]:
     """Cut a sequence after each item whose entry in `breaks` is true; the last has no entry."""
     cuts = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(breaks) + 1]
     return [slice(start, stop) for start, stop in pairwise(cuts)]

@@ -14,7 +14,7 @@ from typing import Any
 from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import (
     ZARR_MARKS,
-    ZIP,
+    ZIP_MAGIC,
     File,
     Members,
     confined,
@@ -29,11 +29,10 @@ from panelsmith.files.archives import (
     walk,
 )
 from panelsmith.files.tables import is_workbook
-from panelsmith.io import dataset as limits
 from panelsmith.io.anndata_file import read_anndata, read_h5mu, read_packed_zarr
 from panelsmith.io.columns import without_annotations
-from panelsmith.io.container import check_self_contained, open_hdf5
-from panelsmith.io.dataset import Dataset
+from panelsmith.io.container import check_self_contained, declared_size, open_hdf5
+from panelsmith.io.dataset import LOAD_LIMIT, Dataset
 from panelsmith.io.fcs import read_fcs
 from panelsmith.io.finish import finished
 from panelsmith.io.folders import MTX, choose_matrices, zarr_tables
@@ -56,7 +55,7 @@ from panelsmith.parameters import public
 HDF5_MAGIC = (b"\x89HDF", b"MuData")
 BINARY_FORMATS = r"\.(h5ad|h5mu|h5|loom|rds|rda|rdata|fcs|zip)$"
 LABEL_WORDS = ("annotations?", "labels", "cell.?types?")
-MOST_WRAPPINGS = 3
+MOST_NESTED_ARCHIVES = 3
 UNSUPPORTED = {
     ".h5seurat": "In R, save the object with saveRDS, or convert it to .h5ad.",
     ".qs": "In R, save the object with saveRDS.",
@@ -85,7 +84,7 @@ def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> 
     name = (path.name or path.resolve().name)[:255]
     files: list[Any] = [path]
 
-    def noted(read: Callable[[], File]) -> File:
+    def recorded(read: Callable[[], File]) -> File:
         files.append(read())
         return files[-1]
 
@@ -99,9 +98,9 @@ def open_source(path: str | os.PathLike[str], *, within: Path | None = None) -> 
         needs_others = MTX.search(name) or platform_of(name)
         found: Members = in_folder(path, within) if path.is_dir() else {}
         if not path.is_dir() and (needs_others or RESEGMENTED.fullmatch(name)):
-            found = in_folder(path.parent, within, 1)
+            found = in_folder(path.parent, within, depth=1)
         if path.is_dir() or needs_others or name in find_runs(found):
-            members = {inner: partial(noted, read) for inner, read in found.items()}
+            members = {inner: partial(recorded, read) for inner, read in found.items()}
             source = _open_bundle(members, name, 0, None if path.is_dir() else name)
         else:
             source = _open_file(path, name, 0)
@@ -117,16 +116,16 @@ def open_upload(name: str, content: bytes) -> Dataset:
         return finished(_open_file(content, name, 0))
 
 
-def _open_file(file: File, name: str, wrappings: int) -> Dataset:
+def _open_file(file: File, name: str, depth: int) -> Dataset:
     if not size_of(file):
         raise PanelsmithError(f"{name} is empty. Copy or save it again.")
     if advice := UNSUPPORTED.get(suffix := PurePosixPath(name).suffix.lower()):
         raise PanelsmithError(f"{name} is a {suffix} file, which cannot be read. {advice}")
-    if wrappings > MOST_WRAPPINGS:
+    if depth > MOST_NESTED_ARCHIVES:
         raise PanelsmithError(f"{name} is packed in one archive after another. Unpack it first.")
     with unpacked(file) as stream:
         start = stream.read(600)
-    if start.startswith(R_MAGIC):
+    if R_MAGIC.match(start):
         return read_r_file(file, name)
     if start.startswith(b"%%MatrixMarket"):
         raise PanelsmithError(
@@ -134,30 +133,28 @@ def _open_file(file: File, name: str, wrappings: int) -> Dataset:
             "files, or give the path of their folder."
         )
     if start[257:262] == b"ustar":
-        return _open_bundle(
-            in_tar(file, limits.LARGEST_FILE, name, limits.CONVERT), name, wrappings
-        )
+        return _open_bundle(in_tar(file, name, LOAD_LIMIT), name, depth)
     is_hdf5 = start.startswith(HDF5_MAGIC) or start[512:].startswith(HDF5_MAGIC)
-    is_fcs, is_zip = start.startswith((b"FCS2", b"FCS3")), start.startswith(ZIP + b"\x03\x04")
+    is_fcs, is_zip = start.startswith((b"FCS2", b"FCS3")), start.startswith(ZIP_MAGIC)
     if is_compressed(file) and (is_hdf5 or is_fcs or is_zip or is_compressed(start)):
-        return _open_file(limits.load_bytes(file, name), name, wrappings + 1)
+        return _open_file(LOAD_LIMIT.read(file, name), name, depth + 1)
     if is_hdf5:
         return _open_hdf5(file, name)
     if is_fcs:
         return without_annotations(read_fcs(file, name))
     if start.startswith(b"PAR1"):
-        table = read_parquet(limits.load_bytes(file, name), name)
-        return _open_file(table.to_csv(index=False).encode(), name, wrappings + 1)
+        table = read_parquet(LOAD_LIMIT.read(file, name), name)
+        return _open_file(table.to_csv(index=False).encode(), name, depth + 1)
     if is_zip:
-        with in_zip(file, limits.LARGEST_FILE, name, limits.CONVERT) as members:
+        with in_zip(file, name, LOAD_LIMIT) as members:
             if "xl/workbook.xml" not in members:
-                return _open_bundle(members, name, wrappings)
+                return _open_bundle(members, name, depth)
     if claimed := re.search(BINARY_FORMATS, name, re.IGNORECASE):
         raise PanelsmithError(
             f"{name} does not start as a {claimed[0]} file does: it is damaged, or something else "
             "was saved under that name. Download or save it again."
         )
-    if b"\0\0" in start and not is_workbook(first_bytes(file, 8)):
+    if b"\0\0" in start and not is_workbook(first_bytes(file)):
         raise PanelsmithError(f"{name} is in no format that can be read. {SUPPORTED}")
     return with_whole_cells(read_text_matrix(file, name))
 
@@ -170,7 +167,7 @@ def _open_hdf5(file: File, name: str) -> Dataset:
             return read_loom(root, name)
         genomes = [key for key in sorted(keys) if f"{key}/barcodes" in root]
         if genomes or "mod" in keys:
-            limits.check_loaded_size(limits.declared_size(root), name)
+            LOAD_LIMIT.check(declared_size(root), name)
             return read_10x_h5(root, name, genomes) if genomes else read_h5mu(file, name)
     if keys & {"obs", "var", "X"}:
         return read_anndata(file, name)
@@ -180,7 +177,7 @@ def _open_hdf5(file: File, name: str) -> Dataset:
     )
 
 
-def _open_bundle(members: Members, name: str, wrappings: int, only: str | None = None) -> Dataset:
+def _open_bundle(members: Members, name: str, depth: int, only: str | None = None) -> Dataset:
     """The data set in a folder or an archive, or its samples joined. `only` names the matrix."""
     runs, stores = find_runs(members), zarr_tables(members)
     marks = (path.rpartition("/") for path in members)
@@ -200,7 +197,7 @@ def _open_bundle(members: Members, name: str, wrappings: int, only: str | None =
         if MTX.search(path):
             source = read_mtx(members, path, name if len(paths) == 1 else path)
         else:
-            source = _open_file(members[path](), PurePosixPath(path).name, wrappings + 1)
+            source = _open_file(members[path](), PurePosixPath(path).name, depth + 1)
         if path in runs:
             return with_cell_table(replace(source, name=name), members, path)
         return source
@@ -212,7 +209,7 @@ def _open_bundle(members: Members, name: str, wrappings: int, only: str | None =
         source = _with_labels(source, members, common.pop())
     else:
         source = join_samples(paths, lambda p: _with_labels(sample(p), members, tables[p]), name)
-    note = f"Not read, in favour of {name_some(paths, 2)}: {name_some(left)}."
+    note = f"Read {name_some(paths, 2)}. Not read: {name_some(left)}."
     return replace(source, notes=(note, *source.notes)) if left else source
 
 
@@ -223,7 +220,7 @@ def _with_labels(source: Dataset, members: Members, path: str | None) -> Dataset
     try:
         return join_labels(source, members[path](), path)
     except PanelsmithError as error:
-        return replace(source, notes=(*source.notes, f"No labels were taken from {path}. {error}"))
+        return source.noted(f"No labels were taken from {path}. {error}")
 
 
 @contextmanager
@@ -231,12 +228,10 @@ def _plain_errors(name: str) -> Iterator[None]:
     """Every library has errors of its own for a broken file."""
     try:
         yield
-    except PanelsmithError:
+    except (PanelsmithError, ImportError):
         raise
     except MemoryError as error:
-        raise PanelsmithError(f"{name} does not fit in memory. {limits.CONVERT}") from error
-    except ImportError:
-        raise
+        raise PanelsmithError(f"{name} does not fit in memory. {LOAD_LIMIT.remedy}") from error
     except NotImplementedError as error:
         raise PanelsmithError(
             f"{name} is packed or saved in a way that cannot be read ({gist(error)}). Unpack it, "

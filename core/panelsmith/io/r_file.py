@@ -16,27 +16,18 @@ from scipy import sparse
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.files.archives import File
-from panelsmith.io import dataset as limits
 from panelsmith.io.columns import without_annotations
-from panelsmith.io.dataset import Dataset, Layer, Modality
+from panelsmith.io.dataset import LOAD_LIMIT, Dataset, Layer, Modality
 from panelsmith.io.embedding import with_embedding
-from panelsmith.io.features import ANTIBODY_ASSAY, KINDS, Part, assemble
-from panelsmith.io.matrix import MemoryMatrix, check_indices
+from panelsmith.io.features import ANTIBODY_ASSAY, FEATURE_TYPES, SET_ASIDE, Part, assemble
+from panelsmith.io.matrix import MemoryMatrix, check_indices, widen
 from panelsmith.io.positions import with_positions
 from panelsmith.io.text_matrix import cells_are_rows
 
 # Values, and the positions of their cells and features within the assay.
 Piece = tuple[Any, np.ndarray, np.ndarray]
-R_MAGIC = (
-    b"X\n\0\0",
-    b"B\n\2\0",
-    b"B\n\3\0",
-    b"A\n2\n",
-    b"A\n3\n",
-    b"RDX2\n",
-    b"RDX3\n",
-    b"RDA3\n",
-)
+# An .rds file in XDR, binary or text form, or an .rda file; each in version 2 or 3.
+R_MAGIC = re.compile(rb"X\n\0\0|B\n[\2\3]\0|A\n[23]\n|RD[XA][23]\n")
 NULL_SLOT = "\x01NULL\x01"
 BYTES_PER_NUMBER = 40  # While rdata expands a range.
 # Kinds of value that rdata lacks, and kinds that are stored alike: a raw vector as a string, a
@@ -80,7 +71,7 @@ class RObject:
     def class_name(self) -> str:
         return next(iter(self.slot("class").strings()), "")
 
-    def items(self) -> dict[str, RObject]:
+    def by_name(self) -> dict[str, RObject]:
         """The elements of a list or environment by name; those without one by their number."""
         if self.kind == "LIST":
             return dict(self._pairs())
@@ -126,7 +117,7 @@ class RObject:
 
     def table(self, index: list[str]) -> pd.DataFrame:
         """The plain columns of a data.frame or a Bioconductor DataFrame with these rows."""
-        elements = (self.slot("listData") or self).items()
+        elements = (self.slot("listData") or self).by_name()
         columns = {key: element.column() for key, element in elements.items()}
         plain = {key: c for key, c in columns.items() if c is not None and len(c) == len(index)}
         return pd.DataFrame(plain, index=pd.Index(index, dtype=object))
@@ -168,12 +159,8 @@ class RObject:
 
 
 def _decode(char: Any) -> str | None:
-    is_latin1 = char.info.gp & 4  # R marks each string with its encoding.
-    return (
-        None
-        if char.value is None
-        else char.value.decode("latin-1" if is_latin1 else "utf-8", "replace")
-    )
+    encoding = "latin-1" if char.info.gp & 4 else "utf-8"  # R marks each string with its own.
+    return None if char.value is None else char.value.decode(encoding, "replace")
 
 
 def matrix_values(matrix: RObject, key: str, notes: list[str]) -> Any:
@@ -202,7 +189,7 @@ def parse(content: bytes, name: str) -> RObject:
 
         def expand_altrep_to_object(self, info: Any, state: Any) -> Any:
             if RObject(state).kind == "REAL" and len(state.value) == 3:  # A range: 1:n.
-                limits.check_loaded_size(int(state.value[0]) * BYTES_PER_NUMBER, name)
+                LOAD_LIMIT.check(int(state.value[0]) * BYTES_PER_NUMBER, name)
             return super().expand_altrep_to_object(info, state)
 
     start = content.find(b"X\n", 0, 7)
@@ -234,11 +221,11 @@ def read_experiment(experiment: RObject, name: str) -> Dataset:
     if not ids and "Barcode" in obs:  # Where read10xCounts puts them.
         ids = obs["Barcode"].tolist()
         obs = obs.drop(columns="Barcode").set_axis(ids)
-    internal = experiment.slot("int_colData", "listData").items()
-    maps = internal.get("reducedDims", RObject()).slot("listData").items()
+    internal = experiment.slot("int_colData", "listData").by_name()
+    maps = internal.get("reducedDims", RObject()).slot("listData").by_name()
     obs = with_embedding(obs, maps, lambda key: np.transpose(maps[key].transposed_matrix()))
-    others = internal.get("altExps", RObject()).slot("listData").items()
-    main = experiment.slot("int_metadata").items().get("mainExpName", RObject()).strings()
+    others = internal.get("altExps", RObject()).slot("listData").by_name()
+    main = experiment.slot("int_metadata").by_name().get("mainExpName", RObject()).strings()
     notes: list[str] = []
     label = main[0] if main and ANTIBODY_ASSAY.fullmatch(main[0]) else ""
     assays = {label: _parts(experiment, "", obs.index, notes)}
@@ -252,8 +239,8 @@ def read_experiment(experiment: RObject, name: str) -> Dataset:
 def _parts(experiment: RObject, prefix: str, cells: pd.Index, notes: list[str]) -> list[Part]:
     holder = experiment.slot("assays")
     # Before Bioconductor 3.10 the assays were a field of a reference class.
-    assays = holder.slot("data") or holder.slot(".xData").items().get("data", RObject())
-    items = assays.slot("listData").items()
+    assays = holder.slot("data") or holder.slot(".xData").by_name().get("data", RObject())
+    items = assays.slot("listData").by_name()
     parts = []
     for key in sorted(items, key=lambda key: not re.fullmatch("logcounts|X", key)):
         if (values := matrix_values(items[key], prefix + key, notes)) is not None:
@@ -285,22 +272,21 @@ def read_seurat(seurat: RObject, name: str) -> Dataset:
     idents = seurat.slot("active.ident")
     if idents and (cells := idents.slot("names").strings()):
         obs["active.ident"] = pd.Series(idents.column(), index=cells)
-    maps = {
-        key: own.slot("cell.embeddings") for key, own in seurat.slot("reductions").items().items()
-    }
+    reductions = seurat.slot("reductions").by_name()
+    maps = {key: own.slot("cell.embeddings") for key, own in reductions.items()}
     obs = with_embedding(obs, maps, lambda key: np.transpose(maps[key].transposed_matrix()))
-    assays = seurat.slot("assays").items()
+    assays = seurat.slot("assays").by_name()
     active = seurat.slot("active.assay").strings()
     notes: list[str] = []
     parts = {}
     for key in sorted(assays, key=lambda assay: assay not in active):
         if assays[key].class_name == "ChromatinAssay":
-            notes.append(f"Left out for being neither genes nor antibodies: {key}.")
+            notes.append(f"{SET_ASIDE['other']}: {key}.")
         else:
             read = _read_layers if assays[key].slot("layers") else _read_slots
             parts[key] = read(assays[key], key, notes)
     source = assemble(name, obs, parts, notes)
-    images = {key: _centroids(image) for key, image in seurat.slot("images").items().items()}
+    images = {key: _centroids(image) for key, image in seurat.slot("images").by_name().items()}
     if not any(len(table) for table in images.values()):
         return source
     places = pd.concat(table.assign(image=key) for key, table in images.items() if len(table))
@@ -317,7 +303,7 @@ def _centroids(image: RObject) -> pd.DataFrame:
         if (places := one.slot("coords").transposed_matrix()) is not None:
             return pd.DataFrame(places[:2].T, one.slot("cells").strings())
     for one in boundaries:
-        outlines = one.slot("polygons").items()
+        outlines = one.slot("polygons").by_name()
         return pd.DataFrame([own.slot("labpt").numbers() for own in outlines.values()], [*outlines])
     spots = image.slot("coordinates").table(image.slot("coordinates").row_names())
     spots = spots.filter(["imagecol", "imagerow", "x", "y"])
@@ -352,16 +338,16 @@ def _read_layers(assay: RObject, key: str, notes: list[str]) -> list[Part]:
     genes, genes_of = _membership(assay.slot("features"))
     features = assay.slot("meta.data").table(genes)
     groups: defaultdict[tuple[str, Modality], list[Piece]] = defaultdict(list)
-    layers = assay.slot("layers").items()
+    layers = assay.slot("layers").by_name()
     # Layers made from Read10X's list are named after 10x's feature types; any others by the user.
     is_by_type = any(re.search(r"\.Gene[ .]Expression", label) for label in layers)
     for label, matrix in layers.items():
         kind, _, rest = label.replace("scale.data", "scaled").partition(".")
         words = rest.replace(".", " ") if is_by_type else ""
-        stated = [k for k in KINDS if re.match(rf"({KINDS[k]})\b", words, re.IGNORECASE)]
+        stated = [k for k, rule in FEATURE_TYPES.items() if re.match(rf"(?i)({rule})\b", words)]
         modality: Modality = "antibody" if stated else "rna"
         if stated and stated != ["antibody"]:
-            notes.append(f"Left out for being neither genes nor antibodies: {key}/{label}.")
+            notes.append(f"{SET_ASIDE['other']}: {key}/{label}.")
         elif (values := matrix_values(matrix, f"{key}/{label}", notes)) is not None:
             groups[kind, modality].append((values, cells_of[label], genes_of[label]))
     kinds = [group for group in groups if group[0] != "scaled"] or list(groups)
@@ -389,32 +375,27 @@ def _join(pieces: list[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
     columns = np.unique(np.concatenate([genes for _, _, genes in pieces]))
-    blocks = []
-    for values, cells, genes in pieces:
-        block = sparse.csr_matrix(values)
-        moved = np.searchsorted(columns, genes).astype(block.indices.dtype)[block.indices]
-        blocks.append(
-            sparse.csr_matrix((block.data, moved, block.indptr), (len(cells), len(columns)))
-        )
+    blocks = [
+        widen(sparse.csr_matrix(values), np.searchsorted(columns, genes), len(columns))
+        for values, _, genes in pieces
+    ]
     rows, first = np.unique(np.concatenate([cells for _, cells, _ in pieces]), return_index=True)
     return sparse.vstack(blocks, format="csr")[first], rows, columns
 
 
 def read_r_file(file: File, name: str) -> Dataset:
     """The single-cell object of a file; of several, the one with the most cells."""
-    top = parse(limits.load_bytes(file, name), name)
+    top = parse(LOAD_LIMIT.read(file, name), name)
     is_collection = top.kind == "LIST" or (top.kind == "VEC" and not top.class_name)
-    objects = top.items() if is_collection else {name: top}
+    objects = top.by_name() if is_collection else {name: top}
     chosen = {key: value for key, value in objects.items() if _count_cells(value) is not None}
     if not chosen:
         return _read_bare_matrix(objects, name)
     key = max(chosen, key=lambda key: _count_cells(chosen[key]) or 0)
     read = read_seurat if chosen[key].slot("meta.data") else read_experiment
     source = read(chosen[key], name)
-    if len(chosen) == 1:
-        return source
     note = f"The file holds the objects {name_some(chosen)}. Only the largest, {key}, was read."
-    return replace(source, notes=(note, *source.notes))
+    return source.noted(note) if len(chosen) > 1 else source
 
 
 def _count_cells(value: RObject) -> int | None:

@@ -13,7 +13,7 @@ import pandas as pd
 from panelsmith.errors import PanelsmithError, counted
 from panelsmith.files.archives import File, Members
 from panelsmith.files.tables import read_content, read_table, tidy, with_header
-from panelsmith.io.dataset import Dataset, check_loaded_size
+from panelsmith.io.dataset import BYTES_PER_ENTRY, LOAD_LIMIT, Dataset
 from panelsmith.io.label_file import field_ids
 from panelsmith.io.positions import position_columns
 from panelsmith.io.tenx import beside
@@ -26,7 +26,7 @@ COUNTS = {
 # Baysor's and proseg's counts are known by the table of cells beside them.
 RESEGMENTED = re.compile(r".*counts\.(loom|tsv|csv|parquet)(\.gz)?")
 CELL_TABLES = {"xenium": ("cells",), "": ("cell_stats", "cell-metadata")}
-ID_COLUMNS = (
+OBS_ID_COLUMNS = (
     r"cell.?id",
     r"entity.?id",
     r"(cell.?)?barcodes?",
@@ -35,8 +35,7 @@ ID_COLUMNS = (
 )
 ROW_NUMBER = re.compile(r"\d{1,7}(\.0)?")
 ROW_NAME = "row_name"  # What the file called the cells that took their ids from a column.
-ID_HEADING = re.compile(r"|Unnamed: 0|column 1|cell(.?id)?|entity.?id|barcode", re.IGNORECASE)
-BYTES_PER_ENTRY = 16
+RUN_ID_HEADING = re.compile(r"|Unnamed: 0|column 1|cell(.?id)?|entity.?id|barcode", re.IGNORECASE)
 
 
 def platform_of(path: str) -> str:
@@ -67,19 +66,17 @@ def with_cell_table(source: Dataset, members: Members, counts: str) -> Dataset:
         return source
     if path is None:
         note = "The run's table of cells is not beside its counts, so the cells have no positions."
-        return replace(source, notes=(*source.notes, note))
+        return source.noted(note)
     table = _read_cells(members[path](), path)
     ids, own = field_ids(table), field_ids(source.obs)
     if ids is None or own is None:
-        column = next(filter(ID_HEADING.fullmatch, table), table.columns[0])
-        ids, own = (
-            pd.Index([tidy(str(cell)).strip() for cell in table.pop(column)]),
-            source.obs.index,
-        )
+        column = next(filter(RUN_ID_HEADING.fullmatch, table), table.columns[0])
+        ids = pd.Index([tidy(str(cell)).strip() for cell in table.pop(column)])
+        own = source.obs.index
     if not (source.has_cell_ids or source.platform) and len(ids) == len(own):
         note = f"The counts have no ids, and follow the order of {path}."
         obs, own = source.obs.set_axis(ids), ids
-        source = replace(source, obs=obs, has_cell_ids=True, notes=(*source.notes, note))
+        source = replace(source, obs=obs, has_cell_ids=True).noted(note)
     table = table.set_axis(ids)
     if ids.has_duplicates:  # The same row twice does no harm.
         table = table[~table.reset_index(names="").duplicated().to_numpy()]
@@ -92,7 +89,7 @@ def with_cell_table(source: Dataset, members: Members, counts: str) -> Dataset:
     table = table.reindex(own).set_axis(source.obs.index)
     obs = pd.concat([source.obs, table.loc[:, ~table.columns.isin(source.obs.columns)]], axis=1)
     note = f"{path} gives no position for {counted(missing, 'cell')}."
-    return replace(source, obs=obs, notes=(*source.notes, *[note] * bool(missing)))
+    return replace(source.noted(note) if missing else source, obs=obs)
 
 
 def _read_cells(file: File, name: str) -> pd.DataFrame:
@@ -102,7 +99,7 @@ def _read_cells(file: File, name: str) -> pd.DataFrame:
         return read_parquet(content, name)
     with suppress(ValueError):  # As the instrument wrote it, a table is read far more quickly.
         header = pd.read_csv(BytesIO(content), nrows=0)
-        texts = dict.fromkeys(filter(ID_HEADING.fullmatch, header), str)
+        texts = dict.fromkeys(filter(RUN_ID_HEADING.fullmatch, header), str)
         if axes := position_columns(header):
             return pd.read_csv(
                 BytesIO(content),
@@ -119,7 +116,7 @@ def read_parquet(content: bytes, name: str) -> pd.DataFrame:
     from pyarrow import parquet
 
     stored = parquet.ParquetFile(BytesIO(content))
-    check_loaded_size(stored.metadata.num_rows * len(stored.schema) * BYTES_PER_ENTRY, name)
+    LOAD_LIMIT.check(stored.metadata.num_rows * len(stored.schema) * BYTES_PER_ENTRY, name)
     table = stored.read().to_pandas(ignore_metadata=True)
     for key, column in table.items():
         if len(column) and isinstance(column.iloc[0], bytes):
@@ -130,7 +127,7 @@ def read_parquet(content: bytes, name: str) -> pd.DataFrame:
 def with_own_ids(source: Dataset) -> Dataset:
     """Where cells go by their row numbers, take the ids from a column that has one for each."""
     obs = source.obs
-    keys = [key for rule in ID_COLUMNS for key in obs if re.fullmatch(rule, str(key), re.I)]
+    keys = [key for rule in OBS_ID_COLUMNS for key in obs if re.fullmatch(rule, str(key), re.I)]
     has_choice = keys or any(str(row).endswith(".0") for row in obs.index[:1])
     if source.platform or not has_choice or not all(map(ROW_NUMBER.fullmatch, map(str, obs.index))):
         return source
@@ -154,5 +151,5 @@ def with_whole_cells(source: Dataset) -> Dataset:
     kept = np.flatnonzero(obs["cell_ID"].astype(str) != "0")
     if len(kept) == len(obs):
         return replace(source, obs=obs)
-    note = f"Left out cell 0 of {counted(len(obs) - len(kept), 'field')}, which is no cell."
-    return replace(source, obs=obs, notes=(*source.notes, note)).only(kept)
+    note = f"Left out cell 0 of {counted(len(obs) - len(kept), 'field')}: the counts outside cells."
+    return replace(source, obs=obs).noted(note).only(kept)

@@ -13,32 +13,33 @@ import pandas as pd
 
 from panelsmith.errors import counted, name_some
 from panelsmith.genes.table import WHOLE_GENOME
-from panelsmith.io import dataset as limits
-from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.dataset import LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.features import sort_features
 from panelsmith.io.folders import populations, sample_names, several_files
-from panelsmith.io.matrix import MemoryMatrix, spread_rows, stack
+from panelsmith.io.matrix import MemoryMatrix, spread_rows, stack, widen
 from panelsmith.io.positions import coincide, with_positions
 
 ALL_BARCODES = 500_000  # Raw matrices list every possible barcode, the same in each sample.
+FEWEST_SHARED = 0.3  # With a smaller share of the genes, a file is no sample of the same assay.
 SAMPLE_NUMBER = re.compile(r"(?i)(?:GSM|region|sample|section|slide|donor|patient|rep)[-_ ]?\d+")
 
 
 def join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str) -> Dataset:
     """The cells of all samples, on the features that all have, with a column `sample`."""
-    titles = sample_names(paths)
+    path_of = dict(zip(sample_names(paths), paths, strict=True))
     samples, size = {}, 0
-    for title, path in zip(titles, paths, strict=True):
+    for title, path in path_of.items():
         samples[title] = sample = with_positions(sort_features(read(path))).only(slice(None))
         stored = (cast(MemoryMatrix, layer.matrix).values for layer in sample.layers.values())
         size += sum(values.data.nbytes + values.indices.nbytes for values in stored)
-        limits.check_loaded_size(size, name)
+        LOAD_LIMIT.check(size, name)
     genes = {title: _keys(next(iter(one.layers.values()))) for title, one in samples.items()}
     widest = max(genes.values(), key=len)
-    odd = [title for title, keys in genes.items() if widest.isin(keys).mean() < 0.3]
-    notes = [f"Left out for having other genes than the rest: {name_some(odd)}."] if odd else []
+    odd = [title for title, keys in genes.items() if widest.isin(keys).mean() < FEWEST_SHARED]
+    notes = (
+        [f"Left out, because their genes differ from the rest: {name_some(odd)}."] if odd else []
+    )
     samples = {title: sample for title, sample in samples.items() if title not in odd}
-    path_of = dict(zip(titles, paths, strict=True))
     for pair in combinations(samples, 2):
         both = [path_of[title] for title in pair]
         if _same_cells(both, *(samples[title] for title in pair)):
@@ -58,7 +59,7 @@ def join_samples(paths: Sequence[str], read: Callable[[str], Dataset], name: str
         .set_axis(f"{title}_" + one.obs.index.astype(str))
         for title, one in samples.items()
     ).astype({"sample": "category"})
-    if named := dict(zip(titles, populations(paths), strict=False)):
+    if named := dict(zip(path_of, populations(paths), strict=False)):
         notes.append("The files are named like cell types, which the column 'population' holds.")
         for place, column in enumerate(("donor", "population")):
             of_sample = {title: pair[place] for title, pair in named.items()}
@@ -88,7 +89,7 @@ def _same_cells(paths: Sequence[str], first: Dataset, second: Dataset) -> bool:
 
 
 def _keys(layer: Layer) -> pd.MultiIndex:
-    """Each feature's id or else its name, and which of those that share it it is."""
+    """Each feature's id or else its name, with a number that tells repeats apart."""
     keys = pd.Series(list(layer.features.get("gene_ids", layer.features.index)))
     return pd.MultiIndex.from_arrays([keys, keys.groupby(keys).cumcount()])
 
@@ -108,7 +109,7 @@ def _join(parts: Sequence[Layer], notes: list[str]) -> Layer:
     if lost := listed.nunique() - kept.sum():
         notes.append(f"Left out {counted(lost, 'gene')} that not every sample has.")
     for number, own in enumerate(keys):
-        blocks[number].resize(blocks[number].shape[0], len(own) + 1)  # Zeros, at position -1.
-        blocks[number] = blocks[number][:, own.get_indexer(listed[kept])]
+        places = listed[kept].get_indexer(own)
+        blocks[number] = widen(blocks[number][:, places >= 0], places[places >= 0], kept.sum())
     features = pd.concat([part.features for part in parts])[kept]
     return Layer(MemoryMatrix(stack(blocks, len(features))), features, parts[0].modality)

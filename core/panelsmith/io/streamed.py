@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -23,9 +24,8 @@ from panelsmith.io.matrix import (
     as_floats,
     as_positions,
     check_indices,
+    cut_at,
     from_dense,
-    row_range,
-    runs,
     spans,
     spread_rows,
     stack,
@@ -37,18 +37,47 @@ from panelsmith.io.matrix import (
 SKIP_VALUES = 8_192
 CHUNK_COLUMNS = 4_000
 READ_AHEAD_VALUES = 36_000_000
-FEW_VALUES = 16
+FEW_VALUES = 16  # A chunk as short as this may well hold only zeros.
 
 Layout = Literal["csr", "csc", "dense", "table"]
 
 
-class Compressed:
-    """The three arrays of a CSR or CSC matrix. A line is a row of one, or a column of the other."""
+class OpenMatrix(ABC):
+    """A stored matrix while its file is open. Several threads may read it at once."""
 
-    def __init__(self, group: Any, lines: int, width: int, columns: np.ndarray | None) -> None:
+    def __init__(self, matrix: StreamedMatrix) -> None:
+        self.matrix, self.shape, self.columns = matrix, matrix.shape, matrix.columns
+
+    def rows(self, which: slice | np.ndarray) -> sparse.csr_matrix:
+        positions = as_positions(which, self.shape[0])
+        if not len(positions):
+            return stack([], self.shape[1])
+        if positions.min() < 0 or positions.max() >= self.shape[0]:
+            raise IndexError(f"rows must lie between 0 and {self.shape[0] - 1}")
+        if (np.diff(positions) <= 0).any():
+            distinct, places = np.unique(positions, return_inverse=True)
+            return self.rows(distinct)[places]
+        with reading(self.matrix.container.name, self.matrix.key):
+            return self._ascending(positions)
+
+    @abstractmethod
+    def _ascending(self, positions: np.ndarray) -> sparse.csr_matrix: ...
+
+    def _wanted(self) -> np.ndarray:
+        return np.arange(self.shape[1]) if self.columns is None else self.columns
+
+
+class Compressed(OpenMatrix):
+    """The three arrays of a CSR or CSC matrix. A line is a row of one, or a column of the other.
+
+    anndata's `sparse_dataset` checks no index, and importing it delays the first page.
+    """
+
+    def __init__(self, matrix: StreamedMatrix, group: Any) -> None:
+        super().__init__(matrix)
+        lines, self.width = matrix.stored_shape[:: 1 if matrix.layout == "csr" else -1]
         self.data, self.indices = group["data"], group["indices"]
         self.ends = np.asarray(group["indptr"][:], dtype=np.int64)
-        self.width, self.columns = width, columns
         stored = min(self.data.shape[0], self.indices.shape[0])
         if len(self.ends) != lines + 1 or self.ends[0] != 0 or self.ends[-1] > stored:
             raise ValueError("its arrays do not fit its shape")
@@ -70,13 +99,13 @@ class Compressed:
         starts, stops = self.ends[positions], self.ends[positions + 1]
         far = starts[1:] - stops[:-1] > max(SKIP_VALUES, _unit(self.data))
         stretch = (starts - starts[0]) // (2 * CHUNK_VALUES)
-        return runs(far | (stretch[1:] != stretch[:-1]))
+        return cut_at(far | (stretch[1:] != stretch[:-1]))
 
 
 class ByRows(Compressed):
     """CSR."""
 
-    def rows(self, positions: np.ndarray) -> sparse.csr_matrix:
+    def _ascending(self, positions: np.ndarray) -> sparse.csr_matrix:
         sweeps = self.sweeps(positions)
         blocks = (take_columns(self.lines(positions[sweep]), self.columns) for sweep in sweeps)
         if len(sweeps) == 1 or self.columns is not None:
@@ -96,9 +125,10 @@ class ByColumns(Compressed):
 
     def column_block(self, chunk: slice) -> sparse.csc_matrix:
         """Every cell's values in a range of the wanted columns."""
-        return tidy(self._columns(chunk)).T
+        with reading(self.matrix.container.name, self.matrix.key):
+            return tidy(self._columns(chunk)).T
 
-    def rows(self, positions: np.ndarray) -> sparse.csr_matrix:
+    def _ascending(self, positions: np.ndarray) -> sparse.csr_matrix:
         buffer = RowBuffer(len(positions), int(1.2 * self.ends[-1] * len(positions) / self.width))
         for chunk in self.column_chunks():
             buffer.add(self._columns(chunk)[:, positions])
@@ -108,32 +138,29 @@ class ByColumns(Compressed):
         wanted = self._wanted()[chunk]
         return stack([self.lines(wanted[sweep]) for sweep in self.sweeps(wanted)], self.width)
 
-    def _wanted(self) -> np.ndarray:
-        return np.arange(len(self.ends) - 1) if self.columns is None else self.columns
 
-
-class Dense:
+class Dense(OpenMatrix):
     """A plain array, read in tiles that follow its chunks and made sparse at once."""
 
-    def __init__(self, array: Any, columns: np.ndarray | None) -> None:
-        self.array = array
-        self.columns = np.arange(array.shape[1]) if columns is None else columns
+    def __init__(self, matrix: StreamedMatrix, node: Any) -> None:
+        super().__init__(matrix)
+        self.array = Table([node[name] for name in matrix.fields]) if matrix.fields else node
 
-    def rows(self, positions: np.ndarray) -> sparse.csr_matrix:
+    def _ascending(self, positions: np.ndarray) -> sparse.csr_matrix:
         features = self.array.shape[1]
         high, wide = self.array.chunks or (1, features)
         stripe = high * max(1, TILE_VALUES // (high * features))
         far = np.diff(positions) > max(high, SKIP_VALUES // features)
-        sweeps = runs(far | (np.diff(positions // stripe) != 0))
-        return stack([self._sweep(positions[sweep], wide) for sweep in sweeps], len(self.columns))
+        sweeps = cut_at(far | (np.diff(positions // stripe) != 0))
+        return stack([self._sweep(positions[sweep], wide) for sweep in sweeps], self.shape[1])
 
     def _sweep(self, positions: np.ndarray, wide: int) -> sparse.csr_matrix:
         top, bottom = int(positions[0]), int(positions[-1]) + 1
         step = wide * max(1, 4 * TILE_VALUES // (wide * (bottom - top)))
         step = min(step, max(1, 4 * CHUNK_VALUES // (bottom - top)))
-        tiles = []
-        for run in runs(np.diff(self.columns // step) != 0):
-            columns = self.columns[run]
+        tiles, wanted = [], self._wanted()
+        for run in cut_at(np.diff(wanted // step) != 0):
+            columns = wanted[run]
             tile = self.array[top:bottom, int(columns[0]) : int(columns[-1]) + 1]
             tile = tile if len(positions) == bottom - top else tile[positions - top]
             whole = len(columns) == tile.shape[1]
@@ -202,7 +229,7 @@ class StreamedMatrix:
             reach = start + READ_AHEAD_VALUES * self.shape[0] // max(self.size, 1)
             top, window = start, self._read(np.arange(start, max(stop, min(reach, self.shape[0]))))
         self._ahead[:] = [(top, window)] if stop < top + window.shape[0] else []
-        return row_range(window, slice(start - top, stop - top))
+        return window[np.arange(start - top, stop - top)]
 
     @cached_property
     def _first_look(self) -> sparse.csr_matrix:
@@ -218,50 +245,13 @@ class StreamedMatrix:
             return matrix.rows(positions)
 
     @contextmanager
-    def opened(self) -> Iterator[OpenMatrix]:
-        """For many reads in a row. Nothing read is to be trusted until the block has ended."""
-        cells, features = self.stored_shape
-        layout: ByRows | ByColumns | Dense
+    def opened(self) -> Iterator[Any]:
+        """An `OpenMatrix`, for many reads. Trust what was read only once the block has ended."""
+        kinds: dict[str, Any] = {"csr": ByRows, "csc": ByColumns}
         with self.container.opened() as root:
             with reading(self.container.name, self.key):
-                node = root[self.key]
-                if self.layout == "csr":
-                    layout = ByRows(node, cells, features, self.columns)
-                elif self.layout == "csc":
-                    layout = ByColumns(node, features, cells, self.columns)
-                else:
-                    array = Table([node[name] for name in self.fields]) if self.fields else node
-                    layout = Dense(array, self.columns)
-            yield OpenMatrix(self, layout)
-
-
-@dataclass(frozen=True, eq=False)
-class OpenMatrix:
-    """A stored matrix while its file is open. Several threads may read it at once."""
-
-    matrix: StreamedMatrix
-    layout: Any
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.matrix.shape
-
-    def rows(self, which: slice | np.ndarray) -> sparse.csr_matrix:
-        positions = as_positions(which, self.shape[0])
-        if not len(positions):
-            return stack([], self.shape[1])
-        if positions.min() < 0 or positions.max() >= self.shape[0]:
-            raise IndexError(f"rows must lie between 0 and {self.shape[0] - 1}")
-        if (np.diff(positions) <= 0).any():
-            distinct, places = np.unique(positions, return_inverse=True)
-            return self.rows(distinct)[places]
-        with reading(self.matrix.container.name, self.matrix.key):
-            return self.layout.rows(positions)
-
-    def column_block(self, chunk: slice) -> sparse.csc_matrix:
-        """A range of columns, of a matrix that is stored by columns."""
-        with reading(self.matrix.container.name, self.matrix.key):
-            return self.layout.column_block(chunk)
+                matrix = kinds.get(self.layout, Dense)(self, root[self.key])
+            yield matrix
 
 
 def describe(container: Container, key: str, node: Any) -> StreamedMatrix:
@@ -318,5 +308,5 @@ def _check_chunks(array: Any, folder: Path) -> None:
 
 
 def as_text(value: object) -> str:
-    """An attribute as text; writers in other languages container bytes."""
+    """An attribute as text; writers in other languages store bytes."""
     return value.decode() if isinstance(value, bytes) else str(value)

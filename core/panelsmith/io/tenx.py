@@ -15,16 +15,14 @@ from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import Members, unpacked
 from panelsmith.files.tables import as_frame, read_rows, with_header
 from panelsmith.genes.table import share_known
-from panelsmith.io import dataset as limits
-from panelsmith.io.dataset import Dataset, Layer
-from panelsmith.io.label_file import add_columns
+from panelsmith.io.dataset import BYTES_PER_ENTRY, LOAD_LIMIT, Dataset, Layer
+from panelsmith.io.label_file import BARCODE, add_columns
 from panelsmith.io.matrix import MemoryMatrix, as_floats
 
 GENE_WORDS = ("features?", "genes?(?:.?names)?")
 CELL_WORDS = ("barcodes?", "cells|cell.?names", "metadata")
 FEATURES = {"features/name": "symbol", "features/id": "gene_ids", "features/genome": "genome"}
 FEATURES |= {"features/feature_type": "feature_types", "gene_names": "symbol", "genes": "gene_ids"}
-BYTES_PER_ENTRY = 16
 LINES_AT_ONCE = 2_000_000
 
 
@@ -81,7 +79,7 @@ def read_mtx(members: Members, matrix: str, name: str) -> Dataset:
     """The matrix at `matrix`, either way round, named by the files beside it."""
     genes = _rows_beside(members, matrix, GENE_WORDS, "features.tsv or genes.tsv", name)
     cells = _rows_beside(members, matrix, CELL_WORDS, "barcodes.tsv", name)
-    limits.check_file(file := members[matrix](), name)
+    LOAD_LIMIT.check_file(file := members[matrix](), name)
     with unpacked(file) as stream:
         banner, shape, entries = _read_header(stream, name)
         extra = [(len(genes) - one[0], len(cells) - one[1]) for one in (shape, shape[::-1])]
@@ -110,7 +108,7 @@ def read_mtx(members: Members, matrix: str, name: str) -> Dataset:
 def _named(rows: list[list[str]], has_header: int, name: str) -> pd.DataFrame:
     """A table of genes or cells, without the row numbers that R and pandas put before it."""
     first = rows[0][0]
-    if has_header and (re.search(r"[ACGT]{8}", first) or share_known([first])):
+    if has_header and (BARCODE.search(first) or share_known([first])):
         raise PanelsmithError(
             f"The files of {name} do not belong together: the list that starts with {first} has "
             "one row more than the matrix. Take all three from the same run."
@@ -135,7 +133,7 @@ def _read_header(stream: IO[bytes], name: str) -> tuple[bytes, tuple[int, int], 
     sizes = next((line.split() for line in lines if line.strip() and line[:1] != b"%"), [])
     rows, columns, *entries = (int(float(size)) for size in sizes)
     count = entries[0] if entries else rows * columns
-    limits.check_loaded_size(count * BYTES_PER_ENTRY, name)
+    LOAD_LIMIT.check(count * BYTES_PER_ENTRY, name)
     return banner, (rows, columns), count
 
 

@@ -20,30 +20,29 @@ from panelsmith.files.archives import File, first_bytes, unpacked
 from panelsmith.files.tables import Rows
 from panelsmith.genes.names import antibody_target, ensembl_id
 from panelsmith.genes.table import is_known_gene
-from panelsmith.io import dataset as limits
 from panelsmith.io.columns import ANNOTATION, without_annotations
-from panelsmith.io.dataset import Dataset, Layer
+from panelsmith.io.dataset import LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.fcs import flowjo_features
 from panelsmith.io.features import is_control
+from panelsmith.io.label_file import BARCODE
 from panelsmith.io.matrix import MemoryMatrix, RowBuffer, from_dense
 
-MISSING = frozenset({"", "na", "nan", "n/a", "null", "inf", "-inf", "infinity"})
+NO_NUMBER = frozenset({"", "na", "nan", "n/a", "null", "inf", "-inf", "infinity"})
 GENE_HEADING = re.compile(
     r"(gene|feature|ensembl|marker)s?.?(gene.?)?(id|name|symbol)?s?|symbol", re.IGNORECASE
 )
 CELL_HEADING = re.compile(
     r"(cell|event)s?.?(id|name|barcode|index|number|#)?s?|barcodes?|entity.?id", re.IGNORECASE
 )
-BARCODE = re.compile(r"[ACGT]{8}", re.IGNORECASE)
 CELL_NAME = re.compile(r"[ACGT]{8}|^cell|^GSM\d|^[SE]RR\d", re.IGNORECASE)
 SCATTER = re.compile(r"[FS]SC[-_. ]?[AHW]?", re.IGNORECASE)
 Line = tuple[int, str]
 
 DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d,.])|(?<![\d.,])0,\d")
 LABELS = re.compile(r"cell.?type|label|cluster|population", re.IGNORECASE)
-LINES_JUDGED = 40
-BYTES_JUDGED = 1 << 24
-BLOCK_VALUES = 2_000_000
+LINES_FOR_LAYOUT = 40
+BYTES_FOR_ENCODING = 1 << 24
+VALUES_PARSED_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def is_value(cell: str) -> bool:
 
 def is_text(cells: Sequence[str]) -> bool:
     """Whether most of the cells that hold anything hold words."""
-    filled = [cell for cell in cells if cell.lower() not in MISSING]
+    filled = [cell for cell in cells if cell.lower() not in NO_NUMBER]
     return sum(not is_value(cell) for cell in filled) > len(filled) / 2
 
 
@@ -85,7 +84,7 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
     names = next(iter([k for k in named if k in texts] or unique or named or unnamed), None)
     about = {*texts, *named, *(k for k in range(width) if ANNOTATION.fullmatch(header[k]))}
     values = [k for k in range(width) if k not in about and header[k]]
-    barcodes = [k for k in values if BARCODE.search(header[k])]
+    barcodes = [k for k in values if BARCODE.search(header[k].upper())]
     words = {k for k in values if re.fullmatch(r"\D+", header[k])} - set(barcodes)
     if len(barcodes) > len(values) / 2 or (
         0 < len(words) < len(values) / 10
@@ -94,12 +93,9 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
     ):  # Among barcodes or numbered cells, a plain word heads facts about the genes.
         about |= words
         values = [k for k in values if k not in about]
-    if stray := [
-        k for k in range(1, width) if not header[k] and k not in about and any(columns[k])
-    ]:
-        raise PanelsmithError(
-            f"Column {stray[0] + 1:,} of {name} has no heading. Give it its name."
-        )
+    for k in range(1, width):
+        if not header[k] and k not in about and any(columns[k]):
+            raise PanelsmithError(f"Column {k + 1:,} of {name} has no heading. Give it its name.")
     if len(values) < 2:
         raise PanelsmithError(
             f"{name} holds no table of counts: it needs a row of names, and a column of numbers "
@@ -166,10 +162,10 @@ class Body:
                 cells = dict(enumerate(self._all_cells(number, line)))
                 label, values = cells[layout.names or 0], [cells[k] for k in layout.values]
                 named = layout.names is not None and ANNOTATION.fullmatch(label)
-                is_words = (
-                    is_text(values) and not any(map(is_value, values)) and not is_known_gene(label)
-                )
-                if named or is_words or not (any(map(is_value, values)) or (label and self.texts)):
+                # A gene's row without numbers is an error, unless no measured row came before it.
+                is_words = is_text(values) and not is_known_gene(label)
+                is_about = is_words or not label or not self.texts
+                if named or (is_about and not any(map(is_value, values))):
                     self.across[label] = values
                     continue
             measured.append((number, line))
@@ -252,16 +248,18 @@ def split_line(line: str, separator: str) -> list[str]:
 def read_text_matrix(file: File, name: str) -> Dataset:
     """The numbers become the matrix, and columns or rows of words its annotations."""
     with _lines(file, name) as lines:
-        start = list(islice(lines, LINES_JUDGED))
+        start = list(islice(lines, LINES_FOR_LAYOUT))
         separator = tables.find_separator([line for _, line in start]) or " "
         rows = [split_line(line, separator) for _, line in start]
         top = tables.count_title_rows(rows)
         if len(rows) < top + 2:
             raise PanelsmithError(f"{name} has no rows below its header.")
         layout = find_layout(rows[top], rows[top + 1 :], name)
-        body = Body(name, separator, layout, RowBuffer(len(layout.values), BLOCK_VALUES))
+        body = Body(name, separator, layout, RowBuffer(len(layout.values), VALUES_PARSED_AT_ONCE))
         remaining = chain(start[top + 1 :], lines)
-        while block := list(islice(remaining, 1 + BLOCK_VALUES // len(body.layout.headings))):
+        while block := list(
+            islice(remaining, 1 + VALUES_PARSED_AT_ONCE // len(body.layout.headings))
+        ):
             body.add(block)
     if not body.texts:
         raise PanelsmithError(f"{name} holds no counts: none of its rows is a row of numbers.")
@@ -271,10 +269,14 @@ def read_text_matrix(file: File, name: str) -> Dataset:
 @contextmanager
 def _lines(file: File, name: str) -> Iterator[Iterator[Line]]:
     """The lines that hold anything, with their numbers."""
-    limits.check_file(file, name)
-    is_sheet = tables.is_workbook(first_bytes(file, 8))
+    LOAD_LIMIT.check_file(file, name)
+    is_sheet = tables.is_workbook(first_bytes(file))
     with unpacked(file) as stream:
-        start = b"" if is_sheet else stream.read(BYTES_JUDGED) + stream.readline(BYTES_JUDGED)
+        start = (
+            b""
+            if is_sheet
+            else stream.read(BYTES_FOR_ENCODING) + stream.readline(BYTES_FOR_ENCODING)
+        )
     # Whole characters, also in UTF-16.
     encoding = tables.decode(start[: len(start) // 2 * 2] if start[-1:] == b"\n" else start)[1]
     with unpacked(file) as stream, TextIOWrapper(stream, encoding=encoding) as decoded:
@@ -301,9 +303,8 @@ def _orient(body: Body) -> Dataset:
     numbers = [str(row) for row in range(len(texts))]
     names = numbers if layout.names is None else texts[layout.names].tolist()
     corner = "" if layout.names is None else layout.headings[layout.names]
-    down = pd.DataFrame(
-        {layout.headings[k]: texts[k].to_numpy() for k in layout.annotations}, names
-    )
+    annotations = {layout.headings[k]: texts[k].to_numpy() for k in layout.annotations}
+    down = pd.DataFrame(annotations, names)
     across = pd.DataFrame(
         {key: row for key, row in body.across.items() if key and not tables.TOTAL.fullmatch(key)},
         index=[layout.headings[k] for k in layout.values],

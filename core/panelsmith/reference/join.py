@@ -15,7 +15,7 @@ from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.genes.identify import Genes, read_genes
 from panelsmith.genes.match import shared_columns
 from panelsmith.io.dataset import Dataset, Layer
-from panelsmith.io.matrix import Matrix, as_positions, stack, tidy
+from panelsmith.io.matrix import Matrix, as_positions, stack, tidy, widen
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.reference.values import DESCRIPTIONS, TARGET_TOTAL, Transform
 
@@ -78,8 +78,7 @@ class Piece:
 
     def widened(self, raw: sparse.csr_matrix, features: int) -> sparse.csr_matrix:
         """Some of its rows, with a column for each of the `features` of all files."""
-        arrays = raw.data.copy(), self.columns[raw.indices].astype(np.int32), raw.indptr.copy()
-        return tidy(sparse.csr_matrix(arrays, shape=(raw.shape[0], features)))
+        return tidy(widen(raw.copy(), self.columns, features))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from panelsmith.io.matrix import Matrix, RowBuffer, row_range, spans
+from panelsmith.io.matrix import Matrix, RowBuffer, spans
 from panelsmith.io.streamed import StreamedMatrix
 from panelsmith.progress import Progress
 from panelsmith.reference.dask_cluster import BadValue
@@ -86,7 +86,7 @@ def cell_factors(raw: sparse.csr_matrix, transform: Transform) -> np.ndarray:
     """`transform.factors`, a batch at a time: it makes a double-precision copy of what it gets."""
     factors = np.empty(raw.shape[0])
     for rows in spans(np.diff(raw.indptr), 2 * BLOCK_VALUES):
-        factors[rows] = transform.factors(row_range(raw, rows))
+        factors[rows] = transform.factors(raw[np.arange(rows.start, rows.stop)])
     return factors
 
 

@@ -160,7 +160,7 @@ def _scan_columns(
     """A matrix stored by columns is read twice, as a cell's factor needs all of its values."""
     assert isinstance(task.matrix, StreamedMatrix)
     with task.matrix.opened() as opened:
-        chunks = opened.layout.column_chunks()
+        chunks = opened.column_chunks()
     lengths, totals = np.sum(
         [*run(passes.totals_by_columns, task, chunks, part(progress, 0, 0.3))], 0
     )
