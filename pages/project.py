@@ -9,9 +9,9 @@ from panelsmith.app.access import is_owner
 from panelsmith.app.autosave import work_folder
 from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.navigation import open_page
-from panelsmith.app.session import offers, open_project, resume
+from panelsmith.app.session import open_project, owners_work, resume
 from panelsmith.app.views.run_state import current_run
-from panelsmith.app.widgets import action, lead, linked, plain, upload_once
+from panelsmith.app.widgets import action, lead, plain, upload_once
 from panelsmith.io.cache import cache_folder, cache_size, clear_cache
 from panelsmith.project_file import LARGEST_MB, parse_project, project_json
 from panelsmith.report.report import panel_report
@@ -68,7 +68,7 @@ with share:
         )
 
 st.subheader("Kept on this computer", anchor=False)
-kept = offers()  # This waits for any write that is under way.
+kept = owners_work()  # This waits for any write that is under way.
 if not is_owner():
     st.caption(
         "Your choices last for a day, and only in this tab. Save a project file to keep them."
@@ -103,10 +103,6 @@ st.radio(
     ["PNG", "SVG"],
     horizontal=True,
     help="SVG stays sharp at any size, and can be edited.",
-    **linked(
-        work,
-        "format",
-        st.session_state.get("figure format", "PNG"),
-        lambda chosen: st.session_state.update({"figure format": chosen}),
-    ),
+    key="figure format",
+    persist_state="session",
 )

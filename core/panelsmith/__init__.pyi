@@ -33,6 +33,7 @@ from .report.sort_sheet import sort_sheet as sort_sheet
 from .report.sort_sheet import sort_workbook as sort_workbook
 from .review.coverage import missing_lineages as missing_lineages
 from .review.edits import edit_panel as edit_panel
+from .review.edits import replace_genes as replace_genes
 from .review.lookup import explain_gene as explain_gene
 from .review.rows import review_table as review_table
 from .review.workbook import read_review as read_review
@@ -47,7 +48,6 @@ from .selection.markers import markers_by_type as markers_by_type
 from .selection.markers import type_signatures as type_signatures
 from .selection.panel import Panel as Panel
 from .selection.select import c_range as c_range
-from .selection.select import replace_genes as replace_genes
 from .signatures import annotate_file as annotate_file
 from .signatures import assess_separation as assess_separation
 from .signatures import assess_stability as assess_stability

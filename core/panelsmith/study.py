@@ -56,9 +56,7 @@ class Study:
     evaluation: EvaluationSettings = option(EvaluationSettings(), "How panels are scored.")
     inspector: InspectorSettings = option(InspectorSettings(), "The cell under inspection.")
     sort: SortSettings = option(SortSettings(), "The sort.")
-    colours: ColourSettings = option(
-        ColourSettings(), "The cytometer, and the dyes that are fixed."
-    )
+    colours: ColourSettings = option(ColourSettings(), "The cytometer and any fixed dyes.")
     run_file: str = option("", "The name of the run that is open.")
     files: tuple[SavedFile, ...] = option((), "The reference's files, once the study is saved.")
     made_from: Fingerprint | None = option(None, "The reference, once the study has been saved.")
@@ -100,7 +98,7 @@ class Study:
         return reduce(getattr, rest, top)
 
     def changed(self, path: str, value: Any) -> Study:
-        """A copy with one setting replaced. Another design or reading lets the saved genes go."""
+        """A copy with one setting replaced, and without the saved genes if it affects them."""
         head, _, rest = path.partition(".")
         value = _replaced(self.get(head), rest, value) if rest else value
         if head == "assay":
@@ -122,10 +120,10 @@ class Study:
         return replace(self, design=replace(self.design, assay=assay), other_assays=others)
 
     def for_experiment(self, name: str) -> Study:
-        """For a FISH platform, "facs" or "none", with the size, base, limits and list it last had.
+        """Switch to a FISH platform, "facs" or "none", with the m, base and genes that it last had.
 
-        One that is new starts from the size that was set before any was chosen. A base panel from
-        that time goes to the first platform that is chosen, unless that is read by eye.
+        One that was not used before starts from the m that was set without any experiment. The
+        first one also inherits the base panel, unless it has a small starting size of its own.
         """
         if name == self.experiment:
             return self
@@ -151,7 +149,7 @@ class Study:
         return replace(study, design=design, genes=(), other_experiments=others)
 
     def for_other_cells(self) -> Study:
-        """Without what names the types, columns or cells of one reference, or came from it."""
+        """Without the choices that hold for one reference only, such as targets and priorities."""
         design = replace(self.design, keep=(), priorities=Priorities(), targets=(), condition=None)
         return replace(
             self.changed("design", design).changed("facs.antibodies", ()),
@@ -167,7 +165,7 @@ class Study:
         )
 
     def recorded(self, reference: Reference, panel: Panel | None = None) -> Study:
-        """Ready to be saved. What was proposed about the file is written down as decided."""
+        """Ready to be saved. Settings that were "auto" are stored with the value that was found."""
         used = self.design.condition, self.design.priorities.hierarchy
         return replace(
             self,

@@ -6,7 +6,7 @@ import panelsmith as ps
 from panelsmith.app.workspace import Workspace
 from panelsmith.report.panel_figures import closest_pairs, spending_bar
 from panelsmith.report.style import ORANGE
-from screens import press, show, words
+from screens import press, show
 
 pytestmark = pytest.mark.slow
 
@@ -53,9 +53,9 @@ def test_of_many_loaded_sets_only_the_chosen_ones_count(counts):
 def test_a_family_is_let_in_and_left_out_again(pbmc):
     work = Workspace(pbmc)
     app = show(work, "design", {"panel view": "Left out"})
-    app.button("let in ribosomal").click()
+    app.multiselect("design.allow").set_value(["ribosomal"])
     app.session_state["panel view"] = "Left out"
-    assert "Ribosomal genes may be chosen now" in words(app.run().markdown)
+    app.run()
     assert "ribosomal" not in set(work.panel.left_out["family"])
     press(app, "Undo")
     assert work.design == ps.Design()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from panelsmith.app.history import Step, same_files
@@ -13,8 +13,8 @@ from panelsmith.selection.design import Design, Priorities
 from panelsmith.selection.profiles import usable_genes
 from panelsmith.study import Study
 
-NAMING = ("merge", "drop", "lineage_names", "todays_symbols")
-BOUND_TO_CELLS = {
+NAME_SETTINGS = ("merge", "drop", "lineage_names", "todays_symbols")
+REFERENCE_SPECIFIC = {
     "genes": "the saved panel",
     "design.keep": "the genes kept from an earlier panel",
     "design.priorities": "your priorities",
@@ -27,7 +27,7 @@ BOUND_TO_CELLS = {
 def carry_over(
     study: Study, old: Reference, new: Reference, past: Sequence[Step]
 ) -> tuple[Study, list[str]]:
-    """The study for the `new` reference, and a notice of each choice that had to give way."""
+    """The study for the `new` reference, and a notice of each choice that no longer applies."""
     notices = []
     if names := _new_names(old, new):
         return replace(study, reference=new.settings, design=_renamed(study.design, names)), []
@@ -36,7 +36,7 @@ def carry_over(
         if not same_files(old.reading, new.reading) and _shares_types(old, new):
             kept = kept.changed("design", _with_goals(kept.design, study.design, new))
         if lost := [
-            name for path, name in BOUND_TO_CELLS.items() if study.get(path) != kept.get(path)
+            name for path, name in REFERENCE_SPECIFIC.items() if study.get(path) != kept.get(path)
         ]:
             notices.append(
                 f"These were for {old.source.name} by {old.reading.label}, and no longer apply: "
@@ -50,10 +50,8 @@ def carry_over(
             f"{new.source.name} has to choose from."
         )
         design = replace(design, m=most)
-    fitted = _among(design, new)
-    present = {*new.labels.categories}
-    gone = [name for name in _named_types(design.priorities) if name not in present]
-    if gone := [*dict.fromkeys([*gone, *(n for n in design.targets if n not in fitted.targets)])]:
+    fitted = _for_types(design, new)
+    if gone := sorted(_named_types(design) - _named_types(fitted) - {*new.types}):
         notices.append(
             f"The priorities and targets that name {name_some(gone)} were set aside, as there is "
             "no such type now. Set new ones under Cells of interest."
@@ -67,7 +65,7 @@ def _labelling(reference: Reference) -> tuple[object, ...]:
 
 def _new_names(old: Reference, new: Reference) -> dict[str, str]:
     """Each label's new name, if only the names of types, lineages or genes have changed."""
-    same = replace(old.settings, **{name: getattr(new.settings, name) for name in NAMING})
+    same = replace(old.settings, **{name: getattr(new.settings, name) for name in NAME_SETTINGS})
     if old.reading is not new.reading or same != new.settings:
         return {}
     pairs = {
@@ -80,17 +78,17 @@ def _new_names(old: Reference, new: Reference) -> dict[str, str]:
 
 
 def _renamed(design: Design, names: dict[str, str]) -> Design:
-    def renamed(row: Iterable[object]) -> list[object]:
-        return [names.get(item, item) if isinstance(item, str) else item for item in row]
+    def new(name: str) -> str:
+        return names.get(name, name)
 
     old = design.priorities
-    changes = {
-        "types": dict(zip(renamed(old.types), old.types.values(), strict=True)),
-        "pairs": [*map(renamed, old.pairs)],
-        "ignore": [*map(renamed, old.ignore)],
-    }
-    priorities = replace(old, **changes)  # type: ignore[arg-type]
-    return replace(design, priorities=priorities, targets=[names.get(n, n) for n in design.targets])
+    priorities = Priorities(
+        {new(name): weight for name, weight in old.types.items()},
+        [(new(one), new(other), weight) for one, other, weight in old.pairs],
+        [(new(one), new(other)) for one, other in old.ignore],
+        old.hierarchy,
+    )
+    return replace(design, priorities=priorities, targets=[*map(new, design.targets)])
 
 
 def _shares_types(one: Reference, other: Reference) -> bool:
@@ -117,17 +115,17 @@ def _with_earlier_goals(
         if step.reading and same_files(step.reading, new.reading) and returned <= {*step.types}:
             earlier = step.study.design
             restored = replace(design, priorities=earlier.priorities, targets=earlier.targets)
-            return restored if _among(restored, old) == design else design
+            return restored if _for_types(restored, old) == design else design
     return design
 
 
-def _among(design: Design, reference: Reference) -> Design:
+def _for_types(design: Design, reference: Reference) -> Design:
     """Without the priorities and targets for types that the reference lacks."""
     targets = [name for name in design.targets if name in reference.types]
     priorities = design.priorities.among(reference.labels.categories)
     return replace(design, priorities=priorities, targets=targets)
 
 
-def _named_types(priorities: Priorities) -> list[str]:
-    pairs = [*((first, second) for first, second, _ in priorities.pairs), *priorities.ignore]
-    return [*priorities.types, *(name for pair in pairs for name in pair)]
+def _named_types(design: Design) -> set[str]:
+    pairs = [*design.priorities.pairs, *design.priorities.ignore]
+    return {*design.targets, *design.priorities.types, *(n for pair in pairs for n in pair[:2])}

@@ -72,7 +72,7 @@ class Project:
 
     @property
     def unlabelled(self) -> PickedFile | None:
-        """An open file that lacks its labels. Before format 3, no project held a label file's."""
+        """A file that lacks its label column: formats 1 and 2 saved no labels of a second file."""
         settings = self.study.reference
         labels = {own.label for own in (settings, *settings.further)}
         if None in labels or any(file.columns for file in self.study.files):
@@ -91,10 +91,10 @@ class Project:
 
 @dataclass(frozen=True)
 class Draft:
-    """A `project` brings settings, and what was read for an `earlier` reference may serve again.
+    """A file to read, with its `settings` or those of a `project`.
 
-    `unlabelled` is the file before `label_file` was joined. A tab's work starts from a draft that
-    is given `at_launch`, so taking that one is no step of the history.
+    The reading of an `earlier` reference is reused where it can be. `unlabelled` is the file before
+    `label_file` was joined. A file that was given `at_launch` adds no step to the history.
     """
 
     file: PickedFile

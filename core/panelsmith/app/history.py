@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from panelsmith.errors import name_some
-from panelsmith.io.dataset import Dataset
 from panelsmith.reference.reference import Reading, Reference, ReferenceSettings, group_types
 from panelsmith.reference.subset import whole_files
 from panelsmith.study import Study
@@ -21,7 +20,8 @@ SETTING_NAMES = {
     "prefer": "the preferred genes",
     "exclude": "the excluded genes",
     "base": "the base panel",
-    "keep": "the kept genes",
+    "keep": "the genes that stay in place",
+    "together": "the pairs and complexes",
     "choose_from": "the genes to choose from",
     "targets": "the types that must stand out",
     "keep_cells": "the cells that are kept",
@@ -39,10 +39,10 @@ SETTING_NAMES = {
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`what` was done, and the state on its far side: before it for undo, after it for redo.
+    """`what` was done, and the state to return to: before it for undo, after it for redo.
 
-    `genes` are the panel of that state, if it had been chosen. Once `reading` has been let go to
-    free memory, `study` is recorded as a project is, and `paths` lead back to its files.
+    `genes` are the panel of that state, if it had been chosen. Once `reading` has been released to
+    free memory, `study` holds what a project file would, and the files are read again from `paths`.
     """
 
     what: str
@@ -70,23 +70,15 @@ class History:
         self.past, self.future = [*self.past[1 - MAX_STEPS :], step], []
 
     def free_memory(self, present: Reference) -> None:
-        """Let go of large readings of other files, and of all but the latest few."""
+        """Release the readings of large files that are not in use, and all but the latest few."""
         steps = [*reversed(self.past), *reversed(self.future)]
         readings = [*dict.fromkeys(step.reading for step in steps if step.reading)]
         for age, reading in enumerate(readings):
             is_heavy = is_large(reading) and not same_files(reading, present.reading)
             if reading is not present.reading and (is_heavy or age >= MAX_HELD_READINGS):
-                self._let_go(reading)
+                self._release(reading)
 
-    def let_go_of(self, source: Dataset) -> Study | None:
-        """The last choices for these files, if they were let go."""
-        files = [(part.name, len(part.obs)) for part in whole_files(source)]
-        for step in reversed(self.past):
-            if not step.reading and [(file.name, file.cells) for file in step.study.files] == files:
-                return step.study
-        return None
-
-    def _let_go(self, reading: Reading) -> None:
+    def _release(self, reading: Reading) -> None:
         references: dict[str, Reference] = {}
         for steps in (self.past, self.future):
             for place, step in enumerate(steps):
@@ -106,7 +98,7 @@ def is_large(reading: Reading) -> bool:
 
 
 def describe_change(before: Study, after: Study) -> str:
-    """A sentence for a step that was given none."""
+    """A sentence such as "Changed m from 25 to 30.", for a step that has none of its own."""
     changes = [
         f"{SETTING_NAMES.get(name, name.replace('_', ' '))}{_from_to(old, new)}"
         for name, old, new in _differences("", replace(before, genes=after.genes), after)

@@ -13,7 +13,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding: 3.6rem 2.5rem 9rem; }
+[data-testid="stMainBlockContainer"] { padding: 3.6rem 2rem 9rem; }
 [data-testid="stSidebarHeader"] { height: 3.4rem; margin: 0; }
 [data-testid="stSidebarNavLink"] { margin: 0; }
 [data-testid="stSidebarUserContent"] { padding-bottom: 0; }
@@ -28,11 +28,16 @@ div:has(> .st-key-page_messages) { position: fixed; right: 1.5rem; bottom: 1rem;
     width: min(36rem, 90vw); }
 .st-key-page_messages > div { backdrop-filter: blur(60px); border-radius: 0.5rem;
     box-shadow: 0 2px 12px #0004; }
+/* The headline keeps its height, so that an edit moves no row under the pointer. */
+.st-key-design_headline { min-height: 5.6rem; gap: 0.5rem; }
+.st-key-design_headline button { min-height: 0; }
+.st-key-design_pane { max-height: max(29rem, 100vh - 8rem); overflow-y: auto; }
 </style>"""
 
-# Two ways in which the browser loses typed text. A link sends none of the old page's widgets, so
-# after typing it is followed only once the server has the text. And a table's cell editor sets a
-# timer at each key, which discards the cell if Enter overtakes it, so it hears only closing keys.
+# Two ways in which the browser loses typed text:
+# - A link does not send the old page's widgets. So after typing, it waits for the server.
+# - A table's cell editor starts a timer at each key, and loses the cell if Enter comes first. So it
+#   is shown only the keys that close it.
 KEEP_TYPED_TEXT = """
 const LINKS = '[data-testid="stSidebarNavLink"], [data-testid="stPageLink-NavLink"]';
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));

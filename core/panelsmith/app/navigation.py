@@ -13,7 +13,7 @@ from panelsmith.app.background import JOB_ENDED, in_background, panel_soon
 from panelsmith.app.draft import Project
 from panelsmith.app.history import Step
 from panelsmith.app.internals import STYLE
-from panelsmith.app.session import DECLINED, current_workspace, offers, resume
+from panelsmith.app.session import DECLINED, current_workspace, owners_work, resume
 from panelsmith.app.widgets import action, plain, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
@@ -37,14 +37,15 @@ PAGES = {
 TITLES = {name: title for pages in PAGES.values() for name, title, _ in pages}
 NEXT = dict(pairwise(TITLES)) | {"order": "project", "sort": "project", "project": "run"}
 FIRST_PAGE = "reference"
+SIDEBAR_WIDTH = 240  # Leaves the gene table its nine columns in a window of 1,100 pixels.
 LOGO = """<svg xmlns="http://www.w3.org/2000/svg" width="150" height="30"><text y="23"
 font-family="sans-serif" font-size="25" font-weight="bold" fill="#1F86C4">Panelsmith</text></svg>"""
 
 
-def finish_loading(work: Workspace, *, answers_here: bool) -> None:
+def _finish_loading(work: Workspace, loads_files: bool) -> None:
     """While a file is read the page shows only its progress; if that fails, the cause.
 
-    `answers_here` says that this page has the controls that could mend a failure.
+    A page that `loads_files` has the controls that could mend a failure.
     """
     draft = work.draft
     if draft is None:
@@ -62,18 +63,16 @@ def finish_loading(work: Workspace, *, answers_here: bool) -> None:
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(plain(f"{draft.file.name} is not in use yet."), width="content")
-        if not answers_here:
+        if not loads_files:
             st.page_link("pages/reference.py", label="Go to Reference", icon=":material/database:")
-        st.button(
-            plain(f"Stay with {work.reference.source.name} as it was"),
-            on_click=lambda: setattr(work, "draft", None),
-        )
+        stay = plain(f"Stay with {work.reference.source.name} as it was")
+        st.button(stay, on_click=setattr, args=(work, "draft", None))
 
 
 def navigate() -> Callable[[], None]:
     """Draw the menu, and return the function that runs the page."""
     # Without an icon of our own, the browser would fetch the page's from Google.
-    st.set_page_config(page_title="Panelsmith", page_icon="🧬", layout="wide")
+    st.set_page_config("Panelsmith", "🧬", layout="wide", initial_sidebar_state=SIDEBAR_WIDTH)
     st.logo(LOGO, size="large")
     menu = {
         section: [
@@ -89,9 +88,7 @@ def navigate() -> Callable[[], None]:
         for section, pages in PAGES.items()
     }
     # The default page answers only at the bare address; this lets its own link work too.
-    alias = st.Page(
-        _to_first_page, title=TITLES[FIRST_PAGE], url_path=FIRST_PAGE, visibility="hidden"
-    )
+    alias = st.Page(_to_first_page, title="Reference", url_path=FIRST_PAGE, visibility="hidden")
     menu["Save and share"].append(alias)
     page = st.navigation(menu, expanded=True)
     st.session_state["navigated"] = page.url_path or FIRST_PAGE
@@ -121,7 +118,7 @@ def open_page(question: str, *, loads_files: bool = False) -> Workspace:
         icon_position="right",
     )
     _show_messages(work)
-    finish_loading(work, answers_here=loads_files)
+    _finish_loading(work, loads_files)
     return work
 
 
@@ -146,7 +143,7 @@ def _show_messages(work: Workspace) -> None:
 def _offer_earlier(work: Workspace) -> None:
     if work.awaited and not work.draft:
         _ask_for_files(work, work.awaited)
-    elif work.is_untouched and DECLINED not in st.session_state and (earlier := offers()):
+    elif work.is_untouched and DECLINED not in st.session_state and (earlier := owners_work()):
         with _card(f"You last worked on {earlier[0].title}."):
             st.button("Continue", type="primary", on_click=action(work, resume, work, earlier[0]))
             st.button("Start afresh", on_click=st.session_state.update, kwargs={DECLINED: True})
@@ -184,9 +181,7 @@ def _show_change(work: Workspace, change: Step) -> None:
             words += [f"{way}: {name_some(genes, 20)}."] if genes else []
         words.append(f"{len(change.genes) - len(out)} of {len(change.genes)} genes stay.")
     with _card(" ".join(words)):
-        st.button(
-            "Undo", key="undo change", icon=":material/undo:", on_click=action(work, work.undo)
-        )
+        st.button("Undo", key="undo change", on_click=action(work, work.undo))
         st.button("OK", key="accept change", on_click=setattr, args=(work, "announced", None))
 
 

@@ -22,7 +22,7 @@ from panelsmith.study import Study
 
 KEPT_WORKSPACES = 40
 KEPT_HOURS = 24
-LARGE_COUNTS_AS = 10
+LARGE_COUNTS_AS = 10  # A workspace with a large reference takes the room of so many.
 DECLINED = "earlier work declined"
 LAUNCHED = "file at launch opened"
 GREETED = "browser heard"
@@ -113,7 +113,7 @@ def _recover() -> None:
     work, tab = current_workspace(), str(hello.get("tab") or "")
     if not tab or tab == work.token or _adopt(tab):
         return
-    if own := [earlier for earlier in offers() if earlier.tab == tab]:
+    if own := [earlier for earlier in owners_work() if earlier.tab == tab]:
         action(work, resume, work, own[0])()
     elif hello.get("used"):
         work.messages.append(
@@ -134,7 +134,7 @@ def _adopt(tab: str) -> bool:
     return True
 
 
-def offers() -> list[EarlierWork]:
+def owners_work() -> list[EarlierWork]:
     """The work on disk, for the owner alone."""
     return earlier_work() if access.is_owner() else []
 
@@ -149,11 +149,8 @@ def resume(work: Workspace, earlier: EarlierWork) -> None:
 
 def open_project(work: Workspace, study: Study) -> None:
     """Open a project file. If the owner has used its files by path before, they are found."""
-    known = [
-        earlier
-        for earlier in offers()
-        if earlier.study.made_from == study.made_from and any(earlier.paths)
-    ]
+    known = [old for old in owners_work() if old.study.made_from == study.made_from]
+    known = [old for old in known if any(old.paths)]
     if known:
         _open_at(work, study, max(known, key=lambda own: own.study.run_file == study.run_file))
     else:

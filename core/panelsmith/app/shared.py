@@ -1,12 +1,13 @@
 """One copy in memory of each file that is opened by path, however many tabs use it.
 
-Datasets and References never change, so sharing them is safe. Each goes with its last user.
+Datasets and References never change, so sharing them is safe. Each is freed with its last tab.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from threading import Lock
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
@@ -24,7 +25,6 @@ FIRST_SAMPLE = next(iter(SAMPLES))
 _sources: WeakValueDictionary[tuple[Path, Path | None], Dataset] = WeakValueDictionary()
 _versions: WeakKeyDictionary[Dataset, object] = WeakKeyDictionary()
 _references: WeakSet[Reference] = WeakSet()
-_samples: dict[str, Reference] = {}
 _turns: WeakValueDictionary[Hashable, Lock] = WeakValueDictionary()
 _lock = Lock()
 
@@ -42,14 +42,10 @@ def _in_turn(key: Hashable, progress: Progress = silent) -> Iterator[None]:
         turn.release()
 
 
+@cache
 def sample_reference(name: str) -> Reference:
-    with _in_turn(name):
-        if name not in _samples:
-            source = open_path(sample_path(name))
-            _samples[name] = read_once(
-                source, ReferenceSettings(), lambda earlier: load_reference(source)
-            )
-    return _samples[name]
+    source = open_path(sample_path(name))
+    return read_once(source, ReferenceSettings(), lambda _: load_reference(source))
 
 
 def open_path(path: Path, within: Path | None = None) -> Dataset:
@@ -77,14 +73,14 @@ def read_once(
     read: Callable[[Reference | None], Reference],
     progress: Progress = silent,
 ) -> Reference:
-    """Call `read` with any tab's reference whose reading serves these settings, else with None."""
+    """Call `read`, with another tab's reference if its reading of the file can be reused."""
     with _in_turn(frozenset(whole_files(source)), progress):
         with _lock:
             usable = [other for other in _references if can_reuse(other, source, settings)]
         reference = read(next(iter(usable), None))
         for other in usable:
             if (other.reading, other.settings) == (reference.reading, reference.settings):
-                return other  # With all that has been derived from it.
+                return other  # It has its statistics cached.
         with _lock:
             _references.add(reference)
         return reference

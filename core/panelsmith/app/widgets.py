@@ -39,8 +39,15 @@ def lead(sentence: str) -> None:
 
 def notes(lines: Iterable[str]) -> None:
     """What was dropped, guessed or sampled."""
-    if text := "  \n".join(plain(line) for line in lines):
+    if text := "  \n".join(map(plain, lines)):
         st.caption(text)
+
+
+def statement(text: str, label: str, on_click: Callable[[], object]) -> None:
+    """A line of text with a small button beside it, such as "Remove"."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(plain(text), width="content")
+        st.button(plain(label), key=f"{label}: {text}", type="tertiary", on_click=on_click)
 
 
 @contextmanager

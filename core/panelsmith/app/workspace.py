@@ -112,7 +112,7 @@ class Workspace:
             self.study = self.study.changed(path, value)
 
     def change(self, what: str, design: Design) -> None:
-        """Take another design, and announce it. Saved genes are let go even if it is the same."""
+        """Set the design, and announce `what` changed. This always releases any saved genes."""
         with self.step(what):
             self.study = replace(self.study.changed("design", design), genes=())
 
@@ -135,8 +135,8 @@ class Workspace:
             raise
         finally:
             sentences, self._sentences = [*filter(None, self._sentences)], None
-        has_travelled = steps != (self.history.past[-1:], self.history.future[-1:])
-        if has_travelled or (self.reference, self.study) == (reference, before.study):
+        was_undo = steps != (self.history.past[-1:], self.history.future[-1:])
+        if was_undo or (self.reference, self.study) == (reference, before.study):
             return
         what = " ".join(sentences) or self._describe(reference, before.study)
         if before.study.genes and not self.study.genes and not sentences:
@@ -164,18 +164,17 @@ class Workspace:
         )
 
     def undo(self) -> None:
-        self._travel(self.history.past, self.history.future)
+        self._move(self.history.past, self.history.future)
 
     def redo(self) -> None:
-        self._travel(self.history.future, self.history.past)
+        self._move(self.history.future, self.history.past)
 
-    def _travel(
-        self, ahead: list[Step], behind: list[Step], reference: Reference | None = None
-    ) -> None:
+    def _move(self, ahead: list[Step], behind: list[Step], read: Reference | None = None) -> None:
+        """Return to the last state of `ahead`. If its reading was released, it is read again."""
         if not ahead:
             return
         step = ahead[-1]
-        if not (reference := reference or step.reference(self.reference)):
+        if not (reference := read or step.reference(self.reference)):
             self.open_project(step.study, step.paths)
             return
         behind.append(self._state(ahead.pop().what))
@@ -206,9 +205,8 @@ class Workspace:
         self.reference, self.study, self.draft = reference, study, None
 
     def cancel_jobs(self) -> None:
-        for job in self.jobs.values():
-            job.cancel()
-        self.jobs = {}
+        while self.jobs:
+            self.jobs.popitem()[1].cancel()
 
     def regroup(self, merge: dict[str, str], drop: Sequence[str]) -> None:
         """Merge and drop types. If that fails, nothing changes."""
@@ -242,9 +240,7 @@ class Workspace:
         if new.m != old.m:
             sentences.append(f"The panel size m went from {old.m} to {new.m}.")
         if new.base != old.base:
-            sentences.append(
-                "Its own base panel is back." if new.base else "The base panel does not come along."
-            )
+            sentences.append("Its own base panel is back." if new.base else "It has no base panel.")
         if new.targets and new.m > old.m:
             sentences.append(f"It is still only for {name_some(new.targets)}.")
         with self.step(" ".join(sentences)):
@@ -263,7 +259,7 @@ class Workspace:
     def open_project(
         self, study: Study, paths: Sequence[Path | None] = (), run: Path | None = None
     ) -> None:
-        """Open it on the files that are loaded, at `paths` or shipped, and wait for any others."""
+        """Look for its files among those loaded, at `paths` and in the samples; await the rest."""
         loaded, files = [*whole_files(self.reference.source)], []
         for number, saved in enumerate(study.files):
             path = paths[number] if number < len(paths) else None
@@ -274,9 +270,8 @@ class Workspace:
             elif (path := path or SHIPPED.get(saved.name)) and path.exists():
                 files.append(PickedFile.at(path))
         run = run or SHIPPED.get(study.run_file)
-        self.proceed(
-            Project(study, (*files,), PickedFile.at(run) if run and run.exists() else None)
-        )
+        run_file = PickedFile.at(run) if run and run.exists() else None
+        self.proceed(Project(study, tuple(files), run_file))
 
     def proceed(self, project: Project) -> None:
         """Read the project's reference if all of its files are there."""
@@ -286,22 +281,14 @@ class Workspace:
             self.draft = Draft(file, project=project, earlier=self.reference)
 
     def take(self, draft: Draft, reference: Reference) -> None:
-        """Go on with the reference that was read for a draft."""
+        """Use the reference that was read for a draft: a new file, a project, undo or redo."""
         history, self.awaited = self.history, None
         if draft.project is None:
-            is_new = not same_files(reference.reading, self.reference.reading)
-            if is_new and (study := history.let_go_of(reference.source)):
-                self.notices.append(f"Your earlier choices for {reference.source.name} are back.")
-                project = Project(replace(study))  # A copy, as this is a new step and no undo.
-                self.draft = Draft(
-                    PickedFile.of(reference.source), project=project, earlier=reference
-                )
-            else:
-                self.use(reference)
+            self.use(reference)
         elif history.past and history.past[-1].study is draft.project.study:
-            self._travel(history.past, history.future, reference)
+            self._move(history.past, history.future, reference)
         elif history.future and history.future[-1].study is draft.project.study:
-            self._travel(history.future, history.past, reference)
+            self._move(history.future, history.past, reference)
         else:
             self._hold(draft.project.run)
             self.autosave.projects += 1
@@ -327,7 +314,7 @@ class Workspace:
 
 
 def _release_memory() -> None:
-    """Hand back to the system what was let go, once the page has dropped its last hold on it."""
+    """Return freed memory to the system, once the page no longer refers to the old reference."""
 
     def release() -> None:
         gc.collect()

@@ -95,7 +95,7 @@ def coverage(reference: Reference) -> Coverage:
         return [name, *(ancestry(parent) if (parent := lineages[name].parent) else [])]
 
     def is_foreign(name: str) -> bool:
-        """Whether most types are plainly of an unrelated lineage. Dividing is no lineage."""
+        """Whether most types are plainly of an unrelated lineage. Cycling cells count as none."""
         unrelated = [
             found.distinct
             for other, found in evidence.items()
@@ -111,7 +111,7 @@ def coverage(reference: Reference) -> Coverage:
     own = {name: found for name, found in evidence.items() if name not in ambient}
     likely = [*labelled, *(name for name, found in own.items() if found.possible.any())]
     voters = [name for name, found in own.items() if found.evident.any()]
-    # Red cells burst in every tissue, so their RNA tells none.
+    # Red cells burst in every tissue, so their RNA says nothing about the tissue.
     voters += [name for name in ambient[:1] if name != "Erythroid cells"]
     tissue = _stated_tissue(reference) or _likeliest_tissue(lineages, voters)
     present = frozenset(above for name in likely for above in ancestry(name))
@@ -120,9 +120,11 @@ def coverage(reference: Reference) -> Coverage:
 
 @dataclass(frozen=True, eq=False)
 class _Evidence:
-    """Masks of the types that are `possible`, `evident` and `distinct` members of a lineage.
+    """Masks of the types that may belong to a known lineage, by rising strength of evidence.
 
-    Its RNA is `everywhere` if the typical type shows it and none stands out; `level` is its amount.
+    A `possible` type shows several of its markers, an `evident` one also a defining marker, and a
+    `distinct` one far more of them than the median type. The lineage's RNA is `everywhere` if the
+    median type shows it and none stands out; `level` is its amount there.
     """
 
     possible: np.ndarray
@@ -179,29 +181,24 @@ def _stated_tissue(reference: Reference) -> str | None:
 
 
 def _likeliest_tissue(lineages: dict[str, KnownLineage], voters: list[str]) -> str | None:
-    """Each lineage shares one vote among its tissues. A tie goes to the simplest tissue."""
+    """Each lineage shares one vote among its tissues. Of tied tissues, the simplest wins."""
     usual = {
         tissue: {name for name, lineage in lineages.items() if _is_usual(lineage, tissue)}
         for tissue in tissues()
     }
     shares = Counter(name for names in usual.values() for name in names)
     votes = {
-        tissue: (
-            round(sum(1 / shares[name] for name in names.intersection(voters)), 6),
-            -len(names),
-        )
+        tissue: round(sum(1 / shares[name] for name in names.intersection(voters)), 6)
         for tissue, names in usual.items()
     }
-    best = max(votes, key=votes.__getitem__)
-    return best if votes[best][0] >= MIN_TISSUE_VOTES else None
+    best = max(votes, key=lambda tissue: (votes[tissue], -len(usual[tissue])))
+    return best if votes[best] >= MIN_TISSUE_VOTES else None
 
 
 def ambient_sources(reference: Reference, columns: np.ndarray) -> np.ndarray:
     """For each gene, the absent lineage whose ambient RNA it looks like, or ""."""
     sources = np.full(len(columns), "", dtype=object)
-    for name in reversed(
-        reference.derived(coverage).ambient
-    ):  # The most abundant has the last word.
+    for name in reversed(reference.derived(coverage).ambient):  # The most abundant one wins.
         markers = known_markers(reference.genes.updated).columns[name]
         is_even = ~_stands_out(reference.summary.per_10k[:, columns]).any(axis=0)
         is_marker = np.isin(columns, markers) & is_even

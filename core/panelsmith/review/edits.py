@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from panelsmith.errors import PanelsmithError, name_all
-from panelsmith.genes.match import match_genes, with_near_matches
+from panelsmith.genes.match import find_member, match_genes, with_near_matches
 from panelsmith.options import as_names
 from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
@@ -41,6 +41,19 @@ def edit_panel(
     swap = swap or {}
     keep, veto = (*as_names(keep), *swap.values()), (*as_names(veto), *swap)
     return select(reference, edited(reference, panel, keep, veto, as_names(release)))
+
+
+@public()
+def replace_genes(reference: Reference, panel: Panel, rejected: Sequence[str]) -> Panel:
+    """Replace some genes of a panel and keep the rest.
+
+    Parameters
+    ----------
+    rejected
+        The genes to give up.
+    """
+    genes = [find_member(entry, panel.genes, reference.genes) for entry in as_names(rejected)]
+    return edit_panel(reference, panel, veto=genes)
 
 
 def edited(

@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.errors import PanelsmithError, name_all, name_some
 from panelsmith.genes.match import match_genes
 from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
@@ -56,16 +56,14 @@ def explain_gene(reference: Reference, panel: Panel, gene: str) -> GeneExplanati
         return GeneExplanation(entry, entry, "unknown", str(error), near=near)
     facts = gene_facts(reference, panel, [key]).iloc[0]
     symbol = panel.table["symbol"].get(key, facts["gene"])
-    status, sentence = _standing(reference, panel, key, facts)
+    status, sentence = _status(reference, panel, key, facts)
     if facts["ambient"]:
         sentence += f" Its counts here look like ambient RNA of {facts['ambient']}."
     described = facts[["name", "ensembl_id", "known_for"]]
     return GeneExplanation(key, symbol, status, f"{symbol} {sentence}", *described)
 
 
-def _standing(
-    reference: Reference, panel: Panel, gene: str, facts: pd.Series
-) -> tuple[Status, str]:
+def _status(reference: Reference, panel: Panel, gene: str, facts: pd.Series) -> tuple[Status, str]:
     if gene in panel.genes:
         place = f"number {panel.genes.index(gene) + 1} of {len(panel.genes)}"
         return "in panel", f"is in the panel, as {place}. {panel.table.at[gene, 'reason']}"
@@ -87,6 +85,9 @@ def _standing(
 def _obstacle(reference: Reference, panel: Panel, gene: str) -> str:
     """What kept a gene of the reference from being considered, if anything did."""
     design, column = panel.design, reference.genes.names.get_loc(gene)
+    for group in design.together:
+        if gene in listed_genes(reference, group).values():
+            return f"{name_all(group)} go in together or not at all, and not all of them could."
     if design.choose_from and gene not in match_genes(design.choose_from, reference.genes).genes:
         return "It is not on your list to choose from."
     if (seen := shares_seen(reference)[:, column].max()) == 0:
@@ -111,7 +112,8 @@ def _rivals(reference: Reference, panel: Panel, facts: pd.Series) -> str:
     """What a gene would show, and which genes of the panel show that already."""
     shares = f"{facts['detected']:.0%} of those cells and {facts['elsewhere']:.0%} of the others"
     if facts["marks"].startswith(HIGHEST_IN):
-        return f"It marks no type clearly. {facts['marks']}, it is detected in {shares}."
+        top = facts["marks"].removeprefix(HIGHEST_IN)
+        return f"It marks no type clearly. It is highest in {top}, and detected in {shares}."
     others = gene_facts(reference, panel, panel.measured)
     rivals = others["gene"][others["marks"] == facts["marks"]]
     if rivals.empty:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from panelsmith.errors import PanelsmithError, counted, name_all
 from panelsmith.files.tables import Rows, is_workbook, read_content, read_rows, read_sheets, tidy
@@ -66,16 +66,6 @@ class _Row:
     id: str = ""
 
 
-@dataclass
-class _Wishes:
-    """For each gene, the decisions and comments of its rows that differ from those exported."""
-
-    decisions: dict[str, set[str]] = field(default_factory=dict)
-    comments: dict[str, list[str]] = field(default_factory=dict)
-    swaps: dict[str, str] = field(default_factory=dict)
-    conflicts: list[str] = field(default_factory=list)
-
-
 @public()
 def read_review(
     reference: Reference,
@@ -110,15 +100,13 @@ def read_review(
             f"{name} has no table with a column 'gene' and a column 'decision' or 'comment'. "
             "Download the workbook again, and leave its headings as they are."
         )
-    before = {key: row for row in baseline if (key := _key(reference, panel, row, []))}
-    wishes = _wishes(reference, panel, rows, before)
-    changes = _settle_decisions(reference, panel, wishes, before)
-    merged = _settle_comments(dict(comments or {}), wishes, before)
+    edits, comments = _Edits(reference, panel, baseline, rows), dict(comments or {})
+    changes, merged = edits.decisions_to_apply(), edits.merge_comments(comments)
     keep, veto, release = ([g for g in changes if changes[g] == d] for d in (KEEP, VETO, ""))
     if changes:
         panel = edit_panel(reference, panel, keep=keep, veto=veto, release=release)
-    commented = [gene for gene in wishes.comments if merged.get(gene) != (comments or {}).get(gene)]
-    return Review(panel, merged, changes, commented, wishes.conflicts)
+    commented = [gene for gene in edits.comments if merged.get(gene) != comments.get(gene)]
+    return Review(panel, merged, changes, commented, edits.conflicts)
 
 
 def _rows(sheet: Rows) -> Iterator[_Row]:
@@ -138,104 +126,103 @@ def _rows(sheet: Rows) -> Iterator[_Row]:
             return
 
 
-def _key(reference: Reference, panel: Panel, row: _Row, faults: list[str]) -> str:
-    """By its symbol, or by its id where the symbol is shared or Excel has spoilt it."""
-    errors = []
-    for entry in filter(None, (row.gene, row.id)):
-        try:
-            return gene_key(reference, panel, entry)
-        except PanelsmithError as error:
-            errors.append(str(error))
-    faults.append(f"{errors[0]} Its row was passed over.")
-    return ""
+class _Edits:
+    """For each gene, the decisions and comments in `rows` that differ from the exported ones."""
 
+    def __init__(
+        self, reference: Reference, panel: Panel, baseline: list[_Row], rows: list[_Row]
+    ) -> None:
+        self.reference, self.panel = reference, panel
+        self.decisions: dict[str, set[str]] = {}
+        self.comments: dict[str, list[str]] = {}
+        self.swaps: dict[str, str] = {}
+        self.conflicts: list[str] = []
+        self.exported = {gene: row for row in baseline if (gene := self._gene(row, report=False))}
+        gone = self.exported.keys() - {self._read(row) for row in rows}
+        if deleted := [self.exported[gene].gene for gene in panel.genes if gene in gone]:
+            self.conflicts.append(
+                f"Still in the panel, although their rows are gone: {name_all(deleted)}. Write "
+                "'veto' beside a gene to take it out."
+            )
 
-def _wishes(
-    reference: Reference, panel: Panel, rows: list[_Row], before: dict[str, _Row]
-) -> _Wishes:
-    wishes, listed = _Wishes(), set()
-    for row in rows:
+    def _gene(self, row: _Row, report: bool = True) -> str:
+        """By its symbol, or by its id where the symbol is shared or Excel has made it a date."""
+        errors = []
+        for entry in filter(None, (row.gene, row.id)):
+            try:
+                return gene_key(self.reference, self.panel, entry)
+            except PanelsmithError as error:
+                errors.append(error)
+        if report:
+            self.conflicts.append(f"{errors[0]} Its row was skipped.")
+        return ""
+
+    def _read(self, row: _Row) -> str:
+        """Note what a row changes, and return its gene."""
         has_content = bool(row.decision or row.comment)
-        if not (gene := _key(reference, panel, row, wishes.conflicts if has_content else [])):
-            continue
-        listed.add(gene)
-        old = before.get(gene, _Row(gene))
-        if row.comment is not None and row.comment != old.comment:
-            wishes.comments.setdefault(gene, []).append(row.comment)
-        decision = _decision(reference, panel, gene, row, wishes)
-        if decision is not None and decision != old.decision:
-            wishes.decisions.setdefault(gene, set()).add(decision)
-        if before and gene not in before and not has_content:
-            wishes.conflicts.append(f"{row.gene} has a new row. Write 'keep' there to add it.")
-    if deleted := [before[gene].gene for gene in panel.genes if gene in before.keys() - listed]:
-        wishes.conflicts.append(
-            f"Still in the panel, although their rows are gone: {name_all(deleted)}. Write 'veto' "
-            "beside a gene to take it out."
-        )
-    return wishes
+        if gene := self._gene(row, report=has_content):
+            old = self.exported.get(gene, _Row(gene))
+            if row.comment is not None and row.comment != old.comment:
+                self.comments.setdefault(gene, []).append(row.comment)
+            if (decision := self._decision(gene, row)) is not None and decision != old.decision:
+                self.decisions.setdefault(gene, set()).add(decision)
+            if self.exported and gene not in self.exported and not has_content:
+                self.conflicts.append(f"{row.gene} has a new row. Write 'keep' there to add it.")
+        return gene
 
-
-def _decision(
-    reference: Reference, panel: Panel, gene: str, row: _Row, wishes: _Wishes
-) -> str | None:
-    """What a row decides, or None if that is unclear. A swap also asks to keep the new gene."""
-    if row.decision is None:
+    def _decision(self, gene: str, row: _Row) -> str | None:
+        """What a row decides, or None if that is unclear. A swap also keeps the new gene."""
+        if row.decision is None:
+            return None
+        text = row.decision.rstrip(".!")
+        for decision, words in DECISIONS.items():
+            if re.fullmatch(words, text, re.IGNORECASE):
+                return decision
+        if not (swap := SWAP.fullmatch(text)):
+            advice = "Write 'keep', 'veto' or 'swap for GENE'."
+            self.conflicts.append(f"{row.gene}: '{row.decision}' is no decision. {advice}")
+        elif new := self._gene(_Row(swap[1])):
+            self.swaps[gene] = new
+            self.decisions.setdefault(new, set()).add(KEEP)
+            return VETO
         return None
-    text = row.decision.rstrip(".!")
-    for decision, words in DECISIONS.items():
-        if re.fullmatch(words, text, re.IGNORECASE):
-            return decision
-    if not (swap := SWAP.fullmatch(text)):
-        wishes.conflicts.append(
-            f"{row.gene}: '{row.decision}' is no decision. Write 'keep', 'veto' or 'swap for GENE'."
-        )
-    elif new := _key(reference, panel, _Row(swap[1]), wishes.conflicts):
-        wishes.swaps[gene] = new
-        wishes.decisions.setdefault(new, set()).add(KEEP)
-        return VETO
-    return None
 
+    def decisions_to_apply(self) -> dict[str, str]:
+        """Those that contradict neither each other nor a decision made since the export."""
+        panel, changes, refused = self.panel, {}, set()
+        now = dict.fromkeys(listed_genes(self.reference, panel.design.require).values(), KEEP)
+        now |= dict.fromkeys(listed_genes(self.reference, panel.design.exclude).values(), VETO)
+        for gene, asked in self.decisions.items():
+            decision, current = max(asked), now.get(gene, "")
+            if {KEEP, VETO} <= asked:
+                fault = "is both kept and vetoed in the workbook"
+            elif decision == current:
+                continue
+            elif current and current != self.exported.get(gene, _Row(gene)).decision:
+                fault = f"is marked '{decision}' in the workbook, but '{current}' in the project"
+            elif decision and gene in panel.base:
+                fault = "is in the base panel, which is measured anyway"
+            else:
+                changes[gene] = decision
+                continue
+            refused.add(gene)
+            symbol = panel.table["symbol"].get(gene, gene)
+            self.conflicts.append(f"{symbol} {fault}. It stays as it was.")
+        for old, new in self.swaps.items():
+            if refused & {old, new}:
+                changes = {gene: d for gene, d in changes.items() if gene not in (old, new)}
+                self.conflicts.append(f"So {old} was not swapped for {new}.")
+        return changes
 
-def _settle_decisions(
-    reference: Reference, panel: Panel, wishes: _Wishes, before: dict[str, _Row]
-) -> dict[str, str]:
-    design, changes, refused = panel.design, {}, set()
-    now = dict.fromkeys(listed_genes(reference, design.require).values(), KEEP)
-    now |= dict.fromkeys(listed_genes(reference, design.exclude).values(), VETO)
-    for gene, asked in wishes.decisions.items():
-        decision, current = max(asked), now.get(gene, "")
-        old, symbol = before.get(gene, _Row(gene)), panel.table["symbol"].get(gene, gene)
-        if {KEEP, VETO} <= asked:
-            fault = "is both kept and vetoed in the workbook"
-        elif decision == current:
-            continue
-        elif current and current != old.decision:
-            state = "kept" if current == KEEP else "vetoed"
-            fault = f"is marked '{decision}' in the workbook, but was {state} in the project"
-        elif decision and gene in panel.base:
-            fault = "is in the base panel, which is measured anyway"
-        else:
-            changes[gene] = decision
-            continue
-        refused.add(gene)
-        wishes.conflicts.append(f"{symbol} {fault}. It stays as it was.")
-    for old_gene, new_gene in wishes.swaps.items():
-        if refused & {old_gene, new_gene}:
-            changes = {gene: d for gene, d in changes.items() if gene not in (old_gene, new_gene)}
-            wishes.conflicts.append(f"So {old_gene} was not swapped for {new_gene}.")
-    return changes
-
-
-def _settle_comments(
-    comments: dict[str, str], wishes: _Wishes, before: dict[str, _Row]
-) -> dict[str, str]:
-    """Where a comment changed on both sides, both are kept."""
-    for gene, texts in wishes.comments.items():
-        new, current = " | ".join(filter(None, dict.fromkeys(texts))), comments.get(gene, "")
-        is_untouched = tidy(current).strip() == before.get(gene, _Row(gene)).comment
-        if is_untouched or current in new:
-            comments[gene] = new
-        elif new not in current:
-            comments[gene] = f"{current} | {new}"
-            wishes.conflicts.append(f"{gene} has another comment in the project. Both are kept.")
-    return {gene: text for gene, text in comments.items() if text}
+    def merge_comments(self, comments: Mapping[str, str]) -> dict[str, str]:
+        """Where a comment changed both in the workbook and in the project, both are kept."""
+        merged = dict(comments)
+        for gene, texts in self.comments.items():
+            new, current = " | ".join(filter(None, dict.fromkeys(texts))), merged.get(gene, "")
+            exported = self.exported.get(gene, _Row(gene)).comment
+            if tidy(current).strip() == exported or current in new:
+                merged[gene] = new
+            elif new not in current:
+                merged[gene] = f"{current} | {new}"
+                self.conflicts.append(f"{gene} has another comment in the project. Both are kept.")
+        return {gene: text for gene, text in merged.items() if text}

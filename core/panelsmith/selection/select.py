@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_all, name_some
-from panelsmith.genes.match import find_member, match_genes
-from panelsmith.options import as_names
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.load import Data, load_reference
@@ -219,29 +217,3 @@ def select_columns(reference: Reference, design: Design, progress: Progress = si
     """The columns that `select` would measure, base panel first, without ranking or tables."""
     problem = with_room_for_sets(pose_problem(reference, design, progress))
     return np.concatenate([problem.fixed, solve(problem).chosen])
-
-
-def replacing(reference: Reference, panel: Panel, rejected: Sequence[str]) -> Design:
-    """The design that excludes the `rejected` genes and keeps the rest of the panel."""
-    names = [find_member(entry, panel.genes, reference.genes) for entry in as_names(rejected)]
-    kept = [gene for gene in panel.genes if gene not in names]
-    design = panel.design
-    required = [
-        entry
-        for entry in design.require
-        if not {entry, *match_genes([entry], reference.genes).genes} & set(names)
-    ]
-    exclude = (*design.exclude, *names)
-    return replace(design, m=len(panel.genes), require=required, keep=kept, exclude=exclude)
-
-
-@public()
-def replace_genes(reference: Reference, panel: Panel, rejected: Sequence[str]) -> Panel:
-    """Replace some genes of a panel and keep the rest.
-
-    Parameters
-    ----------
-    rejected
-        The genes to give up.
-    """
-    return select(reference, replacing(reference, panel, rejected))

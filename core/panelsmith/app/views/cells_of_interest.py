@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
 from panelsmith.app.views.experiment_fish import base_panel
 from panelsmith.app.views.gene_list import gene_list_input
-from panelsmith.app.widgets import (
-    action,
-    described,
-    linked,
-    number_box,
-    plain,
-    table,
-)
+from panelsmith.app.widgets import action, described, linked, number_box, statement, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
 from panelsmith.reference.labels import label_columns
@@ -38,11 +30,9 @@ LISTS = {
 
 def targets_sentence(work: Workspace) -> str:
     types, wanted = work.reference.types, work.design.targets
-    if others := [name for name in types if wanted and name not in wanted]:
-        return (
-            f"The panel is for {name_some(wanted, 3)}, among {counted(len(others), 'other type')}."
-        )
-    return f"The panel is for all {len(types)} types. A small one does better on a few."
+    if wanted and (others := len({*types} - {*wanted})):
+        return f"The panel is for {name_some(wanted, 3)}, among {counted(others, 'other type')}."
+    return f"The panel is for all {len(types)} types. With few genes, pick those that matter most."
 
 
 def targets(work: Workspace) -> None:
@@ -70,6 +60,7 @@ def targets(work: Workspace) -> None:
         where=markers,
         placeholder="One, if there is room",
     )
+    st.checkbox("Favour well-known markers", **described(work, "design.known_markers"))
 
 
 def gene_lists(work: Workspace) -> None:
@@ -83,7 +74,7 @@ def gene_lists(work: Workspace) -> None:
 
 
 def variation_goals(work: Workspace) -> None:
-    """States, and a condition."""
+    """The share of the panel for cell states, and a condition that it should show."""
     share, condition = st.columns(2)
     number_box(
         work,
@@ -132,7 +123,24 @@ def passed_over(panel: Panel) -> None:
 
 def priorities_form(work: Workspace) -> None:
     """Pairs of types that matter more, or not at all."""
-    priorities, types = work.study.design.priorities, work.reference.types
+    priorities, types = work.design.priorities, work.reference.types
+    rules: list[tuple[str, str | None, float]] = [
+        *((name, None, weight) for name, weight in priorities.types.items()),
+        *priorities.pairs,
+        *((first, second, 0.0) for first, second in priorities.ignore),
+    ]
+
+    def set_weight(first: str, second: str | None, weight: float | None) -> None:
+        new = [rule for rule in rules if {*rule[:2]} != {first, second}]
+        new += [] if weight is None else [(first, second, weight)]
+        changed = Priorities(
+            types={one: weight for one, other, weight in new if not other},
+            pairs=[(one, other, weight) for one, other, weight in new if other and weight],
+            ignore=[(one, other) for one, other, weight in new if other and not weight],
+            hierarchy=priorities.hierarchy,
+        )
+        work.set("design.priorities", changed)
+
     with st.container(horizontal=True, vertical_alignment="bottom"):
         first = st.selectbox("Telling", types, index=None, placeholder="a type", help="Any type.")
         second = st.selectbox(
@@ -148,44 +156,12 @@ def priorities_form(work: Workspace) -> None:
             format_func=WEIGHTS.__getitem__,
             help="Against an ordinary pair of types.",
         )
-        more = _with(priorities, first, second, weight) if first else priorities
-        add = action(work, work.set, "design.priorities", more)
+        add = action(work, set_weight, first, second, weight)
         st.button("Add priority", disabled=first is None, on_click=add)
 
-    rules: list[tuple[str, str | None, float]] = [
-        *((name, None, weight) for name, weight in priorities.types.items()),
-        *priorities.pairs,
-        *((first, second, 0.0) for first, second in priorities.ignore),
-    ]
-    listed = {
-        f"{first} from {second or 'all others'}: {WEIGHTS.get(weight, f'weighs {weight:g}')}": (
-            _without(priorities, first, second)
-        )
-        for first, second, weight in rules
-    }
+    for one, other, factor in dict.fromkeys(rules):
+        words = f"{one} from {other or 'all others'}: {WEIGHTS.get(factor, f'weighs {factor:g}')}"
+        statement(words, "Remove", action(work, set_weight, one, other, None))
     if column := priorities.hierarchy:
-        listed[f"The lineages in '{column}' come apart first"] = replace(priorities, hierarchy=None)
-    for number, (words, rest) in enumerate(listed.items()):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(plain(words), width="content")
-            remove = action(work, work.set, "design.priorities", rest)
-            st.button("Remove", key=f"rule {number}", type="tertiary", on_click=remove)
-
-
-def _without(priorities: Priorities, first: str, second: str | None) -> Priorities:
-    if second is None:
-        return replace(priorities, types={k: w for k, w in priorities.types.items() if k != first})
-    return replace(
-        priorities,
-        pairs=tuple(pair for pair in priorities.pairs if {*pair[:2]} != {first, second}),
-        ignore=tuple(pair for pair in priorities.ignore if {*pair} != {first, second}),
-    )
-
-
-def _with(priorities: Priorities, first: str, second: str | None, weight: float) -> Priorities:
-    rest = _without(priorities, first, second)
-    if second is None:
-        return replace(rest, types={**rest.types, first: weight})
-    if weight:
-        return replace(rest, pairs=(*rest.pairs, (first, second, weight)))
-    return replace(rest, ignore=(*rest.ignore, (first, second)))
+        remove = action(work, work.set, "design.priorities.hierarchy", None)
+        statement(f"The lineages in '{column}' are separated first", "Remove", remove)

@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.views.design import closest_pairs_chart
-from panelsmith.app.widgets import action, chart, notes, plain, table
+from panelsmith.app.views.design import C_SCALE
+from panelsmith.app.widgets import chart, linked, notes, table
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import counted, name_some
+from panelsmith.errors import name_some
 from panelsmith.genes.lists import parse_gene_list
 from panelsmith.report.panel_figures import (
+    closest_pairs,
     dot_plot,
     panel_symbols,
     separation_heatmap,
-    spending_bar,
 )
 from panelsmith.selection.explain import base_gain, explain_panel
 from panelsmith.selection.markers import NEGATIVE, markers_by_type, type_signatures
 from panelsmith.selection.panel import Panel
+from panelsmith.selection.profiles import TITLES
 
 GENES_PER_PLOT = 30
-MOST_SIGNATURES = 4
 MARKERS_SHOWN = 3
 
 
 def _separation(work: Workspace, panel: Panel) -> None:
-    closest_pairs_chart(panel)
+    papers = "This is the SepSolve paper's figure, which falls as genes for other pairs are added."
+    scale = papers if panel.design.is_sepsolve else C_SCALE
+    chart(closest_pairs(panel), "closest pairs", f"The types that are hardest to separate. {scale}")
     if st.toggle("Show the grid of types", help="Each type against each other."):
         help = "The separation that each pair reaches. The deeper the orange, the weaker it is."
         chart(separation_heatmap(panel.separation), "separation reached", help)
@@ -66,9 +67,8 @@ def details(work: Workspace, panel: Panel) -> None:
     }
     if panel.base:
         views["Gain over the base panel"] = _additions_gain
-    for tab, view in zip(
-        st.tabs(list(views), key="panel view", on_change="rerun"), views.values(), strict=True
-    ):
+    tabs = st.tabs(list(views), key="panel view", on_change="rerun")
+    for tab, view in zip(tabs, views.values(), strict=True):
         if tab.open:
             with tab:
                 view(work, panel)
@@ -77,20 +77,11 @@ def details(work: Workspace, panel: Panel) -> None:
 def _by_type(work: Workspace, panel: Panel) -> None:
     reference = work.reference
     signatures, markers = type_signatures(reference, panel), markers_by_type(reference, panel)
-    unclear = signatures[~signatures["clear"]]
-    if len(unclear) > MOST_SIGNATURES:
-        notes(
-            [
-                f"{len(unclear)} of {len(signatures)} types have no clear marker in this panel: "
-                f"{name_some(unclear['cell_type'])}. Look for the combination in the table."
-            ]
-        )
-    else:
-        notes(unclear["sentence"] if len(unclear) else ["Each of these types has a clear marker."])
+    unclear = signatures[~signatures["clear"]].set_index("cell_type")["signature"]
+    if len(unclear):
+        notes([f"No clear marker for {name_some(unclear.index)}: look for the combination."])
+        markers.insert(1, "look_for", markers["cell_type"].map(unclear).fillna(""))
     markers["gene"] = markers["gene"].map(panel_symbols(reference, panel))
-    markers.insert(
-        1, "look_for", markers["cell_type"].map(signatures.set_index("cell_type")["signature"])
-    )
     chosen = st.selectbox(
         "Markers of",
         list(signatures["cell_type"]),
@@ -101,81 +92,52 @@ def _by_type(work: Workspace, panel: Panel) -> None:
     )
     best = (markers.groupby("cell_type").cumcount() < MARKERS_SHOWN) | (markers["role"] == NEGATIVE)
     markers = markers[markers["cell_type"] == chosen if chosen else best]
-    share = partial(
-        st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent", width=135
-    )
+    share = partial(st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent")
     table(
         markers.round(2),
         "markers by type",
         "A clear marker is on in this type and off, or far weaker, in every other. A positive one "
         "is shared with other types; a negative one is rare here and on in a similar type.",
         height=560,
-        column_order=[
-            name for name in markers if name != "look_for" or len(unclear) > MOST_SIGNATURES
-        ],
         column_config={
-            "cell_type": st.column_config.TextColumn("Type", width=175),
+            "cell_type": "Type",
             "look_for": "Look for",
             "gene": "Gene",
-            "role": st.column_config.TextColumn("It is", width=185),
+            "role": "It is",
             "detected": share("Seen in", color="blue", help="The share of this type's cells."),
-            "nearest": st.column_config.TextColumn(
-                "Nearest other type", width=175, help="It shows the gene most."
-            ),
-            "detected_nearest": share(
-                "Seen there in", color="gray", help="The share of its cells."
-            ),
+            "nearest": st.column_config.TextColumn("Next type", help="The other type with most."),
+            "detected_nearest": share("Seen there", color="gray", help="The share of its cells."),
         },
     )
 
 
 def _left_out(work: Workspace, panel: Panel) -> None:
-    """The unspecific families, and letting a family or a gene back in."""
-    allowed = work.design.allow
+    """The families of genes that are left out as unspecific, and a box to let some in."""
 
-    def allow(what: str, entries: Sequence[str]) -> None:
-        work.change(what, replace(work.design, allow=entries))
+    def allow(choices: list[str]) -> None:
+        entries = [name for c in choices for name in ([c] if c in TITLES else parse_gene_list(c))]
+        work.change("Changed which genes are let in.", replace(work.design, allow=entries))
 
-    def allow_typed() -> None:
-        if genes := parse_gene_list(st.session_state["let in"]):
-            allow(f"{name_some(genes)} may be chosen now.", [*allowed, *genes])
-        st.session_state["let in"] = ""
-
-    st.caption(
-        "These genes can part types in one data set, but mostly reflect how cells were handled, "
-        "or are on everywhere. They are never chosen, unless you require them or let them in."
-        if len(panel.left_out)
-        else "No family of genes is left out under these settings."
+    st.multiselect(
+        "Let in",
+        list(dict.fromkeys([*work.design.allow, *panel.left_out["family"]])),
+        format_func=lambda entry: TITLES.get(entry, entry),
+        accept_new_options=True,
+        placeholder="Pick a family, or type genes: FOS, JUN",
+        help="They may then be chosen. To make sure of a gene, require it under Cells of interest.",
+        **linked(work, "design.allow", list(work.design.allow), allow),
     )
-    for family, title, genes, examples in panel.left_out.to_numpy():
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{plain(title)}**, {counted(genes, 'gene')}", width=290)
-            st.caption(plain(examples))
-            let_in = action(work, allow, f"{title} genes may be chosen now.", [*allowed, family])
-            st.button("Let them in", key=f"let in {family}", on_click=let_in)
-    st.text_input(
-        "Let single genes in",
-        key="let in",
-        placeholder="FOS, JUN",
-        help="They may then be chosen. To make sure of one, require it under Cells of interest.",
-        on_change=action(work, allow_typed),
+    table(
+        panel.left_out.drop(columns="family"),
+        "families left out",
+        "These genes can separate types in one data set, but mostly reflect how cells were "
+        "handled, or are on everywhere. None is chosen unless you require it or let it in.",
+        column_config={"title": "Family left out", "genes": "Genes", "examples": "Such as"},
     )
-    with st.container(horizontal=True):
-        for entry in allowed:
-            rest = [other for other in allowed if other != entry]
-            st.button(
-                plain(f"Leave out again: {entry}"),
-                key=f"leave out {entry}",
-                type="tertiary",
-                icon=":material/undo:",
-                on_click=action(work, allow, f"Left out again: {entry}.", rest),
-            )
 
 
 def _contributions(work: Workspace, panel: Panel) -> None:
     reference = work.reference
-    if len(panel.spent) > 1:
-        chart(spending_bar(panel), "how the panel is spent", "How the panel's places are spent.")
     reasons = in_background(
         work, "Weighing each gene", panel, lambda _: explain_panel(reference, panel)
     )
@@ -200,27 +162,12 @@ def _additions_gain(work: Workspace, panel: Panel) -> None:
     gain = in_background(work, "Comparing", panel, lambda _: base_gain(reference, panel))
     if gain is None:
         return
-    first, second, before, after = gain.iloc[0][["first", "second", "confused_base", "confused"]]
-    st.markdown(
-        plain(
-            f"They help {first} against {second} most: the cells confused fall from an estimated "
-            f"{before:.1f}% to {after:.1f}%."
-        )
-    )
-    table(
-        gain,
-        "gain over the base panel",
-        "The estimated share of each pair's cells that are confused.",
-        height=250,
-        column_order=["first", "second", "confused_base", "confused"],
-        column_config={
-            "first": "Type",
-            "second": "Against",
-            "confused_base": _percentage("Base panel alone"),
-            "confused": _percentage("With the new genes"),
-        },
-    )
-
-
-def _percentage(title: str) -> Any:
-    return st.column_config.NumberColumn(title, format="%.1f%%")
+    percent = partial(st.column_config.NumberColumn, format="%.1f%%")
+    titles = {
+        "first": "Type",
+        "second": "Against",
+        "confused_base": percent("Base panel alone"),
+        "confused": percent("With the new genes"),
+    }
+    help = "The estimated share of each pair's cells that are confused, the largest gain first."
+    table(gain[list(titles)], "gain over the base panel", help, height=250, column_config=titles)

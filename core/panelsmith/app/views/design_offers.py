@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from panelsmith.app.views.design_table import decide, panel_rows
+from panelsmith.app.views.design_table import decide
 from panelsmith.app.widgets import action, linked, plain
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_all, name_some
 from panelsmith.review.coverage import coverage, missing_lineages, tissues
 from panelsmith.review.edits import listed_genes
+from panelsmith.review.rows import review_table
 from panelsmith.selection.panel import Panel
 
 
@@ -57,7 +58,7 @@ def lineage_offers(work: Workspace, panel: Panel) -> None:
 
 
 def ambient_offer(work: Workspace, panel: Panel) -> None:
-    rows = panel_rows(work, panel)
+    rows = work.cached(review_table, work.reference, panel)
     rows = rows[(rows["ambient"] != "") & (rows["decision"] == "")]
     if rows.empty:
         return
@@ -69,7 +70,7 @@ def ambient_offer(work: Workspace, panel: Panel) -> None:
 
 
 def symbols_offer(work: Workspace, panel: Panel) -> None:
-    rows = panel_rows(work, panel)
+    rows = work.cached(review_table, work.reference, panel)
     if len(old := rows[rows["now_called"] != ""]):
         changes = name_some(old["gene"] + " is now " + old["now_called"], 20)
         st.button(

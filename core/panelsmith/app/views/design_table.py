@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -32,12 +31,6 @@ HTML = """<header>
 </header>
 <div id="scroller"><table aria-label="Genes"><thead><tr></tr></thead><tbody></tbody></table></div>
 """
-PAGE_STYLE = """<style>
-/* The headline keeps its height, so that an edit moves no row under the pointer. */
-.st-key-design_headline { min-height: 5.6rem; gap: 0.5rem; }
-.st-key-design_headline button { min-height: 0; }
-.st-key-design_pane { max-height: max(29rem, 100vh - 8rem); overflow-y: auto; }
-</style>"""
 
 
 @dataclass
@@ -49,16 +42,11 @@ class TableState:
     conflicts: tuple[str, ...] = ()
 
 
-def panel_rows(work: Workspace, panel: Panel) -> pd.DataFrame:
-    """The panel's `review_table`, without comments."""
-    return work.cached(review_table, work.reference, panel)
-
-
 def gene_table(work: Workspace, panel: Panel, selected: str) -> None:
     """Draw the table. It is our own, since Streamlit's editor has no groups or selection, and
     files an edit under a row's position, which a veto changes."""
     reference, comments, here = work.reference, work.study.comments, Path(__file__)
-    inside = _in_tree_order(reference, panel_rows(work, panel))
+    inside = _in_tree_order(reference, work.cached(review_table, reference, panel))
     inside["comment"] = [comments.get(gene, "") for gene in inside.index]
     inside["goal"] = [GOAL_WORDS[goal] for goal in inside["goal"]]
     outside = outside_table(reference, panel, comments).tail(MAX_OUTSIDE_ROWS)
@@ -77,7 +65,7 @@ def gene_table(work: Workspace, panel: Panel, selected: str) -> None:
             "seen": work.view(TableState).seen,
             "reference": reference.source.name,
         },
-        on_edits_change=lambda: take_edits(work, st.session_state[KEY]["edits"] or ()),
+        on_edits_change=partial(_take_edits, work),
     )
 
 
@@ -94,10 +82,10 @@ def _in_tree_order(reference: Reference, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.loc[order.sort_values(list(order)).index].assign(group=rows["lineage"].map(paths))
 
 
-def take_edits(work: Workspace, edits: Sequence[Mapping[str, Any]]) -> None:
-    """Apply those that have not been seen yet, each as a step of its own."""
+def _take_edits(work: Workspace) -> None:
+    """Apply the edits that have not been seen yet, each as a step of its own."""
     state = work.view(TableState)
-    for edit in edits:
+    for edit in st.session_state[KEY]["edits"] or ():
         if edit["id"] > state.seen:
             state.seen, kind, gene = edit["id"], edit["kind"], str(edit["gene"])
             if kind == "open":
@@ -106,29 +94,32 @@ def take_edits(work: Workspace, edits: Sequence[Mapping[str, Any]]) -> None:
                 action(work, comment, work, gene, str(edit["text"]))()
             else:
                 action(work, partial(decide, work, **{kind: [gene]}))()
+                if kind != "veto":  # The row shows the decision, and a message would cover others.
+                    work.announced = None
 
 
 def decide(
     work: Workspace, keep: Sequence[str] = (), veto: Sequence[str] = (), release: Sequence[str] = ()
 ) -> None:
-    """Edit the present panel, and announce it if genes come or go."""
+    """Edit the current panel, as one step of the history."""
     reference = work.reference
     panel = work.panel or work.study.panel(reference)
     design = edited(reference, panel, keep, veto, release)
-    added, symbols = [gene for gene in keep if gene not in panel.genes], panel.table["symbol"]
+    symbols = panel.table["symbol"]
+    verbs = {
+        "Vetoed": veto,
+        "Added": [gene for gene in keep if gene not in panel.genes],
+        "Kept": [gene for gene in keep if gene in panel.genes],
+        "Withdrew the decision on": release,
+    }
     sentences = [
         f"{verb} {name_some(symbols.get(gene, gene) for gene in genes)}."
-        for verb, genes in (("Vetoed", veto), ("Added", added))
+        for verb, genes in verbs.items()
         if genes
     ]
     if design.m != panel.design.m:
         sentences.append(f"Now m = {design.m}.")
-    if sentences:
-        work.change(" ".join(sentences), design)
-    else:
-        with work.step():
-            work.study = replace(work.study, genes=())
-            work.set("design", design)
+    work.change(" ".join(sentences), design)
 
 
 def comment(work: Workspace, gene: str, text: str) -> None:

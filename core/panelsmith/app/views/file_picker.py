@@ -10,7 +10,7 @@ from panelsmith.app.access import pick_path, why_no_paths
 from panelsmith.app.background import in_background
 from panelsmith.app.draft import PickedFile
 from panelsmith.app.server import data_folder
-from panelsmith.app.widgets import action, plain, upload_once
+from panelsmith.app.widgets import action, plain, statement, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.open import open_upload
@@ -55,10 +55,9 @@ def pick_run(work: Workspace) -> Dataset | None:
     with right:
         path_box(work, "run", work.open_run)
     if name := work.study.run_file:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            again = f"This project's run is {name}. Give it again above, and its settings apply."
-            st.caption(plain(f"File: {name}" if work.run else again), width="content")
-            st.button("Close the run", type="tertiary", on_click=action(work, work.open_run, None))
+        again = f"This project's run is {name}. Give it again above, and its settings apply."
+        close = action(work, work.open_run, None)
+        statement(f"File: {name}" if work.run else again, "Close the run", close)
     return open_run(work)
 
 

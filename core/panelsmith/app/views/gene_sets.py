@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
-from panelsmith.app.widgets import action, linked, number_box, steady, upload_once
+from panelsmith.app.background import panel_soon
+from panelsmith.app.widgets import action, linked, notes, number_box, steady, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted
 from panelsmith.genes.modules import Group, gene_modules, group_name, parse_groups, read_groups
@@ -73,6 +74,10 @@ def modules_and_pairs(work: Workspace) -> None:
         height=68,
         on_change=action(work, paste),
     )
+    names = [*(f"'{name}'" for name in in_use), *map(" + ".join, groups.values())]
+    with st.container():  # Say here, where they were chosen, which of them fell short.
+        if names and (panel := panel_soon(work)):
+            notes(note for note in panel.notes if any(name in note for name in names))
 
 
 def _add_groups(work: Workspace, groups: list[Group]) -> None:

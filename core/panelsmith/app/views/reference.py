@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import panel_if_ready
 from panelsmith.app.draft import Draft, PickedFile
 from panelsmith.app.views.file_picker import path_box, upload_box
-from panelsmith.app.widgets import action, linked, plain, upload_once
+from panelsmith.app.widgets import action, linked, plain, statement, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
 from panelsmith.install import SAMPLES, sample_path
@@ -58,14 +58,14 @@ def welcome() -> Any:
             "says whether they will identify your cell types. :orange-badge[Sample data] is "
             "loaded so that you can try it. For a real panel, give your own file below."
         )
-        row = st.container(horizontal=True, vertical_alignment="center", height=45, border=False)
+        row = st.container(horizontal=True, wrap=False, vertical_alignment="center")
         row.page_link("pages/design.py", label="See the sample's panel", icon=":material/tune:")
     return row
 
 
 def first_genes(work: Workspace) -> None:
     if work.is_untouched and (panel := panel_if_ready(work)):
-        st.caption(plain(f"Its genes: {name_some(panel.table['symbol'], 12)}"), width="content")
+        st.caption(plain(f"Its genes: {name_some(panel.table['symbol'], 8)}"))
 
 
 def choose_file(work: Workspace) -> None:
@@ -75,20 +75,14 @@ def choose_file(work: Workspace) -> None:
     def start(picked: PickedFile) -> None:
         if project := work.awaited:
             work.proceed(replace(project, files=(*project.files, picked)))
-            return
-        if not st.session_state.get(adding):
+        elif st.session_state.get(adding):
+            settings, files = reference.decided, whole_files(reference.source)
+            if reference.is_clustered:  # The new cells will change the clusters.
+                settings = replace(settings, merge={}, drop=())
+            both = PickedFile(picked.name, lambda: join([*files, picked.open()]))
+            work.draft = Draft(both, replace(settings, further=(*settings.further, FileSettings())))
+        else:
             work.draft = Draft(picked)
-            return
-        settings = reference.decided
-        if reference.is_clustered:  # The new cells will change the clusters.
-            settings = replace(settings, merge={}, drop=())
-        files = whole_files(reference.source)
-        both = PickedFile(picked.name, lambda: join([*files, picked.open()]))
-        work.draft = Draft(both, replace(settings, further=(*settings.further, FileSettings())))
-
-    def start_sample(name: str | None) -> None:
-        if name:
-            start(PickedFile.at(sample_path(name)))
 
     sample, upload, path = st.columns(3)
     with upload:
@@ -101,7 +95,7 @@ def choose_file(work: Workspace) -> None:
         index=0 if work.sample else None,
         format_func=SAMPLES.__getitem__,
         help="Published data to try Panelsmith on.",
-        **linked(work, "sample", work.sample, start_sample),
+        **linked(work, "sample", work.sample, lambda n: n and start(PickedFile.at(sample_path(n)))),
     )
     with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
         with st.popover("No file yet?", icon=":material/travel_explore:"):
@@ -144,20 +138,34 @@ class _Form:
         self.work.draft = Draft(PickedFile(source.name, source), settings, earlier=self.in_use)
 
     def read_fewer(self, settings: ReferenceSettings, parts: Sequence[Dataset] = ()) -> None:
-        """As `read`. Merges and drops stay as far as the remaining cells have their types."""
+        """As `read`, without the merges and drops of types that the remaining cells lack."""
         parts = parts or self.parts
         keep = {c: own for c, own in settings.keep_cells.items() if any(c in p.obs for p in parts)}
-        labels = {
-            name
-            for part, file in zip(
-                kept_parts(join(parts), keep), each_file(parts, settings), strict=True
-            )
-            if file.label
-            for name in read_labels(part.obs, file.label).categories
-        }
+        files = zip(kept_parts(join(parts), keep), each_file(parts, settings), strict=True)
+        columns = [read_labels(part.obs, file.label) for part, file in files if file.label]
+        labels = {name for column in columns for name in column.categories}
         merge = {label: name for label, name in settings.merge.items() if label in labels}
         drop = [name for name in settings.drop if name in {*labels, *merge.values()}]
         self.read(replace(settings, merge=merge, drop=drop, keep_cells=keep), parts)
+
+    def select(
+        self,
+        where: Any,
+        title: str,
+        key: str,
+        options: Iterable[Any],
+        value: Any,
+        settings_for: Callable[[Any], ReferenceSettings],
+        **more: Any,
+    ) -> None:
+        """A select box whose change reads the files again, with `settings_for` the new value."""
+        where.selectbox(
+            title,
+            [option for option in dict.fromkeys([*options, value]) if option is not None],
+            index=None if value is None else 0,
+            **linked(self.work, key, value, lambda new: new and self.read(settings_for(new))),
+            **more,
+        )
 
     def keep(self, column: str, values: Sequence[str]) -> None:
         """Use the cells with these values; with none given, all of them."""
@@ -180,10 +188,7 @@ def how_to_read(work: Workspace) -> None:
     st.subheader(plain(f"How {name_some(names)} {'are' if names[1:] else 'is'} read"), anchor=False)
     for number, name in enumerate(names):
         if names[1:]:
-            with st.container(horizontal=True, vertical_alignment="center"):
-                st.markdown(f"**{plain(name)}**", width="content")
-                remove = action(work, _remove, form, number)
-                st.button("Remove", key=f"remove file {number}", type="tertiary", on_click=remove)
+            statement(f"File {number + 1}: {name}", "Remove", action(work, _remove, form, number))
         _file_controls(form, number)
     _shared_controls(form)
     _kept_cells(form)
@@ -207,25 +212,7 @@ def _remove(form: _Form, number: int) -> None:
 
 
 def _file_controls(form: _Form, number: int) -> None:
-    part, file = form.parts[number], form.files[number]
-
-    def select(
-        where: Any,
-        title: str,
-        name: str,
-        options: Iterable[str | None],
-        value: str | None,
-        store: Callable[[str], ReferenceSettings],
-        **more: Any,
-    ) -> None:
-        key = f"{name} {number}" if number else name
-        where.selectbox(
-            title,
-            [option for option in dict.fromkeys([*options, value]) if option is not None],
-            index=None if value is None else 0,
-            **linked(form.work, key, value, lambda new: form.read(store(new)) if new else None),
-            **more,
-        )
+    part, file, suffix = form.parts[number], form.files[number], f" {number}" if number else ""
 
     def with_label(column: str) -> ReferenceSettings:
         found = column == FIND_CLUSTERS
@@ -238,30 +225,30 @@ def _file_controls(form: _Form, number: int) -> None:
 
     columns = form.columns[number]
     first, second, third, fourth = st.columns(4)
-    select(
+    form.select(
         first,
         "Cell types are in",
-        "label",
+        f"label{suffix}",
         [*columns, FIND_CLUSTERS],
         FIND_CLUSTERS if form.settings.clustering else file.label,
         with_label,
         placeholder="The likeliest column",
         help="The column that names each cell's type. Without one, similar cells are grouped.",
     )
-    select(
+    form.select(
         second,
         "Donors or samples are in",
-        "donor",
+        f"donor{suffix}",
         [*donor_columns(part.obs, file.label), *(c for c in columns if c != file.label), NO_DONORS],
         None if file.donor == "auto" else file.donor or NO_DONORS,
         lambda column: form.with_file(number, donor=None if column == NO_DONORS else column),
         placeholder="The likeliest column",
         help="Genes are then chosen to work in every donor, and not only in the largest.",
     )
-    select(
+    form.select(
         third,
         "Table of values",
-        "layer",
+        f"layer{suffix}",
         part.layers,
         file.layer,
         lambda layer: form.with_file(number, layer=layer, values="auto"),
@@ -270,18 +257,16 @@ def _file_controls(form: _Form, number: int) -> None:
         help="A file can hold several. Counts are best, and are taken where there are any.",
     )
     reference = form.in_use
-    judged = (
-        f" Chosen because {reference.reading.reason}." if reference and not form.parts[1:] else ""
-    )
-    select(
+    why = f" Chosen because {reference.reading.reason}." if reference and not form.parts[1:] else ""
+    form.select(
         fourth,
         "Its values are",
-        "values",
+        f"values{suffix}",
         VALUE_NAMES,
         None if file.values == "auto" else file.values,
         lambda kind: form.with_file(number, values=kind),
         format_func=VALUE_NAMES.__getitem__,
-        help=plain(f"This decides how cells are put on one scale before genes are chosen.{judged}"),
+        help=plain(f"This decides how cells are put on one scale before genes are chosen.{why}"),
     )
 
 
@@ -291,36 +276,32 @@ def _shared_controls(form: _Form) -> None:
     if species == "auto":
         species = (form.in_use.genes.species or "other") if form.in_use else None
     first, column, values = st.columns([1, 1, 2])
-    first.selectbox(
+    form.select(
+        first,
         "Species",
-        list(dict.fromkeys(["human", "mouse", "other", species or "other"])),
-        index=0 if species else None,
+        "species",
+        ["human", "mouse", "other"],
+        species,
+        lambda name: replace(settings, species=name),
         format_func=str.capitalize,
         placeholder="Judged by the genes",
         help="Gene ids, lengths and former names are looked up for human and mouse. Any other "
         "species works with the names in its file.",
-        **linked(
-            form.work,
-            "species",
-            species,
-            lambda name: form.read(replace(settings, species=name or "auto")),
-        ),
     )
     _choose_cells(form, column, values)
     if form.in_use and settings.todays_symbols:
         back = action(form.work, lambda: form.work.set_reference(todays_symbols=False))
         first.button("Back to the file's own symbols", type="tertiary", on_click=back)
     if settings.clustering:
-
-        def cluster_again(resolution: float) -> None:
-            form.read(replace(settings, clustering=resolution, merge={}, drop=()))
-
-        first.selectbox(
+        form.select(
+            first,
             "Clusters, finer or coarser",
-            sorted({*RESOLUTIONS, settings.clustering}),
+            "clustering",
+            RESOLUTIONS,
+            settings.clustering,
+            lambda resolution: replace(settings, clustering=resolution, merge={}, drop=()),
             format_func=lambda value: RESOLUTIONS.get(value, f"Resolution {value:g}"),
             help="Finer gives more clusters, and coarser fewer. They lose the names that you gave.",
-            **linked(form.work, "clustering", settings.clustering, cluster_again),
         )
 
 
@@ -348,31 +329,23 @@ def _choose_cells(form: _Form, left: Any, right: Any) -> None:
         st.button("Keep these cells", disabled=not values, on_click=keep)
 
 
-def _cells_by_value(parts: Sequence[Dataset], column: str) -> Counter[str]:
-    sizes: Counter[str] = Counter()
-    for part in parts:
-        if column in part.obs:
-            sizes.update(column_values(part.obs[column]).value_counts().to_dict())
-    return Counter(dict(sizes.most_common()))
+def _cells_by_value(parts: Sequence[Dataset], column: str) -> dict[Any, int]:
+    values = [pd.Series(column_values(p.obs[column])) for p in parts if column in p.obs]
+    return pd.concat(values).value_counts().to_dict()
 
 
 def _kept_cells(form: _Form) -> None:
-    """The rules in force, and cells that had better not be pooled, each with its remedy."""
-
-    def button(label: str, column: str, values: Sequence[str]) -> None:
-        keep = action(form.work, form.keep, column, values)
-        st.button(label, key=f"{label} by {column}", on_click=keep)
-
+    """The filters in force, and warnings of mixed nuclei and cells or of duplicated cells."""
+    work = form.work
     for column, values in form.settings.keep_cells.items():
-        with st.container(horizontal=True, vertical_alignment="center"):
-            rule = describe_kept({column: values})
-            st.markdown(plain(f"Only cells whose {rule} are used."), width="content")
-            button("Use all again", column, ())
+        rule = f"Only cells whose {describe_kept({column: values})} are used."
+        statement(rule, "Use all again", action(work, form.keep, column, ()))
     for mixture in form.in_use.reading.mixtures if form.in_use else ():
         with st.container(horizontal=True, vertical_alignment="center"):
             st.warning(plain(mixture.sentence))
             for cells, values in mixture.remedies.items():
-                button(f"Keep {cells}", mixture.column, values)
+                keep = action(work, form.keep, mixture.column, values)
+                st.button(f"Keep {cells}", key=f"keep {cells} by {mixture.column}", on_click=keep)
 
 
 def _label_file(form: _Form, number: int) -> None:
@@ -384,14 +357,11 @@ def _label_file(form: _Form, number: int) -> None:
     def take(name: str, content: bytes) -> None:
         from panelsmith.io.label_file import join_labels
 
-        by_position = st.session_state.get(order, False)
+        source, in_order = join(form.parts), st.session_state.get(order, False)
 
         def labelled() -> Dataset:
-            return join(
-                [*before, join_labels(part, content, name, by_position=by_position), *after]
-            )
+            return join([*before, join_labels(part, content, name, by_position=in_order), *after])
 
-        source = join(form.parts)
         work.draft = Draft(PickedFile(source.name, labelled), settings, source, (name, content))
 
     def take_again() -> None:

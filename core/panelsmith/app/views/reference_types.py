@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.widgets import action, chart, editor, linked, plain
+from panelsmith.app.widgets import action, chart, editor, linked, statement
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.io.embedding import embedding
@@ -119,21 +119,16 @@ def name_table(work: Workspace) -> None:
     scan, merge = reference.reading.scan, reference.settings.merge
     labels = list(reference.reading.labels.categories)
     proposals = {}
+    shown: dict[str, Any]
     if reference.is_clustered:
         shown = {"Cells": scan.summary.sizes[:-1], "Stands out by": _markers(reference)}
-        advice = (
-            "If you recognise a cluster, type its name. Clusters with one name become one type."
-        )
+        advice = "If you recognise a cluster, type its name. Clusters with one name are merged."
         column = st.column_config.TextColumn("Call it", help=advice)
     else:
         proposals = propose_matches(reference.types, reference.blocks, reference.donors)
         sizes = cells_by_file(scan.blocks, reference.donors)[:, :-1]
-        shown = {
-            f"Cells in {name}": row for name, row in zip(reference.donors.files, sizes, strict=True)
-        }
-        shown["Looks like"] = np.array(
-            [proposals.get(merge.get(name, name), "") for name in labels]
-        )
+        shown = {f"Cells in {name}": sizes[k] for k, name in enumerate(reference.donors.files)}
+        shown["Looks like"] = [proposals.get(merge.get(name, name), "") for name in labels]
         advice = (
             "Where the files have different names for one type, say so in the last column. "
             "Otherwise the panel will spend genes on telling them apart."
@@ -156,9 +151,7 @@ def name_table(work: Workspace) -> None:
     def edited(row: int, _: str, name: str | None) -> None:
         rename({labels[row]: (name or "").strip() or labels[row]})
 
-    frame = pd.DataFrame(
-        {"Type": labels, **shown, "into": [merge.get(name, "") for name in labels]}
-    )
+    frame = pd.DataFrame({"Type": labels, **shown, "into": [merge.get(n, "") for n in labels]})
     with st.container():
         st.markdown(advice)
         if proposals:
@@ -171,15 +164,13 @@ def name_table(work: Workspace) -> None:
     _last_column_editor(work, frame, "type names", edited, {"into": column})
 
 
-def _markers(reference: Reference) -> np.ndarray:
-    """For each cluster, the genes that are highest beside nearly all other clusters."""
+def _markers(reference: Reference) -> list[str]:
+    """For each cluster, the genes that most exceed their level in the other clusters."""
     mean = reference.reading.scan.summary.mean[:-1]
     lead = mean - (np.quantile(mean, 0.75, axis=0) if len(mean) > 4 else mean.mean(axis=0))
     best = np.argsort(-lead, axis=1)[:, :SHOWN_MARKERS]
     symbols = reference.genes.symbols
-    return np.array(
-        [", ".join(symbols[top[row[top] > 0]]) for row, top in zip(lead, best, strict=True)]
-    )
+    return [", ".join(symbols[top[row[top] > 0]]) for row, top in zip(lead, best, strict=True)]
 
 
 def edit_types(work: Workspace) -> None:
@@ -220,10 +211,5 @@ def edit_types(work: Workspace) -> None:
     for merged in dict.fromkeys(merge.values()):
         rest = {label: into for label, into in merge.items() if into != merged}
         parts = name_some(label for label in merge if label not in rest)
-        st.button(
-            plain(f"Split {parts} again"),
-            key=f"split {merged}",
-            type="tertiary",
-            icon=":material/undo:",
-            on_click=action(work, work.regroup, rest, tuple(n for n in drop if n != merged)),
-        )
+        split = action(work, work.regroup, rest, tuple(n for n in drop if n != merged))
+        statement(f"{merged}: {parts}", "Split again", split)
