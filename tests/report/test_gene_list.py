@@ -70,6 +70,13 @@ def test_rules_that_could_not_be_applied_are_not_claimed(counts):
     assert "counts per cell" not in said(linear, assay=ps.Fish())
 
 
+def test_the_methods_say_where_c_came_from_and_when_known_markers_counted(counts):
+    assert "from the data" in said(counts) and "known markers" in said(counts)
+    own = said(counts, c=0.7, known_markers=False)
+    assert "c = 0.7" in own and "from the data" not in own and "known markers" not in own
+    assert "by eye" in said(counts, assay=ps.Fish(platform="hcr"))
+
+
 def test_saved_genes_are_not_credited_to_todays_method(counts):
     reference = ps.load_reference(counts)
     panel = ps.Study(design=ps.Design(m=2), genes=["g70", "g0"]).panel(reference)
@@ -90,7 +97,8 @@ def add_on(pancreas):
 @pytest.mark.slow
 def test_the_panel_the_workbook_and_the_order_use_the_same_names(pancreas, add_on):
     panel, sheets = add_on
-    order = pd.read_csv(BytesIO(panel.design.assay.gene_list(pancreas, panel)))
+    files = ps.order_bundle(pancreas, None, panel, backups=0).files
+    order = pd.read_csv(BytesIO(files["xenium_gene_list.csv"]))
     ordered = dict(zip(order["Gene"], order["Ensembl ID"], strict=True))
     assert {"CAVIN2", "HLA-DRA"} <= set(ordered)
     assert sheets["Panel"].set_index("gene")["ensembl_id"].to_dict() == ordered

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from panelsmith.assays.fish.imaging import ON_SHARE, ImagingPlan, Risk
-from panelsmith.assays.fish.kits import BACKGROUND_FACT, KITS
+from panelsmith.assays.fish.kits import KITS
 from panelsmith.errors import counted, name_all
 from panelsmith.files.write import to_csv
 from panelsmith.parameters import public
@@ -17,8 +17,13 @@ from panelsmith.report.html_page import fill_template
 DISPLAY_COLOURS = {490: "#56B4E9", 550: "#22C55E", 600: "#F2B705", 640: "#F2643B", 730: "#E363DC"}
 INFRARED = "#A8B4C8"
 LEVELS_HELP = (
-    "As if each channel were exposed for its brightest cell type. From the reference's RNA: a "
-    "faint signal there may be RNA that leaked from other cells, which a section will not show."
+    "Each gene is scaled to its brightest cell type in the reference. A faint signal may be RNA "
+    "that leaked from other cells during sequencing, which a section will not show."
+)
+SHARED_FACTS = (
+    "The controls are those that RNAscope's vendor advises; the three positive genes are "
+    "unverified. Tissue glows most in green (second-hand), and most cameras are weak at 750 nm "
+    "(unverified)."
 )
 
 
@@ -28,7 +33,7 @@ def plan_headline(plan: ImagingPlan) -> str:
     return f"{counted(len(plan.table), 'gene')} with {plan.layout.title}. {risks}."
 
 
-def risk_sentence(plan: ImagingPlan, risk: Risk) -> str:
+def _risk_sentence(plan: ImagingPlan, risk: Risk) -> str:
     """What may go wrong, and what would help."""
     gene = plan.table.set_index("gene").loc[risk.gene]
     if risk.kind == "background":
@@ -51,15 +56,13 @@ def risk_sentence(plan: ImagingPlan, risk: Risk) -> str:
 
 def plan_warnings(plan: ImagingPlan) -> list[str]:
     """Each risk, then what was assumed."""
-    unproven = (
-        [] if plan.proven else ["With so many genes we cannot prove that no better plan exists."]
-    )
-    return [*(risk_sentence(plan, risk) for risk in plan.risks), *plan.notes, *unproven]
+    warnings = [*(_risk_sentence(plan, risk) for risk in plan.risks), *plan.notes]
+    return warnings if plan.proven else [*warnings, "With so many genes a better plan may exist."]
 
 
 def plan_facts(plan: ImagingPlan) -> str:
     """What the plan takes for granted about the kit, and how sure each fact is."""
-    return " ".join([*plan.layout.kit.facts, BACKGROUND_FACT])
+    return f"{plan.layout.kit.facts} {SHARED_FACTS}"
 
 
 def imaging_grid(plan: ImagingPlan, grid: str) -> str:
@@ -96,7 +99,7 @@ def _slides(plan: ImagingPlan) -> Iterator[tuple[str, str]]:
     expected = {
         "positive control": "Develop it as your section. Most cells should show dots, fewest of "
         "the first gene.",
-        "negative control": "It should show next to none. Use the exposures of your section.",
+        "negative control": "It should show almost no dots. Use the exposures of your section.",
     }
     for use, rows in plan.controls.groupby("use", sort=False):
         yield str(use).capitalize(), f"{name_all(rows['probe'])}. {expected[str(use)]}"

@@ -24,14 +24,8 @@ from panelsmith.selection.panel import Panel, gene_table
 
 CUT_SHORT = re.compile(r" and [\d,]+ more\b")
 COLUMNS = {
-    "gene": (
-        12,
-        "The gene's symbol, as in the order. To add a gene, give it a new row and 'keep'.",
-    ),
-    "decision": (
-        16,
-        "Write keep, veto or 'swap for GENE'. Then load this file on the Design page.",
-    ),
+    "gene": (12, "The symbol, as in the order. To add a gene, give it a new row and 'keep'."),
+    "decision": (16, "Write keep, veto or 'swap for GENE'. Then load the file on the Design page."),
     "comment": (30, "Kept in the project and the report."),
     "name": (30, "The gene's full name."),
     "lineage": (20, "The lineage that it is grouped under."),
@@ -57,9 +51,8 @@ def panel_table(panel: Panel, reasons: pd.DataFrame | None = None) -> pd.DataFra
     table = panel.table.reset_index(drop=True).rename(columns={"symbol": "gene"})
     table.insert(1, "rank", range(1, len(table) + 1))
     if reasons is not None:
-        table = table.join(
-            reasons.drop(columns=table.columns, errors="ignore").set_axis(table.index)
-        )
+        further = reasons.drop(columns=table.columns, errors="ignore")
+        table = table.join(further.set_axis(table.index))
     return _without_empty(table, "ensembl_id")
 
 
@@ -92,7 +85,7 @@ def base_table(reference: Reference, panel: Panel) -> pd.DataFrame:
     """Every gene of the base panel, those that the reference lacks last."""
     named = panel_names(reference, panel.design).of(panel.base)
     marks = gene_table(reference, panel.base, [])["marks"]
-    lacking = not_in_reference(panel.design.base, reference.genes)
+    lacking = not_in_reference(reference, panel.design.base)
     rows = [(*named.loc[g, ["symbol", "id", "todays"]], True, marks[g]) for g in panel.base]
     rows += [(*gene, "", False, "") for gene in lacking]
     columns = ["gene", "ensembl_id", "now_called", "in_reference", "marks"]
@@ -136,9 +129,7 @@ def panel_workbook(
             if len(table):
                 _make_editable(book, book.get_worksheet_by_name(name), table)
 
-    return to_workbook(
-        {name: table.round(3) for name, table in sheets.items() if len(table)}, finish
-    )
+    return to_workbook({name: t.round(3) for name, t in sheets.items() if len(t)}, finish)
 
 
 def _make_editable(book: Any, sheet: Any, table: pd.DataFrame) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -9,15 +11,7 @@ from plotly.colors import hex_to_rgb
 
 from panelsmith.assays.fish.crowding import PanelLoad
 from panelsmith.errors import counted
-from panelsmith.report.style import (
-    GREY,
-    PALETTE,
-    VERMILION,
-    escaped,
-    name_axis,
-    new_figure,
-    short,
-)
+from panelsmith.report.style import GREY, PALETTE, VERMILION, escaped, name_axis, new_figure, short
 
 SEGMENTS = 8
 ROW_HEIGHT = 25  # Any less, and the names of the genes no longer fit in the bars.
@@ -40,12 +34,10 @@ def load_figure(load: PanelLoad) -> go.Figure:
     values, genes = by_gene.to_numpy(), by_gene.columns.to_numpy()
     rows, order = np.arange(len(totals)), np.argsort(-values, axis=1, kind="stable")[:, :SEGMENTS]
     # A gene keeps its colour from bar to bar; the first to appear get the most distinct ones.
-    colours = {
-        column: PALETTE[k % len(PALETTE)] for k, column in enumerate(pd.unique(order.ravel()))
-    }
+    colours = dict(zip(pd.unique(order.ravel()), cycle(PALETTE)))
     # A budget far beyond every bar would squeeze them all into a corner.
-    shows_budget = load.max_load is not None and load.max_load <= 2.5 * totals.max()
-    width = max(totals.max(), (load.max_load or 0) if shows_budget else 0, 1e-9)
+    budget = load.max_load if load.max_load and load.max_load <= 2.5 * totals.max() else 0
+    width = max(totals.max(), budget, 1e-9)
     types = [escaped(name) for name in totals.index]
     in_base = by_gene.columns.isin(load.base)
 
@@ -53,7 +45,7 @@ def load_figure(load: PanelLoad) -> go.Figure:
     for columns in order.T:
         amounts = values[rows, columns]
         rest[rows, columns] = 0
-        names = [escaped(genes[k]) + " (base panel)" * bool(in_base[k]) for k in columns]
+        names = [escaped(genes[k]) + (" (base panel)" if in_base[k] else "") for k in columns]
         labels = [
             short(gene, 14) if amount > SMALLEST_LABELLED * width else ""
             for gene, amount in zip(genes[columns], amounts, strict=True)
@@ -79,16 +71,15 @@ def load_figure(load: PanelLoad) -> go.Figure:
         uniformtext={"minsize": 9, "mode": "hide"},
         legend={"orientation": "h", "traceorder": "normal", "y": 0, "yanchor": "top"},
         xaxis={
-            "title": "Transcripts lit up, per 10,000"
-            + " (dashed: the budget)" * bool(shows_budget),
+            "title": f"Transcripts lit up, per 10,000{' (dashed: the budget)' if budget else ''}",
             "range": [0, 1.04 * width],
             "side": "top",
             "automargin": True,
         },
         yaxis={**name_axis(list(totals.index), reverse=True), "tickfont": {"size": 12}},
     )
-    if shows_budget:
-        figure.add_vline(load.max_load, line={"color": VERMILION, "dash": "dash", "width": 2})
+    if budget:
+        figure.add_vline(budget, line={"color": VERMILION, "dash": "dash", "width": 2})
     return figure
 
 

@@ -48,7 +48,7 @@ from panelsmith.selection.panel import Panel, separation_sentence
 from panelsmith.study import Study
 
 TYPES_DRAWN, GENES_DRAWN, GENES_A_TYPE = 25, 40, 4
-MANY_TYPES = 100
+SLOW_STABILITY_TYPES = 100  # With more types, each half-sample takes seconds.
 ONLY_THE_REFERENCE = (
     "Every figure here trusts the reference's labels. A type that it lacks cannot "
     "be recognised, and another assay or tissue detects genes differently."
@@ -75,8 +75,8 @@ def panel_report(
     """
     choices = choices or Study()
     settings, caveats = choices.evaluation, list(reference.notes)
-    if len(reference.types) > MANY_TYPES and settings.runs == EvaluationSettings().runs:
-        settings = replace(settings, runs=2)  # Each repeat takes seconds. The methods say how many.
+    if len(reference.types) > SLOW_STABILITY_TYPES and settings.runs == EvaluationSettings().runs:
+        settings = replace(settings, runs=2)
     if len(missing := missing_lineages(reference)):
         usual = f"which are usual in {missing['tissue'][0]}"
         caveats.append(f"The reference seems to lack {name_all(missing['lineage'])}, {usual}.")
@@ -96,15 +96,13 @@ def panel_report(
         _genes(reference, panel, choices.comments),
         *_base(reference, panel),
         *states,
-        *_wishes(reference, panel),
+        *_gene_lists(reference, panel),
         *_assay(reference, panel),
         *_sort(reference, choices, part(progress, 0.85, 0.95)),
         *(run_sections(run) if run else ()),
         *_inspected(reference, panel, choices),
         Section("Caveats", points=list(dict.fromkeys([*caveats, ONLY_THE_REFERENCE]))),
-        Section(
-            "Methods", text=[methods, *(f"[{n}] {cited}" for n, cited in enumerate(CITATIONS, 1))]
-        ),
+        Section("Methods", text=[methods, *CITATIONS]),
     ]
     title = f"A panel of {counted(len(panel.genes), 'gene')} for {reference.source.name}"
     return render_sections(title, sections)
@@ -131,15 +129,9 @@ def _verdict(separation: Separation, progress: Progress) -> list[Section]:
         types = most_confused_types(scores, TYPES_DRAWN)
         confusion += " Most confused types only."
     verdict = _titled(separation.verdict.table, **HEADINGS)
+    columns = {"cells": "Cells tested", "macro_f1": "Score", "weakest_type": "Weakest type"}
     groups = [
-        _titled(
-            table,
-            name=kind,
-            cells="Cells tested",
-            macro_f1="Score",
-            weakest_type="Weakest type",
-            weakest_f1="Its score",
-        )
+        _titled(table, name=kind, **columns, weakest_f1="Its score")
         for kind, table in (("File", expectation.by_file), ("Donor", expectation.by_donor))
     ]
     figures = [
@@ -235,16 +227,10 @@ def _states(panel: Panel, separation: Separation, progress: Progress) -> list[Se
     return [Section("Variation within types", variation_sentence(kept), figures=[figure])]
 
 
-def _wishes(reference: Reference, panel: Panel) -> list[Section]:
+def _gene_lists(reference: Reference, panel: Panel) -> list[Section]:
+    sets = panel.sets.rename(columns={"found": "Measured", "reason": "Why fewer"})
     tables = {
-        "Gene sets": _titled(
-            panel.sets,
-            set="Set",
-            wanted="Wanted",
-            found="Measured",
-            genes="Genes",
-            reason="Why fewer",
-        ),
+        "Gene sets": sets,
         "Preferred genes that were passed over": _titled(
             panel.passed_over, gene="Gene", reason="Why", stand_in="Most like it"
         ),
@@ -261,22 +247,18 @@ def _assay(reference: Reference, panel: Panel) -> list[Section]:
         return [Section("Checks", text=[unchecked])]
     if (checklist := checklist_of(reference, panel)) is None:
         return []
-    load = checklist.load
-    figures = [(load_figure(load), f"{load.verdict} {LOAD_HELP}")]
+    load, figures = checklist.load, []
+    if any(one.check == "Crowding" for one in checklist.checks):
+        figures = [(load_figure(load), f"{load.verdict} {LOAD_HELP}")]
     # A catalogue panel has hundreds of genes that are dim in any one tissue.
     checks = [(one.check, one.status, one.sentence(GENES_DRAWN)) for one in checklist.checks]
     own = checklist.genes[checklist.genes["role"] != "base"]
-    return [
-        Section(
-            f"Checks for FISH ({checklist.platform})",
-            checklist.verdict,
-            figures=figures * any(one.check == "Crowding" for one in checklist.checks),
-            tables=[
-                pd.DataFrame(checks, columns=["Check", "Result", "Detail"]),
-                _titled(own, gene="Gene to review", check="Check", finding="Finding"),
-            ],
-        )
+    tables = [
+        pd.DataFrame(checks, columns=["Check", "Result", "Detail"]),
+        _titled(own, gene="Gene to review", check="Check", finding="Finding"),
     ]
+    title = f"Checks for FISH ({checklist.platform})"
+    return [Section(title, checklist.verdict, figures=figures, tables=tables)]
 
 
 def _sort(reference: Reference, choices: Study, progress: Progress) -> list[Section]:
@@ -303,8 +285,5 @@ def _inspected(reference: Reference, panel: Panel, choices: Study) -> list[Secti
     except PanelsmithError as error:
         return [Section("Cell inspector", text=[str(error)])]
     headline, *details = weighing.sentences
-    figure = (
-        waterfall_figure(weighing),
-        "Each gene's evidence, added up (the log likelihood ratio).",
-    )
-    return [Section(title, headline, details, figures=[figure])]
+    caption = "Each gene's evidence, added up (the log likelihood ratio)."
+    return [Section(title, headline, details, figures=[(waterfall_figure(weighing), caption)])]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -23,7 +24,6 @@ from panelsmith.app.widgets import (
     upload_once,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.fish.assay import Fish
 from panelsmith.assays.fish.budget_cost import cost_of_budget
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
 from panelsmith.assays.fish.platforms import PRESETS
@@ -52,6 +52,7 @@ TITLES = {
 
 def platform_choice(work: Workspace, label: str) -> None:
     """Choose FISH on some platform and, for a handful of genes, the types that they are for."""
+    in_use = work.study.experiment if work.study.experiment in PRESETS else None
     st.radio(
         label,
         list(PRESETS),
@@ -60,18 +61,35 @@ def platform_choice(work: Workspace, label: str) -> None:
         horizontal=True,
         help="Sets which genes can be imaged, and the format of the order. RNAscope and HCR take "
         "a handful of genes, read by eye; the others take hundreds.",
-        **linked(
-            work,
-            "platform",
-            work.study.fish.platform if work.study.assay == Fish.kind else None,
-            work.use_experiment,
-        ),
+        **linked(work, "platform", in_use, work.use_experiment),
     )
-    if work.study.assay == Fish.kind and work.study.fish.by_eye:
-        _targets_and_size(work)
+    if in_use and work.study.fish.by_eye:
+        targets, size = st.columns([3, 1])
+        targets.multiselect(
+            "Types that you are after",
+            work.reference.types,
+            placeholder="All types",
+            **described(work, "design.targets"),
+        )
+        number_box(work, "Number of genes", "design.m", where=size, key="handful")
 
 
-def crowding_tab(work: Workspace, panel: Panel | None, load: PanelLoad | None) -> None:
+def gene_setting(work: Workspace, name: str, gene: str, symbol: str, unset: object = None) -> Any:
+    """Keyword arguments that tie a widget to one gene's entry in a FISH setting, such as its round.
+
+    A project may hold the entry under the gene's `symbol`, in any letter case.
+    """
+    path, chosen = f"fish.{name}", getattr(work.study.fish, name)
+    entry = next((entry for entry in chosen if entry.casefold() == symbol.casefold()), gene)
+
+    def store(value: object) -> None:
+        others = {other: old for other, old in chosen.items() if other != entry}
+        work.set(path, others if value == unset else {**others, gene: value})
+
+    return linked(work, path, chosen.get(entry, unset), store)
+
+
+def _crowding(work: Workspace, panel: Panel | None, load: PanelLoad | None) -> None:
     """The budget stays editable when there is no panel, as it may be the cause."""
     _budget(work)
     if panel is None or load is None:
@@ -93,16 +111,7 @@ def crowding_tab(work: Workspace, panel: Panel | None, load: PanelLoad | None) -
 def _budget(work: Workspace) -> None:
     fish = work.study.fish
     box, source = st.columns([1, 2], vertical_alignment="bottom")
-    with box:
-        limit_input(
-            work,
-            "max_load",
-            "Crowding budget (transcripts per 10,000)",
-            budget_in_force(work.reference, fish, work.design),
-            step=100,
-            help="The most that the panel, base included, may light up in any cell type. Genes "
-            "are chosen to fit, and you are told if genes that you insist on do not.",
-        )
+    limit_input(work, "max_load", budget_in_force(work.reference, fish, work.design), box)
     if fish.max_load == "auto":
         source.caption(plain(fish.source("max_load")))
     else:
@@ -114,7 +123,6 @@ def _budget(work: Workspace) -> None:
 
 
 def _probe_sets(work: Workspace, panel: Panel, load: PanelLoad) -> None:
-    chosen = work.study.fish.probe_sets
     ordered = load.by_gene.drop(columns=list(load.base)).max()
     names = dict(zip(ordered.index, panel.measured[len(load.base) :], strict=True))
     st.subheader("Dim a bright gene", anchor=False)
@@ -125,12 +133,6 @@ def _probe_sets(work: Workspace, panel: Panel, load: PanelLoad) -> None:
         key="gene to dim",
         help="The genes that you order, the brightest first.",
     ):
-        entry = next((e for e in chosen if e.casefold() == gene.casefold()), names[gene])
-
-        def store(number: int | None) -> None:
-            others = {other: n for other, n in chosen.items() if other != entry}
-            work.set("fish.probe_sets", others | ({entry: number} if number else {}))
-
         sets.number_input(
             "Its probe sets",
             min_value=1,
@@ -138,7 +140,7 @@ def _probe_sets(work: Workspace, panel: Panel, load: PanelLoad) -> None:
             placeholder=f"{load.probe_sets.get(gene, load.full)}, as the budget allows",
             help="Goes into the order's column 'Probe sets'. We estimate that half the sets give "
             "half the spots. Leave it empty, and a marker gets fewer only if the budget needs it.",
-            **linked(work, "fish.probe_sets", chosen.get(entry), store),
+            **gene_setting(work, "probe_sets", names[gene], gene),
         )
     usual = f"{work.study.fish.preset.probe_sets}, as in the vendor's panels"
     number_box(work, "Sets of a full gene", "fish.full_probe_sets", where=full, placeholder=usual)
@@ -178,10 +180,10 @@ def fish_settings(work: Workspace) -> None:
         load = panel_load(work.reference, panel, fish) if panel else None
         if panel and load:
             lead(_by_eye(work, panel) if fish.by_eye else load.verdict)
-            notes(panel.notes)
+            notes(note for note in panel.notes if note != load.verdict)
     tabs = {
         "Markers": partial(_markers, work, panel),
-        "Crowding": partial(crowding_tab, work, panel, load),
+        "Crowding": partial(_crowding, work, panel, load),
         "Rules for genes": partial(rules_tab, work),
         "Base panel and vendor's list": partial(_lists, work),
     }
@@ -196,20 +198,8 @@ def fish_settings(work: Workspace) -> None:
                 show()
 
 
-def _targets_and_size(work: Workspace) -> None:
-    targets, size = st.columns([3, 1])
-    targets.multiselect(
-        "Types that you are after",
-        work.reference.types,
-        placeholder="All types",
-        **described(work, "design.targets"),
-    )
-    number_box(work, "Number of genes", "design.m", where=size, key="handful")
-
-
 def _by_eye(work: Workspace, panel: Panel) -> str:
-    signatures = type_signatures(work.reference, panel)
-    unmarked = list(signatures["cell_type"][~signatures["clear"]])
+    unmarked = list(type_signatures(work.reference, panel).query("not clear")["cell_type"])
     genes = name_some(panel.table["symbol"], 12)
     if not unmarked:
         return f"With {genes}, each type that you are after has a clear marker."

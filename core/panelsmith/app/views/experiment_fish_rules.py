@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
 from panelsmith.app.views.gene_list import gene_list_input
-from panelsmith.app.widgets import (
-    action,
-    errors_shown,
-    linked,
-    number_box,
-    plain,
-    table,
-)
+from panelsmith.app.widgets import action, errors_shown, linked, number_box, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.platforms import FAMILY_SOURCES, LimitName
 from panelsmith.assays.fish.rules import Screen, removed_genes, screen_genes
@@ -23,6 +17,18 @@ from panelsmith.errors import PanelsmithError, counted
 from panelsmith.genes.families import FAMILIES
 
 EDITABLE = ("min_counts", "max_counts", "min_length", "max_genes", "families")
+# The label, step and help of each limit's box.
+LIMITS: dict[LimitName, tuple[str, float, str]] = {
+    "min_counts": ("Dimmest gene (counts per cell)", 0.1, "Some type must reach this mean."),
+    "max_counts": ("Brightest gene (counts per cell)", 10, "Only best markers may pass this mean."),
+    "min_length": ("Shortest gene (nucleotides)", 100, "Short transcripts hold few probes."),
+    "max_genes": ("Most genes in an order", 10, "The checklist warns of a larger panel."),
+    "max_load": (
+        "Crowding budget (transcripts per 10,000)",
+        100,
+        "The most that the panel, base included, may light up in any cell type.",
+    ),
+}
 RULE_TITLES = {
     "rule": "Rule",
     "removed": "Genes left out",
@@ -32,18 +38,17 @@ RULE_TITLES = {
 }
 
 
-def limit_input(
-    work: Workspace, name: LimitName, title: str, value: float | None, *, step: float, help: str
-) -> None:
+def limit_input(work: Workspace, name: LimitName, value: float | None, where: Any) -> None:
     """Show the `value` in force, with where the preset comes from. An empty box is no limit."""
     path, source = f"fish.{name}", work.study.fish.preset.limits[name].source
+    title, step, help = LIMITS[name]
 
     def store(typed: float | None) -> None:
         if typed == 0 and name.startswith("max"):
             raise PanelsmithError(f"'{title}' must be above 0. For no limit, empty the box.")
         work.set(path, typed)
 
-    st.number_input(
+    where.number_input(
         title,
         min_value=0.0,
         value=None,
@@ -70,24 +75,15 @@ def rules_tab(work: Workspace) -> None:
             column_config={"Genes left out": st.column_config.NumberColumn(format="localized")},
         )
         _rescue(work, screen)
-    _rare_options(work)
+    _order_size(work)
 
 
 def _limits(work: Workspace) -> None:
     fish = work.study.fish
-    dim, bright, length, efficiency = st.columns(4)
-    with dim:
-        purpose = "A gene is too dim to detect if no type reaches this mean in the reference."
-        title, value = "Dimmest gene (counts per cell)", fish.limit("min_counts")
-        limit_input(work, "min_counts", title, value, step=0.1, help=purpose)
-    with bright:
-        purpose = "A gene crowds cells if any type passes this mean. A type's best marker stays."
-        title, value = "Brightest gene (counts per cell)", fish.limit("max_counts")
-        limit_input(work, "max_counts", title, value, step=10, help=purpose)
-    with length:
-        purpose = "Short transcripts hold few probes. This is the length of all exons together."
-        title, value = "Shortest gene (nucleotides)", fish.limit("min_length")
-        limit_input(work, "min_length", title, value, step=100, help=purpose)
+    *boxes, efficiency = st.columns(4)
+    limit_input(work, "min_counts", fish.limit("min_counts"), boxes[0])
+    limit_input(work, "max_counts", fish.limit("max_counts"), boxes[1])
+    limit_input(work, "min_length", fish.limit("min_length"), boxes[2])
     number_box(
         work,
         "Detection efficiency",
@@ -97,9 +93,8 @@ def _limits(work: Workspace) -> None:
         max_value=1.0,
         step=0.1,
         format="%g",
-        help="The share of the reference's counts that your assay detects: 0.2 is a fifth. The "
-        "default method then prefers genes that still show, and the scores allow for it. Leave "
-        "it at 1 if your assay detects as much or more. It does not change the limits.",
+        help="The share of the reference's counts that your assay detects; 1 if as much or more. "
+        "The default method and the scores allow for it. The limits stay as they are.",
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.multiselect(
@@ -157,14 +152,12 @@ def _rescue(work: Workspace, screen: Screen) -> None:
     )
 
 
-def _rare_options(work: Workspace) -> None:
+def _order_size(work: Workspace) -> None:
     fish = work.study.fish
     with st.expander("The size of the order"):
         size, cells, megabytes = st.columns(3)
-        with size:
-            most = fish.size_limit(on_base=bool(work.study.design.base)).value
-            purpose = "The checklist warns of a larger panel."
-            limit_input(work, "max_genes", "Most genes in an order", most, step=10, help=purpose)
+        most = fish.size_limit(on_base=bool(work.study.design.base))
+        limit_input(work, "max_genes", most.value, size)
         if not fish.preset.has_designer:
             return
         title = "Most cells in the reference"

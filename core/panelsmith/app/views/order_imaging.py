@@ -11,6 +11,7 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.background import in_background
+from panelsmith.app.views.experiment_fish import gene_setting
 from panelsmith.app.widgets import action, described, linked, number_box, plain, steady, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.imaging import ImagingPlan, imaged_genes, layout_of, plan_imaging
@@ -49,23 +50,23 @@ def plan_view(work: Workspace, panel: Panel) -> ImagingPlan | None:
             st.markdown(f"**{plain(plan_headline(plan))}**")
             st.html(imaging_grid(plan, "places"))
             st.markdown("  \n".join(f"⚠ {plain(line)}" for line in plan_warnings(plan)))
-    _kit_facts(work, layout)
+    _further_options(work, layout)
     return plan
 
 
+def _help(name: str) -> str:
+    return plain(declared(Imaging)[name].description)
+
+
 def _kits(work: Workspace) -> list[KitName]:
-    fish = work.study.fish
-    return [
-        name for name in KITS if (name == "hcr") == (fish.platform == "hcr") or name == fish.kit
-    ]
+    kits: list[KitName] = ["hcr"] if work.study.fish.platform == "hcr" else ["multiplex", "hiplex"]
+    return [name for name in KITS if name in (*kits, work.study.fish.kit)]
 
 
 def _kit(work: Workspace, genes: int, layout: Layout | None) -> None:
     fish = work.study.fish
     kit = layout.kit if layout else kit_for(fish, fish.platform, genes)
-    titles = {
-        "auto": f"The one that fits: {kit.title}" if fish.kit == "auto" else "The one that fits"
-    }
+    titles = {"auto": "The one that fits" + (f": {kit.title}" if fish.kit == "auto" else "")}
     titles |= {name: KITS[name].title for name in _kits(work)}
     kits, channels, rounds = st.columns([3, 5, 2])
     kits.selectbox(
@@ -97,20 +98,9 @@ def _move(work: Workspace, symbols: dict[str, str], layout: Layout | None) -> No
     )
 
     def choice(where: Any, title: str, name: str, among: Sequence[object], free: str) -> None:
-        chosen = getattr(fish, name)
-        entry = next((e for e in chosen if e.casefold() == symbols[gene].casefold()), gene)
-
-        def store(value: object) -> None:
-            others = {other: place for other, place in chosen.items() if other != entry}
-            work.set(f"fish.{name}", others if value == free else {**others, gene: value})
-
-        value = chosen.get(entry, free)
-        where.selectbox(
-            title,
-            list(dict.fromkeys([free, *among, value])),
-            help=plain(declared(Imaging)[name].description),
-            **linked(work, f"fish.{name}", value, store),
-        )
+        tied = gene_setting(work, name, gene, symbols[gene], free)
+        options = dict.fromkeys([free, *among, st.session_state[tied["key"]]])
+        where.selectbox(title, list(options), help=_help(name), **tied)
 
     choice(boxes[1], "To round", "in_round", range(1, layout.rounds + 1) if layout else (), "Any")
     choice(boxes[2], "To channel", "in_channel", layout.channels if layout else (), "Any")
@@ -124,16 +114,12 @@ def _move(work: Workspace, symbols: dict[str, str], layout: Layout | None) -> No
     )
 
 
-def _kit_facts(work: Workspace, layout: Layout | None) -> None:
+def _further_options(work: Workspace, layout: Layout | None) -> None:
     fish = work.study.fish
 
     def text(box: Any, title: str, name: str, value: str, parse: Any = str, **options: Any) -> None:
-        about = plain(declared(Imaging)[name].description)
         store = steady(work, f"fish.{name}", value, lambda t: work.set(f"fish.{name}", parse(t)))
-        box(title, help=about, **options, **store)
-
-    def store_background(channel: str, level: float) -> None:
-        work.set("fish.background", {**fish.background, channel: level})
+        box(title, help=_help(name), **options, **store)
 
     with st.expander("Genes read together, controls and background"):
         text(
@@ -149,18 +135,21 @@ def _kit_facts(work: Workspace, layout: Layout | None) -> None:
         own_tags = ", ".join(fish.probe_tags)
         text(tags, "Probes are sold as", "probe_tags", own_tags, placeholder="The kit's own")
         if layout:
-            levels = zip(layout.channels, layout.background.round(2).tolist(), strict=True)
-            for where, (channel, level) in zip(
-                st.columns(len(layout.channels)), levels, strict=True
-            ):
-                where.number_input(
-                    plain(f"Background in {channel}"),
-                    step=0.1,
-                    help="How hard a dim gene is to see there: 0 as in far red, 1 as in green.",
-                    **linked(
-                        work, f"background {channel}", level, partial(store_background, channel)
-                    ),
-                )
+            _backgrounds(work, layout)
+
+
+def _backgrounds(work: Workspace, layout: Layout) -> None:
+    def store(channel: str, level: float) -> None:
+        work.set("fish.background", {**work.study.fish.background, channel: level})
+
+    boxes, levels = st.columns(len(layout.channels)), layout.background.round(2).tolist()
+    for box, channel, level in zip(boxes, layout.channels, levels, strict=True):
+        box.number_input(
+            plain(f"Background in {channel}"),
+            step=0.1,
+            help="How hard a dim gene is to see there: 0 as in far red, 1 as in green.",
+            **linked(work, f"background {channel}", level, partial(store, channel)),
+        )
 
 
 def plan_details(plan: ImagingPlan) -> None:

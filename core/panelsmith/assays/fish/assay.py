@@ -111,10 +111,8 @@ class Fish(FishSettings, Assay):
         chosen = [at for at in best if at in measured[len(panel.base) :]]
         bright = next((rule.broken for rule in screen.rules if rule.title == TOO_BRIGHT), None)
         if bright is not None and (kept := [best[at] for at in chosen if bright[at]]):
-            yield (
-                f"Over {self.limit('max_counts'):g} counts per cell, but kept as a type's best "
-                f"marker: {name_some(kept)}. {'' if load.crowded else load.verdict}"
-            ).strip()
+            yield f"Very bright, but kept as a type's best marker: {name_some(kept)}."
+            yield from () if load.crowded else [load.verdict]
         yield from load.notes
         if barred := [
             f"{symbols[at]} ({name}: {screen.against(at)[0].title})"
@@ -155,6 +153,8 @@ class Fish(FishSettings, Assay):
         sentences = [f"The limits set for FISH ({self.preset.title}) were: {rules}."]
         if self.limit("max_counts"):
             sentences.append("Each type's best marker was allowed however bright it was.")
+        if self.by_eye and design.method == "refined":
+            sentences.append("As genes are read by eye, lineages were marked before types.")
         if self.designable:
             sentences.append(f"The vendor's list held {len(self.designable):,} genes.")
         if len(rescued := reference.genes.symbols[screen.rescued & screen.broken]):

@@ -107,7 +107,7 @@ def check_panel(reference: Reference, panel: Panel, fish: FishSettings) -> Check
     if load.max_load or not fish.by_eye:
         checks.append(_crowding_check(reference, fish, load))
     if fish.by_eye:
-        checks += [marker_check(reference, panel), kit_check(reference, panel, fish)]
+        checks += [_marker_check(reference, panel), kit_check(reference, panel, fish)]
     checks += [size_check(panel, fish), _symbol_check(reference, ordered)]
     checks += [*_absence_checks(reference, panel), _designable_check(fish, ordered)]
     if preset.has_designer:
@@ -147,8 +147,8 @@ def _rule_check(rule: Rule, columns: Mapping[str, int]) -> Check:
         detail = f"Not known for {name_all(unknown)}; no other gene breaks the rule."
         return Check(rule.title, "not checked", detail)
     advice = (
-        f"{rule.demand} is the rule, but a type's best marker stays. Ask the vendor about fewer "
-        "probes for it."
+        f"The rule is {rule.demand.lower()}, but a type's best marker stays anyway. Ask the vendor "
+        "about fewer probes for it."
     )
     return _gene_check(rule.title, rule.demand, faults, advice if rule.title == TOO_BRIGHT else "")
 
@@ -173,7 +173,7 @@ def _crowding_check(reference: Reference, fish: FishSettings, load: PanelLoad) -
     return Check("Crowding", "review" if blamed else "passed", detail, tuple(blamed))
 
 
-def marker_check(reference: Reference, panel: Panel) -> Check:
+def _marker_check(reference: Reference, panel: Panel) -> Check:
     """To be read by eye, each wanted type needs a gene that is on in it alone."""
     unmarked = type_signatures(reference, panel).query("not clear")["cell_type"]
     if unmarked.empty:
@@ -192,8 +192,8 @@ def kit_check(reference: Reference, panel: Panel, fish: FishSettings) -> Check:
     detail, warning = f"{counted(len(imaged_genes(reference, panel)), 'gene')}: {layout.title}.", ""
     if fish.kit == "auto" and layout.kit is KITS["hiplex"]:
         warning = (
-            " That is another kit than RNAscope Multiplex, which takes four genes in one round, "
-            "and the probes of one do not work in the other. Choose your kit before you order."
+            " RNAscope Multiplex takes only four genes, and HiPlex is another kit with its own "
+            "probes. Confirm your kit before you order."
         )
     elif layout.rounds > 1 and not fish.rounds and not layout.kit.tag_is_place:
         warning = f" {layout.kit.between_rounds} To confirm this, set the number of rounds."
@@ -221,7 +221,7 @@ def _symbol_check(reference: Reference, ordered: pd.DataFrame) -> Check:
 
 
 def _absence_checks(reference: Reference, panel: Panel) -> Iterator[Check]:
-    base = not_in_reference(panel.design.base, reference.genes)
+    base = not_in_reference(reference, panel.design.base)
     if unknown := [*panel.absent, *(symbol for symbol, _ in base)]:
         detail = "The reference lacks these, so no rule was checked for them, nor their crowding."
         faults = tuple((gene, "no single gene of the reference matches") for gene in unknown)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, permutations
+from functools import cached_property
+from itertools import chain, combinations, permutations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -35,13 +36,17 @@ HARMLESS_RATIO = 3.0
 """The cost of bleeding starts here, so that no plan sits just under `BLEED_RATIO` for nothing."""
 NEIGHBOUR_NM = 110
 BLEED_COST, SAME_TYPE_COST, GROUP_COST = 4.0, 1.0, 100.0
-"""Per tenfold of brightness, per type, and per pair. A gene ten times dimmer in green costs 1."""
+"""The costs of a tenfold brighter neighbour, of splitting a type's markers between rounds, and of
+splitting two genes that are read together. A gene in green costs 1 for each tenfold of dimness."""
 PREFIXES = {"human": "Hs-", "mouse": "Mm-"}
 
 
 class Risk(NamedTuple):
-    """A dim `gene` in a channel with much "background"; a gene into which an `other` may "bleed",
-    being `ratio` times brighter in a `cell_type`; or one that is "apart" from another of its group.
+    """What may go wrong for a `gene`.
+
+    "background": it is dim, and its channel has much background. "bleed": the `other` gene in the
+    next channel is `ratio` times brighter in a `cell_type`. "apart": it is to be read with the
+    `other`, which is in another round.
     """
 
     kind: Literal["background", "bleed", "apart"]
@@ -85,7 +90,7 @@ class ImagingPlan:
 class _Imaged:
     """The genes to image: their `names` in the panel, and arrays of types by these genes.
 
-    `counts` are 0 for a gene that the reference lacks.
+    `counts` are 0 for a gene that the reference lacks. `levels` are shares of a gene's highest.
     """
 
     reference: Reference
@@ -107,11 +112,11 @@ class _Imaged:
         """The user's choices by position, without those for other genes."""
         return {place: choices[entry] for entry, place in self.find(list(choices)).items()}
 
-    def outshining(self, bright: int, dim: int) -> tuple[float, int]:
-        """How many times brighter one gene is than another where both are on, and in which type."""
-        both = (self.levels[:, [bright, dim]] >= ON_SHARE).all(axis=1)
-        ratios = both * self.counts[:, bright] / self.counts[:, dim].clip(1e-9)
-        return float(ratios.max()), int(ratios.argmax())
+    @cached_property
+    def ratios(self) -> np.ndarray:
+        """Types by genes by genes: how many times brighter the first is, where both are on."""
+        counts = np.where(self.levels >= ON_SHARE, self.counts, np.nan)
+        return np.nan_to_num(counts[:, :, None] / counts[:, None].clip(1e-9))
 
 
 @public(Imaging)
@@ -126,36 +131,25 @@ def plan_imaging(reference: Reference, panel: Panel, **options: Any) -> ImagingP
         raise PanelsmithError(
             "Give a Reference from load_reference, then a Panel from select_panel."
         )
-    assay = panel.design.assay
-    fish = assay if isinstance(assay, FishSettings) else FishSettings()
+    fish = panel.design.assay if isinstance(panel.design.assay, FishSettings) else FishSettings()
     imaging = Imaging(**{name: getattr(fish, name) for name in declared(Imaging)} | options)
-    imaged = _imaged(reference, panel)
-    layout = layout_of(reference, panel, imaging, fish.platform)
+    imaged, layout = _imaged(reference, panel), layout_of(reference, panel, imaging, fish.platform)
     owned = imaged.chosen(imaging.owned_probes)
-    groups = [
-        sorted(set(imaged.find(group).values()))
-        for group in (*imaging.read_together, *getattr(panel.design, "together", ()))
-    ]
-    costs = _costs(imaged, panel, layout, groups)
+    costs = _costs(imaged, panel, layout, [*imaging.read_together, *panel.design.together])
     costs = _with_choices(costs, imaged, imaging, layout, owned)
+    fixed = dict.fromkeys([*imaging.owned_probes, *imaging.in_round, *imaging.in_channel])
     if (placement := place_genes(costs)) is None:
-        fixed = name_all(
-            dict.fromkeys([*imaging.owned_probes, *imaging.in_round, *imaging.in_channel])
-        )
         raise PanelsmithError(
-            f"No plan keeps the places of {fixed} in {layout.title}: two of them need the same "
-            f"place or {layout.kit.tag_word} in one round. Free one, or allow more rounds."
+            f"No plan keeps the places of {name_all(fixed)} in {layout.title}: two of them need "
+            f"the same place or {layout.kit.tag_word} in one round. Free one, or allow more rounds."
         )
-    notes = list(layout.notes)
-    named = [*imaging.owned_probes, *imaging.in_round, *imaging.in_channel]
-    named += [gene for group in imaging.read_together for gene in group]
-    if strangers := [entry for entry in dict.fromkeys(named) if not imaged.find([entry])]:
+    notes, symbols = list(layout.notes), np.array(imaged.symbols)
+    named = dict.fromkeys(chain(fixed, *imaging.read_together))
+    if strangers := [entry for entry in named if not imaged.find([entry])]:
         notes.append(f"Not in the panel, so not placed: {name_some(strangers)}.")
-    if unknown := np.array(imaged.symbols)[~imaged.counts.any(axis=0)].tolist():
+    if len(unknown := symbols[~imaged.counts.any(axis=0)]):
         notes.append(f"The reference does not tell how bright these are: {name_some(unknown)}.")
-    if untold := [
-        imaged.symbols[k] for k in range(len(panel.genes), len(imaged.names)) if k not in owned
-    ]:
+    if untold := [symbols[k] for k in range(len(panel.genes), len(symbols)) if k not in owned]:
         notes.append(
             f"Say which {layout.kit.tag_word} you own of {name_some(untold)}, of the base panel. "
             "Until then the order lists them as probes to buy."
@@ -214,25 +208,24 @@ def _imaged(reference: Reference, panel: Panel) -> _Imaged:
 
 
 def _costs(
-    imaged: _Imaged, panel: Panel, layout: Layout, groups: list[list[int]]
+    imaged: _Imaged, panel: Panel, layout: Layout, groups: list[Sequence[str]]
 ) -> PlacementCosts:
     genes, peak = len(imaged.names), imaged.counts.max(axis=0)
     dimness = np.log10(BRIGHT_COUNTS / np.where(peak > 0, peak, BRIGHT_COUNTS))
-    beside, apart = np.zeros((2, genes, genes))
-    for bright, dim in permutations(range(genes), 2):
-        if (ratio := imaged.outshining(bright, dim)[0] / HARMLESS_RATIO) > 1:
-            beside[min(bright, dim), max(bright, dim)] += BLEED_COST * np.log10(ratio)
+    bleed = BLEED_COST * np.log10((imaged.ratios.max(axis=0) / HARMLESS_RATIO).clip(1))
+    beside, apart = np.triu(bleed + bleed.T, 1), np.zeros((genes, genes))
     for _, markers in markers_by_type(imaged.reference, panel).groupby("cell_type")["gene"]:
         first, *others = map(imaged.names.index, markers)
         for other in others:
             apart[min(first, other), max(first, other)] += SAME_TYPE_COST / len(others)
-    for one, other in (pair for group in groups for pair in combinations(group, 2)):
-        apart[one, other] += GROUP_COST
-    steps = abs(np.subtract.outer(*[np.arange(len(layout.channels))] * 2))
+    for group in groups:
+        for pair in combinations(sorted(set(imaged.find(group).values())), 2):
+            apart[pair] += GROUP_COST
+    adjacent = np.eye(len(layout.channels), k=1, dtype=bool)
     near = abs(np.subtract.outer(layout.emission, layout.emission)) <= NEIGHBOUR_NM
     allowed = np.ones((genes, layout.rounds, len(layout.channels)), dtype=bool)
     channel = np.outer(dimness, layout.background)
-    return PlacementCosts(channel, beside, apart, near & (steps == 1), allowed)
+    return PlacementCosts(channel, beside, apart, near & (adjacent | adjacent.T), allowed)
 
 
 def _with_choices(
@@ -266,9 +259,8 @@ def _tags(layout: Layout, placement: Placement, owned: dict[int, str]) -> list[s
     """Each gene's tag. Where tags are free, a channel keeps its tag from round to round, so that
     the same amplifiers or detection steps serve every round."""
     if layout.kit.tag_is_place:
-        return [
-            layout.tags[k] for k in placement.rounds * len(layout.channels) + placement.channels
-        ]
+        by_place = np.reshape(layout.tags, (layout.rounds, -1))
+        return by_place[placement.rounds, placement.channels].tolist()
     tags, usual = dict(owned), {placement.channels[gene]: tag for gene, tag in owned.items()}
     for gene in np.lexsort((placement.channels, placement.rounds)).tolist():
         taken = {tags[g] for g in tags if placement.rounds[g] == placement.rounds[gene]}
@@ -345,9 +337,10 @@ def _risks(
         if 0 < peak < DIM_COUNTS and layout.background[channels[gene]] >= HIGH_BACKGROUND:
             yield Risk("background", symbols[gene])
     for gene, other in permutations(range(len(symbols)), 2):
-        ratio, code = imaged.outshining(other, gene)
+        code = imaged.ratios[:, other, gene].argmax()
+        name, ratio = imaged.reference.types[code], float(imaged.ratios[code, other, gene])
         if rounds[gene] != rounds[other]:
             if costs.apart[gene, other] >= GROUP_COST:
                 yield Risk("apart", symbols[gene], symbols[other])
         elif costs.neighbours[channels[gene], channels[other]] and ratio >= BLEED_RATIO:
-            yield Risk("bleed", symbols[gene], symbols[other], imaged.reference.types[code], ratio)
+            yield Risk("bleed", symbols[gene], symbols[other], name, ratio)

@@ -43,7 +43,8 @@ class Kit:
     """Probes are sold with one of the `tags`, which the vendor calls a `tag_word`.
 
     `dyes` are those of the whole kit, in the order in which a smaller set takes them. If
-    `tag_is_place`, a tag fixes the round and the dye; otherwise any tag can have any dye.
+    `tag_is_place`, a tag fixes the round and the dye; otherwise any tag can have any dye. `facts`
+    says what we assume about the kit, and how sure each point is.
     """
 
     title: str
@@ -51,14 +52,10 @@ class Kit:
     tags: tuple[str, ...]
     dyes: tuple[str, ...]
     between_rounds: str
-    facts: tuple[str, ...]
+    facts: str
     tag_is_place: bool = False
 
 
-_CONTROLS = (
-    "Controls on slides of their own, with dapB as the negative: the vendor's site. POLR2A, PPIB "
-    "and UBC as low, medium and high positives: unverified."
-)
 KITS: dict[KitName, Kit] = {
     "multiplex": Kit(
         "RNAscope Multiplex",
@@ -66,11 +63,8 @@ KITS: dict[KitName, Kit] = {
         ("C1", "C2", "C3", "C4"),
         ("Opal 520", "Opal 570", "Opal 690", "Opal 620"),
         "The kit has one round, so each further round needs another section or your own stripping.",
-        (
-            "Four probes, sold as C1 to C4, each with any dye: second-hand. The Opal dyes are one "
-            "lab's. That a catalogue name without a suffix means C1: unverified.",
-            _CONTROLS,
-        ),
+        "The kit takes four probes, sold as C1 to C4, each with any dye (second-hand). We take a "
+        "catalogue name without a suffix to mean C1 (unverified).",
     ),
     "hiplex": Kit(
         "RNAscope HiPlex",
@@ -78,12 +72,9 @@ KITS: dict[KitName, Kit] = {
         tuple(f"T{number}" for number in range(1, 13)),
         ("488", "550", "650", "750"),
         "Between rounds, cleave the dyes. Image DAPI in every round, to align the rounds.",
-        (
-            "Twelve probes, sold as T1 to T12, in a kit of four colours or of three: second-hand. "
-            "That the tails run through the dyes, round by round: unverified, so compare the "
-            "grid with your kit's manual before you order.",
-            _CONTROLS,
-        ),
+        "The kit takes twelve probes, sold as T1 to T12, in three or four colours (second-hand). "
+        "We assume that the tails run through the dyes round by round (unverified), so compare the "
+        "grid with your kit's manual before you order.",
         tag_is_place=True,
     ),
     "hcr": Kit(
@@ -92,15 +83,10 @@ KITS: dict[KitName, Kit] = {
         ("B1", "B2", "B3", "B4", "B5"),
         ("488", "546", "647", "594", "750"),
         "Between rounds, strip the probes. Image DAPI in every round, to align the rounds.",
-        (
-            "One amplifier a gene, B1 to B5: read in open probe designers. The dyes, and that an "
-            "amplifier can be used again after stripping: unverified. The controls are our choice.",
-        ),
+        "Each gene takes one amplifier, B1 to B5, as in open probe designers. The dyes, and that "
+        "an amplifier can be used again after stripping, are unverified.",
     ),
 }
-BACKGROUND_FACT = (
-    "Tissue glows most in green: second-hand. That 750 is weak on most cameras: unverified."
-)
 USUAL_CHANNELS = 4
 
 
@@ -196,7 +182,13 @@ class Layout:
 
     def channel(self, name: str) -> int:
         """The position of the channel with this name, or else of this colour."""
-        return _position(name, self.channels, self.emission)
+        names, gaps = [*map(str.casefold, self.channels)], abs(self.emission - emission_of(name))
+        if name.strip().casefold() in names:
+            return names.index(name.strip().casefold())
+        if gaps.min() <= SAME_COLOUR:
+            return int(gaps.argmin())
+        among = name_all(self.channels)
+        raise PanelsmithError(f"There is no channel '{name}'. Choose among {among}.")
 
     @property
     def rounds_per_hybridisation(self) -> int:
@@ -215,15 +207,6 @@ def emission_of(name: str) -> float:
     if number := re.search(r"(?<!\d)[4-8]\d\d(?!\d)", text):
         return int(number[0]) + (0 if re.search("opal|vivid", text) else STOKES_SHIFT)
     return EMISSION.get(text, math.nan)
-
-
-def _position(name: str, channels: Sequence[str], emission: np.ndarray) -> int:
-    names, gaps = [channel.casefold() for channel in channels], abs(emission - emission_of(name))
-    if name.strip().casefold() in names:
-        return names.index(name.strip().casefold())
-    if gaps.min() <= SAME_COLOUR:
-        return int(gaps.argmin())
-    raise PanelsmithError(f"There is no channel '{name}'. Choose among {name_all(channels)}.")
 
 
 def kit_for(imaging: Imaging, platform: str, genes: int) -> Kit:
@@ -252,9 +235,6 @@ def layout_for(imaging: Imaging, platform: str, genes: int) -> Layout:
             f"{counted(genes, 'gene')} do not fit in {counted(rounds, 'round')} of "
             f"{counted(len(channels), 'channel')}. Allow more rounds, or take fewer genes."
         )
-    background = np.interp(emission, list(BACKGROUND), list(BACKGROUND.values()))
-    for name, level in imaging.background.items():
-        background[_position(name, channels, emission)] = level
     tags = tuple(tag.upper() for tag in imaging.probe_tags) or kit.tags
     if kit.tag_is_place:
         tags = tags if imaging.probe_tags else _tails(kit, emission)
@@ -263,13 +243,16 @@ def layout_for(imaging: Imaging, platform: str, genes: int) -> Layout:
                 f"With these channels one hybridisation takes {len(tags)} probes. Further rounds "
                 "use the tails again, after you strip the section and hybridise anew (unverified)."
             )
-        # The kit's rounds that hold an owned tail are used, and then its first ones.
+        # One block of tails for each round. Blocks with an owned tail are used first.
         blocks = np.resize(tags, (math.ceil(len(tags) / len(channels)), len(channels)))
         is_owned = np.isin(blocks, list(imaging.owned_probes.values())).any(axis=1)
         rounds = imaging.rounds or max(rounds, int(is_owned.sum()))
         blocks = blocks[np.sort(np.argsort(~is_owned, kind="stable")[:rounds])]
         tags = tuple(np.resize(blocks, rounds * len(channels)).tolist())
-    return Layout(kit, channels, emission, background, rounds, tags, tuple(notes))
+    background = np.interp(emission, list(BACKGROUND), list(BACKGROUND.values()))
+    layout = Layout(kit, channels, emission, background, rounds, tags, tuple(notes))
+    background[[*map(layout.channel, imaging.background)]] = [*imaging.background.values()]
+    return layout
 
 
 def _spectrum(imaging: Imaging, kit: Kit) -> tuple[tuple[str, ...], np.ndarray, list[str]]:

@@ -21,7 +21,7 @@ from panelsmith.reference.reference import Reference
 
 CHUNK_CELLS = 2_000
 TRIAL_CELLS = 1_000
-MARGIN = 0.95
+MARGIN = 0.95  # Of the size limit, as the size of a sample is only estimated.
 COMPRESSION = 3  # ISA-L's best is as small as zlib's level 4, and six times as fast.
 
 
@@ -57,10 +57,7 @@ def reference_zip(
     while True:
         content = _write(reference, ids, rows, part(progress, 0.05, 1))
         if len(content) <= max_bytes and len(rows) <= max_cells:
-            return content, [
-                *_notes(labels, labelled, kept, rows, len(content)),
-                *_unshared(reference),
-            ]
+            return content, list(_notes(reference, labelled, kept, rows, len(content)))
         fewer = sample(int(MARGIN * len(rows) * min(1, max_bytes / len(content))))
         if len(fewer) >= len(rows):
             raise PanelsmithError(
@@ -85,37 +82,28 @@ def written_genes(reference: Reference) -> np.ndarray:
     return _shared(reference)[1]
 
 
-def _unshared(reference: Reference) -> list[str]:
-    (files, columns), notes = _shared(reference), []
-    if not files.all():
-        names = name_all(np.array(reference.donors.files)[~files])
-        notes.append(f"Left out of it for holding too few genes: {names}.")
-    if len(columns) < len(reference.genes):
-        notes.append(f"It holds only the {len(columns):,} genes that all of its files measured.")
-    return notes
-
-
 def _notes(
-    labels: pd.Categorical, labelled: np.ndarray, kept: np.ndarray, rows: np.ndarray, size: int
-) -> list[str]:
-    written, available = labels[rows].value_counts(), labels[kept].value_counts()
-    notes = [
+    reference: Reference, labelled: np.ndarray, kept: np.ndarray, rows: np.ndarray, size: int
+) -> Iterator[str]:
+    written, available = (reference.labels[cells].value_counts() for cells in (rows, kept))
+    types, (files, columns) = written.index[written > 0], _shared(reference)
+    yield (
         f"Your reference for the vendor holds {counted(len(rows), 'cell')} of "
-        f"{counted(int((written > 0).sum()), 'type')}, in {size / 1e6:,.1f} MB."
-    ]
+        f"{counted(len(types), 'type')}, in {size / 1e6:,.1f} MB."
+    )
     if len(rows) < len(kept):
-        notes.append(
+        yield (
             f"To stay within the limits, these were sampled down to {written.max():,} cells each: "
             f"{name_all(written.index[written < available])}. Any rarer type is whole."
         )
     if left_out := int((~labelled).sum()):
-        notes.append(f"Left out as unlabelled or dropped: {counted(left_out, 'cell')}.")
-    if marked := [name for name in written.index[written > 0] if defuse(name) != name]:
-        notes.append(
-            "These labels start with an apostrophe there, so that no spreadsheet runs them as a "
-            f"formula: {name_all(marked)}."
-        )
-    return notes
+        yield f"Left out as unlabelled or dropped: {counted(left_out, 'cell')}."
+    if marked := name_all(name for name in types if defuse(name) != name):
+        yield f"These labels get an apostrophe, so that no spreadsheet runs them: {marked}."
+    if small := name_all(np.array(reference.donors.files)[~files]):
+        yield f"Left out for holding too few genes: {small}."
+    if len(columns) < len(reference.genes):
+        yield f"It holds only the {len(columns):,} genes that all of its files measured."
 
 
 def _write(reference: Reference, ids: np.ndarray, rows: np.ndarray, progress: Progress) -> bytes:

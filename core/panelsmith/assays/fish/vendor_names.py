@@ -11,16 +11,16 @@ import pandas as pd
 
 from panelsmith.genes.identify import Genes, table_for, table_rows, todays_symbols
 from panelsmith.genes.lists import read_gene_rows
-from panelsmith.genes.match import GeneMatch, match_genes, real_gene
+from panelsmith.genes.match import GeneMatch, real_gene
 from panelsmith.genes.names import ensembl_id, spelling, undo_date
 from panelsmith.genes.table import ID_PREFIXES, species_of
 from panelsmith.options import existing_file
 from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
+from panelsmith.selection import problem
 from panelsmith.selection.design import Design
 
 Table = bytes | str | os.PathLike[str]
-LONG_LIST = 100
 
 
 def _rows(file: Table, name: str, what: str) -> pd.DataFrame:
@@ -72,14 +72,8 @@ def probe_sets_from(text: str) -> dict[str, int]:
 
 
 def matched(reference: Reference, entries: Collection[str]) -> GeneMatch:
-    """`match_genes`. The match of a long list, such as a base panel, is kept with the reference."""
-    if len(entries) < LONG_LIST:
-        return match_genes(list(entries), reference.genes) if entries else GeneMatch({}, {}, {})
-    return reference.derived(_matched, tuple(entries))
-
-
-def _matched(reference: Reference, entries: tuple[str, ...]) -> GeneMatch:
-    return match_genes(entries, reference.genes)
+    """`match_genes`, remembered: a base panel may have thousands of genes."""
+    return problem.matched(tuple(entries), reference.genes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +113,9 @@ class OrderNames:
         return symbols.mask(symbols.duplicated(keep=False), symbols.index).to_dict()
 
 
-def not_in_reference(entries: Sequence[str], genes: Genes) -> list[tuple[str, str]]:
+def not_in_reference(reference: Reference, entries: Sequence[str]) -> list[tuple[str, str]]:
     """The symbol, as given, and the id of each entry that matches no single gene."""
-    match, found = match_genes(entries, genes), []
+    match, found = matched(reference, entries), []
     for entry in match.unmatched:
         symbol, gene = match.absent.get(entry, (entry, ensembl_id(entry)))
         found.append((symbol if entry == gene else entry.partition("_ENS")[0], gene))
