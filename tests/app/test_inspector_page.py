@@ -13,6 +13,8 @@ from panelsmith.evidence.settings import Edits, InspectorSettings
 from panelsmith.install import sample_path
 from simulate import simulate_counts
 
+TABLES = ("q-table", "All types")
+
 
 def settled(page, work):
     """Run the page until its background jobs have ended."""
@@ -50,7 +52,7 @@ def test_every_tab_with_few_and_many_types(types, monkeypatch):
     page, work = opened(data, added=tuple(data.var_names), group_column="donor")
     for tab in TABS:
         page.session_state["tabs"] = tab
-        assert len(settled(page, work).get("plotly_chart")) >= 1 + (tab != "q-table")
+        assert len(settled(page, work).get("plotly_chart")) >= 1 + (tab not in TABLES)
     assert not any("![x]" in text.value for text in (*page.markdown, *page.caption))
 
 

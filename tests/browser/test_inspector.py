@@ -101,7 +101,7 @@ def test_a_run_from_its_map_to_a_cell_and_to_version_2(tab):
 
     tab.press("Your run").click("Version 2", "tab").shows("drops BANK1 and CD8B")
     tab.click("Make version 2 my panel").shows("This is your panel now").shows("1 failed (CD8B)")
-    tab.page.get_by_role("button", name="Undo").click()
+    tab.step("Undo")
     tab.shows("Make version 2 my panel")
 
 

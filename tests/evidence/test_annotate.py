@@ -151,6 +151,7 @@ def test_another_tissue_does_not_fit(model):
     result = ps.annotate_file(model, cells_of(other))
     assert not firm(result.table).any() and "does not fit" in result.headline
     assert set(result.probes["verdict"]) == {"cannot tell"}
+    assert "does not fit" in ps.run_report(result)
     with pytest.raises(ps.PanelsmithError, match="does not fit"):
         ps.design_next(result)
 
@@ -181,11 +182,8 @@ def test_a_few_shared_genes_do_not_make_another_tissue_fit(pbmc):
         noise, var=pd.DataFrame(index=[*BLOOD[::3], "GFP", "tdTomato", "WPRE", "Cre"])
     )
     result = ps.annotate_file(ps.fit_detection(pbmc, None, BLOOD[::3]), cells)
-    assert "does not fit this run, or the shared genes are too few" in result.headline
-    assert result.notes[:2] == (
-        "8 of the run's 12 genes used.",
-        "Not in the reference: GFP, tdTomato, WPRE and Cre.",
-    )
+    assert not result.fits and "shared genes" in result.headline
+    assert "8 of the run's 12" in result.notes[0] and "GFP, tdTomato" in result.notes[1]
 
 
 def test_empty_cells_are_undecided(model):
@@ -195,6 +193,7 @@ def test_empty_cells_are_undecided(model):
         assert set(empty["reason"]) == {"no counts"} and set(empty["verdict"]) == {"undecided"}
         assert list(empty["probability"]) == pytest.approx([1 / TYPES] * 30)
         assert result.inspect("c0").verdict.call == "undecided" and len(result.probes) == GENES
+        assert result.probe_sentence in ps.run_report(result)
 
 
 def test_two_cells_in_one_are_named_as_both(model):
@@ -383,6 +382,20 @@ def test_a_close_neighbour_in_the_same_section_explains_a_stray_marker(model, se
     told = " ".join(inspection.remarks)
     assert ("c400" in told and "15 counts" in told) == ((section, gap) == ("one", 9))
     assert ("No neighbour" in told) == ("c400" not in told) and f"{gap} µm" in told
+
+
+def test_counts_under_a_threshold_that_speak_for_the_rival_are_explained(model):
+    counts = draw(TRUTH, 2)
+    counts[0, :12], counts[400, 6] = [4] * 6 + [3] + [0] * 5, 15
+    cells = cells_of(counts)
+    cells.obsm["spatial"] = np.c_[np.arange(800.0) * 9, np.zeros(800)]
+    cells.obsm["spatial"][400] = 0, 9
+    strict = ps.fit_detection(model.reference, None, NAMES, thresholds={"g6": 4})
+    inspection = ps.annotate_file(strict, cells).inspect("c0", "type0", "type1")
+    row = inspection.frame().set_index("gene").loc["g6"]
+    assert row["contradicts"] and not row["detected"]
+    assert "g6" in inspection.remarks[0] and "c400" in inspection.remarks[0]
+    assert "opposite" in inspection.notes[-1] and "g6" in inspection.notes[-1]
 
 
 def test_cells_that_share_an_id_are_inspected_by_row(model):

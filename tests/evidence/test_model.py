@@ -41,10 +41,7 @@ def test_a_gene_with_background_is_detected_above_it():
     means = np.repeat([[300, 2, 6], [6, 0.05, 6]], 100, axis=0)
     data = as_data(rng.poisson(means), np.repeat(["beta", "alpha"], 100))
     fitted = ps.fit_detection(data, "cell_type", data.var_names, use_depth=False)
-    assert fitted.detections.thresholds[0] >= 16 and list(fitted.detections.thresholds[1:]) == [
-        0,
-        0,
-    ]
+    assert fitted.detections.thresholds[0] >= 16 and not fitted.detections.thresholds[1:].any()
     assert fitted.q.loc["alpha", "g0"] < 0.01 and fitted.q.loc["beta", "g0"] > 0.99
     fixed = ps.fit_detection(data, "cell_type", data.var_names, thresholds={"G0": 3})
     assert fixed.detections.thresholds[0] == 3

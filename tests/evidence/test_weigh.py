@@ -152,11 +152,15 @@ def test_the_waterfall_runs_from_zero_to_the_sum(genes):
     weighing = ps.weigh_table(random_table(genes, seed=2))
     steps = waterfall_steps(weighing.table)
     ends = (steps["start"] + steps["contribution"]).to_numpy()
-    assert list(steps["start"]) == pytest.approx([0, *ends[:-1]])
-    assert ends[-1] == pytest.approx(weighing.log_lr)
-    assert len(steps) == min(genes, MOST_BARS)
-    figure = waterfall_figure(weighing, every_gene=True)
-    assert sum(len(bars.x) for bars in figure.data[1:4]) == genes
+    assert list(steps["start"]) == pytest.approx([0, *ends[:-2], 0])
+    assert list(ends[-2:]) == pytest.approx([weighing.log_lr] * 2)
+    assert len(steps) == min(genes, MOST_BARS) + 1
+    assert len(waterfall_figure(weighing, every_gene=True).data[0].x) == genes + 1
+
+
+def test_genes_that_hardly_count_share_a_bar():
+    weighing = ps.weigh_table(table_of((0.95, 0.02, True), *[(0.55, 0.5, True)] * 12))
+    assert list(waterfall_steps(weighing.table)["gene"][:-1]) == ["g0", "12 more"]
 
 
 def test_a_verdict_that_hangs_on_a_gene_says_so_twice_alike():

@@ -49,18 +49,11 @@ def _add_cells(parser: argparse.ArgumentParser, of_run: str) -> None:
     add_options(parser, Design, "panel", ["m"])
     group = add_options(parser, InspectorSettings, "markers", ["threshold", "use_depth"])
     group.add_argument("--genes", metavar="GENES", help=f"The markers: {GENES_HELP}.")
-    add = add_options(
-        parser, RunSettings, "run", ["left_out", "trusted", "fit_efficiency", of_run]
-    ).add_argument
-    add(
-        "--fit-efficiency",
-        dest="--no-fit-efficiency",
-        action="store_const",
-        const=True,
-        help="The default.",
-    )
-    add("--second-layer", help="Its table of values; else the best.")
-    add("--second-values", choices=get_args(Values), default="auto", help="What that holds.")
+    flags = ["left_out", "trusted", "fit_efficiency", of_run]
+    add = add_options(parser, RunSettings, "run", flags).add_argument
+    add("--fit-efficiency", dest="--no-fit-efficiency", action="store_true", help="The default.")
+    add("--second-layer", help="The run's matrix. Default: the one that suits the reference.")
+    add("--second-values", choices=get_args(Values), default="auto", help="What it holds.")
 
 
 def _add_weighing(parser: argparse.ArgumentParser, views: Sequence[str]) -> None:
@@ -75,9 +68,8 @@ def _model(args: argparse.Namespace, reference: Reference, study: Study) -> Dete
     if args.genes is not None and given(args, Design):
         raise PanelsmithError("--genes and -m both choose the markers. Give one of them.")
     if args.genes is not None:
-        return DetectionModel(
-            reference, marker_columns(reference, genes_from(args.genes)), settings
-        )
+        columns = marker_columns(reference, genes_from(args.genes))
+        return DetectionModel(reference, columns, settings)
     model = chosen_model(reference, study.panel(reference, show_progress).measured, settings)
     say(f"Markers: {name_some(model.genes, 100)}.")
     return model
@@ -86,18 +78,15 @@ def _model(args: argparse.Namespace, reference: Reference, study: Study) -> Dete
 def _annotation(args: argparse.Namespace, reference: Reference, study: Study) -> Annotation:
     settings, source = applied(args, study.inspector), options.open_input(args, args.query)
     query = open_query(source, reference, args.second_values, args.second_layer)
-    chosen = (
-        args.genes is not None or given(args, Design) or settings.second_file.markers == "panel"
-    )
+    chosen = args.genes is not None or given(args, Design) or settings.second_file.markers != "run"
     columns = _model(args, reference, study).columns if chosen else None
     return call_run(reference, query, settings, columns, show_progress)
 
 
 def _report(weighing: Weighing, settings: InspectorSettings, args: argparse.Namespace) -> None:
     """Say the verdict and how well it holds, and write the table that was asked for."""
-    others = alternative_tables(
-        weighing, efficiency=settings.efficiency, group_column=settings.group_column
-    )
+    efficiency, column = settings.efficiency, settings.group_column
+    others = alternative_tables(weighing, efficiency=efficiency, group_column=column)
     say(*weighing.sentences, *weighing.sensitivity(), *others.notes)
     views = {
         "genes": weighing.table.frame,

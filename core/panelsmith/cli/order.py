@@ -88,15 +88,14 @@ def report_options(parser: argparse.ArgumentParser) -> None:
 def report(args: argparse.Namespace) -> None:
     # Slow to import, and `order` needs none of them.
     from panelsmith.evidence.model import annotate_chosen
-    from panelsmith.evidence.query import open_query
     from panelsmith.report.report import panel_report
 
     reference, study = open_study(args)
     panel = study.panel(reference, show_progress)
     run = None
     if args.run:
-        query = open_query(open_input(args, args.run), reference)
-        run = annotate_chosen(reference, panel.measured, query, study.inspector, show_progress)
+        source = open_input(args, args.run)
+        run = annotate_chosen(reference, panel.measured, source, study.inspector, show_progress)
     save(args.out, panel_report(reference, panel, study, show_progress, run=run))
     say(f"Wrote {args.out}.")
 

@@ -1,9 +1,10 @@
 """From scores to the one verdict on a cell, be it of a run or of the reference.
 
-The best type always exists; a call also needs evidence for that type. That is a similarity: the
-cosine between standardised log counts and the type's centre in the reference, which nothing learned
-in the run can bend. One cell's is noisy, so it is also taken for the mean of its peers, the cells
-most like it. Cells of a type that the reference lacks fail that test together.
+Some type always scores best, so a call also needs evidence for that type. That is a similarity: the
+cosine between a cell's standardised log counts and the type's centre in the reference, which does
+not depend on what was learned in the run. It is noisy in one cell, so it is also taken after kNN
+smoothing, on the mean of the most similar cells. Cells of a type that the reference lacks fail that
+test together.
 """
 
 from __future__ import annotations
@@ -26,22 +27,22 @@ ODDS_SCALE, ODDS_KNEE, RIVAL_SLOPE = 2.2, 4.15, 0.325
 """See `calibrated` and `_log_odds`."""
 DECISIVE_LEAD = ODDS_KNEE * float(np.expm1(DECISIVE / ODDS_SCALE))
 SIMILARITY_GENES, SIMILARITY_GENES_PER_TYPE = 50, 4
-PEERS, POSSIBLE_PEERS = 20, 400
-TYPE_SIMILARITY, LINEAGE_SIMILARITY, STRANGER_SIMILARITY = 0.75, 0.6, 0.5
-"""Peers must pass the first for a type and the second for a lineage. Under the last, none fits."""
+KNN, KNN_POOL = 20, 400
+TYPE_SIMILARITY, LINEAGE_SIMILARITY, LEAST_SIMILARITY = 0.75, 0.6, 0.5
+"""The smoothed similarity needed for a firm type, for a firm lineage, and to fit any type."""
 CELL_SIMILARITY = 0.68
 """A cell's own similarity must pass this share of that of the type's cells in the reference."""
 DOUBLET_GAIN, FOREIGN_MARKER = 0.12, 0.5
-"""A doublet is more like a mix by the first, and has a marker of the other type by the second."""
+"""A doublet's gain in similarity as a mix, and its z-score on a marker of the second type."""
 CELLS_FOR_FIRM_CALL, CELLS_TO_LEARN, CELLS_OF_FOUND_TYPE = 10, 10, 5
 ONE_TYPE_SHARE, ONE_FAMILY_SHARE, COMMON_TYPE_SHARE, RELATIVES_COSINE = 0.75, 0.9, 0.1, 0.2
-FREEDOM_ENDS = (0.88, 0.95)
-"""As the run's median similarity goes from one to the other, its types lose the freedom to move."""
+ADAPTATION_ENDS = (0.88, 0.95)
+"""The run's median similarities at which types adapt to it fully, and not at all."""
 FULL_SUPPORT, ONE_TYPE_SUPPORT, CLEAR_SHARE = 0.15, 0.3, 0.05
-"""The share of cells that resemble their type in a run that the reference fits; the same where
-learning has broken up what looked like one type; and the share that also has a decisive lead."""
+"""Shares of cells that show a full fit: those that resemble their type; the same after learning
+has split what looked like one type; and those that also have a decisive lead."""
 SURE_CHANCE, LABEL_PRIOR = 0.99, 0.02
-"""See `label_chances`. The prior is a share of one type's cells."""
+"""See `label_noise`. The prior is a pseudo-count, as a share of one type's cells."""
 HARMFUL_SIMILARITY_LOSS, HARMFUL_SHARE_LOSS = 0.03, 0.15
 
 NO_COUNTS, DOUBLET, NO_TYPE = "no counts", "like a doublet", "fits no type"
@@ -52,48 +53,46 @@ ONLY_RELATIVES, OTHER_TYPES = "the run holds only similar types", "other types p
 
 @dataclass(frozen=True, eq=False)
 class Caller:
-    """A scorer, and what its cells are held against.
+    """A scorer, with what is needed to judge whether its best type is firm.
 
-    Similarity is taken over `top_markers`, the best of every type. `usual_similarity` is that of
-    each type's own cells in the reference, and `peers` are some of the run's cells, by their best
-    type. `best`, its `lead` and `similarity` (of the peers) are those of the cells that it was
-    fitted to. `labels` come from `label_chances`.
+    Similarity is taken over `top_markers`. `usual_similarity` is its median in each type's
+    reference cells, and `knn_pool` holds the cells to smooth with, by best type. `best`, `lead` and
+    the smoothed `similarity` are those of the cells that the caller was fitted to.
     """
 
     scorer: Scorer
-    has_learned: bool
     top_markers: np.ndarray
     usual_similarity: np.ndarray
     reference_cells: np.ndarray
-    peers: Sequence[np.ndarray]
+    knn_pool: Sequence[np.ndarray]
     best: np.ndarray
     similarity: np.ndarray
     lead: np.ndarray
-    labels: np.ndarray
+    label_noise: np.ndarray
+    has_learned: bool = False
     full_support: float = FULL_SUPPORT
 
     @property
     def support(self) -> float:
-        """The share of cells whose peers resemble their best type."""
+        """The share of cells that resemble their best type, after smoothing."""
         return float((self.similarity > TYPE_SIMILARITY).sum() / max(len(self.best), 1))
 
-    @property
-    def found(self) -> np.ndarray:
-        """The types that the run really holds: some of their cells resemble them."""
+    def present(self, least: int = CELLS_OF_FOUND_TYPE) -> np.ndarray:
+        """The types that at least so many of the run's cells resemble."""
         alike = self.best[self.similarity > LINEAGE_SIMILARITY]
-        return np.bincount(alike, minlength=len(self.peers)) >= CELLS_OF_FOUND_TYPE
+        return np.bincount(alike, minlength=len(self.knn_pool)) >= least
 
     @property
     def shares(self) -> np.ndarray:
-        return np.bincount(self.best, minlength=len(self.peers)) / max(len(self.best), 1)
+        return np.bincount(self.best, minlength=len(self.knn_pool)) / max(len(self.best), 1)
 
     @property
     def is_one_type(self) -> bool:
         return bool(self.shares.max() >= ONE_TYPE_SHARE)
 
     @cached_property
-    def unverified(self) -> np.ndarray:
-        """In a run of one family of types, those that a dim or bright probe could have made up."""
+    def unverifiable(self) -> np.ndarray:
+        """In a run of only related types, those that a dim or bright probe could mimic."""
         centres = _unit(self.scorer.reference_centres[:, self.top_markers])
         related, commonest = centres @ centres.T > RELATIVES_COSINE, self.shares.argmax()
         family = related[related[commonest] & (self.shares >= COMMON_TYPE_SHARE)].any(axis=0)
@@ -103,7 +102,7 @@ class Caller:
 
     @cached_property
     def fit(self) -> float:
-        """How well the reference fits the run, from 0 to 1. The less, the more is asked of a cell.
+        """How well the reference fits the run, from 0 to 1. A poorer fit makes calls stricter.
 
         With few genes some cells resemble any type by chance, but then they resemble several.
         """
@@ -121,7 +120,7 @@ class Caller:
         """Cells by types: the chance of each label, if the cell is of one of the types."""
         chances = _chances(scores)
         sureness = np.interp(chances.max(axis=1, keepdims=True), (FIRM_CHANCE, SURE_CHANCE), (0, 1))
-        return chances + sureness * (chances @ self.labels - chances)
+        return chances + sureness * (chances @ self.label_noise - chances)
 
     def call(
         self,
@@ -134,7 +133,7 @@ class Caller:
         rows, counted = np.arange(len(counts)), counts * used
         scores = self.scorer.scores(counts) if scores is None else scores
         empty = ~counted.any(axis=1)
-        # No evidence, but the best guess is not the first in the alphabet.
+        # An empty cell has no evidence. Scaling keeps its best guess, where zeros would not.
         scores = np.where(empty[:, None], 1e-9 * scores, scores)
         best, rival = np.argsort(-scores, axis=1, kind="stable")[:, :2].T
         lead = scores[rows, best] - scores[rows, rival]
@@ -144,26 +143,26 @@ class Caller:
         shows_marker = ((counted > 0) & (logs > 0) & (centres[best] > 0)).any(axis=1)
         logs, centres = logs[:, self.top_markers], centres[:, self.top_markers]
         cosines = _unit(logs) @ _unit(centres).T
-        smoothed = _unit(_mean_of_peers(logs, best, self.peers) * centres.any(axis=0))
-        own, of_peers = cosines[rows, best], (smoothed * _unit(centres)[best]).sum(axis=1)
+        smoothed = _unit(_knn_smoothed(logs, best, self.knn_pool) * centres.any(axis=0))
+        own, of_smoothed = cosines[rows, best], (smoothed * _unit(centres)[best]).sum(axis=1)
         usual = self.usual_similarity[best]
         partner, mixed = _likeliest_mix(cosines, best, centres)
         foreign = np.minimum(logs, centres[partner]) > centres[best] + FOREIGN_MARKER
         doublet = mixed > np.maximum(own + DOUBLET_GAIN, 0.8 * usual)
         doublet &= shows_marker & foreign.any(axis=1)
         for_type, for_lineage = 1 - self.fit * (1 - np.array([TYPE_SIMILARITY, LINEAGE_SIMILARITY]))
-        resembles = (own > CELL_SIMILARITY * usual) & (of_peers > for_type)
+        resembles = (own > CELL_SIMILARITY * usual) & (of_smoothed > for_type)
 
         unnamed = {
             NO_COUNTS: empty,
             DOUBLET: doublet,
-            NO_TYPE: of_peers < 1 - self.fit * (1 - STRANGER_SIMILARITY),
+            NO_TYPE: of_smoothed < 1 - self.fit * (1 - LEAST_SIMILARITY),
             TOO_CLOSE: lead < DECISIVE_LEAD,
         }
         doubts = {
             FEW_MARKERS: ~resembles | ~shows_marker,
             SMALL_TYPE: self.reference_cells[best] < CELLS_FOR_FIRM_CALL,
-            ONLY_RELATIVES: self.unverified[best],
+            ONLY_RELATIVES: self.unverifiable[best],
             OTHER_TYPES: probability < FIRM_CHANCE,
         }
         reasons = np.array([*unnamed, *doubts, ""], dtype=object)
@@ -179,10 +178,10 @@ class Caller:
             open_ &= inside[partner] | ~doublet
             if self.reference_cells[inside].sum() < CELLS_FOR_FIRM_CALL or not open_.any():
                 continue
-            if self.unverified[inside].any() and self.unverified[~inside].any():
+            if self.unverifiable[inside].any() and self.unverifiable[~inside].any():
                 continue
             to_node = smoothed[open_] @ _unit(centres[inside].mean(axis=0, keepdims=True))[0]
-            alike = np.maximum(to_node, of_peers[open_]) > for_lineage
+            alike = np.maximum(to_node, of_smoothed[open_]) > for_lineage
             lineage[rows[open_][alike & (_log_odds(scores[open_], inside) >= DECISIVE)]] = node
         return pd.DataFrame(
             {
@@ -213,7 +212,7 @@ def _chances(scores: np.ndarray) -> np.ndarray:
     return softmax(np.where(behind > 0, calibrated(behind), RIVAL_SLOPE * behind), axis=1)
 
 
-def label_chances(known: LabelledCells) -> np.ndarray:
+def label_noise(known: LabelledCells) -> np.ndarray:
     """Types by types: the labels of the reference's cells that surely look like each type.
 
     Where such cells carry other labels, as in impure sorts, no call can be surer than they are.
@@ -226,7 +225,7 @@ def label_chances(known: LabelledCells) -> np.ndarray:
 
 
 def _log_odds(scores: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Of a lineage that holds each cell's best type. For one type, they are those of `_chances`."""
+    """The log odds of the lineage `inside`, which holds each cell's best type, against the rest."""
     ours, theirs = scores[:, inside], scores[:, ~inside]
 
     def log_number(side: np.ndarray) -> np.ndarray:
@@ -248,27 +247,27 @@ def fit_caller(
     them along their noise; the reference's rates then explain the run better, and are kept.
     """
     gain = max(counts.mean() / known.profiles.mean(), 1e-9) if len(counts) else 1.0
-    labels = label_chances(known)
+    labels = label_noise(known)
     plain = _run_caller(reference_scorer(known, gain, controls), known, labels, counts)
     if not learn or len(counts) < CELLS_TO_LEARN:
-        return replace(plain, has_learned=False)
+        return plain
     # Where the types already look as in the reference, letting them move would only blur them.
-    freedom = float(np.interp(np.median(plain.similarity), FREEDOM_ENDS, (1, 0)))
-    scorer = learn_from_run(plain.scorer, known, counts, controls, freedom, progress)
+    adaptation = float(np.interp(np.median(plain.similarity), ADAPTATION_ENDS, (1, 0)))
+    scorer = learn_from_run(plain.scorer, known, counts, controls, adaptation, progress)
     adapted = _run_caller(scorer, known, labels, counts)
-    worse = adapted.similarity.mean() < plain.similarity.mean() - HARMFUL_SIMILARITY_LOSS
-    worse &= plain.fits
+    loss = plain.similarity.mean() - adapted.similarity.mean()
+    worse = plain.fits and loss > HARMFUL_SIMILARITY_LOSS
     if plain.is_one_type:
         adapted = replace(adapted, full_support=ONE_TYPE_SUPPORT)
         broken_up = adapted.shares.max() < plain.shares.max() - HARMFUL_SHARE_LOSS
         worse |= (broken_up and plain.fits) or adapted.support <= plain.support
-    return replace(plain, has_learned=False) if worse else adapted
+    return plain if worse else replace(adapted, has_learned=True)
 
 
 def reference_caller(
     known: LabelledCells, labels: np.ndarray, scorer: Scorer | None = None
 ) -> Caller:
-    """The caller for other cells of the reference itself, whose peers are its labelled cells."""
+    """The caller for other cells of the reference itself, smoothed with its labelled cells."""
     scorer = scorer or reference_scorer(known)
     count = max(SIMILARITY_GENES, SIMILARITY_GENES_PER_TYPE * known.types)
     top = best_in_turn(scorer.reference_centres, count)
@@ -277,39 +276,38 @@ def reference_caller(
     usual = pd.Series(own).groupby(known.codes).median().reindex(range(known.types), fill_value=1)
     return Caller(
         scorer=scorer,
-        has_learned=True,
         top_markers=top,
         usual_similarity=usual.clip(lower=0.2).to_numpy(),
         reference_cells=known.members.sum(axis=0),
-        peers=[logs[known.codes == code][:POSSIBLE_PEERS] for code in range(known.types)],
+        knn_pool=[logs[known.codes == code][:KNN_POOL] for code in range(known.types)],
         best=known.codes,
         similarity=np.ones(len(logs)),
         lead=np.full(len(logs), np.inf),
-        labels=labels,
+        label_noise=labels,
     )
 
 
 def _run_caller(
     scorer: Scorer, known: LabelledCells, labels: np.ndarray, counts: np.ndarray
 ) -> Caller:
-    """The caller whose peers are these cells of a run."""
+    """The caller for a run, smoothed with these of its cells."""
     caller, scores = reference_caller(known, labels, scorer), scorer.scores(counts)
     logs, best = scorer.scale(counts)[:, caller.top_markers], scores.argmax(axis=1)
     centres = _unit(scorer.reference_centres[:, caller.top_markers])
-    peers = [logs[best == code][:POSSIBLE_PEERS] for code in range(known.types)]
-    similarity = (_unit(_mean_of_peers(logs, best, peers)) * centres[best]).sum(axis=1)
+    pool = [logs[best == code][:KNN_POOL] for code in range(known.types)]
+    similarity = (_unit(_knn_smoothed(logs, best, pool)) * centres[best]).sum(axis=1)
     lead = np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1)
-    return replace(caller, peers=peers, best=best, similarity=similarity, lead=lead)
+    return replace(caller, knn_pool=pool, best=best, similarity=similarity, lead=lead)
 
 
-def _mean_of_peers(logs: np.ndarray, best: np.ndarray, peers: Sequence[np.ndarray]) -> np.ndarray:
+def _knn_smoothed(logs: np.ndarray, best: np.ndarray, pool: Sequence[np.ndarray]) -> np.ndarray:
     """For each cell, up to a factor: the mean of the cells most like it with the same best type."""
     sums = logs.copy()
     for code in np.unique(best):
-        if nearest := min(PEERS, len(peers[code])):
-            closeness = (logs[best == code] @ _unit(peers[code]).T).round(9)
+        if nearest := min(KNN, len(pool[code])):
+            closeness = (logs[best == code] @ _unit(pool[code]).T).round(9)
             edge = np.partition(closeness, -nearest, axis=1)[:, [-nearest]]
-            sums[best == code] = (closeness >= edge) @ peers[code]
+            sums[best == code] = (closeness >= edge) @ pool[code]
     return sums
 
 

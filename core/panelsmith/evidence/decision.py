@@ -8,23 +8,12 @@ import numpy as np
 from scipy.special import logit
 
 from panelsmith.errors import name_some
-from panelsmith.evidence.qtable import (
-    REST,
-    QTable,
-    plausible_totals,
-    posterior,
-    smallest_reversal,
-    tornado,
-    without_each_gene,
-)
+from panelsmith.evidence import qtable
+from panelsmith.evidence.qtable import REST, QTable
 
 UNDECIDED, NEITHER = "undecided", "neither"
 FIRM_CHANCE = 0.9
 DECISIVE = float(logit(FIRM_CHANCE))
-UNCALIBRATED = (
-    "A typed table has no calibration. The verdict takes all of it at face value, which is too "
-    "sure when markers rise and fall together."
-)
 
 
 @dataclass(frozen=True)
@@ -75,22 +64,18 @@ def despite(table: QTable) -> str:
 
 
 def _weak_points(table: QTable, margin: float) -> list[str]:
-    """What alone takes more than `margin` off the favoured candidate's lead."""
-    toward = 1 - 2 * table.favoured
-    doubts = []
+    """A sentence on each gene or q that alone takes more than `margin` off the lead."""
+    toward, doubts = 1 - 2 * table.favoured, []
     support = toward * table.contributions
     if vital := [table.genes[gene] for gene in np.argsort(-support) if support[gene] > margin]:
-        doubts.append(
-            f"It hangs on a single gene: without {any_one_of(vital)}, it no longer holds."
-        )
-    swings = tornado(table)
+        doubts.append(f"It depends on one gene: without {any_one_of(vital)}, it fails.")
+    swings = qtable.tornado(table)
     worst = (toward * swings[["total_at_low", "total_at_high"]]).min(axis=1)
     if abs(table.log_lr) - worst.min() > margin:
         row = swings.loc[worst.idxmin()]
         doubts.append(
-            f"It hangs on an uncertain q: that of {row['gene']} under {row['type']} may be "
-            f"anywhere from {row['low']:.2g} to {row['high']:.2g}, and at one end "
-            "the verdict no longer holds."
+            f"It depends on an uncertain q: that of {row['gene']} in {row['type']} may be from "
+            f"{row['low']:.2g} to {row['high']:.2g}, and at one end the verdict fails."
         )
     return doubts
 
@@ -105,6 +90,11 @@ def times(log_ratio: float) -> str:
         return "over a million"
     ratio = float(np.exp(log_ratio))
     return f"{ratio:.3g}" if ratio < 100 else f"{float(f'{ratio:.2g}'):,.0f}"
+
+
+def q_text(q: float) -> str:
+    """Three digits, and more where q would read as 1."""
+    return f"{q:.6g}" if q > 0.99 else f"{q:.3g}"
 
 
 def percent(chance: float) -> str:
@@ -147,7 +137,7 @@ class Weighing:
     @property
     def probability(self) -> float | None:
         """The chance of A given the prior, if the cell is A or B."""
-        return None if self.prior is None else posterior(self.calibrated_log_lr, self.prior)
+        return None if self.prior is None else qtable.posterior(self.calibrated_log_lr, self.prior)
 
     @property
     def meaning(self) -> str:
@@ -167,7 +157,7 @@ class Weighing:
         weights, offsets = np.broadcast_arrays(table.weights, table.offsets, adds)[:2]
         for k in np.argsort(-np.abs(adds), kind="stable"):
             if table.counted[k]:
-                a, b = (f"{q:.6g}" if q > 0.99 else f"{q:.3g}" for q in table.q[:, k])
+                a, b = map(q_text, table.q[:, k])
                 seen = table.detected[k] == 1
                 term = f"ln({a} / {b})" if seen else f"ln((1 − {a}) / (1 − {b}))"
                 term = f"{weights[k]:.2f} × {term}" if is_weighted else term
@@ -185,12 +175,12 @@ class Weighing:
 
     @property
     def calibration_sentence(self) -> str:
-        if self.factor is None:
-            return f"The evidence adds up to {self.log_lr:+.2f}. {UNCALIBRATED}"
-        return (
-            f"The evidence adds up to {self.log_lr:+.2f}. To be no surer than the cell that it was "
-            f"copied from, the verdict rests on {self.factor:.0%} of that."
-        )
+        told = "A typed table has no calibration, so it is too sure where markers are correlated."
+        if self.factor is not None:
+            told = (
+                f"The verdict rests on {self.factor:.0%} of that, as in the cell that was copied."
+            )
+        return f"The evidence adds up to {self.log_lr:+.2f}. {told}"
 
     @property
     def prior_sentence(self) -> str:
@@ -211,12 +201,10 @@ class Weighing:
 
     def sensitivity(self, totals: np.ndarray | None = None) -> list[str]:
         """How well the sum holds: over plausible tables, without one gene, with one q changed."""
-        totals = plausible_totals(self.table) if totals is None else totals
-        share, (low, high) = (
-            np.mean((totals < 0) != self.table.favoured),
-            np.quantile(totals, [0.025, 0.975]),
-        )
-        without, edge = without_each_gene(self.table), self.least_decisive_sum
+        totals = qtable.plausible_totals(self.table) if totals is None else totals
+        share = np.mean((totals < 0) != self.table.favoured)
+        low, high = np.quantile(totals, [0.025, 0.975])
+        without, edge = qtable.without_each_gene(self.table), self.least_decisive_sum
         undecided = (without["total_without"].abs() < edge) & (abs(self.log_lr) >= edge)
         effects = {
             "makes it lean the other way": without["gene"][without["flips"]],
@@ -227,10 +215,19 @@ class Weighing:
             for effect, genes in effects.items()
             if len(genes)
         ]
-        reversal = smallest_reversal(self.table)
         return [
             f"The sum changes sign in {f'{share:.1%}' if share else 'none'} of {len(totals):,} "
             f"plausible tables; 95% of them give {low:+.1f} to {high:+.1f}.",
             *(alone or ["It leans the same way without any one gene."]),
-            reversal.sentence if reversal else "No single q can make it lean the other way.",
+            _reversal_sentence(qtable.smallest_reversal(self.table)),
         ]
+
+
+def _reversal_sentence(change: qtable.Reversal | None) -> str:
+    if change is None:
+        return "No single q can make it lean the other way."
+    return (
+        f"The smallest single change that reverses the sum: the q of {change.gene} under "
+        f"{change.type} from {q_text(change.now)} to {q_text(change.needed)}, which is "
+        f"{'within' if change.plausible else 'outside'} its plausible range."
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +23,14 @@ FULL_WEIGHT_CELLS = 20
 EVEN_PSEUDO_CELLS, TYPICAL_PSEUDO_CELLS, EXPECTED_PSEUDO_CELLS = 0.5, 1.0, 5.0
 
 
+class Tally(NamedTuple):
+    """Smoothed `hits` and `misses` by type and gene, and the `cells` of each type."""
+
+    hits: np.ndarray
+    misses: np.ndarray
+    cells: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Detections:
     """Which genes are `detected` in some `rows` of a file, whose types are numbered by `codes`.
@@ -37,24 +46,20 @@ class Detections:
     detected: np.ndarray
     expected: np.ndarray | None = None
 
-    def tally(self, among: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Hits and misses by type and gene, and cells by type.
+    def tally(self, among: np.ndarray | bool = True) -> Tally:
+        """Count detections in the cells marked by `among`.
 
-        For smoothing, each type gets half a cell with even odds, and one with each gene's mean rate
-        over the types, or five with the rates that are expected.
+        Each type gets pseudo-cells with even odds, and others with the `expected` q, or else with
+        each gene's mean rate over the types.
         """
         weights, cells = np.ones(len(self.codes)) * among, np.arange(len(self.codes))
         members = sparse.csr_matrix((weights, (self.codes, cells)), (self.types, len(cells)))
         found, sizes = members @ self.detected, np.bincount(self.codes, weights, self.types)
-        if self.expected is None:
-            prior, q = (
-                TYPICAL_PSEUDO_CELLS,
-                (found[sizes > 0] / sizes[sizes > 0, None]).mean(axis=0),
-            )
-        else:
-            prior, q = EXPECTED_PSEUDO_CELLS, self.expected
+        prior, q = EXPECTED_PSEUDO_CELLS, self.expected
+        if q is None:
+            prior, q = TYPICAL_PSEUDO_CELLS, np.mean(found[sizes > 0] / sizes[sizes > 0, None], 0)
         hits = found + EVEN_PSEUDO_CELLS / 2 + prior * q
-        return hits, (sizes + EVEN_PSEUDO_CELLS + prior)[:, None] - hits, sizes.astype(int)
+        return Tally(hits, (sizes + EVEN_PSEUDO_CELLS + prior)[:, None] - hits, sizes.astype(int))
 
     def q(self, among: np.ndarray | bool = True) -> np.ndarray:
         """Types by genes: the chance of detection in a usual cell."""

@@ -15,18 +15,11 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from panelsmith.errors import PanelsmithError, name_some
-from panelsmith.evidence import wording
+from panelsmith.evidence import qtable, wording
 from panelsmith.evidence.calls import DECISIVE_LEAD, calibrated
 from panelsmith.evidence.decision import Weighing
 from panelsmith.evidence.markers import marker_columns
-from panelsmith.evidence.qtable import (
-    INTERVAL_ERRORS,
-    REST,
-    QTable,
-    contributions,
-    posterior,
-    soften,
-)
+from panelsmith.evidence.qtable import REST, QTable, contributions, posterior, soften
 from panelsmith.evidence.settings import Edits, InspectorSettings
 from panelsmith.evidence.subject import Subject
 from panelsmith.options import as_names
@@ -100,8 +93,8 @@ class Inspection(Weighing):
             frame[["q_a_reference", "q_b_reference"]] = subject.reference_q[self.pair].T
         frame = frame.assign(
             weight=table.weights,
-            cells_a=subject.tally[2][self.pair[0]],
-            cells_b=subject.tally[2][self.pair[1]],
+            cells_a=subject.tally.cells[self.pair[0]],
+            cells_b=subject.tally.cells[self.pair[1]],
             value=subject.values,
             threshold=subject.detections.thresholds,
             edited=[", ".join(key for key in marks if gene in marks[key]) for gene in table.genes],
@@ -112,25 +105,21 @@ class Inspection(Weighing):
 
 def inspect_subject(subject: Subject, settings: InspectorSettings) -> Inspection:
     """Weigh a cell under the user's settings. Names that no longer exist are passed over."""
-    pair = _candidates(subject, settings)
-    names = subject.types[pair[0]], subject.types[pair[1]]
+    names = _candidates(subject, settings)
+    pair = np.array([subject.types.index(name) for name in names])
     edits = settings.edits_for(subject.cell, names, subject.file)
     used = subject.measured & ~np.isin(subject.genes, settings.switched_off)
     estimated = _estimate(subject, pair, used)
     estimated = estimated.with_ranges(np.full((2, len(used)), settings.use_ranges), settings.spread)
 
-    outcomes = [
-        edits.detected.get(*gene) for gene in zip(subject.genes, subject.detected, strict=True)
-    ]
-    counts = _counts_showing(subject, np.array(outcomes), pair)
+    genes = pd.Series(subject.detected, subject.genes)
+    outcomes = np.array([edits.detected.get(gene, seen) for gene, seen in genes.items()])
+    counts = _counts_showing(subject, outcomes, pair)
     scores, table = subject.scores(counts, used, pair[0]), estimated
     if (counts != subject.counts).any():
-        table = _weighted(
-            replace(table, detected=np.where(used, outcomes, np.nan)), subject, counts
-        )
-    typed = np.array(
-        [[edits.q.get(n, {}).get(gene, np.nan) for gene in table.genes] for n in names]
-    )
+        table = replace(table, detected=np.where(used, outcomes, np.nan))
+        table = _weighted(table, subject, counts)
+    typed = np.array([genes.index.map(edits.q.get(name, {})) for name in names], dtype=float)
     before = q = table.q
     if settings.second_file.q_from == "reference" and subject.reference_q is not None:
         q = subject.reference_q[pair]
@@ -157,20 +146,19 @@ def inspect_subject(subject: Subject, settings: InspectorSettings) -> Inspection
     )
 
 
-def _candidates(subject: Subject, settings: InspectorSettings) -> np.ndarray:
+def _candidates(subject: Subject, settings: InspectorSettings) -> tuple[str, str]:
     """The chosen types; else the cell's label, its best type, and that type's rival."""
     types, call = subject.types, subject.measured_call
     usual = subject.label, call["best_type"], call["doublet_with"], call["runner_up"]
     chosen_b = settings.b if settings.b != settings.a else None
     a = next(name for name in (settings.a, *usual) if name in types and name != chosen_b)
-    b = next(name for name in (chosen_b, *usual) if name in types and name != a)
-    return np.array([types.index(a), types.index(b)])
+    return a, next(name for name in (chosen_b, *usual) if name in types and name != a)
 
 
 def _estimate(subject: Subject, pair: np.ndarray, used: np.ndarray) -> QTable:
-    hits, misses = (side[pair] for side in subject.tally[:2])
+    hits, misses = subject.tally.hits[pair], subject.tally.misses[pair]
     q = subject.at_own_size(hits / (hits + misses), pair)
-    reach = INTERVAL_ERRORS * np.sqrt(1 / hits + 1 / misses)
+    reach = qtable.INTERVAL_ERRORS * np.sqrt(1 / hits + 1 / misses)
     low, high = (expit(np.clip(logit(q) + end * reach, -30, 30)) for end in (-1, 1))
     a, b = (subject.types[code] for code in pair)
     detected, ranged = np.where(used, subject.detected, np.nan), np.zeros(q.shape, dtype=bool)
@@ -235,11 +223,11 @@ def inspect_named(
     settings = replace(settings, switched_off=off, prior=settings.prior if prior is None else prior)
     if spread is not None:
         settings = replace(settings, use_ranges=True, spread=spread)
-    edits = inspect_subject(subject, settings).edits
-    others = {str(name) for name, _ in q or {}} - {*edits.pair}
-    if len(others) == 1 and b is None and others <= {*types}:  # It names the rival.
-        settings = replace(settings, a=edits.pair[0], b=others.pop(), prior=prior)
-        edits = inspect_subject(subject, settings).edits
+    pair = _candidates(subject, settings)
+    others = {str(name) for name, _ in q or {}} - {*pair}
+    if len(others) == 1 and b is None and others <= {*types}:  # An edited q names the rival.
+        pair, settings = (pair[0], others.pop()), replace(settings, prior=prior)
+    edits = settings.edits_for(subject.cell, pair, subject.file)
     for (name, gene), value in (q or {}).items():
         if str(name) not in edits.pair:
             raise PanelsmithError(

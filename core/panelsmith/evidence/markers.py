@@ -82,8 +82,7 @@ def training_cells(reference: Reference) -> np.ndarray:
 def labelled_cells(reference: Reference, columns: np.ndarray, use_depth: bool) -> LabelledCells:
     """The reference's training cells on these genes."""
     sample, some = reference.sample, reference.derived(training_cells)
-    counts = reference_counts(stored_values(sample, columns), sample.factors, sample.transform)[
-        some
-    ]
+    values = stored_values(sample, columns)[some]
+    counts = reference_counts(values, sample.factors[some], sample.transform)
     has_depth = reference.has_counts or not is_continuous(reference)
     return LabelledCells(counts, sample.codes[some], len(reference.types), has_depth, use_depth)

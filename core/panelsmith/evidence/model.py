@@ -10,19 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from panelsmith.evidence.calls import Caller, label_chances, reference_caller
+from panelsmith.evidence import markers
+from panelsmith.evidence.calls import Caller, label_noise, reference_caller
 from panelsmith.evidence.decision import FIRM_CHANCE, NEITHER
 from panelsmith.evidence.detection import Detections, reference_detections
 from panelsmith.evidence.inspection import Inspection, inspect_named, inspect_subject
-from panelsmith.evidence.markers import (
-    labelled_cells,
-    marker_columns,
-    reference_counts,
-    stored_values,
-    strongest,
-    training_cells,
-)
-from panelsmith.evidence.query import Query, open_query
+from panelsmith.evidence.query import open_query
 from panelsmith.evidence.run import Annotation, call_run
 from panelsmith.evidence.settings import InspectorSettings, Ranking, RunSettings, Threshold
 from panelsmith.evidence.subject import Subject, cell_name, find_row
@@ -57,7 +50,7 @@ class DetectionModel:
     @cached_property
     def genes(self) -> list[str]:
         """The markers that count. Of very many, those are the best of each type."""
-        return list(self.reference.genes.names[self._markers])
+        return list(self.reference.genes.names[self._used])
 
     @property
     def q(self) -> pd.DataFrame:
@@ -66,11 +59,11 @@ class DetectionModel:
 
     @cached_property
     def detections(self) -> Detections:
-        return reference_detections(self.reference, self._markers, self.settings)
+        return reference_detections(self.reference, self._used, self.settings)
 
     @cached_property
-    def _markers(self) -> np.ndarray:
-        return self.columns[strongest(self.reference, self.columns)]
+    def _used(self) -> np.ndarray:
+        return self.columns[markers.strongest(self.reference, self.columns)]
 
     @cached_property
     def _folds(self) -> np.ndarray:
@@ -80,8 +73,11 @@ class DetectionModel:
 
     @cached_property
     def _callers(self) -> list[Caller]:
-        known = labelled_cells(self.reference, self._markers, self.settings.use_depth)
-        folds, labels = self._folds[self.reference.derived(training_cells)], label_chances(known)
+        known = markers.labelled_cells(self.reference, self._used, self.settings.use_depth)
+        folds, labels = (
+            self._folds[self.reference.derived(markers.training_cells)],
+            label_noise(known),
+        )
         callers = []
         for kept in (folds != fold for fold in range(FOLDS)):
             others = replace(known, counts=known.counts[kept], codes=known.codes[kept])
@@ -111,7 +107,7 @@ class DetectionModel:
         reference, sample, donors = self.reference, self.reference.sample, self.reference.donors
         row = find_row(reference.source, cell)
         raw = reference.reading.stored.matrix.rows(np.array([row]))
-        values, label = raw[:, self._markers].toarray().astype(float), reference.labels[row]
+        values, label = raw[:, self._used].toarray().astype(float), reference.labels[row]
         own = sample.rows == row
         factors = sample.factors[own] if own.any() else reference.transform.factors(raw)
         return Subject(
@@ -122,16 +118,16 @@ class DetectionModel:
             cell=cell_name(reference.source, row),
             row=row,
             values=values[0],
-            counts=reference_counts(values, factors, reference.transform)[0],
-            measured=donors.measured[donors.file[donors.codes[row]], self._markers],
+            counts=markers.reference_counts(values, factors, reference.transform)[0],
+            measured=donors.measured[donors.file[donors.codes[row]], self._used],
             label=None if pd.isna(label) else str(label),
         )
 
     def suspects(self, progress: Progress = silent) -> pd.DataFrame:
         """One row for each cell of the sample, with its `label` and `verdict`.
 
-        The `rival` is the best type besides the label, and `probability` that of the label. Higher
-        scores mean more of each trouble:
+        The `rival` is the best type besides the label, and `probability` that of the label. Three
+        scores rank the cells, the most suspect highest:
 
         - `contradictory`: what detected genes say for the label or for the rival, whichever is
           less; `against` is the detected gene that speaks most for the rival;
@@ -139,24 +135,24 @@ class DetectionModel:
         - `mislabelled`: the lead in score of the rival over the label.
         """
         sample, tree, parts = self.reference.sample, self.reference.lineages, []
-        values, log_q = stored_values(sample, self._markers), np.log(self.detections.q())
+        values, log_q = markers.stored_values(sample, self._used), np.log(self.detections.q())
         genes, types = np.array(self.genes, dtype=object), np.array(self.types, dtype=object)
         for fold in np.unique(self._folds):
             progress(fold / FOLDS, "Ranking cells")
             caller, cells = self._callers[fold], np.flatnonzero(self._folds == fold)
-            counts = reference_counts(values[cells], sample.factors[cells], sample.transform)
+            counts = markers.reference_counts(
+                values[cells], sample.factors[cells], sample.transform
+            )
             scores, own = caller.scorer.scores(counts), sample.codes[cells]
             chances, labelled = caller.chances(scores), own[:, None] == np.arange(len(types))
             rivals = np.where(labelled, -np.inf, scores)
             said = self.detections.detected[cells] * (log_q[own] - log_q[rivals.argmax(axis=1)])
-            verdicts = caller.call(counts, tree, scores)["verdict"].to_numpy()
             columns = {
                 "label": types[own],
-                "verdict": verdicts,
+                "verdict": caller.call(counts, tree, scores)["verdict"].to_numpy(),
                 "rival": types[rivals.argmax(axis=1)],
                 "probability": chances[labelled],
                 "against": np.where(said.min(axis=1) < 0, genes[said.argmin(axis=1)], ""),
-                "fits_no_type": verdicts == NEITHER,
                 "contradictory": np.minimum(said.clip(0).sum(axis=1), (-said).clip(0).sum(axis=1)),
                 "ambiguous": np.sort(chances, axis=1)[:, -2],
                 "mislabelled": rivals.max(axis=1) - scores[labelled],
@@ -169,13 +165,13 @@ class DetectionModel:
 def ranked(suspects: pd.DataFrame, ranking: Ranking, count: int) -> pd.DataFrame:
     """The top of one list, with its `score`. A cell whose label fits best is not mislabelled."""
     top = suspects[suspects[ranking] > 0].nlargest(count, ranking)
-    shown = ["label", "verdict", "rival", "probability", "against", "fits_no_type"]
+    shown = ["label", "verdict", "rival", "probability", "against"]
     return top[shown].assign(score=top[ranking]).reset_index()
 
 
 def opening_cell(suspects: pd.DataFrame) -> str:
     """The most contradictory cell that still is what its label says, if there is one."""
-    holds = (suspects["probability"] >= FIRM_CHANCE) & ~suspects["fits_no_type"]
+    holds = (suspects["probability"] >= FIRM_CHANCE) & (suspects["verdict"] != NEITHER)
     unique = ~suspects.index.duplicated(keep=False)
     return str(suspects.index[np.lexsort((-suspects["contradictory"], ~holds, ~unique))[0]])
 
@@ -210,12 +206,12 @@ def fit_detection(
     design = genes.design if isinstance(genes, Panel) else Design()
     reference = load_for(design, data, label, values, progress)
     by_gene = {
-        reference.genes.names[marker_columns(reference, [gene])[0]]: value
+        reference.genes.names[markers.marker_columns(reference, [gene])[0]]: value
         for gene, value in (thresholds or {}).items()
     }
     settings = InspectorSettings(threshold=threshold, thresholds=by_gene, use_depth=use_depth)
     measured = genes.measured if isinstance(genes, Panel) else genes
-    return DetectionModel(reference, marker_columns(reference, measured), settings)
+    return DetectionModel(reference, markers.marker_columns(reference, measured), settings)
 
 
 def chosen_model(
@@ -229,14 +225,18 @@ def chosen_model(
 def annotate_chosen(
     reference: Reference,
     genes: Sequence[str],
-    query: Query,
+    run: Data,
     settings: InspectorSettings,
     progress: Progress = silent,
 ) -> Annotation:
     """Annotate a run under a study's settings. Its panel's `genes` count only if those say so."""
-    by_panel = settings.second_file.markers == "panel"
-    columns = chosen_model(reference, genes, settings).columns if by_panel else None
-    return call_run(reference, query, settings, columns, progress)
+    query, choices = open_query(run, reference), settings.second_file
+    known = {*reference.genes.names, *query.genes.names}  # The lists may be of an earlier run.
+    left_out = [gene for gene in choices.left_out if gene in known]
+    trusted = [gene for gene in choices.trusted if gene in known]
+    settings = replace(settings, second_file=replace(choices, left_out=left_out, trusted=trusted))
+    panel = chosen_model(reference, genes, settings).columns if choices.markers == "panel" else None
+    return call_run(reference, query, settings, panel, progress)
 
 
 def inspect_chosen(

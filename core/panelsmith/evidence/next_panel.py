@@ -24,7 +24,7 @@ from panelsmith.selection.problem import resolve
 from panelsmith.selection.select import select
 
 GENES_PER_PAIR, MOST_PAIRS, PAIR_WEIGHT = 2, 5, 10.0
-GENES_TO_PART_A_PAIR = 20
+CONFUSION_GENES = 20
 """A pair's confusion is taken on its best genes, as hundreds would fit the reference's noise."""
 HELPFUL_CONFUSION = 0.42
 
@@ -71,9 +71,7 @@ def design_next(
     """
     run, reference, design = annotation, annotation.reference, design or Design()
     if not run.fits:
-        raise PanelsmithError(
-            "The reference does not fit this run, so it cannot say which genes to change."
-        )
+        raise PanelsmithError("The reference does not fit this run, so it cannot guide version 2.")
     if not run.query.is_targeted and not run.matched.is_chosen:
         raise PanelsmithError(
             f"{run.query.source.name} holds a whole transcriptome, and no panel to improve. Name "
@@ -92,12 +90,11 @@ def design_next(
     bad = faulty - required
     ordered = [gene for gene in run.probes.index if gene not in base - faulty]
     unwanted, unknown = bad | named(design.exclude), set(run.matched.unknown)
-    decided = {
-        frozenset(pair[:2]) for pair in (*design.priorities.pairs, *design.priorities.ignore)
-    }
+    priorities = design.priorities
+    decided = {frozenset(pair[:2]) for pair in (*priorities.pairs, *priorities.ignore)}
     weighted = [(*pair, PAIR_WEIGHT) for pair in ends if frozenset(pair) not in decided]
     sound_base = design.base
-    if base & faulty:
+    if base & faulty:  # Matching entry by entry is slow for a large base panel.
         sound_base = tuple(entry for entry in design.base if not named([entry]) & faulty)
     next_design = replace(
         design,
@@ -106,18 +103,16 @@ def design_next(
         states=0 if ends else design.states,
         base=sound_base,
         exclude=(*design.exclude, *sorted(bad - unknown)),
-        priorities=replace(design.priorities, pairs=(*design.priorities.pairs, *weighted)),
+        priorities=replace(priorities, pairs=(*priorities.pairs, *weighted)),
     )
     size = min(resolve(reference, next_design).nearest_size, next_design.m)
     panel = select(reference, replace(next_design, m=max(size, 1)), progress)
 
-    new, staying = set(panel.genes) - set(ordered), set(panel.genes)
+    new, staying = pd.Index(panel.genes).difference(ordered, sort=False), set(panel.genes)
     verdicts = run.probes["verdict"]
     verdicts = verdicts.where(run.probes["trusted"] | verdicts.isin(FAULTY), "left out by you")
     rows = [(gene, "dropped", verdicts[gene], "") for gene in ordered if gene not in staying]
-    rows += [
-        (gene, "new", "", _serves(reference, gene, ends)) for gene in panel.genes if gene in new
-    ]
+    rows += [(gene, "new", "", _serves(reference, gene, ends)) for gene in new]
     rows += [(gene, "kept", verdicts[gene], "") for gene in ordered if gene in staying]
     working = [gene for gene in run.probes.index if gene not in faulty]
     return NextPanel(
@@ -125,7 +120,7 @@ def design_next(
         changes=pd.DataFrame(rows, columns=["gene", "change", "probe", "tells_apart"]),
         pairs=pairs.assign(
             before=[_confusion(reference, working, (), pair) for pair in ends],
-            after=[_confusion(reference, working, sorted(new), pair) for pair in ends],
+            after=[_confusion(reference, working, new, pair) for pair in ends],
         ),
         reordered=tuple(sorted(faulty & required)),
         lacking=next_design.m - size,
@@ -136,11 +131,11 @@ def design_next(
 def _confusion(
     reference: Reference, old: Sequence[str], new: Sequence[str], pair: tuple[str, str]
 ) -> float:
-    """Of two types in the reference, on their best `old` genes and all `new` ones."""
+    """Two types' confusion in the reference, on their best `old` genes and all `new` ones."""
     a, b = map(reference.type_code, pair)
     cells, names = reference.sample, reference.genes.names
     columns, means = np.flatnonzero(names.isin(old)), reference.summary.mean
-    best = columns[np.argsort(-np.abs(means[a] - means[b])[columns])[:GENES_TO_PART_A_PAIR]]
+    best = columns[np.argsort(-np.abs(means[a] - means[b])[columns])[:CONFUSION_GENES]]
     both = np.isin(cells.codes, (a, b))
     values = cells.values(np.r_[best, np.flatnonzero(names.isin(new))])[both]
     if not values.size:

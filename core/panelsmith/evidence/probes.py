@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri, softmax
 
-from panelsmith.evidence.calls import LINEAGE_SIMILARITY, TYPE_SIMILARITY, Caller
+from panelsmith.evidence.calls import TYPE_SIMILARITY, Caller
 
 WORKED, WEAK, FAILED = "worked", "weak", "failed"
 UNSPECIFIC, CANNOT_TELL = "unspecific", "cannot tell"
@@ -24,7 +24,7 @@ FOLDS, GENES_LEFT_OUT_SINGLY = 12, 60
 CLEAR_Z, UPPER_Z, PATTERN_Z = 3.0, 2.0, 6.0
 """Standard errors: for an effect to count, for its upper bound, and for a correlation to count."""
 SOME_CONTRAST, STRONG_CONTRAST, WEAK_CONTRAST, FLAT_CONTRAST = 1.5, 4.0, 1.5, 1.1
-"""Ratios of counts where expected to counts elsewhere: the first two predicted, the last found."""
+"""Ratios of counts where expected to counts elsewhere: two as predicted, and two as measured."""
 MARKER_CENTRE, CO_EXPRESSION, SPATIAL_CORRELATION = 0.3, 0.1, 0.05
 DIM_EFFICIENCY, BRIGHT_EFFICIENCY = 0.2, 3.0
 ABSENT_LEVEL = 0.25
@@ -71,14 +71,15 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
     usual = max(float(np.median((total / predicted)[used])), 1e-9)
     efficiency = total / predicted / usual
     level = np.quantile(seen.off[used], 0.1) / 4 if run.controls is None else run.controls
-    silent = (efficiency < DIM_EFFICIENCY) & (total <= 2 * cells * level + 1)
+    dim = efficiency < DIM_EFFICIENCY
+    silent = dim & (total <= 2 * cells * level + 1)
     due = usual * predicted >= COUNTS_DUE
 
     can_show = seen.predicted >= SOME_CONTRAST
     faint = seen.on < seen.off * np.minimum(WEAK_CONTRAST, seen.predicted**0.3)
     upper_z = max(UPPER_Z, -ndtri(1 / len(total)))  # Among thousands, some look flat by chance.
     at_most = 1 + seen.excess + upper_z * seen.excess_error
-    # Real molecules are commoner in larger cells. Without that too, less proof of flatness will do.
+    # Real transcripts rise with cell size. A probe that does not is held to stricter limits.
     ignores_size = seen.slope < CLEAR_Z * seen.slope_error
     follows = can_show & (seen.excess > (CLEAR_Z + 1.5 * ignores_size) * seen.excess_error)
     flat = np.where(
@@ -87,18 +88,19 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
         (seen.predicted >= STRONG_CONTRAST) & (at_most < FLAT_CONTRAST),
     )
     ignores_size &= seen.slope + upper_z * seen.slope_error < np.median(seen.slope) / 2
-    co_expressed, patterned, in_strangers = _signs_of_life(run, caller, used)
-    absent = profiles[_plainly_present(caller)].max(
-        axis=0, initial=0
-    ) < ABSENT_LEVEL * profiles.max(axis=0)
-    unfound = profiles[caller.found].max(axis=0, initial=0) < ABSENT_LEVEL * profiles.max(axis=0)
-    # A stray probe can itself hide its type. It then has far more counts than the others explain.
+    co_expressed, patterned, in_unknown_cells = _signs_of_real_signal(run, caller, used)
+    # To blame a probe takes many cells of its types: a few may be miscalled cells of a relative.
+    absent, unfound = (
+        profiles[types].max(axis=0, initial=0) < ABSENT_LEVEL * profiles.max(axis=0)
+        for types in (caller.present(CELLS_TO_JUDGE), caller.present())
+    )
+    # An unspecific probe can make its own type look absent, but is then far too bright.
     absent &= co_expressed | ~ignores_size | (efficiency < BRIGHT_EFFICIENCY)
     cases = [
         (cells < CELLS_TO_JUDGE, CANNOT_TELL, "too few cells"),
         ((total == 0) & (4 * cells * level >= COUNTS_DUE), FAILED, "no counts at all"),
         (not caller.fits, CANNOT_TELL, "the reference does not fit the run"),
-        (follows & (efficiency < DIM_EFFICIENCY), WEAK, "in the right types, but dim"),
+        (follows & dim, WEAK, "in the right types, but dim"),
         (follows & faint, WEAK, "hardly stands out in the right types"),
         (follows, WORKED, "highest in the types that should show it"),
         (patterned, CANNOT_TELL, "forms a pattern in the tissue that the reference does not have"),
@@ -106,13 +108,9 @@ def judge_probes(run: ProbeCounts, caller: Caller, used: np.ndarray) -> pd.DataF
         (absent, CANNOT_TELL, "the types that show it are rare or absent here"),
         (silent, CANNOT_TELL, "in the reference, the types found here hardly show it"),
         (caller.is_one_type and not caller.has_learned, CANNOT_TELL, "most cells are of one type"),
-        (co_expressed & in_strangers, CANNOT_TELL, "highest in cells that fit no known type"),
+        (co_expressed & in_unknown_cells, CANNOT_TELL, "highest in cells that fit no known type"),
         (_only_markers(caller, used, len(total)), CANNOT_TELL, "no other gene marks its type"),
-        (
-            (efficiency < DIM_EFFICIENCY) & (total < np.median(total)),
-            CANNOT_TELL,
-            "too dim to judge",
-        ),
+        (dim & (total < np.median(total)), CANNOT_TELL, "too dim to judge"),
         (flat, UNSPECIFIC, "no higher in the types that should show it"),
         (ignores_size, UNSPECIFIC, "follows neither the types nor a cell's other counts"),
         (~can_show, CANNOT_TELL, "the types found here should show it about equally"),
@@ -138,12 +136,6 @@ def judge_unknown(counts: np.ndarray) -> pd.DataFrame:
     )
 
 
-def _plainly_present(caller: Caller) -> np.ndarray:
-    """The types with enough cells to blame a probe by. Fewer may be strays from a related type."""
-    alike = caller.best[caller.similarity > LINEAGE_SIMILARITY]
-    return np.bincount(alike, minlength=len(caller.peers)) >= CELLS_TO_JUDGE
-
-
 def _only_markers(caller: Caller, used: np.ndarray, genes: int) -> np.ndarray:
     """Genes whose brightest type has no other marker to find its cells by."""
     centres = caller.scorer.reference_centres
@@ -152,7 +144,7 @@ def _only_markers(caller: Caller, used: np.ndarray, genes: int) -> np.ndarray:
     return alone
 
 
-def _signs_of_life(run: ProbeCounts, caller: Caller, used: np.ndarray) -> np.ndarray:
+def _signs_of_real_signal(run: ProbeCounts, caller: Caller, used: np.ndarray) -> np.ndarray:
     """Three masks: genes that rise and fall with another gene, that do so with their own level in
     neighbouring cells (Moran's I), and that are highest in the cells that resemble no type."""
     counts, signs = run.counts, np.zeros((3, run.counts.shape[1]), dtype=bool)
@@ -183,7 +175,7 @@ def _signs_of_life(run: ProbeCounts, caller: Caller, used: np.ndarray) -> np.nda
 
 def _contrasts(run: ProbeCounts, caller: Caller, used: np.ndarray) -> Contrast:
     counts, found = run.counts, np.zeros((7, run.counts.shape[1]))
-    if len(counts) < CELLS_TO_JUDGE or len(used) < 2 or not caller.found.any():
+    if len(counts) < CELLS_TO_JUDGE or len(used) < 2 or not caller.present().any():
         return Contrast(*found)
     folds = np.full(counts.shape[1], -1)
     folds[used] = np.arange(len(used)) % (FOLDS if len(used) > GENES_LEFT_OUT_SINGLY else len(used))
@@ -192,9 +184,9 @@ def _contrasts(run: ProbeCounts, caller: Caller, used: np.ndarray) -> Contrast:
     shares = run.profiles / np.sqrt(run.profiles.sum(axis=1, keepdims=True))
     for fold in np.unique(folds):
         kept = folds[used] != fold
-        others = np.where(kept, markers, markers.mean(axis=0))  # Not even through depth.
+        others = np.where(kept, markers, markers.mean(axis=0))  # So its counts add no depth.
         scores = caller.scorer.scores(others, kept)
-        chances = softmax(np.where(caller.found, scores, -np.inf), axis=1)
+        chances = softmax(np.where(caller.present(), scores, -np.inf), axis=1)
         best = chances.argmax(axis=1)
         for gene in np.flatnonzero(folds == fold):
             own = counts[:, gene].astype(float)

@@ -214,22 +214,16 @@ class QTable:
 
 @dataclass(frozen=True)
 class Reversal:
-    """The q of `gene` under `type` that brings the sum to zero; just past it, the sign flips."""
+    """The q of `gene` under `type` that brings the sum to zero; just past it, the sign flips.
+
+    It is `plausible` if `needed` lies within that q's interval or range.
+    """
 
     gene: str
     type: str
     now: float
     needed: float
     plausible: bool
-    """Whether `needed` lies within that q's interval or range."""
-
-    @property
-    def sentence(self) -> str:
-        return (
-            f"The smallest single change that reverses the sum: the q of {self.gene} under "
-            f"{self.type} from {_decimal(self.now)} to {_decimal(self.needed)}, which is "
-            f"{'within' if self.plausible else 'outside'} its plausible range."
-        )
 
 
 @public()
@@ -241,18 +235,14 @@ def tornado(table: QTable) -> pd.DataFrame:
     table
         The `table` of an inspected cell, or of `weigh_table`.
     """
-    parts = []
-    rest = table.log_lr - table.contributions
+    parts, rest = [], table.log_lr - table.contributions
     for side, name in enumerate(table.names):
-        totals = []
-        for end in (table.low, table.high):
-            q = table.q.copy()
-            q[side] = end[side]
-            totals.append(rest + table.contributions_at(*q))
-        columns = {"gene": list(table.genes), "type": name, "q": table.q[side]}
-        columns |= {"low": table.low[side], "high": table.high[side]}
-        frame = pd.DataFrame(columns).assign(total_at_low=totals[0], total_at_high=totals[1])
-        parts.append(frame[table.counted])
+        part = pd.DataFrame({"gene": list(table.genes), "type": name, "q": table.q[side]})
+        part["low"], part["high"], q = table.low[side], table.high[side], table.q.copy()
+        for end in ("low", "high"):
+            q[side] = part[end]
+            part[f"total_at_{end}"] = rest + table.contributions_at(*q)
+        parts.append(part[table.counted])
     swings = pd.concat(parts)
     width = (swings["total_at_high"] - swings["total_at_low"]).abs().to_numpy()
     return swings.iloc[np.argsort(-width, kind="stable")].reset_index(drop=True)
@@ -318,8 +308,3 @@ def smallest_reversal(table: QTable) -> Reversal | None:
     q = float(needed[at] if seen[gene] else 1 - needed[at])
     plausible = bool(table.low[at] <= q <= table.high[at])
     return Reversal(table.genes[gene], table.names[side], float(table.q[at]), q, plausible)
-
-
-def _decimal(q: float) -> str:
-    """Three digits, and enough decimals to tell q from 0 and 1."""
-    return f"{q:.{2 - int(np.floor(np.log10(min(q, 1 - q))))}f}".rstrip("0")

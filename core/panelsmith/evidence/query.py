@@ -67,7 +67,7 @@ class Query:
             yield self.values(columns, slice(start, start + CHUNK_CELLS))
 
     def draw(self, columns: np.ndarray, progress: Progress) -> np.ndarray:
-        """The rows of cells to learn from, drawn and ordered by content alone."""
+        """The rows of cells to learn from, chosen by a hash of their counts, not by order or id."""
         odd = np.random.default_rng(0).integers(2**62, size=len(columns), dtype=np.uint64) * 2 + 1
         content, filled = [], []
         for values in self.chunks(columns, progress, "Reading the run"):
@@ -133,25 +133,25 @@ def open_query(
 
 @dataclass(frozen=True, eq=False)
 class RunGenes:
-    """The run's columns that hold `probes`, with their `names`.
+    """The columns of the run's `probes`, with their `names`.
 
-    The first are the reference's genes at the columns `ours`; the reference lacks the others.
-    If markers were chosen (`is_chosen`), `missing` are those that the run did not measure.
+    The first probes are the `shared` genes, at the reference's columns `in_reference`; the
+    reference lacks the others. If markers were chosen (`is_chosen`), the run lacks those `missing`.
     """
 
     names: pd.Index
     probes: np.ndarray
-    ours: np.ndarray
+    in_reference: np.ndarray
     missing: tuple[str, ...]
     is_chosen: bool
 
     @property
-    def theirs(self) -> np.ndarray:
-        return self.probes[: len(self.ours)]
+    def shared(self) -> np.ndarray:
+        return self.probes[: len(self.in_reference)]
 
     @property
     def unknown(self) -> list[str]:
-        return list(self.names[len(self.ours) :])
+        return list(self.names[len(self.in_reference) :])
 
 
 def match_run(reference: Reference, query: Query, markers: np.ndarray | None) -> RunGenes:
@@ -163,11 +163,9 @@ def match_run(reference: Reference, query: Query, markers: np.ndarray | None) ->
     wanted = wanted[np.argsort(names[wanted])]
     ours, missing = wanted[found[wanted] >= 0], names[wanted[found[wanted] < 0]]
     if not len(ours):
-        asked = (
-            f"the markers ({name_some(missing, 4)})" if len(missing) else "the reference's genes"
-        )
+        asked = f"markers ({name_some(missing, 4)})" if len(missing) else "reference's genes"
         raise PanelsmithError(
-            f"{query.source.name} has none of {asked}. Its genes are "
+            f"{query.source.name} has none of the {asked}. Its genes are "
             f"{name_some(query.genes.names, 4)}. Choose another file, or other markers."
         )
     if markers is None and not query.is_targeted:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.evidence import wording
-from panelsmith.evidence.calls import STRANGER_SIMILARITY, Caller, fit_caller
+from panelsmith.evidence.calls import LEAST_SIMILARITY, Caller, fit_caller
 from panelsmith.evidence.detection import (
     RUN_GAIN,
     Detections,
@@ -43,34 +43,31 @@ class Annotation(RunCalls):
 
     @cached_property
     def _reference_q(self) -> np.ndarray:
-        return reference_detections(self.reference, self.matched.ours[self.used], self.settings).q()
+        columns = self.matched.in_reference[self.used]
+        return reference_detections(self.reference, columns, self.settings).q()
 
     @cached_property
     def detections(self) -> Detections:
         """The run's cells by their best type. A rare type leans on what the caller expects."""
-        alike, scorer = self.caller.similarity > STRANGER_SIMILARITY, self.caller.scorer
+        query, scorer = self.query, self.caller.scorer
+        alike = self.caller.similarity > LEAST_SIMILARITY
         rows, codes = self.rows[alike], self.caller.best[alike]
-        values = self.query.values(self.matched.theirs[self.used], rows)
-        counts, columns = (
-            values if self.query.kind in COUNTS else None,
-            self.matched.ours[self.used],
-        )
+        values = query.values(self.matched.shared[self.used], rows)
+        counts = values if query.kind in COUNTS else None
+        columns = self.matched.in_reference[self.used]
         limits = choose_thresholds(self.reference, columns, self.settings, counts, codes, RUN_GAIN)
-        expected = scorer.measurement.detection(scorer.profiles, self.query.counts(limits))
-        source = self.query.source
-        return Detections(source, rows, codes, len(expected), limits, values > limits, expected)
+        q = scorer.measurement.detection(scorer.profiles, query.counts(limits))
+        return Detections(query.source, rows, codes, len(q), limits, values > limits, q)
 
     def subject(self, cell: str) -> Subject:
         """A cell for the inspector."""
-        source, columns = self.query.source, self.matched.theirs[self.used]
+        source, columns = self.query.source, self.matched.shared[self.used]
         row, neighbours, their_counts = find_row(source, cell), None, None
         for section in self.sections.values():
             if row in section and len(section) > 1:
                 near = nearest_cells(source, section, row).sort_index()
                 calls = self.table.iloc[near.index]
-                neighbours = near.set_axis(calls.index).assign(
-                    group=calls["group"].to_numpy(), best_type=calls["best_type"].to_numpy()
-                )
+                neighbours = calls[["group", "best_type"]].assign(**near.to_dict("list"))
                 their_counts = self.query.counts(self.query.values(columns, near.index.to_numpy()))
         values = self.query.values(columns, np.array([row]))[0]
         return Subject(
@@ -111,12 +108,12 @@ def call_run(
     """
     progress(0, "Matching genes")
     matched, choices = match_run(reference, query, markers), settings.second_file
-    names, ours, controls = matched.names, matched.ours, query.control_level()
+    names, ours, controls = matched.names, matched.in_reference, query.control_level()
     distrusted, trusted = (
         names.isin(_probe_names(reference, names, genes))
         for genes in (choices.left_out, choices.trusted)
     )
-    rows = query.draw(matched.theirs[strongest(reference, ours)], part(progress, 0, 0.1))
+    rows = query.draw(matched.shared[strongest(reference, ours)], part(progress, 0, 0.1))
     counts = query.all_counts(matched.probes, rows)
     blocks = np.array_split(ours, 1 + len(ours) // MOST_MARKERS)
     profiles = np.hstack([labelled_cells(reference, block, True).profiles for block in blocks])
@@ -144,7 +141,7 @@ def call_run(
     if caller.has_learned:
         probes.loc[used, "background"] = caller.scorer.measurement.background
 
-    chunks = query.chunks(matched.theirs[used], part(progress, 0.6, 1), "Naming cells")
+    chunks = query.chunks(matched.shared[used], part(progress, 0.6, 1), "Naming cells")
     table = pd.concat([caller.call(query.counts(chunk), reference.lineages) for chunk in chunks])
     outcomes = outcomes_of(table)
     table.insert(0, "group", np.where(outcomes < 2, table["lineage"], np.array(OUTCOMES)[outcomes]))

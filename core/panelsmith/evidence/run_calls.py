@@ -58,7 +58,7 @@ class RunCalls:
 
     @property
     def left_out(self) -> list[str]:
-        """The probes that count for nothing: by their verdict, or by the user's."""
+        """The probes that the calls ignore: the faulty ones, and those that the user left out."""
         return list(self.probes.index[~self.probes["trusted"]])
 
     @property
@@ -89,10 +89,11 @@ class RunCalls:
         """A probe's mean count in each type here, and in the reference scaled to a usual probe."""
         column, counts = self.probes.index.get_loc(gene), self.learning.counts
         profiles = self.learning.profiles
-        found = pd.Series(counts[:, column]).groupby(self.caller.best).agg(run="mean", cells="size")
-        usual = np.median(counts.sum(axis=0) / (found["cells"] @ profiles[found.index]))
-        found["expected"] = usual * profiles[found.index, column]
-        return found.set_axis(pd.Index(self.reference.types, name="type")[found.index])
+        cells = pd.Series(counts[:, column]).groupby(self.caller.best)
+        means = cells.mean()
+        usual = np.median(counts.sum(axis=0) / (cells.size() @ profiles[means.index]))
+        levels = pd.DataFrame({"run": means, "expected": usual * profiles[means.index, column]})
+        return levels.set_axis(pd.Index(self.reference.types, name="type")[means.index])
 
     @cached_property
     def confused(self) -> pd.DataFrame:
@@ -106,16 +107,11 @@ class RunCalls:
         many = (pairs["share"] >= CONFUSED_SHARE) & (pairs["cells"] >= CONFUSED_CELLS)
         return pairs[many].sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
-    @property
-    def group_names(self) -> list[str]:
-        """Every value that the table's `group` can have."""
-        return list(dict.fromkeys([*self.reference.lineages.names[:-1], *OUTCOMES[2:]]))
-
     def against(self, column: str) -> pd.DataFrame:
         """Cells by a column of the run's own labels (rows) and by our `group` (columns)."""
         theirs = read_labels(self.query.source.obs, column)
         crossed = pd.crosstab(theirs, self.table["group"].to_numpy())
-        order = [name for name in self.group_names if name in crossed]
+        order = pd.Index([*self.reference.lineages.names, *OUTCOMES]).intersection(crossed.columns)
         return crossed[order].rename_axis(index=column, columns=None)
 
     @property
@@ -164,7 +160,7 @@ class RunCalls:
 
     @property
     def confidence(self) -> np.ndarray:
-        """The chance of each cell's best type, or 0 where that is no more than the nearest type."""
+        """The probability of each cell's best type; 0 if it is empty or fits no single type."""
         is_open = (self.table["verdict"] != NEITHER) & (self.table["markers_detected"] > 0)
         return np.where(is_open, self.table["probability"], 0)
 

@@ -209,13 +209,13 @@ def learn_from_run(
     known: LabelledCells,
     counts: np.ndarray,
     controls: float,
-    freedom: float,
+    adaptation: float,
     progress: Progress,
 ) -> Scorer:
     """The scorer with each probe's efficiency and background, and each type's look in this run.
 
     The probes are fitted first, so that the types move only once cells have found their own. With
-    a `freedom` of 0 in place of 1, they do not move at all.
+    an `adaptation` of 0 in place of 1, they do not move at all.
     """
     weight = COUNT_WEIGHT * scorer.boost
     scores = weight * scorer.likelihood(counts)
@@ -236,7 +236,7 @@ def learn_from_run(
         )
         if done >= COUNT_ONLY_ROUNDS:
             seen = _moments(counts, chances, known.moments.scale.power)
-            scorer = _fit_types(scorer, known.moments, seen, sums, cells, freedom)
+            scorer = _fit_types(scorer, known.moments, seen, sums, cells, adaptation)
     return scorer
 
 
@@ -264,7 +264,7 @@ def _fit_types(
     seen: Moments,
     sums: np.ndarray,
     cells: np.ndarray,
-    freedom: float,
+    adaptation: float,
 ) -> Scorer:
     """Both files are standardised over the same mix: the types that the run really holds."""
     mix = cells / (cells + RARE_TYPE_SHARE * cells.sum())
@@ -274,12 +274,14 @@ def _fit_types(
     # A probe that shows none of the reference's contrast loses its weight.
     contrast = (mix @ (found * expected) + PRIOR_CONTRAST) / (mix @ expected**2 + PRIOR_CONTRAST)
     centres = np.maximum(contrast, 0) * expected
-    centres += (freedom * CENTRE_STEP * cells / (cells + PRIOR_CELLS))[:, None] * (found - centres)
+    centres += (adaptation * CENTRE_STEP * cells / (cells + PRIOR_CELLS))[:, None] * (
+        found - centres
+    )
     covariance += COVARIANCE_STEP * (own_covariance - covariance)
     surplus = (sums + PRIOR_COUNTS) / (scorer.profiles * cells[:, None] + PRIOR_COUNTS)
     return replace(
         scorer,
-        profiles=scorer.profiles * surplus ** (freedom * PROFILE_STEP),
+        profiles=scorer.profiles * surplus ** (adaptation * PROFILE_STEP),
         scale=scale,
         reference_scale=reference_scale,
         reference_centres=expected,

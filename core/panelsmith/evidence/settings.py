@@ -9,14 +9,7 @@ from typing import Literal, TypeVar
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.lists import genes_from
-from panelsmith.options import (
-    CommandLine,
-    Names,
-    check_inner_share,
-    check_share,
-    option,
-    options,
-)
+from panelsmith.options import CommandLine, Names, check_inner_share, check_share, option, options
 
 Threshold = float | Literal["auto", "split"]
 Ranking = Literal["contradictory", "ambiguous", "mislabelled"]
@@ -63,7 +56,10 @@ class Edits:
 
 @options
 class TypedRow:
-    """One gene of a typed table. None is a cell left empty; `spread` is this gene's own range."""
+    """One gene of a typed table. None is a cell left empty; `spread` is this gene's own range.
+
+    `intervals` are those of the two q-values, while these are still the estimates of a cell.
+    """
 
     gene: str
     q_a: float | None = None
@@ -71,7 +67,6 @@ class TypedRow:
     detected: bool | None = None
     spread: float | None = None
     intervals: tuple[tuple[float, float], tuple[float, float]] | None = None
-    """Those of the two q-values, for as long as they are the estimates that were copied."""
 
     def __post_init__(self) -> None:
         for name, value in (("q for A", self.q_a), ("q for B", self.q_b), ("range", self.spread)):
@@ -106,11 +101,7 @@ class TypedTable:
 class RunSettings:
     """How the cells of a run are named."""
 
-    markers: Literal["run", "panel"] = option(
-        "run",
-        "The run's own genes, or only those of the panel.",
-        None,
-    )
+    markers: Literal["run", "panel"] = option("run", "The run's own genes, or the panel's.", None)
     left_out: Names = option((), "Probes to leave out, and to replace in version 2.", GENES)
     trusted: Names = option((), "Probes to use and to keep, whatever their verdict.", GENES)
     fit_efficiency: bool = option(
@@ -141,7 +132,7 @@ class InspectorSettings:
     threshold: Threshold = option("auto", "Detected means above this value; or auto, or split.")
     thresholds: Mapping[str, float] = option({}, "The thresholds of single genes.", None)
     use_depth: bool = option(
-        True, "A missed gene says less in a cell with few counts.", CommandLine("--no-depth")
+        True, "A missed gene counts less in a cell with few counts.", CommandLine("--no-depth")
     )
     edits: tuple[Edits, ...] = option((), "Changed q-values and outcomes.", None)
     prior: float | None = option(

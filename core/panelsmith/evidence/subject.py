@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.calls import Caller
-from panelsmith.evidence.detection import Detections
+from panelsmith.evidence.detection import Detections, Tally
 from panelsmith.evidence.markers import is_continuous
 from panelsmith.io.dataset import Dataset
 from panelsmith.reference.reference import Reference
@@ -57,7 +57,7 @@ class Subject:
         return self.detections.rows != self.row
 
     @cached_property
-    def tally(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def tally(self) -> Tally:
         return self.detections.tally(self.others)
 
     @cached_property
@@ -74,7 +74,7 @@ class Subject:
         return q.clip(*expit([-LARGEST_LOGIT, LARGEST_LOGIT]))
 
     def scores(self, counts: np.ndarray, used: np.ndarray, first: int) -> np.ndarray:
-        """By type, with what the other genes say for the `first` type taken back."""
+        """The score of each type, less what genes that are not `used` add to the `first`'s lead."""
         scorer = self.caller.scorer
         return scorer.scores(counts[None])[0] + scorer.terms(counts, first)[:, ~used].sum(axis=1)
 
@@ -109,15 +109,11 @@ def find_row(source: Dataset, cell: str) -> int:
     if not len(rows):
         wanted = wanted.strip().strip("\"'")
         near = np.flatnonzero(ids.str.contains(wanted, case=False, regex=False)) if wanted else rows
-        whole = ids[near].str.casefold()
-        rows = near[whole == wanted.casefold()]
-        if not len(rows):
-            rows = near[whole.str.replace(r"-\d+$", "", regex=True) == wanted.casefold()]
-        if not len(rows):
-            hint = f"Did you mean {name_some(ids[near], 3)}?" if len(near) else ""
-            raise PanelsmithError(
-                f"{source.name} has no cell '{wanted}'. {hint or f'Its ids look like {ids[0]}.'}"
-            )
+        suffix = "" if (ids[near].str.casefold() == wanted.casefold()).any() else r"-\d+"
+        rows = near[ids[near].str.fullmatch(re.escape(wanted) + suffix, case=False)]
+    if not len(rows):
+        hint = f"Did you mean {name_some(ids[near], 3)}?" if len(near) else f"One id is {ids[0]}."
+        raise PanelsmithError(f"{source.name} has no cell '{wanted}'. {hint}")
     if len(rows) > 1:
         raise PanelsmithError(
             f"{len(rows):,} cells of {source.name} go by '{wanted}' ({name_some(ids[rows], 3)}). "

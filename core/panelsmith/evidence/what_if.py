@@ -31,15 +31,13 @@ class Alternatives:
 
     def totals(self) -> pd.DataFrame:
         """Each table's sum, and its call between the two candidates."""
-        rows = [
-            (name, table.log_lr, self.weighing.call_at(table.log_lr))
-            for name, table in self.tables.items()
-        ]
-        return pd.DataFrame(rows, columns=["table", "log_lr", "call"])
+        sums = [table.log_lr for table in self.tables.values()]
+        calls = [self.weighing.call_at(total) for total in sums]
+        return pd.DataFrame({"table": list(self.tables), "log_lr": sums, "call": calls})
 
     def side_by_side(self) -> pd.DataFrame:
         """One row a gene, with both q-values and the contribution under each table."""
-        columns: dict[str, object] = {"gene": list(next(iter(self.tables.values())).genes)}
+        columns: dict[str, object] = {"gene": list(self.weighing.table.genes)}
         for name, table in self.tables.items():
             columns |= {f"{name}: q A": table.q[0], f"{name}: q B": table.q[1]}
             columns |= {f"{name}: adds": table.contributions}
@@ -102,14 +100,11 @@ def _by_group(inspection: Inspection, column: str) -> tuple[dict[str, QTable], l
             beyond += 1
         else:
             moved = logit(estimated.q) + logit(cells.q(members)[pair]) - pooled
-            tables[f"{column} {name}"] = replace(
-                estimated, q=expit(moved.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
-            )
+            q = expit(moved.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+            tables[f"{column} {name}"] = replace(estimated, q=q)
     notes = []
     if thin:
-        notes.append(
-            f"Under {CELLS_PER_GROUP} cells of a candidate, so no table: {name_some(thin)}."
-        )
+        notes.append(f"No table, with under {CELLS_PER_GROUP} cells of a type: {name_some(thin)}.")
     if beyond:
         notes.append(f"{beyond:,} more groups are not shown.")
     return tables, notes
@@ -126,23 +121,18 @@ def simpler_rules(weighing: Weighing) -> pd.DataFrame:
     """
     table = weighing.table
     seen, genes = table.detected == 1, np.array(table.genes, dtype=object)
-    markers = [
-        table.counted & table.marks & (table.roles == role) for role in ("positive", "negative")
-    ]
-    counts = [int((own & seen).sum()) for own in markers]
+    markers = table.counted & table.marks & (table.q > table.q[::-1])  # Of A, and of B.
+    counts = (markers & seen).sum(axis=1)
     by_count = UNDECIDED if counts[0] == counts[1] else table.names[int(counts[1] > counts[0])]
     tallies = [f"{counts[k]} of {markers[k].sum()} for {table.names[k]}" for k in (0, 1)]
 
-    vetoes = [genes[markers[1 - k] & seen & (table.q[k] <= SHOULD_LACK)] for k in (0, 1)]
-    left = [name for name, veto in zip(table.names, vetoes, strict=True) if not len(veto)]
+    rejects = markers[::-1] & seen & (table.q <= SHOULD_LACK)
+    vetoes = {name: name_some(genes[rejects[k]], 3) for k, name in enumerate(table.names)}
+    left = [name for name, veto in vetoes.items() if not veto]
     by_veto = left[0] if len(left) == 1 else UNDECIDED if left else NEITHER
-    rejected = [
-        f"{name} is rejected by {name_some(veto, 3)}"
-        for name, veto in zip(table.names, vetoes, strict=True)
-        if len(veto)
-    ]
+    rejected = [f"{name} is rejected by {veto}" for name, veto in vetoes.items() if veto]
     rows = [
-        ("Weighed evidence", weighing.verdict.short, "Every hit and miss counts by its surprise."),
+        ("Weighed evidence", weighing.verdict.short, "Detected and undetected genes both count."),
         ("Positive markers only", by_count, f"Markers detected: {', '.join(tallies)}."),
         ("Hard veto", by_veto, f"{'; '.join(rejected) or 'Neither type is rejected'}."),
     ]

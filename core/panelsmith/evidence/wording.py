@@ -10,22 +10,14 @@ import pandas as pd
 from panelsmith.errors import counted, name_some
 from panelsmith.evidence import calls, probes
 from panelsmith.evidence.decision import NEITHER, UNDECIDED, Decision, despite, percent, times
-from panelsmith.evidence.qtable import CERTAINTY_NOTE, QTable
+from panelsmith.evidence.qtable import CERTAINTY_NOTE, CONTRADICTION, QTable, contributions
 from panelsmith.evidence.run_calls import RunCalls
 from panelsmith.evidence.settings import Edits
 from panelsmith.evidence.subject import Subject
 
-PROBE_WORDS = {
-    probes.WORKED: "worked",
-    probes.WEAK: "weak",
-    probes.FAILED: "failed",
-    probes.UNSPECIFIC: "unspecific",
-    probes.CANNOT_TELL: "could not be judged",
-}
 NOTABLE_SHARE, HARDLY_ANY = 0.15, 0.05
 SPILL_REACH, SOURCE_RATIO = 25, 2.0
-"""A neighbour can be a gene's source within so many micrometres, if its type shows it so many times
-as strongly as the cell's own."""
+"""A neighbour that spills lies within this many µm, and its type has this many times the level."""
 GENES_EXPLAINED = 3
 
 
@@ -39,8 +31,8 @@ def run_headline(run: RunCalls) -> str:
         scarce = " and ".join(what for what, size in sizes.items() if size < probes.CELLS_TO_JUDGE)
         few = f", or the {scarce} are too few to show that it does" if scarce else ""
         return (
-            f"The reference does not fit this run{few}: only {firm + lineage:,} of "
-            f"{counted(cells, 'cell')} clearly resemble any of its types or lineages."
+            f"The reference does not fit this run{few}: {firm + lineage:,} of "
+            f"{counted(cells, 'cell')} clearly resemble a type or lineage in it."
         )
     others = (
         (lineage, "gets a firm lineage", "get a firm lineage"),
@@ -56,8 +48,9 @@ def run_headline(run: RunCalls) -> str:
 def probe_summary(run: RunCalls) -> str:
     """How many probes got each verdict, and which are faulty."""
     verdicts, told = run.probes["verdict"], []
-    for verdict, words in PROBE_WORDS.items():
+    for verdict in (probes.WORKED, probes.WEAK, *probes.FAULTY, probes.CANNOT_TELL):
         if len(genes := verdicts.index[verdicts == verdict]):
+            words = "could not be judged" if verdict == probes.CANNOT_TELL else verdict
             named = f" ({name_some(genes, 5)})" if verdict in probes.FAULTY else ""
             told.append(f"{len(genes):,} {words}{named}")
     return f"Of {counted(len(verdicts), 'probe')}: {', '.join(told)}."
@@ -66,7 +59,7 @@ def probe_summary(run: RunCalls) -> str:
 def run_notes(run: RunCalls) -> tuple[str, ...]:
     """What was used, left out and learned."""
     notes = [f"{len(run.used):,} of the run's {counted(len(run.query.genes), 'gene')} used."]
-    if run.probes["trusted"].iloc[: len(run.matched.ours)].sum() > len(run.used):
+    if run.probes["trusted"].iloc[: len(run.matched.in_reference)].sum() > len(run.used):
         notes.append("They are each type's best markers; more would not help to name cells.")
     overruled = run.probes.index[run.probes["trusted"] & run.probes["verdict"].isin(probes.FAULTY)]
     lists = {
@@ -80,10 +73,12 @@ def run_notes(run: RunCalls) -> tuple[str, ...]:
         cells = counted(len(run.rows), "cell")
         notes.append(f"Each probe's efficiency and background were learned from {cells}.")
     else:
-        notes.append("The reference's rates are used as they are. Learning needs several types.")
+        notes.append("The reference's rates are used as they are, without learning from the run.")
     if (controls := run.learning.controls) is not None and len(run.rows):
         usual = run.probes["mean_count"].median()
-        notes.append(f"A negative control counts {controls:.2g} a cell, a usual probe {usual:.2g}.")
+        notes.append(
+            f"Counts per cell: negative controls {controls:.2g}, median probe {usual:.2g}."
+        )
     return tuple(notes)
 
 
@@ -92,9 +87,9 @@ def run_warnings(run: RunCalls) -> tuple[str, ...]:
     warnings, misfits = [], run.counts[["doublet", "no type"]].to_numpy().sum() / len(run.table)
     if len(run.rows) and not run.fits:
         warnings.append(
-            "Few cells resemble the reference's types, so only the clearest are named. Load a "
-            "reference of the same tissue and species. A run of one sorted type from another "
-            "platform looks like this too: name it together with other cells of that platform."
+            "Few cells resemble the reference's types, so calls are stricter. Use a reference of "
+            "the same species, tissue and disease. If the run holds one sorted type, add other "
+            "cells from the same platform to it."
         )
     elif misfits > NOTABLE_SHARE:
         warnings.append(
@@ -107,10 +102,7 @@ def run_warnings(run: RunCalls) -> tuple[str, ...]:
             "told from a real difference between them. Their types are only tentative."
         )
     if run.missing:
-        warnings.append(
-            "Not measured in this file, so left out rather than counted as undetected: "
-            f"{name_some(run.missing, 20)}."
-        )
+        warnings.append(f"Not measured in this file, so left out: {name_some(run.missing, 20)}.")
     return tuple(warnings)
 
 
@@ -125,8 +117,7 @@ def next_headline(table: pd.DataFrame, reordered: Sequence[str], ignored: int, l
     if reordered:
         told.append(f"Required, so kept, but in need of a new probe: {name_some(reordered)}.")
     if ignored:
-        others = counted(ignored, "other gene")
-        told.append(f"It does not hold the run's {others}, which the cells were not named by.")
+        told.append(f"It omits the run's {counted(ignored, 'gene')} outside the chosen markers.")
     if lacking:
         told.append(
             f"The reference has no further gene to offer for {counted(lacking, 'place')}: "
@@ -195,20 +186,18 @@ def cell_remarks(subject: Subject, table: QTable, call: pd.Series, *, is_edited:
             f"{table.log_lr:+.2f}.{kept}"
         )
     if call["best_type"] not in table.names:
-        remarks.append(
-            f"Its best type, {call['best_type']}, is not one of the two that you compare."
-        )
+        remarks.append(f"Its best type, {call['best_type']}, is not one of these two.")
     return remarks + _spill(subject, table)
 
 
 def _spill(subject: Subject, table: QTable) -> list[str]:
-    """For each detected marker that contradicts: the neighbour that it may belong to, or none."""
+    """For each contradicting marker with counts: the neighbour that it may come from, or none."""
     near, their_counts = subject.neighbours, subject.neighbour_counts
     if near is None or their_counts is None:
         return []
     profiles, own = subject.caller.scorer.profiles, subject.types.index(table.names[table.favoured])
     theirs = pd.Index(subject.types).get_indexer(near["best_type"])
-    stray = table.contradicts & (table.detected == 1) & subject.detected
+    stray = table.contradicts & (subject.counts > 0) & (table.detected == subject.detected)
     stray &= table.q[table.favoured] < table.q[1 - table.favoured]
     genes = np.argsort(-np.abs(table.contributions), kind="stable")
     remarks, unexplained = [], []
@@ -232,18 +221,21 @@ def _spill(subject: Subject, table: QTable) -> list[str]:
 
 
 def cell_notes(subject: Subject, table: QTable, edits: Edits) -> tuple[str, ...]:
-    """On the cell's size, on faint genes and on certain q-values."""
+    """On the cell's size, on counts that yes or no misstates, and on q-values of 0 or 1."""
     notes, size = [], subject.sizes[subject.types.index(table.a)]
     if size != 1:
         notes.append(
             f"This cell has about {size:.2g} times the counts of a usual {table.a} cell, so a "
-            f"missed gene says {'less' if size < 1 else 'more'}. Each estimated q allows for that."
+            f"missed gene counts {'less' if size < 1 else 'more'}. Each q allows for that."
         )
     genes = np.argsort(-abs(table.contributions), kind="stable")
     faint = genes[((subject.values > 0) & (table.detected == 0) & ~subject.detected)[genes]]
-    if len(faint):
-        named = name_some((f"{table.genes[k]} ({subject.values[k]:.3g})" for k in faint), 4)
+    if named := name_some((f"{table.genes[k]} ({subject.values[k]:.3g})" for k in faint), 4):
         notes.append(f"Not above their thresholds, so shown as not detected: {named}.")
+    textbook = contributions(table.q[0], table.q[1], table.detected)
+    opposed = (np.sign(textbook) * table.contributions <= -CONTRADICTION)[genes]
+    if named := name_some((table.genes[k] for k in genes[opposed]), 4):
+        notes.append(f"The bars follow the counts, which say the opposite of q for {named}.")
     certain = [gene for typed in edits.q.values() for gene, q in typed.items() if q in (0, 1)]
     if certain := [gene for gene in table.genes if gene in certain]:
         notes.append(f"{CERTAINTY_NOTE}: {name_some(certain)}.")

@@ -1,97 +1,104 @@
-"""Figures for the sensitivity of a verdict, and for finding a cell."""
+"""Figures for the sensitivity of a verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from panelsmith.evidence.decision import Weighing
-from panelsmith.report.style import (
-    GREY,
-    VERMILION,
-    escaped,
-    name_axis,
-    new_figure,
-    rows_height,
-    short,
-    type_colours,
-)
-from panelsmith.report.waterfall import candidate_colours, undecided_band
+from panelsmith.evidence.inspection import Inspection
+from panelsmith.report import style
+from panelsmith.report.style import GREY, escaped, name_axis, new_figure, short
 
-TORNADO_BARS = 12
-MOST_IN_LEGEND = 20
+MOST_ROWS = 12
 LEGEND_ON_TOP = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"}
 
 
+def bar_chart(table: pd.DataFrame, colours: Iterable[object], **layout: Any) -> go.Figure:
+    """Horizontal bars: a row for each name in the index, and a colour for each column."""
+    bars = [
+        go.Bar(
+            y=np.arange(len(table)),
+            x=table[column].to_numpy(),
+            orientation="h",
+            name=column,
+            marker={"color": colour},
+            hovertext=[escaped(name) for name in table.index],
+            hovertemplate="%{hovertext}: %{x}<extra>%{fullData.name}</extra>",
+        )
+        for column, colour in zip(table, colours, strict=True)
+    ]
+    rows, height = name_axis(list(table.index), reverse=True), style.rows_height(len(table), 110)
+    return new_figure(*bars, height=height, legend=LEGEND_ON_TOP, yaxis=rows, **layout)
+
+
+def candidate_colours(weighing: Weighing) -> tuple[str, str]:
+    """The colours that A and B have everywhere, unless they would look alike."""
+    if isinstance(weighing, Inspection):
+        return style.pair_colours(weighing.subject.types, *weighing.table.names)
+    return style.BLUE, style.ORANGE
+
+
+def undecided_band(weighing: Weighing, axis: str) -> dict[str, object]:
+    """A shape over the sums that are too small for a verdict, along the axis "x" or "y"."""
+    limit, across = weighing.least_decisive_sum, "x" if axis == "y" else "y"
+    place = {f"{axis}0": -limit, f"{axis}1": limit, f"{across}0": 0, f"{across}1": 1}
+    look = {"fillcolor": GREY, "opacity": 0.18, "line": {"width": 0}, "layer": "below"}
+    return {"type": "rect", f"{across}ref": "paper", **place, **look}
+
+
 def _sum_layout(weighing: Weighing, sums: np.ndarray) -> dict[str, object]:
-    """An x axis for these plain sums, with a line at the present one.
+    """An x axis for these sums, with a line at the present one.
 
     It reaches into the undecided band, unless that would squeeze the data into a corner.
     """
-    table, edge = weighing.table, weighing.least_decisive_sum
-    low, high = (
-        min(sums.min(initial=np.inf), table.log_lr),
-        max(sums.max(initial=-np.inf), table.log_lr),
-    )
+    table, edge, now = weighing.table, weighing.least_decisive_sum, weighing.log_lr
+    low, high = sums.min(initial=now), sums.max(initial=now)
     span = max(high - low, 0.2)
     low = edge if 0 < low - edge < 2 * span else low
     high = -edge if 0 < -edge - high < 2 * span else high
     axis = {"range": [low - span / 5, high + span / 5], "zeroline": True, "zerolinecolor": GREY}
-    now = {
-        "type": "line",
-        "x0": table.log_lr,
-        "x1": table.log_lr,
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-    }
+    line = {"type": "line", "x0": now, "x1": now, "yref": "paper", "y0": 0, "y1": 1}
     title = f"← {short(table.b, 20)}     evidence     {short(table.a, 20)} →"
     return {
-        "xaxis": {"title": {"text": title}, **axis},
-        "shapes": [undecided_band(weighing, "x"), {**now, "line": {"color": GREY, "dash": "dot"}}],
+        "xaxis": {"title": {"text": title}, "hoverformat": "+.2f", **axis},
+        "shapes": [undecided_band(weighing, "x"), {**line, "line": {"color": GREY, "dash": "dot"}}],
     }
 
 
 def tornado_figure(weighing: Weighing, swings: pd.DataFrame) -> go.Figure:
-    """The widest swings of `sensitivity.tornado`, coloured by the type whose q moves."""
-    top = swings.head(TORNADO_BARS)
-    traces = []
+    """The widest swings of `tornado`, coloured by the type whose q moves."""
+    top, traces = swings.head(MOST_ROWS), []
     for name, colour in zip(weighing.table.names, candidate_colours(weighing), strict=True):
         rows = top[top["type"] == name]
-        hovers = [
-            f"{escaped(row.gene)} in {short(name)}<br>q {row.low:.2g} gives {row.total_at_low:+.2f}"
-            f"<br>q {row.high:.2g} gives {row.total_at_high:+.2f}"
-            for row in rows.itertuples()
-        ]
-        traces.append(
-            go.Bar(
-                y=rows.index.to_numpy(),
-                base=rows["total_at_low"].to_numpy(),
-                x=(rows["total_at_high"] - rows["total_at_low"]).to_numpy(),
-                orientation="h",
-                width=0.7,
-                name=f"q under {short(name, 20)}",
-                marker={"color": colour},
-                hovertext=hovers,
-                hoverinfo="text",
-            )
+        bars = go.Bar(
+            y=rows.index.to_numpy(),
+            base=rows["total_at_low"].to_numpy(),
+            x=(rows["total_at_high"] - rows["total_at_low"]).to_numpy(),
+            orientation="h",
+            width=0.7,
+            name=f"q in {short(name, 20)}",
+            marker={"color": colour},
+            hovertext=[f"q from {row.low:.2g} to {row.high:.2g}" for row in rows.itertuples()],
+            hovertemplate="%{hovertext} gives %{base:+.2f} to %{x:+.2f}<extra></extra>",
         )
+        traces.append(bars)
     return new_figure(
         *traces,
         barmode="overlay",
         showlegend=True,
         legend=LEGEND_ON_TOP,
         yaxis=name_axis(list(top["gene"]), reverse=True),
-        height=380,
         **_sum_layout(weighing, top[["total_at_low", "total_at_high"]].to_numpy()),
     )
 
 
 def totals_figure(weighing: Weighing, totals: np.ndarray) -> go.Figure:
-    """The histogram of `sensitivity.plausible_totals`. Zero is always the edge of a bar."""
+    """The histogram of `plausible_totals`. Zero is always the edge of a bar."""
     width = max(float(np.ptp(totals)) / 40, 0.01)
     bins, counts = np.unique(np.floor(totals / width), return_counts=True)
     colours = candidate_colours(weighing)
@@ -103,81 +110,13 @@ def totals_figure(weighing: Weighing, totals: np.ndarray) -> go.Figure:
         hovertemplate="%{y:.1%} of the tables give about %{x:+.1f}<extra></extra>",
     )
     shares = {"title": {"text": "Share of plausible tables"}, "tickformat": ".0%"}
-    return new_figure(bars, height=380, yaxis=shares, **_sum_layout(weighing, totals))
+    return new_figure(bars, yaxis=shares, **_sum_layout(weighing, totals))
 
 
-def sums_figure(weighing: Weighing, names: Sequence[str], sums: Sequence[float]) -> go.Figure:
-    """One bar for each named plain sum."""
-    colours = candidate_colours(weighing)
-    bars = go.Bar(
-        y=np.arange(len(names)),
-        x=list(sums),
-        orientation="h",
-        marker={"color": [colours[int(total < 0)] for total in sums]},
-        text=[f"{total:+.2f}" for total in sums],
-        hovertext=[escaped(name) for name in names],
-        hoverinfo="text",
+def sums_figure(weighing: Weighing, sums: pd.Series) -> go.Figure:
+    """One bar for each named sum."""
+    colours = np.take(candidate_colours(weighing), (sums < 0).astype(int))
+    figure = bar_chart(
+        sums.to_frame("evidence"), [colours], **_sum_layout(weighing, np.r_[0, sums])
     )
-    axis, height = name_axis(names, reverse=True), rows_height(len(names), 90)
-    return new_figure(
-        bars, height=height, yaxis=axis, **_sum_layout(weighing, np.array([0, *sums]))
-    )
-
-
-def ranking_figure(ranking: pd.DataFrame, types: Sequence[str], most: int = 12) -> go.Figure:
-    """The calibrated chances of the best types."""
-    top, colours = ranking.head(most), type_colours(types)
-    bars = go.Bar(
-        y=np.arange(len(top)),
-        x=top["probability"].to_numpy(),
-        orientation="h",
-        marker={"color": [colours[name] for name in top["type"]]},
-        hovertext=[f"{escaped(row.type)}: {row.probability:.1%}" for row in top.itertuples()],
-        hoverinfo="text",
-    )
-    return new_figure(
-        bars,
-        height=rows_height(len(top), 90),
-        xaxis={"title": {"text": "Chance of being right"}, "tickformat": ".0%", "range": [0, 1]},
-        yaxis=name_axis(list(top["type"]), reverse=True),
-    )
-
-
-def cell_map_figure(cells: pd.DataFrame, types: Sequence[str], chosen: str) -> go.Figure:
-    """A map to click on. `cells` has `cell`, `type`, `x` and `y`; customdata holds the id."""
-    traces = []
-    for name, colour in type_colours(types).items():
-        rows = cells[cells["type"] == name]
-        traces.append(
-            go.Scatter(
-                x=rows["x"].to_numpy(),
-                y=rows["y"].to_numpy(),
-                customdata=[[cell] for cell in rows["cell"]],
-                mode="markers",
-                marker={"color": colour, "size": 6},
-                unselected={"marker": {"opacity": 1}},
-                name=short(name, 20),
-                hovertext=[f"{escaped(cell)}<br>{short(name)}" for cell in rows["cell"]],
-                hoverinfo="text",
-            )
-        )
-    here = cells[cells["cell"] == chosen]
-    ring = {"symbol": "circle-open-dot", "size": 20, "color": VERMILION, "line": {"width": 3}}
-    traces.append(
-        go.Scatter(
-            x=here["x"],
-            y=here["y"],
-            mode="markers",
-            marker=ring,
-            name="this cell",
-            hoverinfo="skip",
-        )
-    )
-    return new_figure(
-        *traces,
-        height=420,
-        showlegend=len(types) <= MOST_IN_LEGEND,
-        legend={"orientation": "h", "itemsizing": "constant"},
-        xaxis={"visible": False},
-        yaxis={"visible": False},
-    )
+    return figure.update_traces(texttemplate="%{x:+.2f}")

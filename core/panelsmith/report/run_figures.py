@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,20 @@ import plotly.graph_objects as go
 from panelsmith.evidence import probes as verdicts
 from panelsmith.evidence.run_calls import OUTCOMES
 from panelsmith.reference.lineages import Lineages
-from panelsmith.report.evidence_figures import LEGEND_ON_TOP
+from panelsmith.report.evidence_figures import LEGEND_ON_TOP, bar_chart
 from panelsmith.report.style import (
     BLUE,
     GREY,
     ORANGE,
     VERMILION,
     escaped,
-    name_axis,
     new_figure,
-    rows_height,
     short,
     type_colours,
 )
 
 PALE = "rgba(138, 138, 138, 0.35)"
-OUTCOME_COLOURS = dict(zip(OUTCOMES, (BLUE, "#8CC4E8", VERMILION, GREY, PALE), strict=True))
+OUTCOME_COLOURS = BLUE, "#8CC4E8", VERMILION, GREY, PALE
 UNNAMED_MARKS = {
     "unnamed": (PALE, "circle"),
     "no type": (GREY, "circle-open"),
@@ -39,14 +37,12 @@ PROBE_MARKS = {
     verdicts.UNSPECIFIC: ("#CC79A7", "diamond"),
     verdicts.FAILED: (VERMILION, "x"),
 }
-MOST_NAMED = 12
+MOST_NAMED, MAP_HEIGHT = 12, 620
 
 
 def some_of(rows: np.ndarray, most: int) -> np.ndarray:
     """At most so many of these cells, always the same ones."""
-    if len(rows) <= most:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
 def _tissue(traces: Sequence[go.Scattergl], height: int) -> go.Figure:
@@ -59,13 +55,11 @@ def _tissue(traces: Sequence[go.Scattergl], height: int) -> go.Figure:
     )
 
 
-def _dots(xy: np.ndarray, cells: int, **marker: object) -> go.Scattergl:
-    x, y = xy.astype(np.float32).T
-    size = float(np.clip(380 / np.sqrt(max(cells, 1)), 2.5, 12))
-    steady = {"marker": {"opacity": 1}}
-    return go.Scattergl(
-        x=x, y=y, mode="markers", marker={"size": size, **marker}, unselected=steady
-    )
+def _dots(xy: np.ndarray, rows: np.ndarray, **marker: object) -> go.Scattergl:
+    x, y = xy[rows].astype(np.float32).T
+    marker["size"] = float(np.clip(380 / np.sqrt(max(len(xy), 1)), 2.5, 12))
+    dots = go.Scattergl(x=x, y=y, customdata=rows.tolist(), mode="markers", marker=marker)
+    return dots.update(unselected={"marker": {"opacity": 1}})
 
 
 def _marks(tree: Lineages) -> dict[str, tuple[str, str]]:
@@ -76,39 +70,41 @@ def _marks(tree: Lineages) -> dict[str, tuple[str, str]]:
 
 
 def calls_map(
-    xy: np.ndarray, calls: np.ndarray, tree: Lineages, height: int = 620
-) -> tuple[go.Figure, list[np.ndarray]]:
-    """Cells by their call, and the cells of each trace."""
-    marks = _marks(tree)
-    groups = {name: rows for name in marks if len(rows := np.flatnonzero(calls == name))}
+    xy: np.ndarray, calls: np.ndarray, tree: Lineages, height: int = MAP_HEIGHT
+) -> go.Figure:
+    """Cells by their call. Each point's `customdata` is its position in `xy`."""
     traces = [
-        _dots(xy[rows], len(xy), color=marks[name][0], symbol=marks[name][1]).update(
-            name=short(name, 34),
-            hovertemplate="%{fullData.name}<extra></extra>",
-            showlegend=True,
+        _dots(xy, rows, color=colour, symbol=symbol).update(
+            name=short(name, 34), hovertemplate="%{fullData.name}<extra></extra>", showlegend=True
         )
-        for name, rows in groups.items()
+        for name, (colour, symbol) in _marks(tree).items()
+        if len(rows := np.flatnonzero(calls == name))
     ]
-    return _tissue(traces, height), list(groups.values())
+    return _tissue(traces, height)
 
 
-def values_map(
-    xy: np.ndarray, values: np.ndarray, title: str
-) -> tuple[go.Figure, list[np.ndarray]]:
-    """Cells by a number, the highest on top; and the cells of its one trace."""
+def values_map(xy: np.ndarray, values: np.ndarray, title: str) -> go.Figure:
+    """As `calls_map`, but coloured by a number, with the highest on top."""
     order = np.argsort(values, kind="stable")
-    top = np.quantile(values[values > 0], 0.98) if (values > 0).any() else 1
-    scale = [[0, PALE], [0.02, "#F3D27A"], [0.5, ORANGE], [1, "#B3261E"]]
     dots = _dots(
-        xy[order],
-        len(xy),
+        xy,
+        order,
         color=values[order].astype(np.float32),
-        colorscale=scale,
+        colorscale=[[0, PALE], [0.02, "#F3D27A"], [0.5, ORANGE], [1, "#B3261E"]],
         cmin=0,
-        cmax=top,
+        cmax=np.quantile(values[values > 0], 0.98) if (values > 0).any() else 1,
         colorbar={"title": {"text": short(title, 20)}, "thickness": 12},
     )
-    return _tissue([dots.update(hovertemplate="%{marker.color:.3~g}<extra></extra>")], 620), [order]
+    return _tissue([dots.update(hovertemplate="%{marker.color:.3~g}<extra></extra>")], MAP_HEIGHT)
+
+
+def with_ring(figure: go.Figure, xy: np.ndarray) -> go.Figure:
+    """A map with a ring round the inspected cell."""
+    ring = {"symbol": "circle-open-dot", "size": 24, "color": VERMILION, "line": {"width": 3}}
+    x, y = xy.T
+    return figure.add_scattergl(
+        x=x, y=y, mode="markers", marker=ring, name="this cell", hoverinfo="skip"
+    )
 
 
 def neighbours_figure(neighbours: pd.DataFrame, tree: Lineages) -> go.Figure:
@@ -125,61 +121,30 @@ def neighbours_figure(neighbours: pd.DataFrame, tree: Lineages) -> go.Figure:
         hoverinfo="text",
         cliponaxis=False,
     )
-    ring = {"symbol": "circle-open-dot", "size": 26, "color": VERMILION, "line": {"width": 3}}
-    here = go.Scatter(x=[0], y=[0], mode="markers+text", marker=ring, text=["this cell"])
-    here.update(textposition="bottom center", hoverinfo="skip")
-    return _tissue([dots, here], 420).update_layout(showlegend=False, dragmode=False)
-
-
-def paired_bars(table: pd.DataFrame, axis: Mapping[str, object]) -> go.Figure:
-    """Two columns side by side for each row: the run's in blue, and what it is held against."""
-    bars = [
-        go.Bar(
-            y=np.arange(len(table)),
-            x=table[column].to_numpy(),
-            orientation="h",
-            name=column,
-            marker={"color": colour},
-            hovertext=[escaped(name) for name in table.index],
-            hovertemplate="%{hovertext}: %{x}<extra></extra>",
-        )
-        for column, colour in zip(table, (BLUE, GREY), strict=True)
-    ]
-    rows = name_axis(list(table.index), reverse=True)
-    height = rows_height(len(table), 120)
-    return new_figure(*bars, height=height, legend=LEGEND_ON_TOP, xaxis=axis, yaxis=rows)
+    figure = _tissue([dots.update(showlegend=False)], 420).update_layout(dragmode=False)
+    return with_ring(figure, np.zeros((1, 2)))
 
 
 def shares_figure(shares: pd.DataFrame) -> go.Figure:
     """Each type's share of the run, beside its share of the reference."""
     table = shares.sort_values("share", ascending=False, kind="stable")
     table = table[["share", "share_in_reference"]].set_axis(["This run", "Reference"], axis=1)
-    return paired_bars(table, {"title": {"text": "Share of cells"}, "tickformat": ".0%"})
+    axis = {"title": {"text": "Share of cells"}, "tickformat": ".0%"}
+    return bar_chart(table, (BLUE, GREY), xaxis=axis)
 
 
 def outcomes_figure(shares: pd.DataFrame) -> go.Figure:
     """Cells by their best type, stacked by outcome."""
-    counts = shares.sort_values("share", ascending=False, kind="stable")
-    traces = [
-        go.Bar(
-            y=np.arange(len(counts)),
-            x=counts[outcome].to_numpy(),
-            orientation="h",
-            name=outcome,
-            marker={"color": colour},
-            hovertext=[f"{escaped(name)}: {n:,} {outcome}" for name, n in counts[outcome].items()],
-            hoverinfo="text",
-        )
-        for outcome, colour in OUTCOME_COLOURS.items()
-    ]
-    return new_figure(
-        *traces,
-        height=rows_height(len(counts), 120),
-        barmode="stack",
-        legend=LEGEND_ON_TOP,
-        xaxis={"title": {"text": "Cells"}},
-        yaxis=name_axis(list(counts.index), reverse=True),
-    )
+    counts = shares.sort_values("share", ascending=False, kind="stable")[list(OUTCOMES)]
+    return bar_chart(counts, OUTCOME_COLOURS, barmode="stack", xaxis={"title": {"text": "Cells"}})
+
+
+def one_probe_figure(by_type: pd.DataFrame) -> go.Figure:
+    """A probe's mean count in each type, beside what the reference predicts."""
+    levels = by_type.sort_values("expected", ascending=False)
+    levels = levels.set_axis(["This run", "Expected of a usual probe"], axis=1)
+    axis = {"title": {"text": "Counts in a cell"}, "hoverformat": ".2f"}
+    return bar_chart(levels, (BLUE, GREY), xaxis=axis)
 
 
 def probes_figure(probes: pd.DataFrame, controls: float | None) -> go.Figure:

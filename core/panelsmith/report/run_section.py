@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 
 from panelsmith.errors import counted
 from panelsmith.evidence.probes import WORKED
@@ -13,6 +12,7 @@ from panelsmith.report.html_page import Section, render_sections
 from panelsmith.report.run_figures import calls_map, probes_figure, shares_figure, some_of
 
 MAPPED = 20_000
+PROBE_COLUMNS = ["verdict", "reason", "where_expected", "elsewhere"]
 SHARES = (
     "Each type's share of the named cells, by their best guess, beside its share of the reference."
 )
@@ -25,13 +25,10 @@ PROBES = (
 def run_sections(run: Annotation) -> list[Section]:
     """The cells, and the probes."""
     source, figures = run.query.source, []
-    title, text = f"The run: {source.name}", [*run.warnings, *run.notes]
-    if not run.fits:
-        return [Section(title, run.headline, text)]
     for name, rows in list(run.sections.items())[:1]:
         shown = some_of(rows, MAPPED)
         calls = run.table["group"].to_numpy()[shown]
-        figure, _ = calls_map(np.asarray(source.xy)[shown], calls, run.reference.lineages, 520)
+        figure = calls_map(np.asarray(source.xy)[shown], calls, run.reference.lineages, 520)
         where = f"Section {name}, one of {len(run.sections)}. " * (len(run.sections) > 1)
         caption = f"{where}{len(shown):,} of {counted(len(rows), 'cell')}, by their call."
         figures.append((figure, caption))
@@ -40,16 +37,13 @@ def run_sections(run: Annotation) -> list[Section]:
     if len(run.confused):
         headings = ["type", "confused_with", "cells_too_close_to_call", "share_of_both"]
         tables.append(run.confused.set_axis(headings, axis="columns"))
-    doubtful: pd.DataFrame = run.probes[run.probes["verdict"] != WORKED].sort_values("verdict")
-    listed = doubtful[["verdict", "reason", "where_expected", "elsewhere"]].reset_index()
+    doubtful = run.probes[run.probes["verdict"] != WORKED].sort_values("verdict")
+    listed = [doubtful[PROBE_COLUMNS].reset_index()] if len(doubtful) and run.fits else []
+    probes = [(probes_figure(run.probes, run.learning.controls), PROBES)]
+    text = [*run.warnings, *run.notes]
     return [
-        Section(title, run.headline, text, figures=figures, tables=tables),
-        Section(
-            "The run's probes",
-            run.probe_sentence,
-            figures=[(probes_figure(run.probes, run.learning.controls), PROBES)],
-            tables=[listed] if len(listed) else [],
-        ),
+        Section(f"The run: {source.name}", run.headline, text, figures=figures, tables=tables),
+        Section("The run's probes", run.probe_sentence, figures=probes, tables=listed),
     ]
 
 

@@ -14,6 +14,7 @@ from zipfile import ZipFile
 import numpy as np
 import streamlit as st
 
+from panelsmith.app import widgets
 from panelsmith.app.background import in_background
 from panelsmith.app.draft import PickedFile
 from panelsmith.app.views.file_picker import pick_run
@@ -22,12 +23,9 @@ from panelsmith.app.views.run_state import RunView, current_run, genes_box, tabs
 from panelsmith.app.widgets import (
     action,
     chart,
-    csv_button,
     described,
-    editor,
     lead,
     notes,
-    number_box,
     percent_column,
     plain,
     table,
@@ -45,6 +43,7 @@ from panelsmith.reference.labels import label_columns
 from panelsmith.report import run_figures as figures
 from panelsmith.report.run_section import PROBES, SHARES
 
+CHOICES = "inspector.second_file"
 MARKERS = {"run": "Every gene of the run", "panel": "Only the current panel"}
 SIMULATED = "This run is simulated from the blood sample. It is not a real experiment."
 ROWS_SHOWN, MOST_LABELS = 2_000, 100
@@ -68,8 +67,8 @@ PROBE_HEADINGS = {
 }
 WORST_FIRST = (verdicts.FAILED, verdicts.UNSPECIFIC, verdicts.WEAK, verdicts.CANNOT_TELL)
 OVERRULE = (
-    "Tick or untick Use to overrule a verdict: a probe that is not used counts for nothing, and "
-    "version 2 replaces it. Brightness is its counts over what the reference predicts, usually 1."
+    "Tick or untick Use to overrule a verdict. An unused probe is left out of the calls and "
+    "replaced in version 2. Brightness is its counts over the reference's; the median probe has 1."
 )
 NUMBER = st.column_config.NumberColumn(format="%.2f")
 
@@ -92,12 +91,9 @@ def run_section(work: Workspace) -> None:
         return
     with intro:
         lead("Open your finished run, to name its cells and to see which probes worked.")
-        notes(
-            [
-                "The output of Xenium, MERSCOPE or CosMx as a zip or a folder, or an .h5ad with "
-                "counts. It needs no labels. Its cells are compared with the "
-                f"{len(work.reference.types)} types of {work.reference.source.name}."
-            ]
+        st.caption(
+            "The output of Xenium, MERSCOPE or CosMx as a zip or a folder, or an .h5ad with "
+            "counts. It needs no labels: its cells are compared with your reference's types."
         )
     if work.reference.source.name == sample_path("pbmc3k").name:
         start = action(work, work.open_run, PickedFile.at(simulated))
@@ -108,19 +104,18 @@ def controls(work: Workspace) -> None:
     """Which genes count, and whether the run is learned from."""
     with st.expander("Options"):
         left, middle, right = st.columns(3, vertical_alignment="bottom")
-        markers = described(work, "inspector.second_file.markers")
+        markers = described(work, f"{CHOICES}.markers")
         left.selectbox("Genes to use", list(MARKERS), format_func=MARKERS.__getitem__, **markers)
         with middle:
             genes_box(
                 work,
                 "Leave out",
-                "inspector.second_file.left_out",
+                f"{CHOICES}.left_out",
                 placeholder="Genes that you do not trust",
                 help="They count as not measured, and version 2 replaces them.",
             )
         right.checkbox(
-            "Learn each probe from the run",
-            **described(work, "inspector.second_file.fit_efficiency"),
+            "Learn each probe from the run", **described(work, f"{CHOICES}.fit_efficiency")
         )
 
 
@@ -158,7 +153,9 @@ def _downloads(run: Annotation, mapped: str) -> None:
     with st.container(horizontal=True):
         label = f"Table of all {counted(len(run.table), 'cell')}"
         about = "group is what the map shows. cell_type is the firm type, or 'undecided'."
-        csv_button(run.table.reset_index(), "calls", label, type="primary", help=plain(about))
+        widgets.csv_button(
+            run.table.reset_index(), "calls", label, type="primary", help=plain(about)
+        )
         button("As .h5ad", as_h5ad, "calls.h5ad", help="Counts, positions and calls, for scanpy.")
         button(
             "For Xenium Explorer",
@@ -176,8 +173,8 @@ def _types(work: Workspace, run: Annotation) -> None:
         chart(
             figures.outcomes_figure(run.shares),
             "calls by type",
-            "Cells by their best guess. Lineage only: the type is open, but its family is firm. "
-            "Doublet: like two cells in one. No type: like none of the reference's.",
+            "Cells by their best guess. Lineage only: sure of T cell, say, but not of which kind. "
+            "Doublet: like two cells in one. No type: like none of the reference's types.",
         )
     headings = ["Type", *map(str.capitalize, OUTCOMES), "Share", "In the reference"]
     table(
@@ -210,14 +207,13 @@ def _probes(work: Workspace, run: Annotation) -> None:
 
     def overrule(row: int, _: str, use: bool) -> None:
         gene, choices = every.index[row], work.study.inspector.second_file
-        out, trusted = (
-            [g for g in genes if g != gene] for genes in (choices.left_out, choices.trusted)
-        )
+        out, trusted = {*choices.left_out} - {gene}, {*choices.trusted} - {gene}
         if not use:
-            out.append(gene)
+            out.add(gene)
         elif every["verdict"].iat[row] in verdicts.FAULTY:
-            trusted.append(gene)
-        work.set("inspector.second_file", replace(choices, left_out=out, trusted=trusted))
+            trusted.add(gene)
+        choices = replace(choices, left_out=sorted(out), trusted=sorted(trusted))
+        work.set(CHOICES, choices)
 
     def pick() -> None:
         for point in st.session_state["probes"]["selection"]["points"][:1]:
@@ -235,13 +231,10 @@ def _probes(work: Workspace, run: Annotation) -> None:
             key="probe",
             help="The doubtful ones come first.",
         )
-        levels = run.by_type(gene).sort_values("expected", ascending=False)[["run", "expected"]]
-        levels.columns = ["This run", "Expected of a usual probe"]
-        axis = {"title": {"text": "Counts in a cell"}, "hoverformat": ".2f"}
         told = f"{gene} ({probes['verdict'][gene]}): {probes['reason'][gene]}."
-        chart(figures.paired_bars(levels, axis), "one probe", told)
+        chart(figures.one_probe_figure(run.by_type(gene)), "one probe", told)
     headings = list(PROBE_HEADINGS.values())
-    editor(
+    widgets.editor(
         work,
         every.reset_index()[list(PROBE_HEADINGS)].set_axis(headings, axis="columns"),
         f"probe verdicts {id(run)}",
@@ -252,27 +245,24 @@ def _probes(work: Workspace, run: Annotation) -> None:
     )
     with st.container(horizontal=True, wrap=False):
         notes([OVERRULE])
-        csv_button(every.reset_index(), "probe verdicts", "CSV", type="tertiary")
+        widgets.csv_button(every.reset_index(), "probe verdicts", "CSV", type="tertiary")
 
 
 def _version_2(work: Workspace, run: Annotation) -> None:
     design, add, top = work.design, work.study.inspector.second_file.add, st.container()
-    number_box(
+    widgets.number_box(
         work,
         "Genes to add, besides the replacements",
-        "inspector.second_file.add",
+        f"{CHOICES}.add",
         placeholder="two for each confused pair",
         width=320,
     )
     with top:
-        compute = partial(design_next, run, design, add=add)
-        new = in_background(
-            work, "Designing version 2", (run, design, add), lambda p: compute(progress=p)
-        )
+        key, compute = (run, design, add), partial(design_next, run, design, add=add)
+        new = in_background(work, "Designing version 2", key, lambda p: compute(progress=p))
         if new is None:
             return
         lead(new.headline)
-
         st.button(
             "This is your panel now" if new.panel.design == design else "Make version 2 my panel",
             type="primary",
@@ -285,7 +275,7 @@ def _version_2(work: Workspace, run: Annotation) -> None:
         table(
             new.changes.set_axis(["Gene", "In version 2", "Its probe", "Tells apart"], axis=1),
             "version 2",
-            "A probe goes if it is not in use under Probes, unless you require its gene.",
+            "Probes that are unticked under Probes are dropped, unless you require their gene.",
             height=400,
         )
     with right:
@@ -296,9 +286,8 @@ def _version_2(work: Workspace, run: Annotation) -> None:
         table(
             new.pairs.set_axis(headings, axis="columns"),
             "confused pairs",
-            "Cells that were too close to call between two types, which new genes serve first. "
-            "Before and after: how many of their cells the reference expects to be mixed up, on "
-            "this run's working genes and on version 2.",
+            "New genes serve these pairs first. Cells: too close to call in this run. Before and "
+            "after: the share mixed up in the reference, with today's genes and with version 2.",
             column_config={name: percent_column(name) for name in headings[3:]},
         )
 

@@ -9,31 +9,23 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.background import in_background
+from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.views.run_q_table import detection_options, q_table_tab
-from panelsmith.app.views.run_state import (
-    RunView,
-    current_model,
-    current_run,
-    detection_choices,
-    look_at,
-    tabs,
-)
+from panelsmith.app.views.run_state import RunView, current_run, look_at, tabs
 from panelsmith.app.views.run_weighing import SIGNED, alternatives_tab, answer, sensitivity_tab
-from panelsmith.app.widgets import action, bound, chart, linked, notes, plain, table
+from panelsmith.app.widgets import action, bound, chart, linked, notes, percent_column, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError
 from panelsmith.evidence.calls import DOUBLET
 from panelsmith.evidence.inspection import Inspection, inspect_subject
-from panelsmith.evidence.model import DetectionModel, opening_cell, ranked
+from panelsmith.evidence.model import DetectionModel, chosen_model, opening_cell, ranked
 from panelsmith.evidence.run import Annotation
 from panelsmith.evidence.settings import InspectorSettings, Ranking
 from panelsmith.evidence.subject import Subject, cell_name, find_row
 from panelsmith.io.dataset import Dataset
 from panelsmith.progress import Progress
-from panelsmith.reference.cells import sample_per_type
-from panelsmith.report.evidence_figures import cell_map_figure, ranking_figure
-from panelsmith.report.run_figures import neighbours_figure
+from panelsmith.reference.cells import Cells, sample_per_type
+from panelsmith.report.run_figures import calls_map, neighbours_figure, with_ring
 
 LISTED, MAPPED = 100, 1_500
 RANKINGS: dict[Ranking, tuple[str, str]] = {
@@ -41,7 +33,11 @@ RANKINGS: dict[Ranking, tuple[str, str]] = {
     "ambiguous": ("Ambiguous", "Two types fit almost equally well."),
     "mislabelled": ("Possibly mislabelled", "Another type fits better than the label."),
 }
-PERCENT = st.column_config.NumberColumn(format="percent")
+HEADINGS = {"cell": "Cell", "label": "Label", "rival": "Rival", "against": "Against label"}
+CANDIDATES = {
+    "Weigh this type": "At first the cell's label, or else its best type.",
+    "against this one": "At first the strongest rival.",
+}
 TABS = ["q-table", "Find a cell", "All types", "Sensitivity", "Other tables and rules"]
 
 
@@ -59,22 +55,16 @@ def cell_controls(work: Workspace, inspection: Inspection, cells: list[str]) -> 
         held = replace(work.study.inspector, cell=subject.cell, file=subject.file, prior=None)
         work.set("inspector", replace(held, a=chosen[0], b=chosen[1]))
 
-    origin = f"in {subject.file}" if subject.file else f"labelled {subject.label}"
-    origin = origin if subject.file or subject.label else "without a label"
+    origin = f"in {subject.file}" if subject.file else f"labelled {subject.label or 'nothing'}"
     first, *candidates, last = st.columns([4, 4, 4, 3.2], vertical_alignment="bottom")
     first.text_input(
         plain(f"Cell, {origin[:40]}"),
         help="Type any cell's id, or pick one under 'Find a cell'.",
         **linked(work, "cell id", subject.cell, find),
     )
-    for side, column in enumerate(candidates):
-        column.selectbox(
-            ("Weigh this type", "against this one")[side],
-            subject.types,
-            help=("The cell's label, or else its best fit,", "The strongest rival,")[side]
-            + " unless you choose another.",
-            **linked(work, f"candidate {side}", pair[side], partial(choose, side)),
-        )
+    for side, (label, about) in enumerate(CANDIDATES.items()):
+        link = linked(work, f"candidate {side}", pair[side], partial(choose, side))
+        candidates[side].selectbox(label, subject.types, help=about, **link)
     ranking = "contradictory" if subject.file else work.study.inspector.ranking
     after = cells[cells.index(subject.cell) + 1 :] if subject.cell in cells else []
     last.button(
@@ -98,7 +88,7 @@ def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame) ->
             list(RANKINGS),
             format_func=lambda name: RANKINGS[name][0],
             horizontal=True,
-            help="Each cell is judged by other cells, and not by itself.",
+            help="Each cell is judged by a model that was fitted without it.",
             **bound(work, "inspector.ranking"),
         )
         top, key = ranked(suspects, ranking, LISTED), f"listed cells {ranking} {picks}"
@@ -107,16 +97,14 @@ def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame) ->
             for row, _ in st.session_state[key]["selection"]["cells"]:
                 look_at(work, top["cell"].iat[row])
 
-        headings = {"cell": "Cell", "label": "Label", "rival": "Rival", "against": "Against label"}
-        headings["probability"] = "Chance of label"
         table(
-            top[list(headings)].rename(columns=headings),
+            top[[*HEADINGS, "probability"]].rename(columns=HEADINGS),
             f"{ranking} cells",
             f"{RANKINGS[ranking][1]} Click a row to inspect it.",
             key=key,
             on_select=action(work, pick),
             selection_mode="single-cell",
-            column_config={"Chance of label": PERCENT},
+            column_config={"probability": percent_column("Chance of label")},
             height=350,
         )
     with right:
@@ -126,29 +114,26 @@ def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame) ->
 def _cell_map(work: Workspace, inspection: Inspection, key: str) -> None:
     reference = work.reference
     columns = reference.genes.positions(inspection.subject.genes)
-    ids = reference.source.obs.index[reference.sample.rows].astype(str)
 
-    def lay_out(progress: Progress) -> pd.DataFrame:
+    def lay_out(_: Progress) -> tuple[Cells, np.ndarray]:
         from panelsmith.evaluation.embedding import embed  # scikit-learn is slow to import.
 
-        some = sample_per_type(reference.sample.codes, ids, MAPPED)
-        cells = reference.sample.take(some)
-        x, y = embed(cells, columns).T
-        types = np.array(reference.types, dtype=object)[cells.codes]
-        return pd.DataFrame({"cell": ids[some], "type": types, "x": x, "y": y})
+        sample, ids = reference.sample, reference.source.obs.index
+        cells = sample.take(sample_per_type(sample.codes, ids[sample.rows], MAPPED))
+        return cells, embed(cells, columns)
 
     def pick() -> None:
         for point in st.session_state[key]["selection"]["points"][:1]:
-            look_at(work, point["customdata"][0])
+            look_at(work, cell_name(reference.source, cells.rows[point["customdata"]]))
 
-    cells = in_background(work, "Drawing the map", columns.tolist(), lay_out)
-    if cells is not None:
-        absent = "" if (cells["cell"] == inspection.cell).any() else " This cell is not among them."
+    if drawn := in_background(work, "Drawing the map", columns.tolist(), lay_out):
+        cells, xy = drawn
+        figure = calls_map(xy, np.array(reference.types)[cells.codes], reference.lineages, 420)
         chart(
-            cell_map_figure(cells, reference.types, inspection.cell),
+            with_ring(figure, xy[cells.rows == inspection.subject.row]),
             "cell map",
             f"Click a cell to inspect it. A map (t-SNE) of {len(cells):,} of the "
-            f"{reference.summary.sizes.sum():,} cells, from the markers alone.{absent}",
+            f"{reference.summary.sizes.sum():,} cells, from the markers alone.",
             key=key,
             on_select=action(work, pick),
             selection_mode="points",
@@ -166,18 +151,13 @@ def neighbours_tab(work: Workspace, inspection: Inspection) -> None:
 
 def ranking_tab(work: Workspace, inspection: Inspection) -> None:
     """How all the types rank for this cell."""
-    ranking = inspection.ranking
-    left, right = st.columns(2)
-    with left:
-        figure = ranking_figure(ranking, inspection.subject.types)
-        chart(figure, "type ranking", "If the cell is of one of the reference's types.")
-    with right:
-        table(
-            ranking.set_axis(["Type", "Evidence against the best", "Chance"], axis="columns"),
-            "all types",
-            "Every type of the reference, with your edits.",
-            column_config={"Evidence against the best": SIGNED, "Chance": PERCENT},
-        )
+    bars = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1)
+    table(
+        inspection.ranking.set_axis(["Type", "Evidence against the best", "Chance"], axis=1),
+        "all types",
+        "With your edits. The chances assume that the cell is of one of the reference's types.",
+        column_config={"Evidence against the best": SIGNED, "Chance": bars},
+    )
 
 
 def cell_section(work: Workspace) -> None:
@@ -195,11 +175,11 @@ def cell_section(work: Workspace) -> None:
                 args=(work, None, None if in_run else run_file),
             )
         if in_run and (run := current_run(work)):
-            run = work.cached(_with_thresholds, run, detection_choices(work))
+            run = work.cached(_with_thresholds, run, _detection_choices(work))
             cells = work.cached(_doublets, run)
             subject = _subject(work, run, run.query.source, [*cells, run.cell_id(0)][0])
             find = neighbours_tab
-        elif not in_run and (fitted := current_model(work)):
+        elif not in_run and (fitted := _current_model(work)):
             model, suspects = fitted
             cells = list(ranked(suspects, settings.ranking, LISTED)["cell"])
             subject = _subject(work, model, None, opening_cell(suspects))
@@ -213,6 +193,24 @@ def cell_section(work: Workspace) -> None:
 
     with tabs(work, [TABS[0], "Neighbours" if in_run else TABS[1], *TABS[2:]], "tabs") as tab:
         (q_table_tab, find, ranking_tab, sensitivity_tab, alternatives_tab)[tab](work, inspection)
+
+
+def _detection_choices(work: Workspace) -> InspectorSettings:
+    """The settings that q depends on, and no others."""
+    chosen = work.study.inspector
+    return InspectorSettings(
+        threshold=chosen.threshold, thresholds=chosen.thresholds, use_depth=chosen.use_depth
+    )
+
+
+def _current_model(work: Workspace) -> tuple[DetectionModel, pd.DataFrame] | None:
+    """The reference's model and its ranked cells, or None while the page shows progress."""
+    if (panel := panel_if_ready(work)) is None:
+        return None
+    settings = replace(_detection_choices(work), added=work.study.inspector.added)
+    model = chosen_model(work.reference, panel.measured, settings)
+    key = panel.measured, settings
+    return in_background(work, "Weighing the cells", key, lambda p: (model, model.suspects(p)))
 
 
 def _with_thresholds(run: Annotation, choices: InspectorSettings) -> Annotation:
@@ -230,10 +228,10 @@ def _subject(
     """The chosen cell, else the `first`. It is kept, so that edits are quick."""
     cell, file = work.study.inspector.cell, work.study.inspector.file
     if cell is not None and file != (run and run.name):
-        notes([f"{file} is not open, so this is another cell than the one that you chose."])
+        notes([f"Your cell is in {file}, which is not open. Another cell is shown."])
     elif cell is not None:
         try:
             return work.cached(type(cells).subject, cells, cell)
         except PanelsmithError as error:
-            notes([f"{error} This is another cell."])
+            notes([f"{error} Another cell is shown."])
     return work.cached(type(cells).subject, cells, first)

@@ -49,20 +49,21 @@ def map_tab(work: Workspace, run: Annotation) -> None:
         )
     shown = some_of(rows, MOST_DRAWN)
     if by in CALLS:
-        calls = run.table[CALLS[by]].to_numpy()[shown]
-        figure, traces = calls_map(xy[shown], calls, run.reference.lineages)
+        figure = calls_map(
+            xy[shown], run.table[CALLS[by]].to_numpy()[shown], run.reference.lineages
+        )
     elif by == CONFIDENCE:
-        figure, traces = values_map(xy[shown], run.confidence[shown], "Chance of being right")
+        figure = values_map(xy[shown], run.confidence[shown], "Chance of being right")
     else:
         values = in_background(work, "Reading a gene", (run, by), lambda p: run.gene_values(by, p))
         if values is None:
             return
-        figure, traces = values_map(xy[shown], values[shown], by)
+        figure = values_map(xy[shown], values[shown], by)
     some = f"{len(shown):,} drawn at random of " if len(shown) < len(rows) else ""
     part = f" in view, of {whole:,}" if len(rows) < whole else ""
     hint = "Drag a box." if boxing else "Click a cell to open it in the inspector."
     if by == CONFIDENCE:
-        hint += " Cells that fit no single type have no confidence."
+        hint += " Cells that fit no single type are drawn at 0."
     event = chart(
         figure.update_layout(dragmode="select" if boxing else "zoom"),
         "tissue map",
@@ -75,9 +76,8 @@ def map_tab(work: Workspace, run: Annotation) -> None:
         if event["selection"]["points"]:
             state.zoom = place, np.sort([drawn["x"], drawn["y"]]).T
             st.rerun()
-    for point in event["selection"]["points"][: not boxing]:
-        row = shown[traces[point["curve_number"]][point["point_index"]]]
-        open_cell(work, run, int(row))
+    if (points := event["selection"]["points"]) and not boxing:
+        open_cell(work, run, int(shown[points[0]["customdata"]]))
 
 
 def open_cell(work: Workspace, run: Annotation, row: int) -> None:

@@ -4,27 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import streamlit as st
+from streamlit import column_config as config
 
+from panelsmith.app import widgets
 from panelsmith.app.views.run_state import genes_box, tabs
 from panelsmith.app.views.run_weighing import alternatives_tab, answer, details, sensitivity_tab
-from panelsmith.app.widgets import (
-    action,
-    bound,
-    csv_button,
-    described,
-    editor,
-    errors_shown,
-    linked,
-    notes,
-    number_box,
-    plain,
-    upload_once,
-)
+from panelsmith.app.widgets import action, csv_button, linked, notes, plain
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evidence.decision import Weighing
@@ -41,12 +32,13 @@ from panelsmith.evidence.typed import (
 )
 
 REFUSED = "refused entry"
+Q_HELP = "The chance of detection in a cell of this type."
 RULES = {"auto": "Automatic", "value": "Above one value", "split": "Split each gene in two"}
 EDITABLE = ("use", "detected", "q_a", "q_b", "threshold")
-WIDTHS = {"use": 62, "gene": 96, "detected": 92, "q_a": 100, "q_a interval": 110, "q_b": 100}
-WIDTHS |= {"q_b interval": 110, "role": 100, "adds": 56, "flags": 40, "value": 56, "threshold": 110}
 OUTCOMES = {"yes": True, "no": False, "not measured": None}
 SHARES = ("q_a", "q_b", "spread")
+ROLE = config.TextColumn("Marker", width=100, help="Positive: seen more often in the first type.")
+ADDS = config.NumberColumn("Adds", width=56, format="%+.2f", help="Above 0 favours the first type.")
 
 
 @dataclass
@@ -59,7 +51,7 @@ class Replaced:
 def share_column(label: str, help: str) -> Any:
     """A column of probabilities. It is text, because a number column turns a typed 80 into 1."""
     advice = f"{help} From 0 to 1, as 0.8, 0,8 or 80%."
-    return st.column_config.TextColumn(label, help=advice, alignment="right")
+    return config.TextColumn(label, width=110, help=advice, alignment="right")
 
 
 def _grid(
@@ -73,7 +65,7 @@ def _grid(
         except PanelsmithError as error:
             st.session_state[REFUSED] = f"Not changed. {error}"
 
-    editor(work, frame, key, changed, row_height=30, **options)
+    widgets.editor(work, frame, key, changed, row_height=30, **options)
     with st.container():
         if refusal := st.session_state.pop(REFUSED, None):
             st.error(plain(refusal))
@@ -99,13 +91,10 @@ def q_table_tab(work: Workspace, inspection: Inspection) -> None:
         disabled=[column for column in shown if column not in EDITABLE],
         column_config=_columns(inspection),
     )
-    notes(
-        [
-            "q is the chance that a gene is detected in a cell of a type. Double-click one to "
-            "change it (0 to 1, or a percentage); empty it to get the estimate back. "
-            "Edits count for this cell only. ⚠ contradicts, ✎ edited. "
-            f"Now: {inspection.verdict.short}, evidence {inspection.log_lr:+.2f}."
-        ]
+    st.caption(
+        "q is the chance that a gene is detected in a cell of a type. Double-click one to change "
+        "it for this cell; empty it to get the estimate back. ⚠ contradicts, ✎ edited. "
+        + plain(f"Now: {inspection.verdict.short}, evidence {inspection.log_lr:+.2f}.")
     )
     _buttons(work, inspection)
     details(work, inspection)
@@ -122,7 +111,7 @@ def detection_options(work: Workspace, *, of_run: bool) -> None:
 
     with st.expander("Options"):
         if of_run:
-            whose = described(work, "inspector.second_file.q_from")
+            whose = widgets.described(work, "inspector.second_file.q_from")
             options = ["run", "reference"]
             st.radio("Take q from", options, format_func="the {}".format, horizontal=True, **whose)
         else:
@@ -145,84 +134,56 @@ def detection_options(work: Workspace, *, of_run: bool) -> None:
         )
         if rule == "value":
             units = "In the units of the file. For counts, 1 means at least two molecules."
-            path = "inspector.threshold"
-            number_box(
-                work, "Detected above", path, where=middle, step=1.0, format="%g", help=units
-            )
+            box: dict[str, Any] = {"where": middle, "step": 1.0, "format": "%g", "help": units}
+            widgets.number_box(work, "Detected above", "inspector.threshold", **box)
         right.checkbox(
             "Allow for a cell's total counts",
-            help="A missed gene says less in a cell with few counts. This holds for a run too.",
-            **bound(work, "inspector.use_depth"),
+            help="An undetected gene then counts less in a cell with few counts, also in a run.",
+            **widgets.bound(work, "inspector.use_depth"),
         )
 
 
 def _shown(inspection: Inspection) -> pd.DataFrame:
-    frame, edits, table = inspection.frame().iloc[:-1], inspection.edits, inspection.table
-    measured = inspection.subject.detected
-    shown = pd.DataFrame({"use": table.counted, "gene": frame["gene"]})
-    outcomes = zip(table.genes, measured.tolist(), strict=True)
+    """The editor's columns, in their order."""
+    frame, edits, estimated = inspection.frame()[:-1].copy(), inspection.edits, inspection.estimated
+    genes = frame["gene"]
+    outcomes = zip(genes, inspection.subject.detected.tolist(), strict=True)
+    shown = pd.DataFrame({"use": inspection.table.counted, "gene": genes})
     shown["detected"] = [edits.detected.get(gene, seen) for gene, seen in outcomes]
-    for side, (column, name) in enumerate(zip(("q_a", "q_b"), table.names, strict=True)):
-        typed, estimates = edits.q.get(name, {}), inspection.estimated
-        rows = list(
-            zip(
-                table.genes,
-                *(end[side] for end in (estimates.q, estimates.low, estimates.high)),
-                strict=True,
-            )
-        )
-        shown[column] = [f"{typed[g]:g}" if g in typed else _share(q) for g, q, _, _ in rows]
-        shown[f"{column} interval"] = [
-            f"✎ was {_share(q)}" if gene in typed else f"{_share(low)}–{_share(high)}"
-            for gene, q, low, high in rows
-        ]
-    flags = zip(table.contradicts, frame["edited"], strict=True)
-    return shown.assign(
-        role=frame["role"],
-        adds=frame["contribution"],
-        flags=[("⚠" if against else "") + ("✎" if edited else "") for against, edited in flags],
-        value=frame["value"].astype(float),
-        threshold=frame["threshold"].astype(float),
-    )
+    for side, column in enumerate(("q_a", "q_b")):
+        typed = genes.map(edits.q.get(estimated.names[side], {}))
+        q, low, high = (_decimals(x[side]) for x in (estimated.q, estimated.low, estimated.high))
+        shown[column] = q.where(typed.isna(), typed.map("{:g}".format))
+        shown[f"{column} interval"] = (low + "–" + high).where(typed.isna(), "✎ was " + q)
+    flags = zip(frame["contradicts"], frame["edited"], strict=True)
+    frame["flags"] = [("⚠" if against else "") + ("✎" if edit else "") for against, edit in flags]
+    return shown.join(frame[["role", "contribution", "flags", "value", "threshold"]])
 
 
-def _share(q: float) -> str:
-    """Enough decimals that an estimate never reads as 0 or 1."""
-    nearest = min(q, 1 - q)
-    return (
-        "<0.0001" if q < 5e-5 else ">0.9999" if nearest < 5e-5 else f"{q:.{3 + (nearest < 0.001)}f}"
-    )
+def _decimals(estimates: np.ndarray) -> pd.Series:
+    """As text, with enough decimals that none reads as 0 or 1."""
+    q = estimates.clip(0.0001, 0.9999)
+    return pd.Series([f"{x:.3f}" if 0.001 <= x <= 0.999 else f"{x:.4f}" for x in q])
 
 
 def _columns(inspection: Inspection) -> dict[str, Any]:
-    config, subject = st.column_config, inspection.subject
     columns = {
-        "use": config.CheckboxColumn("Use", help="Untick to switch a gene off."),
-        "gene": config.TextColumn("Gene"),
-        "detected": config.CheckboxColumn("Detected", help="Change it to ask 'what if?'."),
-        "role": config.TextColumn("Marker", help="Positive: seen more often in the first type."),
-        "adds": config.NumberColumn(
-            "Adds",
-            format="%+.2f",
-            help="Above zero favours the first type. It weighs the count, and not only yes or no.",
-        ),
-        "flags": config.TextColumn("", help="⚠ at least halves the odds; ✎ was edited."),
-        "value": config.NumberColumn("Value", format="%.4g", help="This cell's, as in the file."),
-        "threshold": config.NumberColumn(
-            "Detected above",
-            format="%.4g",
-            help="Detected means a value above this, in every cell.",
-        ),
+        "use": config.CheckboxColumn("Use", width=62, help="Untick to switch a gene off."),
+        "gene": config.TextColumn("Gene", width=96),
+        "detected": config.CheckboxColumn("Detected", width=92, help="Change it to try a what-if."),
+        "role": ROLE,
+        "contribution": ADDS,
+        "value": config.NumberColumn("Value", width=56, format="%.4g", help="As in the file."),
+        "threshold": config.NumberColumn("Detected above", format="%.4g", help="For all cells."),
+        "flags": config.TextColumn("", width=40, help="⚠ at least halves the odds; ✎ was edited."),
     }
-    for side, name in zip("ab", inspection.table.names, strict=True):
-        cells = counted(int(subject.tally[2][subject.types.index(name)]), "cell")
-        columns[f"q_{side}"] = share_column(
-            f"q in {name}", f"The chance of detection in {plain(name)}."
+    for column, code in zip(("q_a", "q_b"), inspection.pair, strict=True):
+        name, cells = inspection.subject.types[code], inspection.subject.tally.cells[code]
+        columns[column] = share_column(f"q in {name}", Q_HELP)
+        columns[f"{column} interval"] = config.TextColumn(
+            f"from {counted(cells, 'cell')}", width=110, help="The 95% interval, or your range."
         )
-        columns[f"q_{side} interval"] = config.TextColumn(
-            f"from {cells}", help="The 95% interval of the estimate, or the range that you set."
-        )
-    return {name: {**column, "width": WIDTHS[name]} for name, column in columns.items()}
+    return columns
 
 
 def _changed(
@@ -285,7 +246,7 @@ def typed_section(work: Workspace) -> None:
     typed = settings.typed or next(iter(EXAMPLES.values()))
     _starting_points(work, typed)
     weighing = None
-    with st.container(), errors_shown():
+    with st.container(), widgets.errors_shown():
         weighing = weigh_table(typed, spread=settings.spread, prior=settings.prior)
         answer(weighing)
     names = ["q-table", "Sensitivity", "Other tables and rules"]
@@ -310,23 +271,18 @@ def replace_table(work: Workspace, typed: TypedTable) -> None:
 
 
 def _starting_points(work: Workspace, typed: TypedTable) -> None:
+    def rename(side: Any, name: str) -> None:
+        work.set("inspector.typed", replace(typed, **{side: name.strip()}))
+
     blank = with_names(TypedTable((TypedRow(""),) * 3))
     starts = {f"Example {n}": item for n, item in enumerate(EXAMPLES.items(), start=1)}
     starts["Empty table"] = ("Start from nothing", blank)
     if own := work.view(Replaced).table:
         starts["Back to my table"] = ("The one that was last replaced", own)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        for side in "ab":
-
-            def rename(name: str, side: str = side) -> None:
-                a, b = (name.strip(), typed.b) if side == "a" else (typed.a, name.strip())
-                work.set("inspector.typed", replace(typed, a=a, b=b))
-
-            st.text_input(
-                "First type" if side == "a" else "Second type",
-                help="The name of this cell type.",
-                **linked(work, f"typed {side}", getattr(typed, side), rename),
-            )
+        for side, label in (("a", "First type"), ("b", "Second type")):
+            link = linked(work, f"typed {side}", getattr(typed, side), partial(rename, side))
+            st.text_input(label, help="The name of this cell type.", **link)
         for label, (purpose, table) in starts.items():
             st.button(label, help=f"{purpose}.", on_click=action(work, replace_table, work, table))
 
@@ -341,39 +297,26 @@ def _editor(work: Workspace, typed: TypedTable, weighing: Weighing | None) -> No
     results = weighing.table.frame().set_index("gene") if weighing else pd.DataFrame()
     results = results.reindex(index=shown["gene"], columns=["role", "contribution"])
     shown["role"] = pd.array(results["role"].to_numpy(), dtype="string")
-    shown["adds"] = results["contribution"].to_numpy(dtype=float)
+    shown["contribution"] = results["contribution"].to_numpy(dtype=float)
 
     def store(row: int, column: str, value: Any) -> None:
         now = work.study.inspector.typed or typed
         work.set("inspector.typed", _with_cell(now, row, column, str(value or "").strip()))
 
-    config, share = st.column_config, share_column
-    _grid(
-        work,
-        shown,
-        f"typed editor {len(shown)}",
-        store,
-        disabled=["role", "adds"],
-        column_order=["gene", "q_a", "q_b", "detected", "spread", "role", "adds"],
-        column_config={
-            "gene": config.TextColumn("Gene"),
-            "q_a": share(f"q in {typed.a}", "The chance of detection in a cell of this type."),
-            "q_b": share(f"q in {typed.b}", "The chance of detection in a cell of this type."),
-            "detected": config.SelectboxColumn("Detected", options=list(OUTCOMES)),
-            "spread": share("Own range, ±", "Optional: how far this gene's q-values may be off."),
-            "role": config.TextColumn(
-                "Marker", help="Positive: seen more often in the first type."
-            ),
-            "adds": config.NumberColumn(
-                "Adds", format="%+.2f", help="Above zero favours the first type."
-            ),
-        },
-    )
-    notes(
-        [
-            "Double-click to change a value. A q outside 0 to 1 is refused; write 80% with its "
-            "sign. Type in the last row to add a gene, and empty a gene's name to remove it."
-        ]
+    columns = {
+        "gene": config.TextColumn("Gene"),
+        "q_a": share_column(f"q in {typed.a}", Q_HELP),
+        "q_b": share_column(f"q in {typed.b}", Q_HELP),
+        "detected": config.SelectboxColumn("Detected", options=list(OUTCOMES)),
+        "spread": share_column("Own range, ±", "Optional: how far this gene's q may be off."),
+        "role": ROLE,
+        "contribution": ADDS,
+    }
+    key, fixed = f"typed editor {len(shown)}", ["role", "contribution"]
+    _grid(work, shown[list(columns)], key, store, disabled=fixed, column_config=columns)
+    st.caption(
+        "Double-click to change a value. Type in the last row to add a gene, and empty a gene's "
+        "name to remove it."
     )
 
 
@@ -391,7 +334,7 @@ def _with_cell(typed: TypedTable, position: int, column: str, text: str) -> Type
 def _files(work: Workspace, typed: TypedTable) -> None:
     left, right = st.columns([3, 1], vertical_alignment="center")
     with left:
-        upload_once(
+        widgets.upload_once(
             work,
             "Upload a q-table",
             lambda name, content: replace_table(work, parse_q_table(content, name)),

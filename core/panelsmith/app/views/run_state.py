@@ -1,13 +1,13 @@
-"""What the parts of the Run page share: the open section, the run with its calls, and the model."""
+"""What the parts of the Run page share: the open section, and the run with its calls."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
-import pandas as pd
 import streamlit as st
 
 from panelsmith.app.background import in_background, panel_if_ready
@@ -15,13 +15,11 @@ from panelsmith.app.views.file_picker import open_run
 from panelsmith.app.widgets import linked
 from panelsmith.app.workspace import Workspace
 from panelsmith.evidence.markers import marker_columns
-from panelsmith.evidence.model import DetectionModel, annotate_chosen, chosen_model
-from panelsmith.evidence.query import open_query
+from panelsmith.evidence.model import annotate_chosen
 from panelsmith.evidence.run import Annotation
 from panelsmith.evidence.settings import InspectorSettings
 from panelsmith.genes.lists import parse_gene_list
 from panelsmith.io.dataset import Dataset
-from panelsmith.progress import Progress
 
 SECTIONS = {"run": "Your run", "cell": "Cell inspector", "table": "Type or upload a q-table"}
 NAMING = "Naming the cells"
@@ -82,24 +80,6 @@ def tabs(work: Workspace, names: Sequence[str], key: str) -> Iterator[int]:
         yield position
 
 
-def detection_choices(work: Workspace) -> InspectorSettings:
-    """The settings that q depends on, and no others."""
-    chosen = work.study.inspector
-    return InspectorSettings(
-        threshold=chosen.threshold, thresholds=chosen.thresholds, use_depth=chosen.use_depth
-    )
-
-
-def current_model(work: Workspace) -> tuple[DetectionModel, pd.DataFrame] | None:
-    """The reference's model and its ranked cells, or None while the page shows progress."""
-    if (panel := panel_if_ready(work)) is None:
-        return None
-    settings = replace(detection_choices(work), added=work.study.inspector.added)
-    model = chosen_model(work.reference, panel.measured, settings)
-    key = panel.measured, settings
-    return in_background(work, "Weighing the cells", key, lambda p: (model, model.suspects(p)))
-
-
 def current_run(work: Workspace, source: Dataset | None = None) -> Annotation | None:
     """The project's run with its calls, or None if it has none or the page shows progress."""
     if (source := source or open_run(work)) is None:
@@ -110,19 +90,9 @@ def current_run(work: Workspace, source: Dataset | None = None) -> Annotation | 
         if (panel := panel_if_ready(work)) is None:
             return None
         genes = [*panel.measured, *chosen.added]
-
-    def annotate(progress: Progress) -> Annotation:
-        query = open_query(source, reference)
-        known = {*reference.genes.names, *query.genes.names}  # Not all probes of an earlier run.
-        left_out, trusted = (
-            [gene for gene in listed if gene in known]
-            for listed in (choices.left_out, choices.trusted)
-        )
-        run = replace(choices, left_out=left_out, trusted=trusted)
-        settings = InspectorSettings(use_depth=chosen.use_depth, second_file=run)
-        return annotate_chosen(reference, genes, query, settings, progress)
-
-    return in_background(work, NAMING, (source, choices, chosen.use_depth, genes), annotate)
+    settings = InspectorSettings(use_depth=chosen.use_depth, second_file=choices)
+    annotate = partial(annotate_chosen, reference, genes, source, settings)
+    return in_background(work, NAMING, (source, settings, genes), annotate)
 
 
 def genes_box(work: Workspace, label: str, path: str, *, placeholder: str, help: str) -> None:

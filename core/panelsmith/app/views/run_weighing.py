@@ -6,17 +6,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from panelsmith.app.widgets import (
-    bound,
-    chart,
-    lead,
-    linked,
-    notes,
-    number_box,
-    plain,
-    slider,
-    table,
-)
+from panelsmith.app import widgets
+from panelsmith.app.widgets import chart, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.evidence.decision import Weighing
 from panelsmith.evidence.inspection import Inspection
@@ -33,7 +24,7 @@ SIGNED = st.column_config.NumberColumn(format="%+.2f")
 def answer(weighing: Weighing, remarks: Sequence[str] = ()) -> None:
     """The verdict, and the waterfall with what it means."""
     with st.container(gap="xxsmall"):
-        lead(weighing.verdict.sentence)
+        widgets.lead(weighing.verdict.sentence)
         notes(weighing.verdict.doubts)
     with st.container():
         if remarks:
@@ -41,7 +32,7 @@ def answer(weighing: Weighing, remarks: Sequence[str] = ()) -> None:
     picture = st.container()
     with st.container(horizontal=True):
         formula = st.toggle("Show the formula", help="The sum, with this cell's own numbers.")
-        every_gene = waterfall_steps(weighing.table)["pooled"].any() and st.toggle(
+        every_gene = "pooled" in waterfall_steps(weighing.table)["kind"].values and st.toggle(
             "A bar for every gene", help="Otherwise the weakest genes share one bar for each side."
         )
     with picture:
@@ -60,7 +51,7 @@ def details(work: Workspace, weighing: Weighing) -> None:
         notes(weighing.notes)
         if weighing.prior_sentence:
             st.markdown(f"**{plain(weighing.prior_sentence)}**")
-    number_box(
+    widgets.number_box(
         work,
         f"Expected share of {plain(weighing.table.a[:40])}, %",
         "inspector.prior",
@@ -71,8 +62,8 @@ def details(work: Workspace, weighing: Weighing) -> None:
         step=5.0,
         format="%g",
         placeholder="optional",
-        help="The prior: of cells like this that are one of the two types, how many are the first? "
-        "It turns the evidence into a chance, and does not change the verdict.",
+        help="The prior: the first type's share of the cells of both types. It turns the evidence "
+        "into a probability, and does not change the verdict.",
     )
 
 
@@ -83,13 +74,12 @@ def sensitivity_tab(work: Workspace, weighing: Weighing) -> None:
     st.markdown(plain(" ".join(weighing.sensitivity(totals))))
     left, right = st.columns(2, vertical_alignment="center")
     label = "Range of a typed or edited q, ±"
-    slider(work, label, "inspector.spread", where=left, max_value=0.5, step=0.01)
+    widgets.slider(work, label, "inspector.spread", where=left, max_value=0.5, step=0.01)
     if isinstance(weighing, Inspection):
         right.checkbox(
             "Use this range for every q",
-            help="In place of the 95% intervals, which cover only the chance of which cells were "
-            "sampled, and not another assay or tissue.",
-            **bound(work, "inspector.use_ranges"),
+            help="In place of the 95% intervals, which allow only for the sampling of cells.",
+            **widgets.bound(work, "inspector.use_ranges"),
         )
     left, right = st.columns(2)
     with left:
@@ -121,7 +111,7 @@ def alternatives_tab(work: Workspace, weighing: Weighing) -> None:
     settings, column = work.study.inspector, None
     left, right = st.columns(2)
     label = "Lower detection: the share of molecules seen"
-    slider(work, label, "inspector.efficiency", where=left, min_value=0.05, step=0.05)
+    widgets.slider(work, label, "inspector.efficiency", where=left, min_value=0.05, step=0.05)
     source = weighing.subject.detections.source if isinstance(weighing, Inspection) else None
     if source and (columns := work.cached(_group_columns, source, work.reference.reading.label)):
         column = settings.group_column if settings.group_column in columns else None
@@ -131,13 +121,15 @@ def alternatives_tab(work: Workspace, weighing: Weighing) -> None:
             index=None,
             placeholder="Choose a column",
             help="Estimates q from each group's cells alone.",
-            **linked(work, "group column", column, lambda c: work.set("inspector.group_column", c)),
+            **widgets.linked(
+                work, "group column", column, lambda c: work.set("inspector.group_column", c)
+            ),
         )
     others = alternative_tables(weighing, efficiency=settings.efficiency, group_column=column)
     totals = others.totals()
     left, right = st.columns([3, 2])
     with left:
-        figure = sums_figure(weighing, list(totals["table"]), list(totals["log_lr"]))
+        figure = sums_figure(weighing, totals.set_index("table")["log_lr"])
         chart(figure, "alternative sums", "The evidence of this cell under each q-table.")
     with right:
         table(
@@ -147,16 +139,11 @@ def alternatives_tab(work: Workspace, weighing: Weighing) -> None:
             column_config={"Evidence": SIGNED},
         )
     notes(others.notes)
-    beside = others.side_by_side()
-    numbers = st.column_config.NumberColumn(format="%.3f")
     table(
-        beside,
+        others.side_by_side().round(3),
         "alternative tables",
         "Both q-values, and what the gene adds, under each table.",
-        column_config={
-            "gene": st.column_config.TextColumn("Gene", width=110, pinned=True),
-            **{name: SIGNED if "adds" in name[-4:] else numbers for name in beside.columns[1:]},
-        },
+        column_config={"gene": st.column_config.TextColumn("Gene", width=110, pinned=True)},
         height=250,
     )
     st.subheader("What simpler rules would say", anchor=False)
