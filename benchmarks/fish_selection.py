@@ -12,7 +12,6 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import anndata as ad
@@ -26,9 +25,6 @@ from sklearn.model_selection import StratifiedShuffleSplit
 import panelsmith as ps
 from panelsmith.evaluation.classify import amounts, as_measured
 from panelsmith.install import sample_path
-from panelsmith.selection.design import Budget
-from panelsmith.selection.problem import Problem, pose_problem
-from panelsmith.selection.refined import refined
 
 SPLITS, SMALLEST_TYPE = 5, 50
 CROWDED_GENES = 50
@@ -48,8 +44,8 @@ def training_parts(
     """References of a share of each type's cells, with their masks."""
     codes = whole.sample.codes
     splitter = StratifiedShuffleSplit(count, train_size=share, random_state=0)
-    for chosen, _ in splitter.split(codes, codes):
-        train = np.isin(np.arange(len(codes)), chosen)
+    for rows, _ in splitter.split(codes, codes):
+        train = np.isin(np.arange(len(codes)), rows)
         yield whole.with_cells(whole.sample.take(train)), train
 
 
@@ -59,26 +55,17 @@ def held_out_f1(values: np.ndarray, codes: np.ndarray, train: np.ndarray) -> flo
     return float(f1_score(codes[~train], model.predict(values[~train]), average="macro"))
 
 
-def drop_and_refill(problem: Problem, budget: Budget) -> np.ndarray:
-    """Ban the most crowded type's brightest gene and choose a new one, until the panel fits."""
-    chosen, allowed = refined(problem).chosen, problem.allowed.copy()
-    while (totals := budget.load[:, chosen].sum(axis=1)).max() > budget.max_load:
-        allowed[chosen] = False
-        kept = np.delete(chosen, budget.load[totals.argmax(), chosen].argmax())
-        refill = refined(replace(problem, required=kept, slots=1, allowed=allowed))
-        chosen = np.append(kept, refill.chosen)
-    return chosen
+def chosen(part: ps.Reference, m: int, **limits: float) -> np.ndarray:
+    """The columns of a panel under these limits alone."""
+    no_rules = {"min_counts": None, "max_counts": None, "max_load": None, "families": ()}
+    fish = ps.Fish(platform="other", **no_rules | limits)
+    return part.genes.positions(ps.select_panel(part, m=m, assay=fish).genes)
 
 
 def crowding(whole: ps.Reference, part: ps.Reference, train: np.ndarray) -> dict[str, float]:
-    problem = pose_problem(part, ps.Design(m=CROWDED_GENES))
-    free, per_10k = refined(problem).chosen, part.summary.per_10k
-    budget = Budget(per_10k, per_10k[:, free].sum(axis=1).max() / 2)
-    panels = {
-        "no budget": free,
-        "half the load": refined(replace(problem, budget=budget)).chosen,
-        "drop and refill": drop_and_refill(problem, budget),
-    }
+    free = chosen(part, CROWDED_GENES)
+    half = part.summary.per_10k[:, free].sum(axis=1).max() / 2
+    panels = {"no budget": free, "half the load": chosen(part, CROWDED_GENES, max_load=half)}
     cells = whole.sample
     return {name: held_out_f1(cells.values(p), cells.codes, train) for name, p in panels.items()}
 
@@ -87,8 +74,7 @@ def thinning(whole: ps.Reference, part: ps.Reference, train: np.ndarray) -> dict
     """Both panels are scored on the same thinned cells, from their own counts alone."""
     cells, rng, scores = whole.sample, np.random.default_rng(0), {}
     for m in THINNED_SIZES:
-        problem = pose_problem(part, ps.Design(m=m))
-        panels = [refined(replace(problem, efficiency=share)).chosen for share in (1, EFFICIENCY)]
+        panels = [chosen(part, m, efficiency=share) for share in (1, EFFICIENCY)]
         columns = np.union1d(*panels)
         counts = amounts(cells, columns).astype(int)
         draws = [rng.binomial(counts, EFFICIENCY) for _ in range(THINNINGS)]

@@ -66,6 +66,7 @@ def test_help_shows_and_describes_every_argument(name):
     parameters = inspect.signature(function).parameters
     assert not [one for one in parameters.values() if one.kind is one.VAR_KEYWORD]
     assert list(described(function.__doc__)) == list(parameters)
+    assert function.__name__ == name and "Validator" not in str(inspect.signature(function))
 
 
 def test_editors_see_the_same_arguments():

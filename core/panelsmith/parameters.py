@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 HEADING = "Parameters\n----------\n"
@@ -34,6 +34,8 @@ def public(*classes: type, without: Collection[str] = ()) -> Callable[[Function]
         for name, field in owner.__pydantic_fields__.items()  # type: ignore[attr-defined]
         if name not in without
     }
+    # Unlike the fields' own annotations, these are free of pydantic's validators.
+    hints = {name: hint for owner in classes for name, hint in get_type_hints(owner).items()}
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
@@ -44,7 +46,7 @@ def public(*classes: type, without: Collection[str] = ()) -> Callable[[Function]
         }
         keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
         added = [
-            keyword(name, default=field.default, annotation=field.annotation)
+            keyword(name, default=field.default, annotation=hints[name])
             for name, field in fields.items()
             if name not in own
         ]

@@ -727,7 +727,7 @@ def plan_imaging(
     """Give each gene of a small panel its round, channel and probe, for RNAscope or HCR.
 
     Bright genes go where tissue glows, a bright gene is not beside a dim one in the same cells,
-    and genes that are read together share a round. A base panel is imaged too, and counts as owned.
+    and genes that are read together share a round. A base panel is imaged too.
     Options that are not given are those of the panel's `Fish` assay.
 
     Parameters

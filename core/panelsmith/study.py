@@ -128,12 +128,13 @@ class Study:
         if name == self.experiment:
             return self
         design, is_first = self.design, self.assay == "none"
-        limits = design.assay if self.assay == Fish.kind else None
+        # The platforms of one kind of assay each keep their own limits.
+        limits = design.assay if self.experiment != self.assay else None
         left = Experiment(design.m, design.base, limits, self.genes or design.keep)
         others = {**self.other_experiments, self.experiment: left}
-        assay = None if name == "none" else self.facs if name == Facs.kind else self.fish
-        if assay and assay.kind == Fish.kind and self.fish.platform != name:
-            assay = (name in others and others[name].assay) or Fish(platform=cast(Any, name))
+        earlier = [*(one.assay for one in others.values()), *map(self.settings_of, Assay.kinds)]
+        known = {assay.experiment: assay for assay in earlier if assay}
+        assay = None if name == "none" else known.get(name) or Fish(platform=cast(Any, name))
         if name in others:
             own = others.pop(name)
             m, base, keep = own.m, own.base, own.keep

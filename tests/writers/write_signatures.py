@@ -9,7 +9,7 @@ import sys
 import textwrap
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Literal, Union, get_args, get_origin
+from typing import Literal, Union, get_args, get_origin
 
 import panelsmith
 from panelsmith import signatures
@@ -33,8 +33,6 @@ def spelt(annotation, function, imports):
     if origin is Literal:
         imports.add("from typing import Literal")
         return f"Literal{list(parts)}"
-    if origin is Annotated:
-        return spelt(parts[0], function, imports)
     if origin:
         inner = [spelt(part, function, imports) for part in parts]
         if origin in (Union, UnionType):

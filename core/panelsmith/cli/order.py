@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from panelsmith.assays.fish.assay import Fish
-from panelsmith.assays.fish.budget_cost import cost_of_budget
+from panelsmith.assays.fish.budget_cost import budget_cost
 from panelsmith.assays.fish.imaging import plan_imaging
 from panelsmith.assays.fish.kits import Imaging
 from panelsmith.assays.fish.rules import screen_genes
@@ -46,7 +46,7 @@ def order_options(parser: argparse.ArgumentParser) -> None:
 def order(args: argparse.Namespace) -> None:
     # Slow to import, and other commands need neither.
     from panelsmith.report.bench_sheet import plan_headline, plan_warnings
-    from panelsmith.report.order_bundle import prepare_order
+    from panelsmith.report.order_bundle import order_bundle
 
     if args.out and args.out.suffix.lower() != ".zip":
         raise PanelsmithError(f"--out must name a .zip file; got {args.out}.")
@@ -66,12 +66,13 @@ def order(args: argparse.Namespace) -> None:
     if args.show == "rules":
         tables["rules"] = screen_genes(reference, fish, panel.design).table
     if args.show == "cost":
-        cost = cost_of_budget(reference, panel, settings=study.evaluation, progress=show_progress)
+        settings = study.evaluation
+        cost = budget_cost(reference, None, panel, settings=settings, progress=show_progress)
         say(cost.verdict, *cost.within.notes)
         tables["cost"] = cost.table
     write_table(tables[args.show], None)
     if args.out:
-        bundle = prepare_order(reference, panel, backups=args.backups, progress=show_progress)
+        bundle = order_bundle(reference, None, panel, backups=args.backups, progress=show_progress)
         bundle.save(args.out)
         say(*bundle.notes, f"Wrote {args.out}: {', '.join(bundle.files)}.")
     else:

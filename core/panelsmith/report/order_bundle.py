@@ -70,7 +70,9 @@ class OrderBundle:
         save(path, self.to_zip())
 
 
-def prepare_order(
+@public()
+@door
+def order_bundle(
     reference: Reference, panel: Panel, *, backups: int = 5, progress: Progress = silent
 ) -> OrderBundle:
     """The files with which to order a FISH panel.
@@ -127,9 +129,6 @@ def prepare_order(
     ]
     readme = "\n\n".join(paragraphs) + "\n"
     return OrderBundle({"README.txt": readme.encode(), **files}, checklist, tuple(notes))
-
-
-order_bundle = public()(door(prepare_order))
 
 
 def xenium_list(reference: Reference, panel: Panel, load: PanelLoad) -> bytes:

@@ -24,7 +24,7 @@ from panelsmith.app.widgets import (
     upload_once,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.assays.fish.budget_cost import cost_of_budget
+from panelsmith.assays.fish.budget_cost import budget_cost
 from panelsmith.assays.fish.crowding import PanelLoad, budget_in_force, panel_load
 from panelsmith.assays.fish.platforms import PRESETS
 from panelsmith.assays.fish.rules import screen_genes
@@ -153,7 +153,7 @@ def _cost(work: Workspace, panel: Panel) -> None:
         work,
         "Scoring with and without the budget",
         (panel.design, settings.split),
-        lambda progress: cost_of_budget(reference, panel, settings=settings, progress=progress),
+        lambda progress: budget_cost(reference, None, panel, settings=settings, progress=progress),
         button="Find out",
     )
     if cost is None:

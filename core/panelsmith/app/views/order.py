@@ -15,7 +15,7 @@ from panelsmith.assays.fish.checklist import Checklist
 from panelsmith.assays.fish.crowding import PanelLoad
 from panelsmith.assays.fish.imaging import ImagingPlan
 from panelsmith.report.bench_sheet import bench_sheet, plan_headline, plan_warnings
-from panelsmith.report.order_bundle import CONTENTS, XENIUM_LIST, prepare_order, xenium_list
+from panelsmith.report.order_bundle import CONTENTS, XENIUM_LIST, order_bundle, xenium_list
 from panelsmith.selection.panel import Panel
 
 STATUSES = {"review": "⚠ Review", "not checked": "○ Not checked", "passed": "✓ Passed"}
@@ -74,7 +74,7 @@ def order_files(work: Workspace, panel: Panel, load: PanelLoad, plan: ImagingPla
             work,
             "Preparing the order",
             (panel.design, panel.genes),
-            lambda progress: prepare_order(reference, panel, progress=progress),
+            lambda progress: order_bundle(reference, None, panel, progress=progress),
             button="Prepare the order" if fish.preset.has_designer else None,
         )
         if bundle:

@@ -62,7 +62,9 @@ class BudgetCost:
         )
 
 
-def cost_of_budget(
+@public()
+@door
+def budget_cost(
     reference: Reference,
     panel: Panel,
     *,
@@ -89,6 +91,3 @@ def cost_of_budget(
         load_within=float(panel_load(reference, panel, fish).totals.max()),
         load_without=float(panel_load(reference, free, fish_of(free)).totals.max()),
     )
-
-
-budget_cost = public()(door(cost_of_budget))
