@@ -90,6 +90,7 @@ RNA = pd.DataFrame(
         "CD19": [0, 0, 0, 0.2],
         "TRDC": [0, 0.02, 1.5, 0],
         "CD27": [0.06, 0.3, 0, 0.2],
+        "CD55": [0.3, 2, 2, 2],
         "IL2RA": [0.002, 0.002, 0.002, 0.002],
         "ACTB": [2000] * 4,
     },
@@ -136,6 +137,11 @@ def test_a_side_that_rna_cannot_tell_is_not_guessed(rna, marker):
     assert own.unscored == [marker] and own.outcome.recovery > 0.9
 
 
+def test_less_rna_than_in_other_types_is_no_proof_that_a_protein_is_absent(rna):
+    plan = ps.plan_sort(rna, None, "CD4 T", antibodies=["CD3", "CD55"])
+    assert gates(plan) == ["CD3 (CD3E)+"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "usual"),
@@ -172,3 +178,10 @@ def test_twelve_markers_for_blood_hold_the_usual_lineage_antigens(pbmc):
     assert {"CD3", "CD4", "CD8", "CD14", "CD19", "CD56"} <= {
         names[gene].split()[0] for gene in panel.genes
     }
+
+
+def test_a_panel_has_cd8_even_if_most_t_cells_of_the_one_label_are_cd4_cells():
+    data = simulate_stains(BLOOD, [900, 60, 200, 200, 200], 0.3, PANEL)
+    data.obs["coarse"] = data.obs["cell_type"].str.replace(r"CD\d T", "T", regex=True)
+    panel = ps.select_panel(data, "coarse", m=6, assay=ps.Facs())
+    assert set(panel.genes) == {"CD3", "CD4", "CD8", "CD14", "CD19", "CD56"}

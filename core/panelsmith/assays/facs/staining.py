@@ -80,11 +80,14 @@ def backbone(reference: Reference, offered: frozenset[str], targets: tuple[str, 
         return []
     read = *read_stained(reference, (), None), len(reference.types)
     staining = measured_staining(*read) if read[0].is_protein else StainModel(*read).staining
+    usual = {name: dict(staining.usual_gates(name, offered)) for name in reference.types}
+    t_cells = [name for name, gates in usual.items() if "CD3" in gates and gates["CD3"].positive]
     served: Counter[str] = Counter()
-    for name, size in zip(reference.types, reference.summary.sizes.tolist(), strict=True):
-        gates = dict(staining.usual_gates(name, offered)) if name in (targets or [name]) else {}
-        served.update(dict.fromkeys(gates, size))
-        if list(gates) == ["CD3"]:  # Any panel for T cells parts these two.
+    for name in targets or reference.types:
+        size = int(reference.summary.sizes[reference.type_code(name)])
+        served.update(dict.fromkeys(usual[name], size))
+        # T cells under one label are CD4 and CD8 cells, even if the median shows only the former.
+        if t_cells == [name] or list(usual[name]) == ["CD3"]:
             served.update(dict.fromkeys(sorted(offered & {"CD4", "CD8"}), size // 2))
     return [antigen for antigen, _ in served.most_common()]
 
@@ -132,11 +135,10 @@ class StainModel:
         self.per_detection = self.unit / sizes / top.clip(MIN_RNA)
 
         levels = pd.DataFrame((lower / top.clip(MIN_RNA)).clip(0, 1), cells.populations, names)
-        # A negative type is far below the highest, or no higher than the lowest and well below it.
-        lowest = upper[:types].min(axis=0)
-        negative = (upper <= MAX_BACKGROUND * top) | (
-            (lower <= lowest) & (upper < SATURATION * top)
-        )
+        # Lineage antigens are known to be absent from some cells, so the lowest types count as
+        # negative. Any other, such as CD55, may be on all cells: it must be near background.
+        among_lowest = (lower <= upper[:types].min(axis=0)) & (upper < SATURATION * top)
+        negative = (upper <= MAX_BACKGROUND * top) | (among_lowest & names.isin(LINEAGE_ANTIGENS))
         highest = upper[lower[:types].argmax(axis=0), np.arange(len(names))].clip(MIN_RNA)
         positive = (lower >= MIN_POSITIVE * highest) & (top >= MIN_RNA / 2)
         signs = np.select([positive, negative & (top >= MIN_RNA)], [1, -1])
