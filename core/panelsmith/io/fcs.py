@@ -1,16 +1,10 @@
-"""Flow and mass cytometry's FCS files, versions 2.0 to 3.2.
-
-FlowIO reads the keywords. The events are unpacked here, since it knows neither 24-bit integers nor
-the mixed number types of FCS 3.2, and holds several copies in double precision.
-"""
+"""Flow and mass cytometry's FCS files, versions 2.0 to 3.2."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from io import BytesIO
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,14 +37,12 @@ EVENTS_AT_ONCE = 20_000
 def read_fcs(file: File, name: str) -> Dataset:
     """Compensated intensities, one column a marker. An event has no id but its number."""
     content = LOAD_LIMIT.read(file, name)
-    data = _read_keywords(content, name)
-    keywords = data.text
-    events = _unpack(content, keywords, data.channels, name)
+    keywords = _read_keywords(content, name)
+    channels = pd.DataFrame(_channel(keywords, n + 1, name) for n in range(int(keywords["par"])))
+    events = _unpack(content, keywords, channels, name)
     del content
-    channels = [channel.strip() for channel in data.pnn_labels]
-    markers = [keywords.get(f"p{n + 1}s", "") for n in range(len(channels))]
-    spillover, note = _spillover(events, channels, markers, keywords, name)
-    notes = [note]
+    spillover, note = _spillover(events, channels, keywords, name)
+    notes, names = [note], channels["channel"]
     if spillover is not None:  # Measured = true @ spillover.
         columns, inverse = spillover.index.to_numpy(), np.linalg.inv(spillover)
         for start in range(0, len(events), EVENTS_AT_ONCE):
@@ -58,19 +50,19 @@ def read_fcs(file: File, name: str) -> Dataset:
             block[:, columns] = block[:, columns] @ inverse
     if keywords.get("nextdata", "").strip("0"):
         notes.append("The file holds several data sets. The first was read.")
-    superseded = {found[1] or found[2] for c in channels if (found := COMPENSATED.fullmatch(c))}
-    if clocks := [channel for channel in channels if NOT_A_MARKER.fullmatch(channel)]:
+    superseded = [found[1] or found[2] for c in names if (found := COMPENSATED.fullmatch(c))]
+    if clocks := [*filter(NOT_A_MARKER.fullmatch, names)]:
         notes.append(f"Left out for being no marker: {name_some(clocks)}.")
-    kept = [k for k, channel in enumerate(channels) if channel not in {*clocks, *superseded}]
-    values = events if len(kept) == len(channels) else events[:, kept]
-    del events
-    features = channel_features([channels[k] for k in kept], [markers[k] for k in kept])
-    features["range"] = _ranges([data.channels[k + 1] for k in kept], values)
-    stated = [keywords.get(f"p{k + 1}type", "").lower() in ("time", "index") for k in kept]
-    features["is_clock"] = np.logical_or(stated, [_only_rises(column) for column in values.T])
-    features["spillover"] = "" if spillover is None else _as_csv(spillover, channels)
-    layer = Layer(MemoryMatrix(values), features, "intensity")
-    obs = pd.DataFrame(index=pd.RangeIndex(len(values)).astype(str))
+    kept = channels[~names.isin(clocks + superseded)]
+    if len(kept) < len(channels):
+        events = events[:, kept.index]
+    features = _features(kept["channel"].tolist(), kept["marker"].tolist()).assign(
+        range=_ranges(kept, events),
+        is_clock=kept["is_clock"].to_numpy() | [_only_rises(column) for column in events.T],
+        spillover="" if spillover is None else spillover.to_csv(index=False),
+    )
+    layer = Layer(MemoryMatrix(events), features, "intensity")
+    obs = pd.DataFrame(index=pd.RangeIndex(len(events)).astype(str))
     return Dataset(name, obs, {"X": layer}, tuple(notes), has_cell_ids=False)
 
 
@@ -82,91 +74,86 @@ def raw_detectors(names: Iterable[str]) -> list[str]:
     return [match[0] for match in found] if is_spectral else []
 
 
-def _read_keywords(content: bytes, name: str) -> Any:
-    """FlowIO's view of the file, without its events."""
-    import flowio
-
+def _read_keywords(content: bytes, name: str) -> dict[str, str]:
+    """Those of the TEXT segment and of its supplement, in lower case and without their $."""
     first, last = int(content[10:18]), int(content[18:26])
     if last > len(content):
         raise PanelsmithError(f"{name} is cut short, within its keywords. Copy or export it again.")
-    delimiter, size = content[first : first + 1].decode("latin-1"), len(content)
-    # FlowIO closes this stream, so its copy of the file is freed at once.
-    stream = BytesIO(b"".join([content[:26], b"0".rjust(8) * 4, memoryview(content)[58:]]))
-
-    class Mended(flowio.FlowData):  # type: ignore[misc]
-        def __setattr__(self, attribute: str, value: Any) -> None:
-            if attribute == "text":
-                value = _completed(_parted(value, delimiter), name)
-                # Supplemental keywords are written like the analysis, which we do not need.
-                start, stop = (int(value.get(key, 0)) for key in ("beginstext", "endstext"))
-                stream.seek(start)
-                present = 0 < start < stop <= size and stream.read(1).decode("latin-1") == delimiter
-                value["beginanalysis"], value["endanalysis"] = (start, stop) if present else (0, 0)
-            super().__setattr__(attribute, value)
-
-    data = Mended(stream, use_header_offsets=True, only_text=True, nextdata_offset=0)
-    data.text.update(_parted(data.analysis, delimiter) | data.text)
-    return data
-
-
-def _parted(keywords: Mapping[str, str], delimiter: str) -> dict[str, str]:
-    """Without empty values. One looks like an escaped delimiter, and joins two keywords' names."""
-    pairs = ((key.split(delimiter)[-1].strip(), value.strip()) for key, value in keywords.items())
-    return {key: value for key, value in pairs if value}
-
-
-def _completed(keywords: dict[str, str], name: str) -> dict[str, Any]:
-    """With what a version may leave out, and without scaling that the standard says to ignore."""
+    keywords = _pairs(content[first : last + 1])
+    start, stop = (int(keywords.get(key, 0)) for key in ("beginstext", "endstext"))
+    if 0 < start < stop <= len(content) and content[start] == content[first]:
+        keywords = _pairs(content[start : stop + 1]) | keywords
     if keywords.get("mode", "L").upper() != "L":
         raise PanelsmithError(f"{name} holds histograms, not single events. Export list-mode data.")
-    numbers = range(1, int(keywords.get("par", 1)) + 1)
-    for key in ("par", "datatype", "byteord"):
-        if key not in keywords:
-            raise PanelsmithError(f"{name} lacks the keyword ${key.upper()}. {EXPORT}")
-    for n in numbers:
-        if f"p{n}b" not in keywords:
-            raise PanelsmithError(f"{name} lacks the keyword $P{n}B. {EXPORT}")
-        kind = keywords.setdefault(f"p{n}datatype", keywords["datatype"]).upper()
-        bits = keywords[f"p{n}b"]
-        if kind not in ("I", "F", "D") or not bits.isdigit() or int(bits) not in range(8, 65, 8):
-            form = "text" if kind == "A" else f"numbers of type {kind} with {bits} bits"
-            raise PanelsmithError(f"{name} stores its events as {form}, which is rare. {EXPORT}")
-        keywords.setdefault(f"p{n}n", keywords.get(f"p{n}s", f"P{n}"))
-        keywords.setdefault(f"p{n}r", str(2 ** int(bits) if kind == "I" else USUAL_RANGE))
-        if kind != "I":
-            keywords[f"p{n}e"] = "0,0"
-        if float(keywords.get(f"p{n}e", "0").split(",")[0]):
-            keywords[f"p{n}g"] = "1"
-    return {"tot": -1, **keywords, "timestep": 1}
+    widths = [f"p{n + 1}b" for n in range(min(int(keywords.get("par", 0)), len(keywords)))]
+    if missing := [key for key in ("par", "datatype", "byteord", *widths) if key not in keywords]:
+        raise PanelsmithError(f"{name} lacks the keyword ${missing[0].upper()}. {EXPORT}")
+    return keywords
+
+
+def _pairs(segment: bytes) -> dict[str, str]:
+    """A segment starts with its delimiter, which is doubled within a value. An empty value looks
+    the same, and so joins its keyword to the next."""
+    mark = re.escape(segment[:1])
+    parts = re.split(b"(?<!%b)%b(?!%b)" % (mark, mark, mark), segment[1:])
+    pairs = {
+        _decoded(key.split(segment[:1])[-1]): _decoded(value.replace(segment[:1] * 2, segment[:1]))
+        for key, value in zip(parts[::2], parts[1::2], strict=False)
+    }
+    return {key.lower().lstrip("$"): value for key, value in pairs.items() if value}
+
+
+def _decoded(text: bytes) -> str:
+    try:
+        return text.decode().strip()
+    except UnicodeDecodeError:  # Before FCS 3.1.
+        return text.decode("latin-1").strip()
+
+
+def _channel(keywords: Mapping[str, str], number: int, name: str) -> dict[str, object]:
+    """How a channel is stored. Only integers have a logarithmic amplifier, which has no gain."""
+
+    def stated(key: str, default: object = "") -> str:
+        return keywords.get(f"p{number}{key}", str(default))
+
+    kind, bits = stated("datatype", keywords["datatype"]).upper(), stated("b")
+    if kind not in ("I", "F", "D") or not bits.isdigit() or int(bits) not in range(8, 65, 8):
+        form = "text" if kind == "A" else f"numbers of type {kind} with {bits} bits"
+        raise PanelsmithError(f"{name} stores its events as {form}, which is rare. {EXPORT}")
+    decades, lowest = map(float, stated("e", "0,0").split(",")) if kind == "I" else (0, 0)
+    return {
+        "channel": stated("n", stated("s", f"P{number}")),
+        "marker": stated("s"),
+        "is_clock": stated("type").lower() in ("time", "index"),
+        "is_integer": kind == "I",
+        "width": {"F": 4, "D": 8}.get(kind, int(bits) // 8),
+        "range": float(stated("r", 2 ** int(bits) if kind == "I" else USUAL_RANGE)),
+        "decades": decades,
+        "lowest": lowest or 1,
+        "gain": 1 if decades else float(stated("g", 1)) or 1,
+    }
 
 
 def _unpack(
-    content: bytes, keywords: Mapping[str, str], scaling: Mapping[int, Any], name: str
+    content: bytes, keywords: Mapping[str, str], channels: pd.DataFrame, name: str
 ) -> np.ndarray:
     """Events by channels, with logarithmic amplifiers and gains undone."""
-    numbers = range(1, int(keywords["par"]) + 1)
-    kinds = [keywords[f"p{n}datatype"].upper() for n in numbers]
-    widths = [
-        {"F": 4, "D": 8}.get(kind) or int(keywords[f"p{n}b"]) // 8
-        for n, kind in zip(numbers, kinds, strict=True)
-    ]
     order = [int(place) for place in keywords["byteord"].split(",")]
     if sorted(order) not in (order, order[::-1]):
         raise PanelsmithError(
             f"{name} has the rare byte order {keywords['byteord']}, which cannot be read. {EXPORT}"
         )
-    rows = _data_segment(content, keywords, sum(widths), name)
-    events = np.empty((len(rows), len(widths)), np.float32)
-    for n, kind, width, end in zip(numbers, kinds, widths, np.cumsum(widths), strict=True):
-        little = np.zeros((len(rows), 8 if kind == "I" else width), np.uint8)
-        little[:, :width] = rows[:, end - width : end][:, :: 1 if order[0] == 1 else -1]
-        values = little.view("<u8" if kind == "I" else f"<f{width}").ravel()
-        if kind == "I":  # Bits above the range are flags of the instrument.
-            bits = min((int(float(keywords[f"p{n}r"])) - 1).bit_length(), 64)
-            values = values & np.uint64(2**bits - 1)
-        decades, lowest = scaling[n]["pne"]
-        linear = lowest * 10 ** (decades * values / scaling[n]["pnr"]) if decades else values
-        events[:, n - 1] = linear / (scaling[n]["png"] or 1)
+    rows = _data_segment(content, keywords, int(channels["width"].sum()), name)
+    events, ends = np.empty((len(rows), len(channels)), np.float32), channels["width"].cumsum()
+    for k, channel in enumerate(channels.to_dict("records")):
+        width, decades, top = channel["width"], channel["decades"], channel["range"]
+        little = np.zeros((len(rows), 8 if channel["is_integer"] else width), np.uint8)
+        little[:, :width] = rows[:, ends[k] - width : ends[k]][:, :: 1 if order[0] == 1 else -1]
+        values = little.view("<u8" if channel["is_integer"] else f"<f{width}").ravel()
+        if channel["is_integer"]:  # Bits above the range are flags of the instrument.
+            values = values & np.uint64(2 ** min((int(top) - 1).bit_length(), 64) - 1)
+        linear = channel["lowest"] * 10 ** (decades * values / top) if decades else values
+        events[:, k] = linear / channel["gain"]
     return events
 
 
@@ -177,7 +164,7 @@ def _data_segment(content: bytes, keywords: Mapping[str, str], width: int, name:
         (int(keywords.get("begindata", 0)), int(keywords.get("enddata", 0))),
     ]
     stated = [(first, last) for first, last in stated if 0 < first <= last]
-    count = int(keywords["tot"])
+    count = int(keywords.get("tot", -1))
     if count < 0 and stated:
         count = (stated[0][1] - stated[0][0] + 2) // width
     if count == 0:
@@ -204,7 +191,7 @@ def _data_segment(content: bytes, keywords: Mapping[str, str], width: int, name:
     return np.frombuffer(content, np.uint8, size, starts.pop()).reshape(count, width)
 
 
-def channel_features(channels: Sequence[str], markers: Sequence[str]) -> pd.DataFrame:
+def _features(channels: Sequence[str], markers: Sequence[str]) -> pd.DataFrame:
     """Named by marker where the file gives one, and by channel too where that is needed."""
     counts = Counter(markers)
     names = [
@@ -219,16 +206,12 @@ def flowjo_features(features: pd.DataFrame) -> pd.DataFrame:
     parts = [str(heading).partition("::") for heading in features.index]
     if not any(mark for _, mark, _ in parts):
         return features
-    return channel_features(
-        [part[0].strip() for part in parts], [part[2].strip() for part in parts]
-    )
+    return _features([part[0].strip() for part in parts], [part[2].strip() for part in parts])
 
 
-def _ranges(channels: list[dict[str, Any]], values: np.ndarray) -> np.ndarray:
+def _ranges(channels: pd.DataFrame, values: np.ndarray) -> np.ndarray:
     """The top of each channel's linear scale: as stated, unless the values contradict that."""
-    stated = np.array([channel["pnr"] for channel in channels])
-    decades, lowest = np.array([channel["pne"] for channel in channels]).reshape(-1, 2).T
-    gains = np.array([channel["png"] or 1 for channel in channels])
+    stated, decades, lowest, gains = channels[["range", "decades", "lowest", "gain"]].to_numpy().T
     tops = np.where(decades > 0, lowest * 10**decades, stated / gains)
     highest = np.array([column[np.isfinite(column)].max(initial=0) for column in values.T])
     some = values[:: len(values) // EVENTS_AT_ONCE + 1]
@@ -249,13 +232,11 @@ def _only_rises(values: np.ndarray) -> bool:
 
 
 def _spillover(
-    events: np.ndarray,
-    channels: list[str],
-    markers: list[str],
-    keywords: Mapping[str, str],
-    name: str,
+    events: np.ndarray, table: pd.DataFrame, keywords: Mapping[str, str], name: str
 ) -> tuple[pd.DataFrame | None, str]:
-    """The matrix that is still to be applied, indexed by the channels' positions, and a note."""
+    """The matrix that is still to be applied, and a note. Its rows are the channels' positions,
+    and its columns their names."""
+    channels, markers = table["channel"].tolist(), table["marker"].tolist()
     as_is = "so its values are taken as they are."
     stated = [keywords[key] for key in ("spillover", "spill") if keywords.get(key, "0") != "0"]
     if raw := raw_detectors(channels):
@@ -298,7 +279,7 @@ def _spillover(
             f"{instead}"
         )
     note = f"The file's spillover matrix was applied once, to {size} channels."
-    return pd.DataFrame(matrix, columns), note
+    return pd.DataFrame(matrix, columns, [channels[k] for k in columns]), note
 
 
 def _is_transformed(events: np.ndarray, columns: list[int], keywords: Mapping[str, str]) -> bool:
@@ -309,7 +290,3 @@ def _is_transformed(events: np.ndarray, columns: list[int], keywords: Mapping[st
     tops = np.array([np.nanmax(events[:, k]) for k in columns])
     fractions = any((events[:EVENTS_AT_ONCE, k] % 1).any() for k in columns)
     return fractions and bool((tops <= limit).mean() > 0.5)
-
-
-def _as_csv(spillover: pd.DataFrame, channels: list[str]) -> str:
-    return str(spillover.to_csv(index=False, header=[channels[k] for k in spillover.index]))
