@@ -10,7 +10,7 @@ from panelsmith.assays.facs.assay import Facs
 from panelsmith.assays.facs.gating_ml import gating_ml
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.facs.settings import SortSettings
-from panelsmith.assays.facs.sorting import design_sort
+from panelsmith.assays.facs.sorting import ADJUSTABLE, design_sort
 from panelsmith.cli.options import add_options, add_reference_options, applied, given, open_study
 from panelsmith.cli.output import add_out_option, say, show_progress, write_table
 from panelsmith.errors import PanelsmithError
@@ -28,7 +28,6 @@ TABLES = {
     "donors": lambda plan: plan.by_donor.reset_index(),
     "antibodies": lambda plan: plan.antibodies,
 }
-EDITS = {"frequencies", "thresholds", "strategies"}
 
 
 def add_sort_options(parser: argparse.ArgumentParser, tables: Iterable[str]) -> None:
@@ -49,7 +48,7 @@ def planned_sort(args: argparse.Namespace, reference: Reference, study: Study) -
     for target in typed.get("targets", ()):
         reference.type_code(target)
     plan = design_sort(reference, study.facs, settings, show_progress)
-    return plan.adjusted(**{name: getattr(settings, name) for name in typed.keys() & EDITS})
+    return plan.adjusted(**{name: getattr(settings, name) for name in ADJUSTABLE if name in typed})
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

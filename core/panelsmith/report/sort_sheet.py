@@ -10,8 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from panelsmith.assays.facs.gate_tree import Axis, GateView
-from panelsmith.assays.facs.plan import OwnStrategy, SortPlan
-from panelsmith.assays.facs.verdict import percent
+from panelsmith.assays.facs.plan import OwnStrategy, SortPlan, percent
 from panelsmith.errors import name_all
 from panelsmith.files.write import to_workbook
 from panelsmith.parameters import public

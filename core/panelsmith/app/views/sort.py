@@ -30,11 +30,10 @@ from panelsmith.assays.facs.gates import MIN_DONOR_CELLS, Gate
 from panelsmith.assays.facs.gating_ml import gating_ml, is_cytometry
 from panelsmith.assays.facs.markers import antibody_layer, with_antibodies
 from panelsmith.assays.facs.own_strategy import EXAMPLE
-from panelsmith.assays.facs.plan import OwnStrategy, SortPlan
+from panelsmith.assays.facs.plan import OwnStrategy, SortPlan, percent
 from panelsmith.assays.facs.reagents import parse_antibodies
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sorting import current_targets, design_sort
-from panelsmith.assays.facs.verdict import percent
 from panelsmith.options import declared
 from panelsmith.reference.donors import donor_columns
 from panelsmith.report.sort_sheet import gate_figure, sort_sheet, sort_workbook, tree_diagram
@@ -159,7 +158,7 @@ def departure(work: Workspace, plan: SortPlan) -> None:
         return
     words, button = st.columns([4, 1], vertical_alignment="center")
     chosen = "These gates were chosen for purity and recovery alone, usual or not."
-    words.info(plain(plan.departure.notes[0] if plan.departure else chosen))
+    words.info(plain(plan.departure_offer or chosen))
     button.button(
         "Use these gates" if usual else "Back to the usual gates",
         on_click=action(
@@ -313,7 +312,7 @@ def own_strategy(work: Workspace, plan: SortPlan, target: str) -> None:
         st.markdown(plain(own.sentence))
         _tables(own.plan, target, "your ")
     elif own:
-        st.error(plain(str(own)))
+        st.error(plain(own))
 
 
 def _frequency(work: Workspace, plan: SortPlan, target: str) -> None:

@@ -1,14 +1,14 @@
-"""The channels on offer, posed to the search with what a cytometrist would ask of the gates."""
+"""The channels that may be gated, with the bonuses and costs that favour the usual gates."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.facs.channels import DUMP, Channel, Sign, channels_of
+from panelsmith.assays.facs.channels import DUMP, Channel, Sign, Word, channels_of
 from panelsmith.assays.facs.gate_score import Cut, GateProblem
 from panelsmith.assays.facs.gates import REAL_GAIN, Gate
 from panelsmith.assays.facs.markers import ROUTINE, markers_of
@@ -16,7 +16,6 @@ from panelsmith.assays.facs.phenotypes import LINEAGE_ANTIGENS
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sort_cells import HELD_OUT, SortCells, hold_out
 from panelsmith.assays.facs.staining import (
-    GATE_RANGE,
     SATURATION,
     Staining,
     StainModel,
@@ -33,7 +32,7 @@ ONE_THRESHOLD_COST = 0.015  # For a marker whose threshold is not placed within 
 LINEAGE_WORTH, SUBSET_WORTH = 0.1, REAL_GAIN
 """The F that may be given up for the usual gate of a lineage, such as CD3+, and of its subset."""
 RNA_GATE_COST = REAL_GAIN / 2  # Each further gate is a bet that protein follows RNA.
-TIE_BREAK = 0.1  # What is left of the costs when habit has no say.
+TIE_BREAK = 0.1  # What is left of the costs when the usual gates are turned off.
 REQUIRED_WORTH = 10.0
 SPILLOVER_COST = 0.03  # For a positive gate on another marker's light.
 MAX_CHANNELS = 700
@@ -76,7 +75,7 @@ class Candidates:
             (antigen, condition.positive): SUBSET_WORTH if condition.of_subset else LINEAGE_WORTH
             for antigen, condition in self.staining.usual_gates(target, offered)
         }
-        # Measured stains show whether T cells get in the way. Without them, habit decides.
+        # Measured stains show whether T cells contaminate. From RNA, they are gated out by custom.
         is_leukocyte = gates and sides.get("CD45", 1) > 0 and not self.cells.is_protein
         if is_leukocyte and "CD3" in offered and sides["CD3"] < 0:
             return {("CD3", False): RNA_GATE_COST} | gates
@@ -85,50 +84,43 @@ class Candidates:
     def problem(
         self, settings: SortSettings, required: Mapping[str, str], *, usual: bool = True
     ) -> GateProblem:
-        """Every gate on offer has a true name: -, low, + or high. `required` gives each antigen
-        that must be used the sign that it must have, if any. Unless `usual`, habit has no say."""
+        """`required` gives each antigen that must be used the sign that it must have, if any.
+        Unless `usual`, routine antigens and the usual gates are not favoured."""
         targets, protein = self.targets, self.cells.is_protein
         cells = self.cells.part(self.searched).at_frequencies(settings.frequencies_of(targets))
         markers = self.markers.loc[[channel.marker for channel in self.channels]]
         antigens, codes = markers["antigen"].to_numpy(), [*map(cells.populations.index, targets)]
-        room, shaded = (
+        # Targets by channels by sides by levels: the cuts that one of these words describes.
+        possible, shaded = (
             np.array([[channel.named(code, *words) for channel in self.channels] for code in codes])
             for words in (("−", "low", "+", "high"), ("low", "high"))
         )
         sides = self.staining.sides.reindex(index=targets, columns=antigens, fill_value=-1)
+        supported = sides.to_numpy()[..., None] == [-1, 1]
         if protein:  # A gate above the background is called +, so the target must be stained.
-            allowed = room.copy()
-            allowed[:, :, 1] &= np.array([c.is_stained[codes] for c in self.channels]).T[..., None]
-        else:
-            levels = np.array([channel.levels for channel in self.channels])
-            between = (levels >= GATE_RANGE[0]) & (levels <= GATE_RANGE[1])
-            known = sides.to_numpy()[..., None] == [-1, 1]
-            # A middling mean may be a positive minority, and a + gate would lose the rest.
-            bright = self.staining.levels.reindex(index=targets, columns=antigens) >= SATURATION
-            known[..., 1] &= bright.to_numpy()
-            room &= (between | (antigens == DUMP)[:, None])[:, None]
-            allowed = known[..., None] & room
-        worth = np.full(allowed.shape[:3], 0 if protein else -RNA_GATE_COST, dtype=float)
+            supported[..., 0] = True
+            supported[..., 1] = np.transpose([one.is_stained[codes] for one in self.channels])
+        else:  # A middling mean may be a positive minority, and a + gate would lose the rest.
+            levels = self.staining.levels.reindex(index=targets, columns=antigens).to_numpy()
+            supported[..., 1] &= levels >= SATURATION
+        allowed = possible & supported[..., None]
+        worth = np.full(supported.shape, 0.0 if protein else -RNA_GATE_COST)
         for k, target in enumerate(targets):
             worth[k, markers.index.isin([*self.spillover(target)]), 1] = -SPILLOVER_COST
             for (antigen, positive), value in self.usual_gates(target).items():
                 own = antigens == antigen
-                worth[k, own, int(positive)] = value * usual
+                worth[k, own, int(positive)] = value if usual else 0
                 if usual:
-                    allowed[k, own, int(positive)] = room[k, own, int(positive)]
+                    allowed[k, own, int(positive)] = possible[k, own, int(positive)]
                     allowed[k, own, 0] &= positive | ~shaded[k, own, 0]
         for antigen, sign in required.items():
             own = antigens == antigen
             for k, positive in self._gated_by(antigen, sign):
+                allowed[k, own] = False
+                allowed[k, own, int(positive)] = possible[k, own, int(positive)]
                 # Where RNA cannot tell the side, the user's word is not put to the test.
-                is_known = sides.to_numpy()[k, own].any()
-                allowed[k, own, int(positive)] = room[k, own, int(positive)] if is_known else True
-                allowed[k, own, int(not positive)] = False
+                allowed[k, own, int(positive)] |= not sides.to_numpy()[k, own].any()
                 worth[k, own, int(positive)] = REQUIRED_WORTH
-        costs = (PROTEIN_COSTS if protein else RNA_COSTS)[markers["standing"].to_numpy(dtype=int)]
-        stained = self.staining.levels.columns[self.staining.levels.any()]
-        costs[markers["antigen"].isin([*LINEAGE_ANTIGENS.intersection(stained), DUMP])] = 0
-        fixed = np.array([channel.placement is None for channel in self.channels])
         passing = np.array([channel.passing for channel in self.channels])
         dimmest = passing[:, cells.sizes() > 0].min(axis=1)
         return GateProblem(
@@ -137,8 +129,7 @@ class Candidates:
             donors=cells.donors,
             wanted=np.array([cells.is_a(target) for target in targets]),
             antigens=pd.factorize(antigens)[0],
-            costs=costs * (1 if usual else TIE_BREAK)
-            + ONE_THRESHOLD_COST * fixed * (not fixed.all()),
+            costs=self._costs(markers, 1 if usual else TIE_BREAK),
             allowed=allowed,
             worth=worth,
             shaded=shaded,
@@ -146,6 +137,15 @@ class Candidates:
             max_markers=settings.max_markers,
             purity_weight=settings.purity_weight,
         )
+
+    def _costs(self, markers: pd.DataFrame, weight: float) -> np.ndarray:
+        """What each channel must add to F. `weight` scales the part for an unfamiliar antigen."""
+        by_standing = PROTEIN_COSTS if self.cells.is_protein else RNA_COSTS
+        costs = weight * by_standing[markers["standing"].to_numpy(dtype=int)]
+        stained = self.staining.levels.columns[self.staining.levels.any()]
+        costs[markers["antigen"].isin([*LINEAGE_ANTIGENS.intersection(stained), DUMP])] = 0
+        fixed = np.array([channel.placement is None for channel in self.channels])
+        return np.asarray(costs if fixed.all() else costs + ONE_THRESHOLD_COST * fixed)
 
     def _gated_by(self, antigen: str, sign: str) -> list[tuple[int, bool]]:
         """The targets that take a required antigen, and its side: all take the dump channel, and
@@ -156,21 +156,33 @@ class Candidates:
             table.loc[list(self.targets), antigen].to_numpy()
             for table in (self.staining.levels, self.staining.sides)
         )
-        merit = {"+": sides + levels, "-": -sides - levels, "": 2 * np.abs(sides) + levels}[sign]
-        best = int(merit.argmax())
+        suitability = {"+": sides + levels, "-": -sides - levels, "": 2 * np.abs(sides) + levels}
+        best = int(suitability[sign].argmax())
         return [(best, sign == "+" if sign else sides[best] > 0)]
 
     def spillover(self, target: str) -> dict[str, str]:
         """The markers that only follow another antigen's brighter channel in a target, and that."""
         return self.cells.spillover(target, markers_of(self.reference)["antigen"])
 
-    def gate(self, target: str, cut: Cut) -> Gate:
+    def missing_markers(self, target: str, other: str) -> list[str]:
+        """Up to two markers that are not on offer, and in which two types clearly differ."""
+        reference, summary, known = self.reference, self.reference.summary, markers_of(self.reference)
+        if other not in reference.types:
+            return []
+        pair = [reference.type_code(target), reference.type_code(other)]
+        gap = np.ptp(summary.mean[pair], axis=0) / np.sqrt(summary.variance[pair].mean(0) + 1e-9)
+        missing = known["stainable"] & ~known["antigen"].isin(self.markers["antigen"])
+        found = known.assign(gap=gap)[missing & reference.donors.measured.all(axis=0) & (gap >= 1)]
+        found = found.sort_values(["gap", "name"], ascending=[False, True])
+        return found.drop_duplicates("antigen")["name"].tolist()[:2]
+
+    def gate(self, target: str, cut: Cut, word: Word | None = None) -> Gate:
         channel = self.channels[cut.marker]
         sign: Sign = "+" if cut.positive else "-"
         threshold = float(channel.levels[cut.level])
         name = self.markers["name"][channel.marker]
         shades = channel.shades_for(self.cells.populations.index(target))
-        return Gate(channel.marker, name, sign, threshold, shades.word(sign, threshold))
+        return Gate(channel.marker, name, sign, threshold, word or shades.word(sign, threshold))
 
     def in_order(self, target: str, cuts: Iterable[Cut]) -> list[Cut]:
         """Down the lineages: the dump channel and CD45, the usual gates, and then first those that
@@ -231,34 +243,38 @@ def _measured(
 def _channels(
     markers: Sequence[str], cells: SortCells, searched: np.ndarray
 ) -> tuple[Channel, ...]:
-    """Of many markers, each keeps its one threshold for all, and only the ways to be placed in
-    which the populations scatter least."""
-    codes, ways = cells.codes[searched], max(2, MAX_CHANNELS // len(markers))
+    """Each marker with one threshold for all donors, and with the placement rules that leave least
+    variance within the populations: as many as `MAX_CHANNELS` has room for."""
+    codes, per_marker = cells.codes[searched], max(2, MAX_CHANNELS // len(markers))
 
-    def scatter(channel: Channel) -> float:
+    def within_variance(channel: Channel) -> float:
         means = np.bincount(codes, channel.bins) / np.maximum(np.bincount(codes), 1)
         return float(np.var(channel.bins - means[codes]) / (np.var(channel.bins) or 1))
 
     kept = []
     for marker in markers:
         fixed, *placed = channels_of(marker, (marker,), cells, searched)
-        kept += [fixed, *sorted(placed, key=scatter)[: ways - 1]]
+        kept += [fixed, *sorted(placed, key=within_variance)[: per_marker - 1]]
     return tuple(kept)
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """Each target's cuts on the channels of `candidates`, in the order of the gating tree."""
+    """Each target's cuts on the channels of `candidates`, in the order of the gating tree.
+
+    A cut that the user typed keeps its `words`, wherever its threshold lies.
+    """
 
     candidates: Candidates
     cuts: Sequence[Sequence[Cut]]
     merit: float = 0.0
+    words: Mapping[Cut, Word] = field(default_factory=dict)
 
     @property
     def gates(self) -> dict[str, tuple[Gate, ...]]:
-        paths = zip(self.candidates.targets, self.cuts, strict=True)
         return {
-            name: tuple(self.candidates.gate(name, cut) for cut in cuts) for name, cuts in paths
+            name: tuple(self.candidates.gate(name, cut, self.words.get(cut)) for cut in cuts)
+            for name, cuts in zip(self.candidates.targets, self.cuts, strict=True)
         }
 
     @property

@@ -23,7 +23,9 @@ MIN_POPULATION = 10  # A smaller one has no say in what counts as stained.
 # A population is stained at three times the background, and clearly so halfway to the brightest.
 STAINED_FOLD = 3.0
 ALIKE_FOLD, ALL_STAINED_FOLD = 1.5, 6.0
-STRAY_SHARE = 0.15
+STRAY_SHARE = 0.15  # Of a stained population, this much may lie among the negative cells.
+GATE_RANGE = 15.0, 100.0
+"""Where a threshold on a modelled stain may lie: between the negative and positive cells."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Channel:
         """A threshold as it stands in each donor's own values."""
         if self.placement is None:
             return np.full(self.landmarks.shape[1], threshold)
-        place = float(self.scale.to_axis(np.array(threshold)))
+        place = float(self.scale.to_axis(threshold))
         return self.scale.from_axis(self.placement.in_samples(place, self.landmarks))
 
     @cached_property
@@ -115,6 +117,8 @@ class Channel:
         named = np.zeros((2, len(levels)), dtype=bool)
         for word in words:
             named[masks[word][0]] |= masks[word][1]
+        if self.scale.kind == "modelled" and self.marker != DUMP:
+            named &= (levels >= GATE_RANGE[0]) & (levels <= GATE_RANGE[1])
         return named
 
 
@@ -141,11 +145,11 @@ def channels_of(
     """A marker with one threshold for all and, for protein in several donors, with each rule."""
     scale = cells.scales[features[0]]
     measured = scale.summed(cells.columns(features))
-    ways: list[tuple[Placement | None, np.ndarray]] = [(None, np.ones((2, len(cells.donor_names))))]
+    rules: list[tuple[Placement | None, np.ndarray]] = [(None, np.ones((2, len(cells.donor_names))))]
     if cells.is_protein and cells.has_mixed_samples:
-        ways += placements(scale.to_axis(measured), cells.donors, cells.weights)
+        rules += placements(scale.to_axis(measured), cells.donors, cells.weights)
     codes, donors, found = cells.codes[searched], cells.donors[searched], []
-    for placement, landmarks in ways:
+    for placement, landmarks in rules:
         values = _aligned(measured[searched], scale, placement, landmarks[:, donors])
         levels = _levels(values, scale, trimmed=placement is not None)
         bins = np.searchsorted(levels, values).astype(np.uint8)
@@ -153,10 +157,10 @@ def channels_of(
         below = counts.reshape(-1, BINS).cumsum(axis=1)
         sizes = below[:, -1]
         passing = 1 - below[:, :-1] / np.maximum(sizes, 1)[:, None]
-        telling = passing[sizes >= min(MIN_POPULATION, sizes.max())]
+        large = passing[sizes >= min(MIN_POPULATION, sizes.max())]
         shades = PLAIN
         if cells.is_protein and marker != DUMP:
-            shades = _shades(levels, telling, scale, cells.background)
+            shades = _shades(levels, large, scale, cells.background)
         found.append(
             Channel(marker, features, scale, placement, landmarks, levels, bins, passing, shades)
         )
@@ -165,16 +169,11 @@ def channels_of(
 
 def _levels(values: np.ndarray, scale: Scale, trimmed: bool) -> np.ndarray:
     """Evenly spaced on the axis, and rounded first, so the printed thresholds are those used."""
-    ends = (
-        np.quantile(values, [0.001, 0.999]) if trimmed else np.array([values.min(), values.max()])
-    )
-    low, high = scale.to_axis(ends)
+    low, high = scale.to_axis(np.quantile(values, [0.001, 0.999] if trimmed else [0, 1]))
     spaced = scale.from_axis(np.linspace(low, high, BINS - 1, endpoint=False))
     digits = 10.0 ** (2 - np.floor(np.log10(np.maximum(np.abs(spaced), 1e-6))))
     spaced = np.round(np.round(spaced * digits) / digits, 8)
-    if (values == np.round(values)).all():
-        return np.floor(spaced)
-    return np.asarray(spaced)
+    return np.asarray(np.floor(spaced) if (values == np.round(values)).all() else spaced)
 
 
 def _quantile(levels: np.ndarray, passing: np.ndarray, share: float) -> np.ndarray:

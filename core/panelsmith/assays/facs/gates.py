@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -44,7 +45,7 @@ class Gate:
     @property
     def label(self) -> str:
         """Such as 'CD56+' or 'CD127 low'."""
-        return f"{self.name}{' ' * (len(self.word) > 1)}{self.word}"
+        return self.name + self.word if self.word in "+−" else f"{self.name} {self.word}"
 
     @property
     def key(self) -> str:
@@ -102,6 +103,15 @@ class Outcome:
     def loses_target(self) -> bool:
         return self.recovery < LEAST_RECOVERY
 
+    @property
+    def strategy(self) -> str:
+        return strategy([step.gate for step in self.steps])
+
+    def cells_to_stain(self, wanted: int) -> float:
+        """Live single cells, if the sorter lost none. NaN if the gates keep none of the target."""
+        share = self.frequency * self.recovery
+        return math.ceil(round(wanted / share, 3)) if share else math.nan
+
 
 def run_gates(tube: SortCells, target: str, gates: Sequence[Gate]) -> Outcome:
     """Pass a tube through the gates in order."""
@@ -110,10 +120,8 @@ def run_gates(tube: SortCells, target: str, gates: Sequence[Gate]) -> Outcome:
     steps = []
     for gate in gates:
         reached, kept = kept, kept & gate.passes(tube.column(gate.marker))
-        shares = (
-            _share(weights, *pair) for pair in ((kept, reached), (wanted, kept), (kept, wanted))
-        )
-        steps.append(Step(gate, *shares))
+        purity, recovery = _share(weights, wanted, kept), _share(weights, kept, wanted)
+        steps.append(Step(gate, _share(weights, kept, reached), purity, recovery))
     frequency = float(weights[wanted].sum() / weights.sum())
     purity, recovery = _share(weights, wanted, kept), _share(weights, kept, wanted)
     others = pd.Series(tube.sizes(kept) / (weights[kept].sum() or 1), tube.populations).drop(target)
@@ -214,10 +222,10 @@ def in_each_donor(
 
     own, others = total(wanted), total(~wanted)
     # A sample of the target alone says nothing of purity, so all samples' other cells stand in.
-    everyone, alone = np.ones(len(kept), dtype=bool), others == 0
+    alone = others == 0
     leak = total(~wanted & kept) / np.where(alone, 1, others)
     leak[alone] = _share(cells.weights, kept, ~wanted)
-    share = np.where(alone, _share(cells.weights, wanted, everyone), own / (own + others))
+    share = np.where(alone, own.sum() / cells.weights.sum(), own / (own + others))
     share[:] = share if frequency is None else frequency
     recovery = total(wanted & kept) / own
     figures = {

@@ -341,14 +341,3 @@ def why_unusable(entry: str, found: list[str], markers: pd.DataFrame, reading: R
     if antigen_key(entry) in NOT_BY_RNA and not measures_protein(reading):
         return NOT_BY_RNA[antigen_key(entry)]
     return "Not found in the reference"
-
-
-def parting_markers(reference: Reference, markers: pd.DataFrame, one: str, other: str) -> list[str]:
-    """The names of up to two of these markers in which two types clearly differ."""
-    summary, columns = reference.summary, reference.genes.positions(list(markers.index))
-    pair = np.ix_(np.array([reference.type_code(one), reference.type_code(other)]), columns)
-    gaps = np.ptp(summary.mean[pair], axis=0) / np.sqrt(summary.variance[pair].mean(axis=0) + 1e-9)
-    ranked = (
-        markers.assign(gap=gaps).sort_index().sort_values("gap", ascending=False, kind="stable")
-    )
-    return ranked[ranked["gap"] >= 1].drop_duplicates("antigen")["name"].tolist()[:2]

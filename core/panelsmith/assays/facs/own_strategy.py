@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
@@ -24,11 +24,10 @@ from panelsmith.assays.facs.markers import (
 )
 from panelsmith.assays.facs.reagents import parse_antibodies, read_reagent
 from panelsmith.assays.facs.settings import SortSettings
-from panelsmith.assays.facs.staining import GATE_RANGE
 from panelsmith.errors import PanelsmithError, name_all
 
 EXAMPLE = "CD3+ CD4+ CD25 high CD127 low"
-LONGEST = 300
+MAX_LETTERS = 300
 TRIED_ADDITIONS = 5
 _LOW = r"(?:low?|dull)"
 _WORDS: Mapping[str, tuple[Word, ...]] = {
@@ -53,16 +52,11 @@ class Term(NamedTuple):
     words: tuple[Word, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class TypedGates:
-    """The user's gates with their thresholds, and after the best change: one gate gone, one come,
-    or both. `words` are those typed for each feature and side. RNA cannot judge the `unscored`."""
+class TypedGates(NamedTuple):
+    """The user's gates as `placed`, and after the best change. RNA cannot judge the `unscored`."""
 
     placed: Choice
     changed: Choice
-    words: Mapping[tuple[str, bool], Word]
-    gone: Cut | None
-    come: Cut | None
     unscored: list[str]
 
 
@@ -70,8 +64,8 @@ def read_strategy(text: str, features_of: Callable[[str], list[str]]) -> list[Te
     """Markers, each followed by its word. A hyphen may be a minus or part of a name (HLA-DR-), so
     of all readings of the line the one is taken with the fewest unknown markers."""
     text = re.sub("[‐-―−⁻]", "-", text.replace("⁺", "+"))
-    if len(text) > LONGEST:
-        raise PanelsmithError(f"A strategy has at most {LONGEST} letters, such as {EXAMPLE}.")
+    if len(text) > MAX_LETTERS:
+        raise PanelsmithError(f"A strategy has at most {MAX_LETTERS} letters, such as {EXAMPLE}.")
     stuck: list[str] = []
 
     @cache
@@ -150,35 +144,24 @@ def place_strategy(
     if not set(markers["antigen"][typed]) <= set(candidates.markers["antigen"][[*offered]]):
         dump = [channel for channel in candidates.channels if channel.marker == DUMP]
         known = candidates.markers.drop(DUMP, errors="ignore")
-        wider = pd.concat(
-            [known, markers.loc[markers.index.intersection(typed).difference(known.index)]]
-        )
+        wider = pd.concat([known, markers.loc[sorted(set(typed) - set(known.index))]])
         candidates = read_candidates(reference, wider, candidates.targets, settings, wider.index)
         if dump:
             pooled = candidates.with_dump(dump[0].features)
             candidates = replace(pooled, channels=(*candidates.channels, *dump))
-    return _Placer(replace(candidates, targets=(target,)), settings, terms, offered).result()
+    return _Placer(replace(candidates, targets=(target,)), settings, terms).result(offered)
 
 
 class _Placer:
-    def __init__(
-        self,
-        candidates: Candidates,
-        settings: SortSettings,
-        terms: Sequence[Term],
-        offered: set[str],
-    ) -> None:
-        self.candidates, channels = candidates, candidates.channels
-        self.offered = np.array([channel.marker in offered for channel in channels])
+    """`typed` scores the cuts that the typed words allow, and `free` any that a plan could use."""
+
+    def __init__(self, candidates: Candidates, settings: SortSettings, terms: list[Term]) -> None:
+        self.candidates, channels, [target] = candidates, candidates.channels, candidates.targets
         problem = candidates.problem(settings, {}, usual=settings.usual_gates)
         self.free, allowed = TargetScore(problem, 0, by_donor=True), problem.allowed.copy()
         self.words: dict[tuple[int, bool], Word] = {}
         self.groups: dict[tuple[str, ...], list[int]] = {}
-        self.unscored, [target] = [], candidates.targets
-        self.gate, code = (
-            partial(candidates.gate, target),
-            candidates.cells.populations.index(target),
-        )
+        self.unscored, code = [], candidates.cells.populations.index(target)
         antigens = markers_of(candidates.reference)["antigen"]
         offer = candidates.markers["antigen"][[channel.marker for channel in channels]]
         for name, features, words in terms:
@@ -191,12 +174,12 @@ class _Placer:
             self.groups[features] = places
             for place, word in product(places, words):
                 side = word in ("+", "high")
-                allowed[0, place, int(side)] = _room(channels[place], code, word)
+                allowed[0, place, int(side)] = _levels_for(channels[place], code, word)
                 self.words[place, side] = word
         self.typed = TargetScore(replace(problem, allowed=allowed), 0, by_donor=True)
 
     def placed(self) -> Cuts:
-        """Of an antigen's chains, clones and ways of placing, the best beside the other gates."""
+        """Of an antigen's chains, clones and placement rules, the best beside the other gates."""
         cuts: Cuts = frozenset()
         for places in [*self.groups.values()] * 2:
             others, options = frozenset(cut for cut in cuts if cut.marker not in places), []
@@ -211,47 +194,47 @@ class _Placer:
         costs = self.typed.problem.costs[list({cut.marker for cut in cuts})].sum()
         return self.typed.merit(cuts) - float(costs)
 
-    def changes(self, cuts: Cuts) -> Iterator[tuple[Cuts, Cut | None, Cut | None]]:
-        """Cuts after one change, with the cut gone and the one come. A usual gate stays."""
-        problem, typed, gate = self.typed.problem, self.typed, self.gate
+    def changes(self, cuts: Cuts, offered: set[str]) -> Iterator[tuple[Cuts, Cut | None]]:
+        """The cuts after each change, and any cut that got another word. A usual gate stays."""
+        problem, typed = self.typed.problem, self.typed
+        gate = partial(self.candidates.gate, *self.candidates.targets)
         used = list({cut.marker for cut in cuts})
-        unused = np.flatnonzero(self.offered & ~np.isin(problem.antigens, problem.antigens[used]))
+        on_offer = [channel.marker in offered for channel in self.candidates.channels]
+        unused = np.flatnonzero(~np.isin(problem.antigens, problem.antigens[used]) & on_offer)
         open_to_change = [c for c in sorted(cuts) if typed.worth[c.marker, int(c.positive)] <= 0]
-        yield cuts, None, None
+        yield cuts, None
         for old in [*open_to_change, *([None] if len(used) < problem.max_markers else [])]:
             rest = cuts - {old}
             if old:
-                yield typed.tuned(rest), old, None
+                yield typed.tuned(rest), None
                 for side in (True, False):
                     score, new = self.free.best_cut(rest, old.marker, side)
                     if score > 0 and gate(new).word != gate(old).word:
-                        yield rest | {new}, old, new
+                        yield rest | {new}, new
             promise = (typed.gains(rest) - problem.costs)[unused]
             for place in unused[np.argsort(-promise, kind="stable")[:TRIED_ADDITIONS]]:
-                more = typed.extended(rest, [int(place)])
-                if added := [cut for cut in more if cut.marker == place]:
-                    yield more, old, added[0]
+                yield typed.extended(rest, [int(place)]), None
 
-    def result(self) -> TypedGates:
-        cuts, order, channels = self.placed(), list(self.words), self.candidates.channels
-        better, old, new = max(self.changes(cuts), key=lambda change: self.merit(change[0]))
-        placed, changed = (
-            Choice(self.candidates, [sorted(x, key=lambda cut: [*order, cut[:2]].index(cut[:2]))])
-            for x in (cuts, better)
-        )
-        words = {(channels[k].marker, side): word for (k, side), word in self.words.items()}
-        return TypedGates(placed, changed, words, old, new, self.unscored)
+    def result(self, offered: set[str]) -> TypedGates:
+        def choice(cuts: Cuts, reworded: Cut | None = None) -> Choice:
+            order = sorted(cuts, key=lambda cut: [*self.words, cut[:2]].index(cut[:2]))
+            words = {cut: self.words[cut[:2]] for cut in cuts - {reworded} if cut[:2] in self.words}
+            return Choice(self.candidates, [order], words=words)
+
+        cuts = self.placed()
+        best = max(self.changes(cuts, offered), key=lambda change: self.merit(change[0]))
+        return TypedGates(choice(cuts), choice(*best), self.unscored)
 
 
-def _room(channel: Channel, code: int, word: Word) -> np.ndarray:
+def _levels_for(channel: Channel, code: int, word: Word) -> np.ndarray:
     """The levels that a typed word allows. "High" starts where the negative cells end, and above
     a dimmer positive population if there is one."""
     levels, shades = channel.levels, channel.shades
-    if channel.scale.kind == "modelled" and channel.marker != DUMP:
-        room = (levels >= GATE_RANGE[0]) & (levels <= GATE_RANGE[1])
+    if channel.scale.kind == "modelled":
+        found = channel.named(code, "+")[1]
     elif word == "high":
         tiers = shades.bright < shades.brightest
-        room = levels > shades.bright if tiers else levels >= min(shades.negative, shades.bright)
+        found = levels > shades.bright if tiers else levels >= min(shades.negative, shades.bright)
     else:
-        room = np.logical_or(*channel.named(code, word, "−" if word == "low" else word))
-    return np.asarray(room if room.any() else levels == levels[-1 if word == "high" else 0])
+        found = np.logical_or(*channel.named(code, word, "−" if word == "low" else word))
+    return np.asarray(found if found.any() else levels == levels[-1 if word == "high" else 0])

@@ -19,10 +19,10 @@ T cells: CD3+ (CD45+ CD19|CD20- CD14-)
   CD8 T cells: CD8+ (CD4-)
   Gamma-delta T cells: TCRGD+ (CD4-)
   NKT cells: NK11|CD56+
-B cells: CD19|CD20|B220+ (CD45+ CD3- CD14- SIGLECH-)
+B cells: CD19|CD20|B220+ (CD45+ CD3- CD14- CD56- SIGLECH-)
 NK cells: CD3- CD56|NK11|CD335|CD94+ (CD45+ CD19- CD14-)
 Neutrophils: CD66B|LY6G|CD15+ (CD3- CD19-)
-Monocytes: CD14|LY6C+ (CD45+ CD19-)
+Monocytes: CD14|LY6C+ (CD45+ CD19- CD56-)
 Non-classical monocytes: HLADR+ CD16+ (CD3- CD14- CD19- CD56|CD335|CD94-)
 Macrophages: F480|CD64|CD163|CD206+ (CD45+ CD3- CD19-)
 Dendritic cells: CD1C|XCR1+ (CD45+ CD3- CD14- CD19|CD20-)
@@ -39,6 +39,8 @@ Mural cells: CD140B+ (CD45- CD31- CD140A- CD326-)
 """
 # With these, a lineage is routinely divided.
 _SUBSETS = "CD45RA CD45RO CD197 CD62L CD44 CD27 CD25 CD127 CD95 CD69 IGD IGM CD11B MHCII TCRAB"
+# A cell has these or lacks them, so their stains show a valley unless they are dim.
+BIMODAL = ("CD3", "CD4", "CD8", "CD14", "CD19", "CD20", "CD45", "B220", "LY6G", "TER119")
 
 MIN_POSITIVE = 0.2
 """A population is positive for an antigen from this share of the brightest one's level."""

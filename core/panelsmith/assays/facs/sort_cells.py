@@ -43,7 +43,8 @@ class Scale:
     def unit(self) -> str:
         return UNITS.get(self.kind, "modelled stain")
 
-    def to_axis(self, values: np.ndarray) -> np.ndarray:
+    def to_axis(self, values: np.ndarray | float) -> np.ndarray:
+        values = np.asarray(values)
         if self.kind == "intensity":
             return np.arcsinh(values / self.cofactor)
         return values if self.kind == "log" else np.sign(values) * np.log1p(np.abs(values))
@@ -183,10 +184,10 @@ def _samples(reference: Reference, column: str | None) -> tuple[str | None, list
     """The groups of a column, within each file. "auto" means the reference's donors or, if those
     have too few cells to show their peaks, a column that groups them, such as their study."""
     donors, obs = reference.donors, reference.source.obs
-    if column == "auto" and not _ample(donors.codes):
+    if column == "auto" and not _shows_peaks(donors.codes):
         for coarser in donor_columns(obs, reference.reading.label):
             _, names, codes = _samples(reference, coarser)
-            if _ample(codes) and pd.Series(codes).groupby(donors.codes).nunique().max() == 1:
+            if _shows_peaks(codes) and pd.Series(codes).groupby(donors.codes).nunique().max() == 1:
                 return coarser, names, codes
     if column is not None and column in ("auto", donors.column):
         return donors.column, list(donors.names), donors.codes
@@ -194,35 +195,33 @@ def _samples(reference: Reference, column: str | None) -> tuple[str | None, list
         raise PanelsmithError(
             f"The cells have no column '{column}'. Choose among {name_some(obs.columns, 20)}."
         )
-    names, codes = groups_of(obs, column)
+    names, codes = _groups(obs, column)
     pairs, codes = np.unique(donors.file[donors.codes] * len(names) + codes, return_inverse=True)
-    files, own = (
-        [donors.files[k] for k in pairs // len(names)],
-        [names[k] for k in pairs % len(names)],
-    )
+    files = [donors.files[k] for k in pairs // len(names)]
+    own = [names[k] for k in pairs % len(names)]
     if len(donors.files) > 1 and column:
         own = [f"{file}: {name}" for file, name in zip(files, own, strict=True)]
     return column, own if column else files, codes
 
 
 def samples_of(other: Dataset, column: str | None) -> np.ndarray:
-    """Each of some other cells' sample: by a plan's own column, else by any with ample groups."""
+    """Each of some other cells' sample: by a plan's own column, else by any with large groups."""
     for name in [column] if column in other.obs.columns else donor_columns(other.obs):
-        if _ample(codes := groups_of(other.obs, name)[1]) or name == column:
+        if _shows_peaks(codes := _groups(other.obs, name)[1]) or name == column:
             return codes
     return np.zeros(len(other.obs), dtype=np.intp)
 
 
-def _ample(codes: np.ndarray) -> bool:
+def _shows_peaks(codes: np.ndarray) -> bool:
     return bool(len(codes) and np.median(np.bincount(codes)) >= MIN_SAMPLE_FOR_PEAKS)
 
 
-def groups_of(obs: pd.DataFrame, column: str | None) -> tuple[list[str], np.ndarray]:
+def _groups(obs: pd.DataFrame, column: str | None) -> tuple[list[str], np.ndarray]:
     """The groups of a column, and each cell's. Without such a column all cells form one."""
     if column not in obs.columns:
         return [NOT_STATED], np.zeros(len(obs), dtype=np.intp)
     groups = read_labels(obs, str(column))
-    names = [*groups.categories, *[NOT_STATED] * bool(groups.isna().any())]
+    names = [*groups.categories, NOT_STATED] if groups.isna().any() else [*groups.categories]
     return names, groups.codes.astype(np.intp) % len(names)
 
 

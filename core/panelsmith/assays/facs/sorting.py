@@ -34,7 +34,8 @@ from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import SMALL_TYPE, Reference
 from panelsmith.reference.values import Values
 
-SPARE_COLOURS = 4
+ADJUSTABLE = ("frequencies", "thresholds", "strategies")  # Without a new search.
+SPARE_COLOURS = 4  # A search with this many more shows which markers a dump channel could hold.
 SIGNS = {"+": "+", "-": "-", "−": "-"}
 
 
@@ -81,11 +82,7 @@ def plan_sort(
     for name in settings.targets:
         reference.type_code(name)
     plan = design_sort(reference, Facs(antibodies), settings, part(progress, 0.2, 1))
-    return plan.adjusted(
-        frequencies=settings.frequencies,
-        thresholds=settings.thresholds,
-        strategies=settings.strategies,
-    )
+    return plan.adjusted(**{name: getattr(settings, name) for name in ADJUSTABLE})
 
 
 def current_targets(reference: Reference, settings: SortSettings) -> tuple[str, ...]:
@@ -116,21 +113,16 @@ def design_sort(
     named = [name for features in asked.values() for name in features]
     candidates = read_candidates(reference, markers, targets, settings, named)
     asked = {e: list(candidates.markers.index.intersection(some)) for e, some in asked.items()}
-    choice, free, ungated = _choose(candidates, settings, asked, part(progress, 0.1, 1))
+    choice, unusual, ungated = _choose(candidates, settings, asked, part(progress, 0.1, 1))
     channels = _to_draw(choice, ungated)
-    dyes = {
-        feature: [
-            *filter(None, (read_reagent(e).fluorophore for e in asked if feature in asked[e]))
-        ]
-        or stock.fluorophores(feature)
-        or [markers["fluorophore"][feature]]
-        for channel in channels.values()
-        if channel.marker in (*choice.channels, *ungated)
-        for feature in channel.features
-    }
+    dyes = {}
+    for colour in (*choice.channels, *ungated):
+        for feature in channels[colour].features:
+            typed = [read_reagent(entry).fluorophore for entry in asked if feature in asked[entry]]
+            owned = stock.fluorophores(feature) or [markers["fluorophore"][feature]]
+            dyes[feature] = typed if any(typed) else owned
     if settings.proposes_dump and DUMP not in choice.channels:
         notes.append("No dump channel is proposed, as none would improve on these colours.")
-    notes += [*marker_notes, *_cell_notes(reference, choice, settings.donor)]
     return SortPlan(
         proposed=choice.gates,
         settings=settings,
@@ -139,9 +131,9 @@ def design_sort(
         channels=channels,
         fluorophores=choose_conjugates(dyes),
         antibodies=stock.account,
-        notes=tuple(notes),
+        marker_notes=(*notes, *marker_notes),
         ungated=ungated,
-        free=free,
+        unusual=unusual,
     )
 
 
@@ -226,8 +218,8 @@ def _choose(
             choice = max(choice, pooled, key=lambda one: one.merit)
     if settings.usual_gates and not candidates.cells.is_protein:  # A model's gain is no evidence.
         return choice, None, ungated
-    free = search(choice.candidates, 0, part(progress, 0.8, 1), choice)
-    return (choice, free, ungated) if settings.usual_gates else (free, None, ungated)
+    unusual = search(choice.candidates, 0, part(progress, 0.8, 1), choice)
+    return (choice, unusual, ungated) if settings.usual_gates else (unusual, None, ungated)
 
 
 def _to_draw(choice: Choice, ungated: Sequence[str]) -> dict[str, Channel]:
@@ -240,44 +232,3 @@ def _to_draw(choice: Choice, ungated: Sequence[str]) -> dict[str, Channel]:
     others = [channel for channel in offered if markers["antigen"][channel.marker] != taken]
     others.sort(key=lambda channel: (markers["standing"][channel.marker], -channel.bins.std()))
     return used | {channel.marker: channel for channel in others[:1]}
-
-
-def _cell_notes(reference: Reference, choice: Choice, donor: str | None) -> list[str]:
-    cells, searched = choice.candidates.cells, choice.candidates.searched
-    if not cells.is_protein:
-        return [
-            "The plots and figures are those of modelled stains, whose brightness in each type "
-            "follows its mean RNA. Single cells' RNA misses too much to be gated."
-        ]
-    notes = [
-        f"Gates were chosen on {counted(int(searched.sum()), 'cell')}; purity and recovery come "
-        f"from {(~searched).sum():,} others, the test cells."
-    ]
-    if (total := round(cells.weights.sum())) > len(searched):
-        notes.append(f"These are a sample, weighted to the true numbers of all {total:,} cells.")
-    if strays := round(cells.sizes()[len(reference.types) :].sum()):
-        notes.append(
-            "Unlabelled or left out, but still in the tube as contaminants: "
-            f"{counted(strays, 'cell')}."
-        )
-    if reference.transform.kind == "antibody":
-        notes.append("Gates use antibody counts as measured, as a sorter sees each channel alone.")
-    kind, names = cells.donor_column or "file", choice.candidates.markers["name"]
-    if donor == "auto" and cells.donor_column != reference.donors.column:
-        notes.append(
-            f"Each {reference.donors.column} has too few cells to set gates on, so the plan goes "
-            f"by {kind}."
-        )
-    if len(cells.donor_names) > 1:
-        notes.append(
-            f"The figures for each {kind} count all of its cells, not only its test cells, so for "
-            "a rare type they are a little optimistic."
-        )
-    fixed = [names[name] for name, channel in choice.channels.items() if not channel.placement]
-    if len(fixed) < len(choice.channels):
-        notes.append(
-            f"Thresholds are set anew for each {kind}, from its own peaks and without its labels. "
-            "The numbers and plots are those of a typical one, with the others lined up on it."
-        )
-        notes += [f"One threshold for all did better for {name_all(fixed)}."] if fixed else []
-    return notes

@@ -34,8 +34,6 @@ SATURATION = 0.5
 """RNA above this share of the highest type's predicts no brighter a stain."""
 UNSTAINED, STAINED, SPREAD = 10.0, 200.0, 0.5
 """The centres of a modelled stain, and its standard deviation on the log scale."""
-GATE_RANGE = 15.0, 100.0
-"""Where a threshold on a modelled stain may lie: between the negative and positive cells."""
 DONOR_PRIOR = 5.0
 """A donor's own level of a gene counts half if this many detections are expected in it."""
 TARGET_CELLS, OTHER_CELLS, MIN_MODELLED = 1_600, 12_000, 40
@@ -98,8 +96,8 @@ def measured_staining(cells: SortCells, antigens: pd.Series, types: int) -> Stai
     places = [cells.scales[name].to_axis(cells.column(name)) for name in cells.markers]
     groups = pd.DataFrame(np.transpose(places)).groupby(cells.codes)
     medians, sizes = groups.median(), groups.size().loc[: types - 1]
-    telling = medians.loc[sizes.index[sizes >= min(MIN_POPULATION, sizes.max())]]
-    dimmest, top = telling.min(), telling.max()
+    large = medians.loc[sizes.index[sizes >= min(MIN_POPULATION, sizes.max())]]
+    dimmest, top = large.min(), large.max()
     distinct = medians >= dimmest.clip(lower=cells.background) + np.log(STAINED_FOLD)
     on_all = dimmest > cells.background + np.log(ALL_STAINED_FOLD)
     floor = np.exp(dimmest - top).clip(upper=MAX_BACKGROUND)
