@@ -70,16 +70,19 @@ def gate_figure(view: GateView, plan: SortPlan) -> go.Figure:
         xaxis=_axis(view.x),
         yaxis=_axis(view.y),
         showlegend=True,
-        legend={
-            **{"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
-            **{"itemsizing": "constant", "traceorder": "reversed"},
-        },
-    )
+        legend={"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
+    ).update_legends(itemsizing="constant", traceorder="reversed")
     (x0, x1), (y0, y1) = view.x.kept, view.y.kept
     outline = {"color": GREY, "width": 2}
     return figure.add_shape(
         type="rect", x0=x0, x1=x1, y0=y0, y1=y1, line=outline, fillcolor="rgba(138,138,138,0.1)"
     )
+
+
+def gate_caption(view: GateView) -> str:
+    cells = f"gate {view.node.parent}" if view.node.parent else "all test cells"
+    ends = f" It collects {name_all(view.node.ends)}." if view.node.ends else ""
+    return f"The box keeps {percent(view.passed)} of {cells}.{ends}"
 
 
 def _colours(view: GateView, plan: SortPlan) -> dict[str | None, str]:
@@ -126,7 +129,7 @@ def sort_sheet(plan: SortPlan) -> str:
     """
     return fill_template(
         "sort_sheet.html",
-        {"percent": percent, "across": _across, "dots": _dots},
+        {"percent": percent, "across": _across, "dots": _dots, "caption": gate_caption},
         plan=plan,
         diagram=tree_diagram(plan),
         views=[plan.view(node) for node in plan.tree],
@@ -137,12 +140,7 @@ def sort_sheet(plan: SortPlan) -> str:
 
 def sort_sections(plan: SortPlan) -> list[Section]:
     """The plan as a part of the panel's report."""
-    figures = []
-    for view in map(plan.view, plan.tree):
-        cells = f"gate {view.node.parent}" if view.node.parent else "all test cells"
-        ends = f" It collects {name_all(view.node.ends)}." if view.node.ends else ""
-        caption = f"The box keeps {percent(view.passed)} of {cells}.{ends}"
-        figures.append((gate_figure(view, plan), caption))
+    figures = [(gate_figure(view, plan), gate_caption(view)) for view in map(plan.view, plan.tree)]
     tables = [plan.stains.drop(columns=["in_file", "needs_fmo"]), plan.table.drop(columns="marker")]
     tables += [plan.by_donor.reset_index(names=plan.donor_kind)] if plan.donor_kind else []
     headline, *details = plan.sentences

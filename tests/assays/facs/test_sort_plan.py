@@ -130,8 +130,8 @@ def test_a_twin_in_the_tube_is_named_whatever_its_label(name, drop, obstacle):
     data = simulate_stains({**STAINED, name: STAINED["B"]})
     plan = ps.plan_sort(ps.load_reference(data, "cell_type", drop=drop), None, "B")
     assert plan.outcomes["B"].purity == pytest.approx(0.5, abs=0.05)
-    assert plan.headline.startswith("No gate works for B")
-    assert plan.headline.endswith(f"In the way: {obstacle}.")
+    assert not plan.outcomes["B"].works
+    assert "No gate works" in plan.headline and obstacle in plan.headline
 
 
 def test_sampled_cells_are_weighted_back_to_their_numbers(monkeypatch):

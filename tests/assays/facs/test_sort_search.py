@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from panelsmith.assays.facs.channels import BINS
-from panelsmith.assays.facs.gate_score import MOST_GATES, GateProblem
+from panelsmith.assays.facs.gate_score import MAX_GATES, GateProblem
 from panelsmith.assays.facs.gate_search import GateSearch
 
 
@@ -19,8 +19,8 @@ def problem(bins, wanted, max_markers, **options):
     defaults = {
         "donors": np.zeros(bins.shape[1], dtype=int),
         "allowed": np.ones((targets, *sides), dtype=bool),
-        "worth": np.zeros((targets, len(bins), 2)),
-        "shaded": np.zeros((targets, *sides), dtype=bool),
+        "bonus": np.zeros((targets, len(bins), 2)),
+        "graded": np.zeros((targets, *sides), dtype=bool),
         "defining": np.zeros((targets, len(bins), BINS - 1), dtype=bool),
         "weights": np.ones(bins.shape[1]),
         "antigens": np.arange(len(bins)),
@@ -98,4 +98,4 @@ def test_targets_share_markers_rather_than_take_their_own():
 def test_gates_stay_within_what_a_sorter_takes():
     codes = np.repeat(np.arange(13), 300)
     found = search_gates(problem([codes == k for k in range(1, 13)], codes == 0, 12))
-    assert len(found[0]) == MOST_GATES
+    assert len(found[0]) == MAX_GATES

@@ -62,6 +62,17 @@ def test_a_departure_needs_a_real_gain_that_holds_across_donors(share, donors, o
     assert plan.score("CD19+").change is None
 
 
+def test_a_gain_on_a_handful_of_test_cells_is_no_reason_to_depart():
+    data = simulate_stains(BLOOD, [300, 300, 300, 60, 300], 0.3, PANEL)
+    test_cells = ps.plan_sort(data, "cell_type", "B", 1).held_out
+    data.X[test_cells.rows[test_cells.is_a("B")][:3], PANEL.index("CD19")] = 2
+    data.X[np.flatnonzero(data.obs["cell_type"] == "B")[:5], PANEL.index("CD19")] = 2
+    usual, free = (ps.plan_sort(data, "cell_type", "B", 1, usual_gates=k) for k in (True, False))
+    assert (gates(usual), gates(free)) == (["CD19+"], ["CD22+"])
+    assert free.outcomes["B"].f1 > usual.outcomes["B"].f1 + 0.05
+    assert usual.departure is None
+
+
 def test_a_departure_can_be_taken():
     data = blood_with_cd19_lost(0.12, list("abc"))
     offered = ps.plan_sort(data, "cell_type", "B", 1).departure
@@ -111,7 +122,7 @@ def test_a_gene_that_mostly_drops_out_is_a_good_stain(rna):
     plan = ps.plan_sort(rna, None, "NK")
     assert gates(plan) == ["CD3 (CD3E)−", "CD56 (NCAM1)+"]
     assert plan.outcomes["NK"].recovery > 0.9
-    assert plan.stains["needs_fmo"].all()
+    assert plan.stains["needs_fmo"].tolist() == [False, True]
     assert plan.departure is None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import pandas as pd
 import streamlit as st
 
@@ -9,7 +11,7 @@ from panelsmith.app.widgets import action, lead, notes, plain, steady, table, up
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.facs.assay import HYPOTHESIS, Stock
 from panelsmith.assays.facs.markers import antibody_layer, measures_protein, with_antibodies
-from panelsmith.assays.facs.reagents import parse_antibodies, read_antibodies
+from panelsmith.assays.facs.reagents import read_antibodies
 from panelsmith.errors import counted
 from panelsmith.reference.reference import Reference
 
@@ -18,7 +20,7 @@ def facs_settings(work: Workspace) -> None:
     """The FACS part of the Assay page."""
     reference, facs = work.reference, work.study.facs
     stock = facs.stock(reference)
-    protein = measures_protein(reference.reading)
+    protein = measures_protein(reference)
     kind = "of your antibodies" if facs.antibodies else "stains" if protein else "surface markers"
     available = stock.markers["antigen"].nunique()
     lead(f"The panel may use {available:,} {kind}.")
@@ -30,7 +32,7 @@ def facs_settings(work: Workspace) -> None:
         )
     if not protein:
         st.warning(plain(HYPOTHESIS), icon=":material/science:")
-    if layer := antibody_layer(reference.reading):
+    if layer := antibody_layer(reference):
         st.button(
             plain(f"Use this file's antibody counts ({layer})"),
             type="primary",
@@ -42,30 +44,22 @@ def facs_settings(work: Workspace) -> None:
     if available < len(stock.markers):
         notes(["Chains and clones of one antigen need one antibody, so they count as one marker."])
     with st.expander(f"Show the {counted(available, 'marker')}"):
-        table(
-            _marker_table(reference, stock),
-            "FACS markers",
-            "What may be chosen, with routine cytometry antigens first.",
-        )
+        help = "What may be chosen, with routine cytometry antigens first."
+        table(_marker_table(reference, stock), "FACS markers", help)
     st.page_link("pages/sort.py", label="Plan the gates of a sort", icon=":material/filter_alt:")
 
 
 def antibody_list(work: Workspace, reference: Reference) -> None:
     """The lab's antibodies, pasted or uploaded, and what became of each."""
     entries = work.study.facs.antibodies
-
-    def store(names: list[str]) -> None:
-        work.set("facs.antibodies", tuple(names))
-
+    store = partial(work.set, "facs.antibodies")
     typed, uploaded = st.columns([3, 2])
     typed.text_area(
         "Your lab's antibodies",
         placeholder="CD3 FITC, CD8 APC, HLA-DR-PE… Leave empty to use any surface marker",
         help="Only these may be chosen. Paste them as you keep them, fluorophores and all.",
         height=110,
-        **steady(
-            work, "antibodies", "\n".join(entries), lambda text: store(parse_antibodies(text))
-        ),
+        **steady(work, "antibodies", "\n".join(entries), store),
     )
     with uploaded:
         upload_once(

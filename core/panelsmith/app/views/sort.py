@@ -31,16 +31,21 @@ from panelsmith.assays.facs.gating_ml import gating_ml, is_cytometry
 from panelsmith.assays.facs.markers import antibody_layer, with_antibodies
 from panelsmith.assays.facs.own_strategy import EXAMPLE
 from panelsmith.assays.facs.plan import OwnStrategy, SortPlan, percent
-from panelsmith.assays.facs.reagents import parse_antibodies
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sorting import current_targets, design_sort
 from panelsmith.options import declared
 from panelsmith.reference.donors import donor_columns
-from panelsmith.report.sort_sheet import gate_figure, sort_sheet, sort_workbook, tree_diagram
+from panelsmith.report.sort_sheet import (
+    gate_caption,
+    gate_figure,
+    sort_sheet,
+    sort_workbook,
+    tree_diagram,
+)
 
 SEARCH, NEEDED = "Finding gates", "marker options needed"
-LEAST_PERCENT = 0.0001
-MOST_PLOTS = 9
+MIN_PERCENT = 0.0001
+MAX_PLOTS = 9
 
 
 @dataclass
@@ -86,17 +91,13 @@ def sort_controls(work: Workspace) -> None:
         ("Markers to avoid", "exclude", "For example CD16"),
     )
     for column, (label, name, example) in zip(st.columns(3), boxes, strict=True):
-        store = partial(_store_markers, work, f"sort.{name}")
+        store = partial(work.set, f"sort.{name}")
         column.text_input(
             label,
             placeholder=example,
             help=declared(SortSettings)[name].description,
             **steady(work, f"sort {name}", ", ".join(getattr(settings, name)), store),
         )
-
-
-def _store_markers(work: Workspace, path: str, text: str) -> None:
-    work.set(path, tuple(parse_antibodies(text)))
 
 
 def marker_options(work: Workspace) -> None:
@@ -109,27 +110,28 @@ def marker_options(work: Workspace) -> None:
     with st.expander("Your lab's antibodies, and more", st.session_state.get(NEEDED, False)):
         protein = work.study.sort.prefer_antibodies
         antibody_list(work, reference.derived(with_antibodies) if protein else reference)
-        if antibody_layer(reference.reading):
+        if antibody_layer(reference):
             st.checkbox(
                 "Use the file's antibody counts",
                 help="Untick to plan from RNA, which covers more markers but is only a hypothesis.",
                 **bound(work, "sort.prefer_antibodies"),
             )
+        donor = work.study.sort.donor
         columns = donor_columns(reference.source.obs, reference.reading.label)
-        columns = [*columns, *filter(None, [reference.donors.column, work.study.sort.donor])]
+        columns = [*columns, *filter(None, [reference.donors.column, donor])]
         if len(choices := [*dict.fromkeys(["auto", *columns]), None]) > 2:
             words = {"auto": "Let Panelsmith choose", None: "Treat each file as one sample"}
-            chosen, keys = work.study.sort.donor, [words.get(c, c) for c in choices]
+            choice_of = {words.get(choice, choice): choice for choice in choices}
             st.selectbox(
                 "Set the gates anew for each",
-                keys,
+                list(choice_of),
                 help="A sorter sets gates for each sample. Purity and recovery are given for each.",
                 width=400,
                 **linked(
                     work,
                     "sort donor",
-                    words.get(chosen, chosen),
-                    lambda key: work.set("sort.donor", choices[keys.index(key)]),
+                    words.get(donor, donor),
+                    lambda word: work.set("sort.donor", choice_of[word]),
                 ),
             )
 
@@ -138,12 +140,8 @@ def plan_if_ready(work: Workspace) -> SortPlan | None:
     """The plan for the current choices. Editing a threshold or a frequency starts no new search."""
     reference, facs, settings = work.reference, work.study.facs, work.study.sort
     asked = settings.for_search()
-    found = in_background(
-        work,
-        SEARCH,
-        (facs, asked),
-        lambda progress: design_sort(reference, facs, asked, progress),
-    )
+    search = partial(design_sort, reference, facs, asked)
+    found = in_background(work, SEARCH, (facs, asked), search)
     return found and work.cached(_with_settings, found, settings)
 
 
@@ -159,11 +157,10 @@ def departure(work: Workspace, plan: SortPlan) -> None:
     words, button = st.columns([4, 1], vertical_alignment="center")
     chosen = "These gates were chosen for purity and recovery alone, usual or not."
     words.info(plain(plan.departure_offer or chosen))
+    switched = replace(plan.settings, usual_gates=not usual, thresholds={})
     button.button(
         "Use these gates" if usual else "Back to the usual gates",
-        on_click=action(
-            work, work.set, "sort", replace(plan.settings, usual_gates=not usual, thresholds={})
-        ),
+        on_click=action(work, work.set, "sort", switched),
         help=declared(SortSettings)["usual_gates"].description,
     )
 
@@ -193,8 +190,8 @@ def gating_tree(work: Workspace, plan: SortPlan) -> None:
     if not plan.markers:
         return
     stains = [
-        " + ".join(f"{row.marker} {row.fluorophore}".strip() for row in same.itertuples())
-        + " (one dump colour)" * bool(same["dump"].any())
+        " + ".join((same["marker"] + " " + same["fluorophore"]).str.strip())
+        + (" (one dump colour)" if same["dump"].any() else "")
         for _, same in plan.stains.groupby("colour")
     ]
     spare = plan.settings.max_markers - len(plan.colours)
@@ -202,20 +199,16 @@ def gating_tree(work: Workspace, plan: SortPlan) -> None:
     st.markdown(f"**Stain with** {plain(', '.join(stains) + '.' + unused)}")
     st.html(tree_diagram(plan))
     nodes = plan.tree
-    if len(nodes) > MOST_PLOTS:
+    if len(nodes) > MAX_PLOTS:
         target = _shown_target(work, plan)
         nodes = [node for node in nodes if target in node.targets]
         st.caption(plain(f"The plots are those of {target}. Choose another below them."))
     across = 2 if len(nodes) in (1, 2, 4) else 3
     for start in range(0, len(nodes), across):
         for node, column in zip(nodes[start:], st.columns(across), strict=False):
-            view, cells = (
-                plan.view(node),
-                f"gate {node.parent}" if node.parent else "all test cells",
-            )
             with column:
-                caption = f"The box keeps {percent(view.passed)} of {cells}."
-                chart(gate_figure(view, plan), f"gate {node.number}", caption)
+                view = plan.view(node)
+                chart(gate_figure(view, plan), f"gate {node.number}", gate_caption(view))
                 _thresholds(work, plan, node)
     if plan.settings.thresholds:
         reset = action(work, work.set, "sort.thresholds", {})
@@ -231,17 +224,15 @@ def _thresholds(work: Workspace, plan: SortPlan, node: GateNode) -> None:
         work.set("sort.thresholds", {target: some for target, some in edits.items() if some})
 
     for gate, column in zip(node.gates, st.columns(max(len(node.gates), 2)), strict=False):
-        placed = f", for a typical {plan.donor_kind}" * bool(plan.channels[gate.marker].placement)
+        placed = plan.channels[gate.marker].placement
+        typical = f", for a typical {plan.donor_kind}" if placed else ""
         key = f"threshold {node.targets[0]} {gate.key}"
         column.number_input(
             plain(f"{gate.name} {gate.side}"),
             value=None,
             step={"intensity": 100.0, "log value": 0.1}.get(plan.unit, 1.0),
             format="%g",
-            help=plain(
-                f"In {plan.unit}{placed}. Empty it to get the proposed threshold back. "
-                "On a sorter, go by your controls."
-            ),
+            help=plain(f"In {plan.unit}{typical}. Empty it to get the proposed threshold back."),
             **linked(work, key, gate.threshold, partial(store, gate)),
         )
 
@@ -258,40 +249,33 @@ def target_figures(work: Workspace, plan: SortPlan, target: str) -> None:
 
 def _tables(plan: SortPlan, target: str, whose: str) -> None:
     """One target's gates with their thresholds, its contaminants, and its figures by sample."""
-    outcome = plan.outcomes[target]
-    steps, contaminants = st.columns([3, 2])
-    with steps:
-        frame = plan.table[plan.table["target"] == target]
-        limits = frame["threshold"].map("{:g}".format, na_action="ignore").fillna("").astype(str)
-        frame = frame.assign(keep=frame["keep"] + " " + limits)
-        frame = frame[["gate", "keep", "passed", "purity", "recovery"]]
-        table(
-            frame,
-            f"{whose}gates of one target",
-            "Purity is the target's share of the tube; recovery is the share of the target kept.",
-            column_config=_columns(frame),
-        )
-    if len(outcome.contaminants):
-        with contaminants:
-            frame = outcome.contaminants.rename_axis("contaminant").reset_index(name="share")
-            table(
-                frame,
-                f"{whose}contaminants",
-                "What else is in the sorted tube.",
-                column_config=_columns(frame),
-                height=240,
-            )
+    left, right = st.columns([3, 2])
+    gates = plan.table[plan.table["target"] == target]
+    limits = gates["threshold"].map("{:g}".format, na_action="ignore").fillna("").astype(str)
+    gates = gates.assign(keep=gates["keep"] + " " + limits)
+    with left:
+        frame = gates[["gate", "keep", "passed", "purity", "recovery"]]
+        help = "Purity is the target's share of the tube; recovery is the share of the target kept."
+        _shares(frame, f"{whose}gates of one target", help)
+    if len(others := plan.outcomes[target].contaminants):
+        with right:
+            frame = others.rename_axis("contaminant").reset_index(name="share")
+            _shares(frame, f"{whose}contaminants", "What else is in the sorted tube.", height=240)
     if plan.donor_kind:
-        frame = plan.by_donor[plan.by_donor["target"] == target].drop(columns="target")
-        frame = frame.reset_index(names="sample")
-        table(
-            frame,
-            f"{whose}purity and recovery by sample",
+        frame = plan.donors_of(target).drop(columns="target").reset_index(names="sample")
+        help = (
             f"{target} in each {plan.donor_kind}, the worst first. One with under "
-            f"{MIN_DONOR_CELLS} cells of it is not judged while others have more.",
-            column_config=_columns(frame) | {"cells": "Cells of the target"},
-            height=300,
+            f"{MIN_DONOR_CELLS} cells of it is not judged while others have more."
         )
+        _shares(frame, f"{whose}purity and recovery by sample", help, height=300)
+
+
+def _shares(frame: pd.DataFrame, name: str, help: str, **options: Any) -> None:
+    """A table with its shares as percentages. A long name leaves room for its share."""
+    columns = {key: key.capitalize() for key in frame.columns} | {"cells": "Cells of the target"}
+    columns |= {key: percent_column(columns[key]) for key in frame.select_dtypes(float).columns}
+    wide = {"contaminant": st.column_config.TextColumn("Contaminant", width="medium")}
+    table(frame, name, help, column_config=columns | wide, **options)
 
 
 def own_strategy(work: Workspace, plan: SortPlan, target: str) -> None:
@@ -323,8 +307,8 @@ def _frequency(work: Workspace, plan: SortPlan, target: str) -> None:
     share = plan.settings.frequencies.get(target)
     st.number_input(
         "Frequency in your sample (%)",
-        LEAST_PERCENT,
-        100 - LEAST_PERCENT,
+        MIN_PERCENT,
+        100 - MIN_PERCENT,
         value=None,
         step=1.0,
         format="%g",
@@ -341,44 +325,20 @@ def _frequency(work: Workspace, plan: SortPlan, target: str) -> None:
 
 
 def downloads(plan: SortPlan) -> None:
+    files = [
+        ("Printable page", sort_sheet, "html", "Stains, plots and gates, for the flow core."),
+        ("Workbook", sort_workbook, "xlsx", "The gates, stains and figures, as an Excel file."),
+        ("Gating-ML", gating_ml, "xml", "The gates, for software that imports Gating-ML 2.0."),
+    ]
     with st.container(horizontal=True):
-        st.download_button(
-            "Printable page",
-            lambda: sort_sheet(plan),
-            "sort plan.html",
-            "text/html",
-            on_click="ignore",
-            type="primary",
-            icon=":material/print:",
-            help="The stains, plots and gates of every target, for the sorting facility.",
-        )
-        st.download_button(
-            "Workbook",
-            lambda: sort_workbook(plan),
-            "sort plan.xlsx",
-            on_click="ignore",
-            icon=":material/download:",
-            help="The gates, stains and figures for each sample, as an Excel file.",
-        )
-        if is_cytometry(plan):
+        for label, write, suffix, help in files if is_cytometry(plan) else files[:2]:
             st.download_button(
-                "Gating-ML",
-                lambda: gating_ml(plan),
-                "sort plan.xml",
+                label,
+                partial(write, plan),
+                f"sort plan.{suffix}",
                 on_click="ignore",
+                type="primary" if write is sort_sheet else "secondary",
                 icon=":material/download:",
-                help="The gates on this file's channels, for software that imports Gating-ML 2.0.",
+                help=help,
             )
         csv_button(plan.table, "sort plan", "Table of gates", help="Every target's gates, as CSV.")
-
-
-def _columns(frame: pd.DataFrame) -> dict[str, Any]:
-    """Headings as words, and shares as percentages. A long name leaves room for its share."""
-    return {
-        name: percent_column(name.capitalize())
-        if pd.api.types.is_numeric_dtype(column)
-        else st.column_config.TextColumn(
-            name.replace("_", " ").capitalize(), width="medium" if name == "contaminant" else None
-        )
-        for name, column in frame.rename(columns=str).items()
-    }

@@ -21,7 +21,7 @@ from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.options import declared
 from panelsmith.report.colour_sheet import CAPTIONS, colour_sheet, colour_tables, colour_workbook
 
-OWN_LAYOUT = "Your own layout"
+KINDS = {"Judge by the detectors": None, "Conventional": False, "Spectral": True}
 
 
 def colours_section(work: Workspace, sort: SortPlan | None) -> None:
@@ -43,9 +43,7 @@ def colours_section(work: Workspace, sort: SortPlan | None) -> None:
     if plan:
         _result(work, plan)
     if settings.fixed or settings.levels:
-        edits = [
-            f"{name} {value}" for name, value in (*settings.fixed.items(), *settings.levels.items())
-        ]
+        edits = [" ".join(edit) for edit in (*settings.fixed.items(), *settings.levels.items())]
         freed = replace(work.study.colours, fixed={}, levels={})
         st.button(
             "Let the plan choose again",
@@ -77,7 +75,7 @@ def _controls(work: Workspace) -> None:
             help="Its markers replace those in the box.",
         )
     titles = {key: preset["title"] for key, preset in presets().items()}
-    titles.setdefault(settings.cytometer, OWN_LAYOUT)
+    titles.setdefault(settings.cytometer, "Your own layout")
     right.selectbox(
         "Cytometer",
         list(titles),
@@ -113,17 +111,14 @@ def _controls(work: Workspace) -> None:
                 help="FACSDiva's export of a configuration, or columns headed Laser and Filter.",
                 max_upload_size=5,
             )
-        kinds = {None: "Judge by the detectors", False: "Conventional", True: "Spectral"}
+        kind = next(word for word, spectral in KINDS.items() if spectral == settings.spectral)
         st.radio(
             "Kind of cytometer",
-            list(kinds.values()),
+            list(KINDS),
             horizontal=True,
             help="A spectral one unmixes all detectors, so two dyes may peak in the same one.",
             **linked(
-                work,
-                "spectral",
-                kinds[settings.spectral],
-                lambda word: work.set("colours.spectral", {v: k for k, v in kinds.items()}[word]),
+                work, "spectral", kind, lambda word: work.set("colours.spectral", KINDS[word])
             ),
         )
 

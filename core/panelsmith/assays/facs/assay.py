@@ -23,7 +23,7 @@ from panelsmith.errors import PanelsmithError, counted, name_all, name_some
 from panelsmith.io.dataset import Modality
 from panelsmith.io.fcs import UNMIX, raw_detectors
 from panelsmith.options import CommandLine, as_names, option, options
-from panelsmith.reference.reference import Reading, Reference
+from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Assay, AssayLimits, Design
 
 ANTIBODIES = CommandLine(words="NAMES", parse=antibodies_from)
@@ -44,7 +44,7 @@ Entries = Annotated[Sequence[str], BeforeValidator(_entries)]
 
 @dataclass(frozen=True, eq=False)
 class Stock:
-    """The `markers` that may be stained, as rows of `describe_markers`, and how they were chosen.
+    """The `markers` that may be stained, as rows of `markers_of`, and how they were chosen.
 
     `entries` accounts for each entry of the lab's list: its `antibody`, `fluorophore`, the
     `features` that it stains and its `fate`.
@@ -88,10 +88,7 @@ class Facs(Assay):
 
     def stock(self, reference: Reference) -> Stock:
         """What this experiment can stain in a reference. It may be nothing."""
-        markers = markers_of(reference)
-        protein = measures_protein(reference.reading)
-        stainable = markers["stainable"]
-        entries = _account(self.antibodies, markers, reference.reading)
+        markers, entries = markers_of(reference), _account(self.antibodies, reference)
         if self.antibodies:
             listed = markers.index.isin([name for found in entries["features"] for name in found])
             used = sum(map(bool, entries["features"]))
@@ -99,8 +96,8 @@ class Facs(Assay):
             notes = [f"Only your antibodies are used: {used} of {len(entries)}."]
             notes += [f"{fate}: {name_all(names)}." for fate, names in fates]
             return Stock(markers[listed], entries, tuple(notes))
-        notes = []
-        if not protein:
+        stainable, notes = markers["stainable"], []
+        if not measures_protein(reference):
             notes.append(f"Only surface markers are used: {stainable.sum():,} of the genes.")
         elif others := markers.index[~stainable].tolist():
             notes.append(f"Not stains, so never chosen as colours: {name_some(others, 12)}.")
@@ -138,7 +135,7 @@ class Facs(Assay):
             notes.append(
                 f"Set aside as a second chain or clone of an antigen: {counted(repeats, 'marker')}."
             )
-        if not measures_protein(reference.reading):
+        if not measures_protein(reference):
             notes.append(HYPOTHESIS)
         routine = reference.genes.names.isin(ranked.index[ranked["antigen"].isin(LINEAGE_ANTIGENS)])
         return AssayLimits(allowed, notes=tuple(notes), routine=allowed & routine)
@@ -147,17 +144,15 @@ class Facs(Assay):
         """The usual gates of the types of interest come first."""
         limits = self.limits(reference)
         columns = np.flatnonzero(limits.allowed & reference.donors.measured.all(axis=0))
-        offered = dict(
-            zip(markers_of(reference)["antigen"].iloc[columns], columns.tolist(), strict=True)
-        )
+        offered = dict(zip(markers_of(reference)["antigen"].iloc[columns], columns, strict=True))
         usual = reference.derived(backbone, frozenset(offered), tuple(design.targets))
-        return replace(limits, first=tuple(offered[antigen] for antigen in usual))
+        return replace(limits, first=tuple(int(offered[antigen]) for antigen in usual))
 
 
-def _account(entries: Sequence[str], markers: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    rows = []
-    for entry, found in match_antibodies(entries, reading, markers).items():
-        fault = why_unusable(entry, found, markers, reading)
+def _account(entries: Sequence[str], reference: Reference) -> pd.DataFrame:
+    markers, rows = markers_of(reference), []
+    for entry, found in match_antibodies(entries, reference).items():
+        fault = why_unusable(entry, found, reference)
         usable = [] if fault else [name for name in found if not markers["barred"][name]]
         fate = fault or (USABLE if markers["stainable"][usable].any() else DOUBTFUL)
         rows.append((entry, read_reagent(entry).fluorophore, usable, fate))

@@ -29,11 +29,11 @@ RNA_COSTS = REAL_GAIN * np.array([1, 2, 3])
 """What a routine antigen, another CD antigen and any other marker must add to F. A lineage antigen
 is free. An antibody that was measured is known to work, and a gene is not."""
 ONE_THRESHOLD_COST = 0.015  # For a marker whose threshold is not placed within each donor.
-LINEAGE_WORTH, SUBSET_WORTH = 0.1, REAL_GAIN
+LINEAGE_BONUS, SUBSET_BONUS = 0.1, REAL_GAIN
 """The F that may be given up for the usual gate of a lineage, such as CD3+, and of its subset."""
 RNA_GATE_COST = REAL_GAIN / 2  # Each further gate is a bet that protein follows RNA.
 TIE_BREAK = 0.1  # What is left of the costs when the usual gates are turned off.
-REQUIRED_WORTH = 10.0
+REQUIRED_BONUS = 10.0
 SPILLOVER_COST = 0.03  # For a positive gate on another marker's light.
 MAX_CHANNELS = 700
 MAX_DUMPED_LOSS = 0.2
@@ -43,7 +43,7 @@ MAX_DUMPED_LOSS = 0.2
 class Candidates:
     """`channels` are cut from `cells`, of which those in `searched` may steer the choice.
 
-    `markers` describes each channel's marker, as `describe_markers` does.
+    `markers` describes each channel's marker, as `markers_of` does.
     """
 
     reference: Reference
@@ -69,10 +69,10 @@ class Candidates:
         return int(self.staining.sides.loc[target].get(self.markers["antigen"][marker], -1))
 
     def usual_gates(self, target: str) -> dict[tuple[str, bool], float]:
-        """The antigen and side of each usual gate that is on offer, in order, and its worth."""
+        """The antigen and side of each usual gate that is on offer, in order, and its bonus."""
         offered, sides = set(self.markers["antigen"]), self.staining.sides.loc[target]
         gates = {
-            (antigen, condition.positive): SUBSET_WORTH if condition.of_subset else LINEAGE_WORTH
+            (antigen, condition.positive): SUBSET_BONUS if condition.of_subset else LINEAGE_BONUS
             for antigen, condition in self.staining.usual_gates(target, offered)
         }
         # Measured stains show whether T cells contaminate. From RNA, they are gated out by custom.
@@ -91,7 +91,7 @@ class Candidates:
         markers = self.markers.loc[[channel.marker for channel in self.channels]]
         antigens, codes = markers["antigen"].to_numpy(), [*map(cells.populations.index, targets)]
         # Targets by channels by sides by levels: the cuts that one of these words describes.
-        possible, shaded = (
+        possible, graded = (
             np.array([[channel.named(code, *words) for channel in self.channels] for code in codes])
             for words in (("−", "low", "+", "high"), ("low", "high"))
         )
@@ -104,15 +104,15 @@ class Candidates:
             levels = self.staining.levels.reindex(index=targets, columns=antigens).to_numpy()
             supported[..., 1] &= levels >= SATURATION
         allowed = possible & supported[..., None]
-        worth = np.full(supported.shape, 0.0 if protein else -RNA_GATE_COST)
+        bonus = np.full(supported.shape, 0.0 if protein else -RNA_GATE_COST)
         for k, target in enumerate(targets):
-            worth[k, markers.index.isin([*self.spillover(target)]), 1] = -SPILLOVER_COST
+            bonus[k, markers.index.isin([*self.spillover(target)]), 1] = -SPILLOVER_COST
             for (antigen, positive), value in self.usual_gates(target).items():
                 own = antigens == antigen
-                worth[k, own, int(positive)] = value if usual else 0
+                bonus[k, own, int(positive)] = value if usual else 0
                 if usual:
                     allowed[k, own, int(positive)] = possible[k, own, int(positive)]
-                    allowed[k, own, 0] &= positive | ~shaded[k, own, 0]
+                    allowed[k, own, 0] &= positive | ~graded[k, own, 0]
         for antigen, sign in required.items():
             own = antigens == antigen
             for k, positive in self._gated_by(antigen, sign):
@@ -120,7 +120,7 @@ class Candidates:
                 allowed[k, own, int(positive)] = possible[k, own, int(positive)]
                 # Where RNA cannot tell the side, the user's word is not put to the test.
                 allowed[k, own, int(positive)] |= not sides.to_numpy()[k, own].any()
-                worth[k, own, int(positive)] = REQUIRED_WORTH
+                bonus[k, own, int(positive)] = REQUIRED_BONUS
         passing = np.array([channel.passing for channel in self.channels])
         dimmest = passing[:, cells.sizes() > 0].min(axis=1)
         return GateProblem(
@@ -131,8 +131,8 @@ class Candidates:
             antigens=pd.factorize(antigens)[0],
             costs=self._costs(markers, 1 if usual else TIE_BREAK),
             allowed=allowed,
-            worth=worth,
-            shaded=shaded,
+            bonus=bonus,
+            graded=graded,
             defining=np.array([passing[:, code] - dimmest >= 0.5 for code in codes]),
             max_markers=settings.max_markers,
             purity_weight=settings.purity_weight,
@@ -166,7 +166,11 @@ class Candidates:
 
     def missing_markers(self, target: str, other: str) -> list[str]:
         """Up to two markers that are not on offer, and in which two types clearly differ."""
-        reference, summary, known = self.reference, self.reference.summary, markers_of(self.reference)
+        reference, summary, known = (
+            self.reference,
+            self.reference.summary,
+            markers_of(self.reference),
+        )
         if other not in reference.types:
             return []
         pair = [reference.type_code(target), reference.type_code(other)]
@@ -181,8 +185,8 @@ class Candidates:
         sign: Sign = "+" if cut.positive else "-"
         threshold = float(channel.levels[cut.level])
         name = self.markers["name"][channel.marker]
-        shades = channel.shades_for(self.cells.populations.index(target))
-        return Gate(channel.marker, name, sign, threshold, word or shades.word(sign, threshold))
+        boundaries = channel.boundaries_for(self.cells.populations.index(target))
+        return Gate(channel.marker, name, sign, threshold, word or boundaries.word(sign, threshold))
 
     def in_order(self, target: str, cuts: Iterable[Cut]) -> list[Cut]:
         """Down the lineages: the dump channel and CD45, the usual gates, and then first those that
@@ -210,7 +214,7 @@ def read_candidates(
     settings: SortSettings,
     named: Collection[str],
 ) -> Candidates:
-    """From rows of `describe_markers`. On RNA an antigen keeps one of its genes, and is offered
+    """From rows of `markers_of`. On RNA an antigen keeps one of its genes, and is offered
     only if it is `named` or some target's side is known."""
     cells, antigens = reference.derived(read_stained, tuple(markers.index), settings.donor)
     if cells.is_protein:
@@ -267,7 +271,7 @@ class Choice:
 
     candidates: Candidates
     cuts: Sequence[Sequence[Cut]]
-    merit: float = 0.0
+    objective: float = 0.0
     words: Mapping[Cut, Word] = field(default_factory=dict)
 
     @property
@@ -282,7 +286,7 @@ class Choice:
         used = (self.candidates.channels[cut.marker] for cuts in self.cuts for cut in cuts)
         return {channel.marker: channel for channel in used}
 
-    def worth_dumping(self, spared: Collection[str]) -> list[str]:
+    def dumpable(self, spared: Collection[str]) -> list[str]:
         """The markers that only remove cells which no target wants."""
         candidates, found = self.candidates, {}
         codes = [candidates.cells.populations.index(target) for target in candidates.targets]

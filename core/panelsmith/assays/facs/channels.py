@@ -29,7 +29,7 @@ GATE_RANGE = 15.0, 100.0
 
 
 @dataclass(frozen=True)
-class Shades:
+class Boundaries:
     """Where the words for a gate change, as thresholds.
 
     A gate that keeps the cells below is "-" up to `negative`, and "low" up to `brightest`. One that
@@ -50,7 +50,7 @@ class Shades:
         )
 
 
-PLAIN = Shades(-np.inf, np.inf, np.inf, np.inf)
+PLAIN = Boundaries(-np.inf, np.inf, np.inf, np.inf)
 """Only + and -: for a dump channel, and for RNA, which does not predict dim and bright."""
 
 
@@ -71,7 +71,7 @@ class Channel:
     levels: np.ndarray
     bins: np.ndarray
     passing: np.ndarray
-    shades: Shades
+    boundaries: Boundaries
 
     def values(self, cells: SortCells) -> np.ndarray:
         """For cells of the reference."""
@@ -97,22 +97,24 @@ class Channel:
     @cached_property
     def is_stained(self) -> np.ndarray:
         """For each population, whether most of it lies beyond the negative cells."""
-        beyond = self.passing[:, self.levels >= self.shades.negative].max(axis=1, initial=0)
+        beyond = self.passing[:, self.levels >= self.boundaries.negative].max(axis=1, initial=0)
         return np.asarray(beyond >= 0.5)
 
-    def shades_for(self, code: int) -> Shades:
+    def boundaries_for(self, code: int) -> Boundaries:
         """A population that is unstained is called negative, even if faintly stained ones pass."""
-        end = self.levels[self.levels < self.shades.bright].max(initial=self.shades.negative)
-        return self.shades if self.is_stained[code] else replace(self.shades, negative=end)
+        end = self.levels[self.levels < self.boundaries.bright].max(
+            initial=self.boundaries.negative
+        )
+        return self.boundaries if self.is_stained[code] else replace(self.boundaries, negative=end)
 
     def named(self, code: int, *words: Word) -> np.ndarray:
         """Sides (below, above) by levels: a population's gates that go by one of these words."""
-        shades, levels = self.shades_for(code), self.levels
+        boundaries, levels = self.boundaries_for(code), self.levels
         masks = {
-            "−": (0, levels <= shades.negative),
-            "low": (0, (levels > shades.negative) & (levels <= shades.brightest)),
-            "+": (1, (levels >= shades.dimmest) & (levels <= shades.bright)),
-            "high": (1, levels > shades.bright),
+            "−": (0, levels <= boundaries.negative),
+            "low": (0, (levels > boundaries.negative) & (levels <= boundaries.brightest)),
+            "+": (1, (levels >= boundaries.dimmest) & (levels <= boundaries.bright)),
+            "high": (1, levels > boundaries.bright),
         }
         named = np.zeros((2, len(levels)), dtype=bool)
         for word in words:
@@ -145,7 +147,9 @@ def channels_of(
     """A marker with one threshold for all and, for protein in several donors, with each rule."""
     scale = cells.scales[features[0]]
     measured = scale.summed(cells.columns(features))
-    rules: list[tuple[Placement | None, np.ndarray]] = [(None, np.ones((2, len(cells.donor_names))))]
+    rules: list[tuple[Placement | None, np.ndarray]] = [
+        (None, np.ones((2, len(cells.donor_names))))
+    ]
     if cells.is_protein and cells.has_mixed_samples:
         rules += placements(scale.to_axis(measured), cells.donors, cells.weights)
     codes, donors, found = cells.codes[searched], cells.donors[searched], []
@@ -158,11 +162,13 @@ def channels_of(
         sizes = below[:, -1]
         passing = 1 - below[:, :-1] / np.maximum(sizes, 1)[:, None]
         large = passing[sizes >= min(MIN_POPULATION, sizes.max())]
-        shades = PLAIN
+        boundaries = PLAIN
         if cells.is_protein and marker != DUMP:
-            shades = _shades(levels, large, scale, cells.background)
+            boundaries = _shades(levels, large, scale, cells.background)
         found.append(
-            Channel(marker, features, scale, placement, landmarks, levels, bins, passing, shades)
+            Channel(
+                marker, features, scale, placement, landmarks, levels, bins, passing, boundaries
+            )
         )
     return found
 
@@ -181,7 +187,7 @@ def _quantile(levels: np.ndarray, passing: np.ndarray, share: float) -> np.ndarr
     return np.asarray(levels[np.minimum((passing > 1 - share).sum(axis=-1), len(levels) - 1)])
 
 
-def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale, background: float) -> Shades:
+def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale, background: float) -> Boundaries:
     """From the populations' medians. The dimmest one is unstained, unless all are alike: then only
     the `background` of other markers can tell CD45 on every cell from CD34 on none."""
     medians = _quantile(levels, passing, 0.5)
@@ -189,9 +195,9 @@ def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale, background: f
     floor = places.min() if scale.kind == "log" else min(max(places.min(), 0), places.max())
     half = (places.max() - floor) / 2
     if 2 * half < np.log(STAINED_FOLD) and floor > background + np.log(ALL_STAINED_FOLD):
-        return Shades(levels[0], -np.inf, medians.min(), medians.max())
+        return Boundaries(levels[0], -np.inf, medians.min(), medians.max())
     if 2 * half < np.log(ALIKE_FOLD):
-        return Shades(medians.min(), np.inf, medians.max(), np.inf)
+        return Boundaries(medians.min(), np.inf, medians.max(), np.inf)
     stained = places >= floor + min(np.log(STAINED_FOLD), half)
     clearly = places >= floor + half
     # Where populations overlap, the valley between them is still the end of the negative one.
@@ -199,4 +205,4 @@ def _shades(levels: np.ndarray, passing: np.ndarray, scale: Scale, background: f
     ends = np.maximum(_quantile(levels, passing, STRAY_SHARE), valleys)
     below = np.append(levels[0], levels)[np.searchsorted(levels, medians.max())]
     negative = max(min(ends[stained].min(), below), levels[0])
-    return Shades(medians.min(), negative, medians[clearly].min(), max(below, negative))
+    return Boundaries(medians.min(), negative, medians[clearly].min(), max(below, negative))

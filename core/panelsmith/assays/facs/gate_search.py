@@ -1,7 +1,7 @@
 """Search for the markers and thresholds that isolate some targets, on binned values.
 
-The search maximises the targets' summed merit (see `gate_score`), less a cost for each marker, with
-at most `max_markers` markers between all targets. It grows a beam of marker sets, moving every
+The search maximises the targets' summed objective (see `gate_score`), less a cost for each marker,
+with at most `max_markers` markers between all targets. It grows a beam of marker sets, moving every
 threshold again whenever a marker joins, and then exchanges markers of the best set until no
 exchange helps. Last, targets that begin with the same gates get the same thresholds.
 """
@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from panelsmith.assays.facs.gate_score import MOST_GATES, TIE, Cut, Cuts, GateProblem, TargetScore
+from panelsmith.assays.facs.gate_score import MAX_GATES, TIE, Cut, Cuts, GateProblem, TargetScore
 from panelsmith.progress import Progress, part, silent
 
 WIDEST_BEAM = 10
@@ -23,6 +23,7 @@ FAIR_SCORE = 0.75
 SHARING_COST = 0.01
 
 Scheme = tuple[Cuts, ...]
+"""The cuts of each target."""
 
 
 def _markers(scheme: Scheme) -> tuple[int, ...]:
@@ -36,12 +37,12 @@ class GateSearch:
         self.problem = problem
         self.targets = [TargetScore(problem, target) for target in range(len(problem.wanted))]
 
-    def merit(self, scheme: Scheme) -> float:
-        earned = sum(target.merit(cuts) for target, cuts in zip(self.targets, scheme, strict=True))
+    def objective(self, scheme: Scheme) -> float:
+        earned = sum(map(TargetScore.objective, self.targets, scheme))
         return earned - float(self.problem.costs[list(_markers(scheme))].sum())
 
     def run(self, progress: Progress = silent, start: Scheme | None = None) -> Scheme:
-        """The best scheme with all donors pooled, and then with two more wishes where they apply.
+        """The best scheme with all donors pooled, and then refined in two ways.
 
         A target that sorts fairly well should do so in every donor; in one that does not, the worst
         donor is mostly noise. And a target without a usable tube should get one if any markers give
@@ -55,13 +56,13 @@ class GateSearch:
             best = self._exchanged(best)
         if any(t.usability(cuts) < 1 for t, cuts in zip(self.targets, best, strict=True)):
             for target in self.targets:
-                target.insists = True
-            best = self._exchanged(best, spared=(self.problem.worth > 0).any(axis=(0, 2)))
+                target.requires_usable = True
+            best = self._exchanged(best, spared=(self.problem.bonus > 0).any(axis=(0, 2)))
         return best
 
     def _grown(self, progress: Progress) -> Scheme:
         problem, count = self.problem, len(self.targets)
-        depth = min(problem.max_markers, MOST_GATES * count, len(set(problem.antigens)))
+        depth = min(problem.max_markers, MAX_GATES * count, len(set(problem.antigens)))
         width = int(np.clip(BEAM_EFFORT // (depth * count), 2, WIDEST_BEAM))
         beam: list[Scheme] = [tuple(frozenset() for _ in self.targets)]
         best = beam[0]
@@ -71,23 +72,23 @@ class GateSearch:
                 progress((size + place / len(beam)) / depth, f"Choosing marker {size + 1}")
                 grown += self._successors(scheme, TRIED_MARKERS if size else TRIED_FIRST)
             beam = self._best(grown, width)
-            best = max([best, *beam], key=self.merit)
+            best = max([best, *beam], key=self.objective)
         return best
 
     def _exchanged(self, best: Scheme, spared: np.ndarray | None = None) -> Scheme:
         """Drop, replace or add one marker at a time, while that helps."""
-        best, before = self._settled(best), -np.inf
-        while self.merit(best) > before + TIE:
-            before = self.merit(best)
+        best, before = self._refined(best), -np.inf
+        while self.objective(best) > before + TIE:
+            before = self.objective(best)
             for marker in [*(m for m in _markers(best) if spared is None or not spared[m]), -1]:
                 if len(_markers(fewer := self._without(best, marker))) < self.problem.max_markers:
                     exchanged = self._best([fewer, *self._successors(fewer, TRIED_MARKERS)], 2)
-                    best = max([best, *exchanged], key=self.merit)
+                    best = max([best, *exchanged], key=self.objective)
         return best
 
-    def _settled(self, scheme: Scheme) -> Scheme:
+    def _refined(self, scheme: Scheme) -> Scheme:
         markers = _markers(scheme)
-        return tuple(t.settled(cuts, markers) for t, cuts in zip(self.targets, scheme, strict=True))
+        return tuple(t.refined(cuts, markers) for t, cuts in zip(self.targets, scheme, strict=True))
 
     def _without(self, scheme: Scheme, marker: int) -> Scheme:
         return tuple(
@@ -112,9 +113,9 @@ class GateSearch:
     def _best(self, schemes: Iterable[Scheme], count: int) -> list[Scheme]:
         """The best schemes, each on a different set of antigens."""
         distinct: dict[frozenset[int], Scheme] = {}
-        for scheme in sorted(schemes, key=self.merit, reverse=True):
+        for scheme in sorted(schemes, key=self.objective, reverse=True):
             distinct.setdefault(frozenset(self.problem.antigens[list(_markers(scheme))]), scheme)
-        return [self._settled(scheme) for scheme in list(distinct.values())[:count]]
+        return [self._refined(scheme) for scheme in list(distinct.values())[:count]]
 
     def share_thresholds(self, paths: Sequence[Sequence[Cut]]) -> list[list[Cut]]:
         """Targets whose next gate has the same marker and side take one threshold, and so one plot,
@@ -129,7 +130,7 @@ class GateSearch:
             cuts = frozenset([*shared[k][:depth], cut, *shared[k][depth + 1 :]])
             return self.targets[k].score(cuts)
 
-        for depth in range(MOST_GATES):
+        for depth in range(MAX_GATES):
             branches = defaultdict(list)
             for k, path in enumerate(shared):
                 if len(path) > depth:

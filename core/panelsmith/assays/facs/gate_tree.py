@@ -10,7 +10,7 @@ import numpy as np
 from panelsmith.assays.facs.gates import Gate, passing, strategy
 from panelsmith.assays.facs.sort_cells import Scale, SortCells
 
-MOST_DOTS, JITTER, MOST_TICKS = 2500, 0.45, 7
+MAX_DOTS, JITTER, MAX_TICKS = 2500, 0.45, 7
 OUTLYING = 0.002
 
 
@@ -72,8 +72,8 @@ def gating_tree(paths: Mapping[str, Sequence[Gate]]) -> list[GateNode]:
 class GateView:
     """A node's plot, of the test cells that passed the plots above it.
 
-    `groups` give each legend entry its dots, in drawing order: other cells, the population most in
-    the way, the targets. `passed` is the share of the cells here that the node's gates keep.
+    `groups` give each legend entry its dots, in drawing order: other cells, the population hardest
+    to remove, the targets. `passed` is the share of the cells here that the node's gates keep.
     """
 
     node: GateNode
@@ -92,20 +92,20 @@ def gate_view(
     spare = sorted(tube.markers, key=gated.__contains__)
     pair = [*dict.fromkeys([*(gate.marker for gate in node.gates), *spare]), None][:2]
     wanted = np.any([tube.is_a(name) for name in node.targets], axis=0)
-    rows = _some(np.flatnonzero(reached), wanted, rng)
+    rows = _thinned(np.flatnonzero(reached), wanted, rng)
     x, y = (_axis(tube, names, marker, node.gates, rows, rng) for marker in pair)
-    named = [name for name in (obstacle,) if name and name not in node.targets] + [*node.targets]
+    named = [*node.targets] if obstacle in (None, *node.targets) else [str(obstacle), *node.targets]
     masks = [tube.is_a(name)[rows] for name in named]
     groups = [(None, ~np.any(masks, axis=0)), *zip(named, masks, strict=True)]
     kept = tube.weights[reached & passing(tube, node.gates)].sum()
     return GateView(node, float(kept / (tube.weights[reached].sum() or 1)), x, y, groups)
 
 
-def _some(rows: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """At most MOST_DOTS of the rows, thinned evenly, but with a rare target still visible."""
+def _thinned(rows: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """At most MAX_DOTS of the rows, thinned evenly, but with a rare target still visible."""
     own, others = rng.permutation(rows[wanted[rows]]), rng.permutation(rows[~wanted[rows]])
-    own = own[: max(MOST_DOTS * len(own) // max(len(rows), 1), MOST_DOTS // 10)]
-    return np.concatenate([others[: MOST_DOTS - len(own)], own])
+    own = own[: max(MAX_DOTS * len(own) // max(len(rows), 1), MAX_DOTS // 10)]
+    return np.concatenate([others[: MAX_DOTS - len(own)], own])
 
 
 def _axis(
@@ -145,7 +145,7 @@ def _axis(
 def _ticks(scale: Scale, span: tuple[float, float]) -> list[tuple[float, str]]:
     """Powers of ten in the measured unit, or whole numbers if the values are logs already."""
     if scale.kind == "log":
-        step = np.ceil((span[1] - span[0]) / MOST_TICKS)
+        step = np.ceil((span[1] - span[0]) / MAX_TICKS)
         values = np.arange(np.ceil(span[0] / step), span[1] / step) * step + 0.0
     elif scale.kind == "intensity":
         decades = 10.0 ** np.arange(np.ceil(np.log10(scale.cofactor)), 9)

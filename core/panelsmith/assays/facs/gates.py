@@ -14,7 +14,7 @@ from panelsmith.assays.facs.channels import Sign, Word
 from panelsmith.assays.facs.sort_cells import SortCells
 
 Z_95 = 1.96
-USABLE, LEAST_RECOVERY = 0.7, 0.1
+MIN_PURITY, MIN_RECOVERY = 0.7, 0.1
 REAL_GAIN = 0.03
 """The gain in F for which a cytometrist would leave the usual gates."""
 MIN_DONOR_CELLS = 10
@@ -24,7 +24,7 @@ AGREEING_DONORS = 0.8
 
 def purity_needed(frequency: float) -> float:
     """For a usable tube, which also has at most half the sample's share of other cells."""
-    return max(USABLE, (1 + frequency) / 2)
+    return max(MIN_PURITY, (1 + frequency) / 2)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Outcome:
 
     @property
     def loses_target(self) -> bool:
-        return self.recovery < LEAST_RECOVERY
+        return self.recovery < MIN_RECOVERY
 
     @property
     def strategy(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from panelsmith.genes.names import ANTIBODY_TAG
 from panelsmith.genes.table import gene_of_protein
 from panelsmith.io.fcs import raw_detectors
 from panelsmith.reference.load import load_reference
-from panelsmith.reference.reference import Reading, Reference
+from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import choose_layer, judge
 
 # Antigens of everyday immunophenotyping and tissue sorting, in human and mouse: the usual name,
@@ -40,13 +40,9 @@ Siglec-F; Siglec-H; Ter-119; HLA-ABC MHC-I MHC-class-I HLA-class-I HLA-I;
 NTPDase3 ENTPD3; DLK1 Pref-1; GLUT2 SLC2A2; GP2; TM4SF4; LGR5; P2RY12; TMEM119; ACSA-2 ATP1B2;
 GLAST SLC1A3 ACSA-1; NG2 CSPG4; LYVE1; FOLR2; MERTK; FAP; TIM-4 TIMD4; GPR56 ADGRG1
 """
-NOT_BY_RNA = {
-    **dict.fromkeys(
-        ("CD45RA", "CD45RO", "CD45RB", "B220"),
-        "Not used, as gene counts cannot tell isoforms apart",
-    ),
-    "HLAABC": "Not used, as every nucleated cell stains for it, whatever its RNA shows",
-}
+_ISOFORM = "Not used, as gene counts cannot tell isoforms apart"
+NOT_BY_RNA = dict.fromkeys(("CD45RA", "CD45RO", "CD45RB", "B220"), _ISOFORM)
+NOT_BY_RNA["HLAABC"] = "Not used, as every nucleated cell stains for it, whatever its RNA shows"
 # From an antigen, in capitals and without gaps, to its gene. An allele is read as the whole gene.
 _GENE_NAMES = {
     r"^(?:HU?|M|A)(?=CD\d|PDL?\d)": "",
@@ -103,8 +99,8 @@ _NO_ANTIBODY = re.compile(
     re.IGNORECASE,
 )
 ROUTINE, CD_ANTIGEN, OTHER = range(3)
-MOST_ANTIBODIES = 500
-NEVER_A_GATE = "No stain but time, DNA, viability, a raw detector or a computed value"
+MAX_ANTIBODIES = 500
+NEVER_A_GATE = "Not a stain: time, DNA, viability, a raw detector or a computed value"
 
 
 def _spelt(name: str) -> str:
@@ -176,65 +172,53 @@ def is_stain(channel: str) -> bool:
     )
 
 
-def measures_protein(reading: Reading) -> bool:
+def measures_protein(reference: Reference) -> bool:
     """Whether the matrix holds antibody counts or cytometry channels, rather than RNA."""
+    reading = reference.reading
     kind, names = reading.scan.sample.transform.kind, reading.genes.names
     if kind in ("antibody", "intensity") or reading.stored.modality != "rna":
         return True
     # Already transformed, and in a format that does not say what was measured.
-    few = kind == "log" and len(names) <= MOST_ANTIBODIES
+    few = kind == "log" and len(names) <= MAX_ANTIBODIES
     return few and bool(
         names.str.contains(r"(?:^|[-_ ])CD\d", case=False).mean() > 0.5
         or names.str.match("[FS]SC-[AHW]").any()
     )
 
 
-def antibody_layer(reading: Reading) -> str | None:
+def antibody_layer(reference: Reference) -> str | None:
     """The file's best matrix of antibody counts, if it has one and RNA is what was read."""
-    modalities = {layer.modality for layer in reading.source.layers.values()}
-    if "antibody" not in modalities or measures_protein(reading):
+    layers = reference.source.layers
+    if measures_protein(reference) or all(one.modality != "antibody" for one in layers.values()):
         return None
-    name = choose_layer(reading.source, prefer="antibody")
-    return name if judge(reading.source.layers[name]).kind in ("antibody", "log") else None
+    name = choose_layer(reference.source, prefer="antibody")
+    return name if judge(layers[name]).kind in ("antibody", "log") else None
 
 
 def with_antibodies(reference: Reference) -> Reference:
     """The same cells and types, read from the file's antibody counts if it has any."""
-    return load_reference(reference, layer=antibody_layer(reference.reading))
-
-
-def describe_markers(reading: Reading) -> pd.DataFrame:
-    """For each feature, its usual `name`, its `antigen`, its `standing`, the `fluorophore` that the
-    file gives it, whether it is `stainable`, and whether it is `barred` even from a lab's list.
-
-    Features with the same `antigen`, such as CD3D and CD3E or two clones of CD4, need one antibody.
-    """
-    return _describe_channels(reading) if measures_protein(reading) else _describe_genes(reading)
+    return load_reference(reference, layer=antibody_layer(reference))
 
 
 def markers_of(reference: Reference) -> pd.DataFrame:
-    """The same, computed once for a reference."""
-    return reference.derived(_described)
+    """For each feature, its usual `name`, its `antigen`, its `standing` (routine, another CD
+    antigen or neither), the `fluorophore` that the file gives it, whether it is `stainable`, and
+    whether it is `barred` even from a lab's list.
+
+    Features with the same `antigen`, such as CD3D and CD3E or two clones of CD4, need one antibody.
+    """
+    return reference.derived(_describe_channels if measures_protein(reference) else _describe_genes)
 
 
-def _described(reference: Reference) -> pd.DataFrame:
-    return describe_markers(reference.reading)
-
-
-def _describe_channels(reading: Reading) -> pd.DataFrame:
-    names, features = reading.genes.names, reading.stored.features
+def _describe_channels(reference: Reference) -> pd.DataFrame:
+    names, features = reference.genes.names, reference.reading.stored.features
     detectors = features["channel"].astype(str).tolist() if "channel" in features else names
     pairs = list(zip(names, detectors, strict=True))
     antigens = [antigen_key(name) for name in names]
     routine = np.array([bool(routine_name(antigen)) for antigen in antigens])
     # A detector may be named after a dye, such as DAPI, and still hold an antibody.
-    barred = np.array(
-        [
-            is_never_a_gate(name.removesuffix(f"({detector})"))
-            or (name != detector and bool(_NEVER_AN_ANTIBODY.match(detector)))
-            for name, detector in pairs
-        ]
-    )
+    barred = np.array([is_never_a_gate(name.removesuffix(f"({d})")) for name, d in pairs])
+    barred |= [name != d and bool(_NEVER_AN_ANTIBODY.match(d)) for name, d in pairs]
     barred |= np.isin(detectors, raw_detectors(detectors))
     if "is_clock" in features:
         barred |= features["is_clock"].eq(True).to_numpy()
@@ -245,6 +229,7 @@ def _describe_channels(reading: Reading) -> pd.DataFrame:
     named = np.array([name != d and bool(read_reagent(name).antigen) for name, d in pairs])
     if named[stainable].sum() > stainable.sum() / 2:
         stainable &= named
+    dyes = [read_reagent(name).fluorophore or read_reagent(d).fluorophore for name, d in pairs]
     shown = pd.Series([_usual_name(name) for name in names], names)
     twins = shown.groupby(shown).transform(lambda same: len(set(map(antigen_key, same.index))) > 1)
     return pd.DataFrame(
@@ -252,10 +237,7 @@ def _describe_channels(reading: Reading) -> pd.DataFrame:
             "name": shown.where(~twins.astype(bool), names),
             "antigen": antigens,
             "standing": np.where(routine, ROUTINE, CD_ANTIGEN),
-            "fluorophore": [
-                read_reagent(name).fluorophore or read_reagent(detector).fluorophore
-                for name, detector in pairs
-            ],
+            "fluorophore": dyes,
             "stainable": stainable,
             "barred": barred,
         },
@@ -274,16 +256,16 @@ def _usual_name(feature: str) -> str:
     return f"{usual} ({bare})" if usual.startswith("CD") else bare
 
 
-def _describe_genes(reading: Reading) -> pd.DataFrame:
-    facts = gene_facts(reading.genes)
-    symbols = pd.Series(reading.genes.symbols, facts.index, dtype=object)
+def _describe_genes(reference: Reference) -> pd.DataFrame:
+    facts = gene_facts(reference.genes)
+    symbols = pd.Series(reference.genes.symbols, facts.index, dtype=object)
     routine = symbols.map(routine_name)
-    routine = routine.mask((routine == "F4/80") & (reading.genes.species == "human"))
+    routine = routine.mask((routine == "F4/80") & (reference.genes.species == "human"))
     numbered = (facts["cd_name"] != "") & facts["cd_name"].map(routine_name).isna()
     usual = routine.where(routine.notna(), facts["cd_name"].where(numbered, symbols))
     surface = facts["surface"] | routine.notna()
-    if reading.genes.species is None:  # In another species, a matching alias is chance.
-        named = table_for(reading.genes).named
+    if reference.genes.species is None:  # In another species, a matching alias is chance.
+        named = table_for(reference.genes).named
         surface &= routine.notna() | np.array([bool(named(symbol)) for symbol in symbols])
     same = usual.str.upper() == symbols.str.upper()
     return pd.DataFrame(
@@ -298,11 +280,10 @@ def _describe_genes(reading: Reading) -> pd.DataFrame:
     )
 
 
-def match_antibodies(
-    entries: Sequence[str], reading: Reading, markers: pd.DataFrame
-) -> Mapping[str, list[str]]:
+def match_antibodies(entries: Sequence[str], reference: Reference) -> dict[str, list[str]]:
     """The features that each antibody stains: none, one, or the chains or clones of an antigen."""
-    antigens, protein = markers["antigen"].to_numpy(), measures_protein(reading)
+    markers = markers_of(reference)
+    antigens, protein = markers["antigen"].to_numpy(), measures_protein(reference)
 
     def stained(entry: str) -> list[str]:
         antigen = read_reagent(entry).antigen
@@ -324,20 +305,20 @@ def match_antibodies(
             spellings = [gene, _IN_MOUSE.get(gene, gene)]  # TCF1 is also a former symbol of HNF1A.
         elif not protein:
             spellings += map(_as_gene, texts)
-        genes = match_genes(spellings, reading.genes).matched
+        genes = match_genes(spellings, reference.genes).matched
         return [genes[name] for name in spellings if name in genes][:1]
 
     return {entry: stained(entry) for entry in entries}
 
 
-def why_unusable(entry: str, found: list[str], markers: pd.DataFrame, reading: Reading) -> str:
+def why_unusable(entry: str, found: list[str], reference: Reference) -> str:
     """Why an antibody that stains the features in `found` can be no gate; empty if it can."""
-    if found and not markers["barred"][found].all():
+    if found and not markers_of(reference)["barred"][found].all():
         return ""
     if found or is_never_a_gate(entry):
         return NEVER_A_GATE
     if not read_reagent(entry).antigen:
         return "A fluorophore with no antigen beside it"
-    if antigen_key(entry) in NOT_BY_RNA and not measures_protein(reading):
+    if antigen_key(entry) in NOT_BY_RNA and not measures_protein(reference):
         return NOT_BY_RNA[antigen_key(entry)]
     return "Not found in the reference"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.facs.markers import MOST_ANTIBODIES
+from panelsmith.assays.facs.markers import MAX_ANTIBODIES
 from panelsmith.assays.facs.sort_cells import SortCells
 from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.genes.identify import read_genes
@@ -70,7 +70,7 @@ def _misfit(layer: Layer, judged: str, kind: str, shared: np.ndarray, protein: b
         return f"holds {judged} values, and the plan needs them untransformed"
     if kind in TRANSFORMED and judged in ("counts", "antibody", "intensity"):
         return "holds untransformed values, and the plan was made on log values"
-    is_wide = layer.matrix.shape[1] > max(MOST_ANTIBODIES, 2 * len(shared))
+    is_wide = layer.matrix.shape[1] > max(MAX_ANTIBODIES, 2 * len(shared))
     if protein and layer.modality == "rna" and is_wide:
         return "holds RNA, and the plan was made on protein"
     if not protein and layer.modality != "rna":

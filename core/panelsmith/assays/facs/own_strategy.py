@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -122,13 +122,13 @@ def place_strategy(
             return shown
         if name not in markers.index and not _is_one_marker(name):
             return []
-        found = match_antibodies([name], reference.reading, markers)[name]
+        found = match_antibodies([name], reference)[name]
         if is_dump and not found:
             raise PanelsmithError(
                 f"{name} stands for the dump channel, and this plan has none. List its markers as "
                 "the dump channel, or write each with its own −."
             )
-        why = why_unusable(name, found, markers, reference.reading)
+        why = why_unusable(name, found, reference)
         if why in (NEVER_A_GATE, *NOT_BY_RNA.values()):
             raise PanelsmithError(f"Leave {name} out of the strategy. {why}.")
         return found
@@ -137,9 +137,7 @@ def place_strategy(
     everywhere = markers.index[reference.donors.measured.all(axis=0)]
     typed = [name for term in terms for name in term.features if name != DUMP]
     if missing := [name for name in typed if name not in everywhere]:
-        raise PanelsmithError(
-            f"Not every file measured {missing[0]}. Leave it out of the strategy."
-        )
+        raise PanelsmithError(f"Not every file measured {missing[0]}. Leave that gate out.")
     offered = {channel.marker for channel in candidates.channels}
     if not set(markers["antigen"][typed]) <= set(candidates.markers["antigen"][[*offered]]):
         dump = [channel for channel in candidates.channels if channel.marker == DUMP]
@@ -187,12 +185,12 @@ class _Placer:
                 sides = [side for side in (True, False) if (place, side) in self.words]
                 own = {self.typed.best_cut(others, place, side)[1] for side in sides}
                 options.append(self.typed.tuned(others | own))
-            cuts = max(options, key=self.merit)
+            cuts = max(options, key=self.objective)
         return cuts
 
-    def merit(self, cuts: Cuts) -> float:
+    def objective(self, cuts: Cuts) -> float:
         costs = self.typed.problem.costs[list({cut.marker for cut in cuts})].sum()
-        return self.typed.merit(cuts) - float(costs)
+        return self.typed.objective(cuts) - float(costs)
 
     def changes(self, cuts: Cuts, offered: set[str]) -> Iterator[tuple[Cuts, Cut | None]]:
         """The cuts after each change, and any cut that got another word. A usual gate stays."""
@@ -201,7 +199,7 @@ class _Placer:
         used = list({cut.marker for cut in cuts})
         on_offer = [channel.marker in offered for channel in self.candidates.channels]
         unused = np.flatnonzero(~np.isin(problem.antigens, problem.antigens[used]) & on_offer)
-        open_to_change = [c for c in sorted(cuts) if typed.worth[c.marker, int(c.positive)] <= 0]
+        open_to_change = [c for c in sorted(cuts) if typed.bonus[c.marker, int(c.positive)] <= 0]
         yield cuts, None
         for old in [*open_to_change, *([None] if len(used) < problem.max_markers else [])]:
             rest = cuts - {old}
@@ -222,19 +220,23 @@ class _Placer:
             return Choice(self.candidates, [order], words=words)
 
         cuts = self.placed()
-        best = max(self.changes(cuts, offered), key=lambda change: self.merit(change[0]))
+        best = max(self.changes(cuts, offered), key=lambda change: self.objective(change[0]))
         return TypedGates(choice(cuts), choice(*best), self.unscored)
 
 
 def _levels_for(channel: Channel, code: int, word: Word) -> np.ndarray:
     """The levels that a typed word allows. "High" starts where the negative cells end, and above
     a dimmer positive population if there is one."""
-    levels, shades = channel.levels, channel.shades
+    levels, boundaries = channel.levels, channel.boundaries
     if channel.scale.kind == "modelled":
         found = channel.named(code, "+")[1]
     elif word == "high":
-        tiers = shades.bright < shades.brightest
-        found = levels > shades.bright if tiers else levels >= min(shades.negative, shades.bright)
+        tiers = boundaries.bright < boundaries.brightest
+        found = (
+            levels > boundaries.bright
+            if tiers
+            else levels >= min(boundaries.negative, boundaries.bright)
+        )
     else:
         found = np.logical_or(*channel.named(code, word, "−" if word == "low" else word))
     return np.asarray(found if found.any() else levels == levels[-1 if word == "high" else 0])

@@ -25,7 +25,7 @@ from panelsmith.reference.otsu import otsu
 
 Rule = Literal["valley", "negative peak", "positive peak", "dimmest", "span"]
 STEP, SMOOTHING = 0.05, 0.3  # On the axis, which is about a natural logarithm.
-LEAST_PROMINENCE = 0.03
+MIN_PROMINENCE = 0.03
 TAIL = 0.02
 MIN_SAMPLE_CELLS = 15
 VALLEY_DEPTH = 0.5  # A valley's density, as a share of the lower peak beside it.
@@ -109,7 +109,7 @@ def _landmarks(rule: Rule, grid: np.ndarray, counts: np.ndarray, smooth: np.ndar
 def _first_peak(density: np.ndarray) -> np.ndarray:
     """In each row, the first summit after which the density clearly falls."""
     highest = np.maximum.accumulate(density, axis=1)
-    drop = np.maximum(LEAST_PROMINENCE * density.max(axis=1, keepdims=True), 0.1 * highest)
+    drop = np.maximum(MIN_PROMINENCE * density.max(axis=1, keepdims=True), 0.1 * highest)
     fallen = (highest - density > drop).argmax(axis=1)
     return np.asarray((density >= highest[np.arange(len(density)), fallen, None]).argmax(axis=1))
 

@@ -12,7 +12,7 @@ import pandas as pd
 from panelsmith.assays.facs.assay import HYPOTHESIS
 from panelsmith.assays.facs.channels import DUMP
 from panelsmith.assays.facs.colours.conjugates import usual_detector
-from panelsmith.assays.facs.gates import LEAST_RECOVERY, USABLE, Outcome
+from panelsmith.assays.facs.gates import MIN_PURITY, MIN_RECOVERY, Outcome
 from panelsmith.assays.facs.markers import markers_of
 from panelsmith.assays.facs.own_strategy import place_strategy
 from panelsmith.assays.facs.result import MIN_RELIABLE_CELLS, SortResult
@@ -241,11 +241,11 @@ class SortPlan(SortResult):
                 "remove other cells, so debris and types that the reference lacks will pass too."
             )
         donors = self.donors_of(target)
-        poor = donors.index[(donors["purity"] < USABLE) | (donors["recovery"] < LEAST_RECOVERY)]
+        poor = donors.index[(donors["purity"] < MIN_PURITY) | (donors["recovery"] < MIN_RECOVERY)]
         if len(donors) > 1 and len(poor):
             yield (
-                f"For {target}, purity is under {USABLE:.0%} or recovery under "
-                f"{LEAST_RECOVERY:.0%} in {name_some(poor)}."
+                f"For {target}, purity is under {MIN_PURITY:.0%} or recovery under "
+                f"{MIN_RECOVERY:.0%} in {name_some(poor)}."
             )
 
     def _gate_warnings(self, target: str) -> Iterator[str]:

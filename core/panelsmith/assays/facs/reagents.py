@@ -6,8 +6,8 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.archives import File
@@ -55,30 +55,17 @@ _FILLER = re.compile(
     r"|clone:? *[\w./-]+|1:\d+|[\d.]+ ?[uμ][lg])(?![^\W_])|^[aα][- ]?(?=CD\d)",
     re.IGNORECASE,
 )
-_ANTIGEN_HEADING = re.compile(
-    r"(antigen|marker|target|specificity|antibody|antibodie|reagent|gene|symbol|name)s?(name)?"
-)
+_ANTIGEN_WORDS = "antigen|marker|target|specificity|antibody|antibodie|reagent|gene|symbol|name"
+_ANTIGEN_HEADING = re.compile(f"({_ANTIGEN_WORDS})s?(name)?")  # Of several, the first listed wins.
 _DYE_HEADING = re.compile(r"(fluor(o(ph|chr)[a-z]+)?|conjugat[a-z]+|dye|colou?r|format|label)s?")
 # CD45.1 and CD90.2 are alleles, but CD28.2 is a clone.
 _LIKE_ANTIGEN = re.compile(
     r"(?i:CD(?:45|90)|CD\d+(?![.\d])|HLA-|TCR|MHC|Ly-?6|Granzyme|Siglec|Ig[ADEGM]|B220|F4/80|NK1"
     r"|Ter-?119|Fc[eε]R|NKp|NKG2|PD-?L?\d)|[A-Z][A-Za-z]+-L?\d\d?$"
 )
-_BEST_HEADING = (
-    "antigen",
-    "marker",
-    "target",
-    "specif",
-    "antibod",
-    "reagent",
-    "gene",
-    "sym",
-    "name",
-)
 
 
-@dataclass(frozen=True)
-class Reagent:
+class Reagent(NamedTuple):
     """Either part may be empty."""
 
     antigen: str
@@ -157,9 +144,9 @@ def _entries(rows: Rows) -> list[str]:
     rows = [row for row in rows if any(row) and not row[0].startswith("#")]
     cells = _under_headings(rows)
     if cells is None:
-        cells = _without_headings(rows) or [cell for row in rows for cell in _paired(row)]
+        cells = _without_headings(rows) or [cell for row in rows for cell in _row_entries(row)]
     entries = (re.sub(r"^(?:[-*•]|\d+[.)])\s+", "", cell).strip("'\" ") for cell in cells)
-    return list(dict.fromkeys(part for entry in entries if entry for part in _apart(entry)))
+    return list(dict.fromkeys(part for entry in entries if entry for part in _split_list(entry)))
 
 
 def _under_headings(rows: Rows) -> list[str] | None:
@@ -178,7 +165,7 @@ def _under_headings(rows: Rows) -> list[str] | None:
         body = [cells for cells in rows[number + 1 :] if cells != row]
         if sum(map(bool, row)) == 1 and not named[0]:
             return _entries(body)
-        antigen = next(k for word in _BEST_HEADING for k in named if headings[k].startswith(word))
+        antigen = min(named, key=lambda k: _ANTIGEN_WORDS.index(headings[k][:4]))
         return _of_columns(body, antigen, next(iter(dyes), None))
     return None
 
@@ -217,11 +204,11 @@ def _is_antigen(text: str) -> bool:
     )
 
 
-def _paired(row: list[str]) -> list[str]:
+def _row_entries(row: list[str]) -> list[str]:
     """The entries of one row. A cell with a fluorophore alone belongs to the antigen beside it."""
     row = [_without_commas(cell) for cell in row]
     parts = [part.strip() for cell in row for part in re.split(r"[,;\t\n，、](?![^(]*\))", cell)]
-    return _joined([part for part in parts if part])
+    return _with_their_dyes([part for part in parts if part])
 
 
 def _is_dye(text: str) -> bool:
@@ -238,7 +225,7 @@ def _without_clones(parts: list[str]) -> list[str]:
     return [part for part, word in pairs if word or _is_antigen(part) or FLUOROPHORE.search(part)]
 
 
-def _joined(parts: list[str]) -> list[str]:
+def _with_their_dyes(parts: list[str]) -> list[str]:
     parts = _without_clones(parts)
     lone = [_is_dye(part) for part in parts]
     step = -1 if lone[:1] == [True] else 1  # The fluorophore comes first.
@@ -251,11 +238,11 @@ def _joined(parts: list[str]) -> list[str]:
     return [" ".join(entry[::step]) for entry in entries[::step]]
 
 
-def _apart(entry: str) -> list[str]:
+def _split_list(entry: str) -> list[str]:
     """'CD3 FITC CD4 PE' and 'CD3 CD4 CD8' are lists; 'Granzyme B' and 'CD197 CCR7 PE' are not."""
     glued = FLUOROPHORE.sub(lambda dye: dye[0].replace(" ", "\0"), _tidy(entry))
     glued = re.sub(r" (?=(?:[A-Z]|II|alpha|beta|[α-ω/]+)(?: |$))", "\0", glued)
-    parts = _joined([word.replace("\0", " ") for word in glued.split()])
+    parts = _with_their_dyes([word.replace("\0", " ") for word in glued.split()])
     antigens = [read_reagent(part).antigen for part in parts]
     known = [name for name in antigens if _LIKE_ANTIGEN.match(name) or is_known_gene(name)]
     dyes = len(FLUOROPHORE.findall(entry))

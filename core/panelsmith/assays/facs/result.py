@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from panelsmith.assays.facs.assay import HYPOTHESIS
 from panelsmith.assays.facs.candidates import Candidates, Choice
 from panelsmith.assays.facs.channels import DUMP, Channel, as_gated
 from panelsmith.assays.facs.gate_tree import GateNode, GateView, gate_view, gating_tree
@@ -26,15 +25,13 @@ from panelsmith.assays.facs.gates import (
     strategy,
     windowed,
 )
-from panelsmith.assays.facs.markers import markers_of, parting_markers
 from panelsmith.assays.facs.other_cells import read_markers
-from panelsmith.assays.facs.own_strategy import place_strategy
 from panelsmith.assays.facs.phenotypes import BIMODAL
 from panelsmith.assays.facs.placement import has_valley
 from panelsmith.assays.facs.settings import SortSettings
 from panelsmith.assays.facs.sort_cells import SortCells, samples_of
 from panelsmith.assays.facs.staining import UNSTAINED
-from panelsmith.errors import PanelsmithError, name_all, name_some
+from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.io.dataset import Dataset
 from panelsmith.reference.join import parts_of
 from panelsmith.reference.load import Data, as_source
@@ -82,7 +79,7 @@ class SortResult:
             threshold = float(edits.get(gate.key, gate.threshold))
             if threshold == gate.threshold or self._is_off_scale(threshold):
                 return gate
-            word = self.channels[gate.marker].shades_for(code).word(gate.sign, threshold)
+            word = self.channels[gate.marker].boundaries_for(code).word(gate.sign, threshold)
             return replace(gate, threshold=threshold, word=word, edited=True)
 
         return {
@@ -245,7 +242,9 @@ class SortResult:
         unit = self.unit + (" (hypothesis)" if self.is_hypothesis else "")
         rows: list[tuple[object, ...]] = []
         for target, outcome in self.outcomes.items():
-            rows.append((target, 0, "before sorting", "", "", np.nan, "", 1, outcome.frequency, 1))
+            rows.append(
+                (target, 0, "before sorting", "", "", np.nan, "", 1.0, outcome.frequency, 1.0)
+            )
             for number, step in enumerate(outcome.steps, start=1):
                 gate = step.gate
                 rule = (gate.label, gate.marker, gate.side, gate.threshold, unit)

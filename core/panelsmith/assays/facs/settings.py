@@ -12,7 +12,7 @@ from panelsmith.assays.facs.assay import ANTIBODIES, Entries
 from panelsmith.errors import PanelsmithError
 from panelsmith.options import CommandLine, Names, check_inner_share, option, options
 
-MOST_COLOURS = 50
+MAX_COLOURS = 50
 COLOURS = CommandLine("--colours --colors")
 
 
@@ -35,7 +35,7 @@ class SortSettings:
         (), "Each gets its own tube. They share the colours.", CommandLine("--target", "TYPE")
     )
     colours: int = option(
-        6, "Your fluorescence channels. Scatter needs none.", COLOURS, ge=1, le=MOST_COLOURS
+        6, "Your fluorescence channels. Scatter needs none.", COLOURS, ge=1, le=MAX_COLOURS
     )
     reserved: int = option(1, "Colours kept for a viability dye or a reporter.", ge=0)
     purity_weight: float = option(0.5, "Near 0 favours recovery, and near 1 purity.")

@@ -149,7 +149,7 @@ def sort_cells(reference: Reference, markers: Sequence[str], donor: str | None) 
     groups = scan.sample.codes
     populations = tuple(dict.fromkeys([*reference.types, *(names[g] for g in np.unique(groups))]))
     columns, transform = reference.genes.positions(markers), reference.transform
-    sample, is_protein = scan.sample, measures_protein(reference.reading)
+    sample, is_protein = scan.sample, measures_protein(reference)
     scales = [Scale(transform.kind, float(c)) for c in transform.cofactor_of(columns)]
     values = sample.raw[:, columns].astype(np.float64)
     if not is_protein:

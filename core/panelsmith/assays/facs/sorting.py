@@ -13,7 +13,7 @@ from panelsmith.assays.facs.assay import Facs, Stock
 from panelsmith.assays.facs.candidates import Candidates, Choice, read_candidates
 from panelsmith.assays.facs.channels import DUMP, Channel
 from panelsmith.assays.facs.colours.conjugates import choose_conjugates
-from panelsmith.assays.facs.gate_score import MOST_GATES
+from panelsmith.assays.facs.gate_score import MAX_GATES
 from panelsmith.assays.facs.gate_search import GateSearch
 from panelsmith.assays.facs.markers import (
     ROUTINE,
@@ -24,8 +24,8 @@ from panelsmith.assays.facs.markers import (
 )
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.facs.reagents import read_reagent
-from panelsmith.assays.facs.settings import MOST_COLOURS, SortSettings
-from panelsmith.errors import PanelsmithError, counted, name_all, name_some
+from panelsmith.assays.facs.settings import MAX_COLOURS, SortSettings
+from panelsmith.errors import PanelsmithError, name_all, name_some
 from panelsmith.io.dataset import Modality
 from panelsmith.options import as_names, check_whole
 from panelsmith.parameters import public
@@ -65,7 +65,7 @@ def plan_sort(
     antibodies
         The lab's own, such as "CD8 APC". Only these may be chosen.
     """
-    check_whole("max_markers", max_markers, 1, MOST_COLOURS)
+    check_whole("max_markers", max_markers, 1, MAX_COLOURS)
     if twice := {"targets", "colours", "reserved"} & set(options):
         raise PanelsmithError(f"Give target and max_markers, not {name_some(sorted(twice))}.")
     settings = SortSettings(as_names(target), max_markers, 0, **options)
@@ -103,9 +103,7 @@ def design_sort(
         notes.append(f"No longer a type of the reference, so not sorted: {name_some(gone)}.")
     loaded = reference
     if settings.prefer_antibodies and (reference := loaded.derived(with_antibodies)) is not loaded:
-        notes.append(
-            f"The plan uses the file's antibody counts ({reference.reading.layer}), not its RNA."
-        )
+        notes.append(f"Planned from the antibody counts ({reference.reading.layer}), not the RNA.")
     stock, targets = facs.usable_stock(reference), current_targets(reference, settings)
     markers, asked, marker_notes = _on_offer(reference, stock, settings)
     if facs.antibodies:  # An antibody in the fridge needs no proof that it exists.
@@ -144,9 +142,8 @@ def _on_offer(
 
     Markers are in the order of their names, so that ties never follow the order of the file.
     """
-    reading, notes = reference.reading, list(stock.notes)
-    markers = markers_of(reference)
-    excluded = match_antibodies(settings.exclude, reading, markers)
+    markers, notes = markers_of(reference), list(stock.notes)
+    excluded = match_antibodies(settings.exclude, reference)
     if unknown := [entry for entry, found in excluded.items() if not found]:
         notes.append(f"Excluded, but not in the reference: {name_all(unknown)}.")
     avoided = markers["antigen"][[name for found in excluded.values() for name in found]]
@@ -154,11 +151,11 @@ def _on_offer(
     everywhere = reference.donors.measured.all(axis=0)
     if partial := markers["name"][markers.index.isin(stock.markers.index) & ~everywhere].tolist():
         notes.append(f"Not measured in every file, so not used: {name_some(partial)}.")
-    asked = dict(match_antibodies([*settings.require, *settings.dumped], reading, markers))
+    asked = match_antibodies([*settings.require, *settings.dumped], reference)
     for entry, found in asked.items():
         asked[entry] = [name for name in found if (allowed & everywhere)[name]]
         if not asked[entry]:
-            why = why_unusable(entry, found, markers, reading)
+            why = why_unusable(entry, found, reference)
             why = why or ("Not in every file" if allowed[found].any() else "It is also excluded")
             where = "required" if entry in settings.require else "in the dump channel"
             raise PanelsmithError(f"{entry} cannot be {where}. {why}.")
@@ -167,9 +164,7 @@ def _on_offer(
     listed = [*stock.markers.index, *(name for found in asked.values() for name in found)]
     markers = markers[allowed & everywhere & markers.index.isin(listed)]
     if markers.empty:
-        raise PanelsmithError(
-            "Every usable marker is excluded, or not in every file. Exclude fewer."
-        )
+        raise PanelsmithError("Every usable marker is excluded or missing. Exclude fewer.")
     return markers.sort_index(), asked, notes
 
 
@@ -187,11 +182,10 @@ def _choose(
         members = [max(asked[entry], key=brightest.__getitem__) for entry in settings.dumped]
         candidates = candidates.with_dump(list(antigens[members].drop_duplicates().index))
         required[DUMP] = "-"
-    if len(required) > (room := min(colours, MOST_GATES)):
-        who = "The required markers" + (" and the dump channel" if settings.dumped else "")
+    if len(required) > (room := min(colours, MAX_GATES)):
         raise PanelsmithError(
-            f"{who} need {len(required)} colours, and there is room for {room}. Require fewer"
-            + (", or add colours." if colours < MOST_GATES else ".")
+            f"The required markers and any dump channel need {len(required)} colours, and there is "
+            f"room for {room}. Require fewer{', or add colours' if colours < MAX_GATES else ''}."
         )
     ungated = tuple(
         marker
@@ -208,14 +202,14 @@ def _choose(
         finder = GateSearch(replace(problem, max_markers=colours + spare - len(ungated)))
         best = finder.run(report, None if start is None else tuple(map(frozenset, start.cuts)))
         paths = list(map(among.in_order, among.targets, best))
-        return Choice(among, finder.share_thresholds(paths), finder.merit(best))
+        return Choice(among, finder.share_thresholds(paths), finder.objective(best))
 
     choice = search(candidates, 0, part(progress, 0, 0.3 if settings.proposes_dump else 0.8))
     if settings.proposes_dump:
         roomy = search(candidates, SPARE_COLOURS, part(progress, 0.3, 0.6))
-        if len(members := roomy.worth_dumping(required)) > 1:
+        if len(members := roomy.dumpable(required)) > 1:
             pooled = search(candidates.with_dump(members), 0, part(progress, 0.6, 0.8))
-            choice = max(choice, pooled, key=lambda one: one.merit)
+            choice = max(choice, pooled, key=lambda one: one.objective)
     if settings.usual_gates and not candidates.cells.is_protein:  # A model's gain is no evidence.
         return choice, None, ungated
     unusual = search(choice.candidates, 0, part(progress, 0.8, 1), choice)

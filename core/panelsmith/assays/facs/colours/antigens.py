@@ -9,6 +9,7 @@ import pandas as pd
 
 from panelsmith.assays.facs.colours.stains import DUMP, LIVE_DEAD, Stain
 from panelsmith.assays.facs.markers import measures_protein
+from panelsmith.assays.facs.phenotypes import BIMODAL
 from panelsmith.assays.facs.placement import has_valley
 from panelsmith.reference.reference import Reference
 
@@ -30,8 +31,6 @@ _USUAL = {
     "CD185 CD192 CD194 CD196 CD197 CD278 CD279 CD335 TCRGD FOXP3",
 }
 USUAL_LEVELS = {key: LEVELS[word] for word, keys in _USUAL.items() for key in keys.split()}
-# A cell has these or lacks them, so they show a valley unless they are dim.
-ON_OR_OFF = ("CD3", "CD4", "CD8", "CD14", "CD19", "CD20", "CD45", "B220", "LY6G", "TER119")
 
 
 def describe_antigens(
@@ -41,16 +40,14 @@ def describe_antigens(
     pair of colours is on the same cells."""
     features = list(dict.fromkeys(stain.feature for stain in stains if stain.feature))
     measured, shares = _measure(reference, features)
-    protein, rows = measures_protein(reference.reading), []
+    protein, rows = measures_protein(reference), []
     for stain in stains:
-        level = _believed(
-            measured["level"].get(stain.feature), USUAL_LEVELS.get(stain.key), protein
-        )
-        level = LEVELS.get(stain.density, level)
-        on_or_off = stain.key in ON_OR_OFF and _in_a_word(level) != "dim"
-        valley = measured["valley"].get(stain.feature) or on_or_off
+        seen, usual = measured["level"].get(stain.feature), USUAL_LEVELS.get(stain.key)
+        level = LEVELS.get(stain.density) or _combined(seen, usual, protein)
+        bimodal = stain.key in BIMODAL and _in_a_word(level) != "dim"
+        no_valley = not (measured["valley"].get(stain.feature) or bimodal)
         rows.append(
-            (stain.colour, level, not valley if stain.needs_fmo is None else stain.needs_fmo)
+            (stain.colour, level, no_valley if stain.needs_fmo is None else stain.needs_fmo)
         )
     table = pd.DataFrame(rows, columns=["colour", "level", "needs_fmo"])
     antigens = table.groupby("colour", sort=False).agg({"level": "min", "needs_fmo": "any"})
@@ -63,7 +60,7 @@ def describe_antigens(
     return antigens, pd.DataFrame(overlap, antigens.index, antigens.index)
 
 
-def _believed(measured: float | None, usual: float | None, protein: bool) -> float:
+def _combined(measured: float | None, usual: float | None, protein: bool) -> float:
     """RNA is a weak guide, so what is usual counts as much. Protein decides, but an antigen that
     is usually dim stays fairly dim: it may be induced, or over-titrated, in the reference."""
     if not (measured and usual):
@@ -81,7 +78,7 @@ def _log_stains(reference: Reference, features: Sequence[str]) -> np.ndarray:
     cells, columns = reference.sample, reference.genes.positions(list(features))
     if reference.transform.kind == "antibody":
         values = np.log1p(cells.raw[:, columns].toarray())
-    elif measures_protein(reference.reading):
+    elif measures_protein(reference):
         values = cells.values(columns)
     else:
         linear = pd.DataFrame(np.expm1(cells.values(columns))).where(cells.measured(columns))
@@ -95,7 +92,7 @@ def _measure(reference: Reference, features: list[str]) -> tuple[pd.DataFrame, p
     values, codes = _log_stains(reference, features), reference.sample.codes
     by_type = pd.DataFrame(values).groupby(codes)
     positive = by_type.quantile(POSITIVE_QUANTILE).max().to_numpy()
-    if protein := measures_protein(reference.reading):
+    if protein := measures_protein(reference):
         # An antigen of every cell, such as CD45, has no negative type; other stains show the floor.
         negative = np.minimum(by_type.median().min().to_numpy(), _floor(reference))
         levels, cut = np.exp(positive - negative) / DIM_FOLD, (positive + negative) / 2

@@ -73,10 +73,8 @@ class Optics:
             )
             return np.asarray(high - low)
 
-        bands = (1 - SHOULDER) * passing(peak, spread) + SHOULDER * passing(
-            peak + spread, 2 * spread
-        )
-        own = self.excitation * bands
+        main, shoulder = passing(peak, spread), passing(peak + spread, 2 * spread)
+        own = self.excitation * ((1 - SHOULDER) * main + SHOULDER * shoulder)
         return own + dyes[["leak"]].to_numpy() * own[dyes.index.get_indexer(dyes["donor"])]
 
     @cached_property
@@ -87,10 +85,8 @@ class Optics:
     @cached_property
     def _match(self) -> np.ndarray:
         """1 for a narrow filter on the emission peak, under the best laser."""
-        peak_height = (
-            (1 - SHOULDER) * MOYAL_HEIGHT * MOYAL_WIDTH / dye_table()[["width"]].to_numpy()
-        )
-        return np.asarray(self.light / self.detectors["width"].to_numpy() / peak_height)
+        height = (1 - SHOULDER) * MOYAL_HEIGHT * MOYAL_WIDTH / dye_table()[["width"]].to_numpy()
+        return np.asarray(self.light / self.detectors["width"].to_numpy() / height)
 
     @cached_property
     def detector(self) -> np.ndarray:

@@ -6,12 +6,12 @@ import re
 
 from panelsmith.assays.facs.colours.cytometers import presets
 from panelsmith.assays.facs.colours.dyes import dye_named
-from panelsmith.assays.facs.colours.result import CLASH, SPREAD, Assignment
+from panelsmith.assays.facs.colours.result import CLASH, SPREAD, ColourResult
 from panelsmith.assays.facs.colours.stains import DUMP, LIVE_DEAD
 from panelsmith.errors import counted, name_all
 
 
-class ColourPlan(Assignment):
+class ColourPlan(ColourResult):
     """A panel's colours (`table`), `grid`, `risks` and `controls`, and the verdict on them."""
 
     @property
@@ -77,11 +77,8 @@ class ColourPlan(Assignment):
         if absent := [one.marker for one in antibodies if not one.feature]:
             lines.append(f"Not in the reference, so taken to be on every cell: {name_all(absent)}.")
         bought = set(self.table["marker"][self.table["source"] == "to buy"])
-        if unused := [
-            f"{one.marker} {'/'.join(one.owned)}"
-            for one in self.stains
-            if one.owned and one.marker in bought
-        ]:
+        replaced = [one for one in self.stains if one.owned and one.marker in bought]
+        if unused := [f"{one.marker} {'/'.join(one.owned)}" for one in replaced]:
             lines.append(
                 "Owned, but not used, as the dye clashes with another, suits no detector or is not "
                 f"in our table: {name_all(unused)}."

@@ -109,22 +109,18 @@ def design_colours(
             prices[DUMP] = prices[DUMP] + SHARING_COST * ~shares
         problem, dyes, fits = solve(prices)
         if fits and DUMP in dyes:
-            held = {
-                name: np.where(np.arange(len(viability)) == row, 0, np.inf)
-                for name, row in dyes.items()
-            }
+            rows = np.arange(len(viability))
+            held = {name: np.where(rows == row, 0, np.inf) for name, row in dyes.items()}
             beside = optics.detector == optics.detector[dyes[DUMP]]
-            problem, dyes, _ = solve(
-                held | {LIVE_DEAD: np.where(beside | (LIVE_DEAD in fixed), viability, np.inf)}
-            )
+            held[LIVE_DEAD] = np.where(beside | (LIVE_DEAD in fixed), viability, np.inf)
+            problem, dyes, _ = solve(held)
     if not fits:
         usable = len(set(optics.detector[optics.detector >= 0]))
         raise PanelsmithError(
             f"This cytometer cannot hold these {len(prices)} colours: our dyes suit {usable} of "
             "its detectors. Use fewer markers or fixed dyes, a dump channel, or another cytometer."
         )
-    protein = measures_protein(reference.reading)
-    return ColourPlan(settings, tuple(stains), antigens, problem, dyes, protein)
+    return ColourPlan(settings, tuple(stains), antigens, problem, dyes, measures_protein(reference))
 
 
 def _prices(stains: list[Stain], optics: Optics, live: bool) -> np.ndarray:

@@ -24,7 +24,7 @@ BANDS = (0, 410, 490, 560, 595, 640, 685, 745, 1000)
 
 
 @dataclass(frozen=True, eq=False)
-class Assignment:
+class ColourResult:
     """`dyes` has, for each colour that could be modelled, its row in the table of dyes."""
 
     settings: ColourSettings
@@ -79,7 +79,7 @@ class Assignment:
         loss = 1 - np.sqrt(background[:, None] / (background[:, None] + spread))
         signal = problem.levels * problem.optics.brightness[dyes]
         weak = signal / np.sqrt(background + spread.sum(axis=1)) < AMPLE_INDEX
-        harm, rows = loss * weak[:, None], []
+        harm, reagents, rows = loss * weak[:, None], [*map(self.reagent, names)], []
         clashes = problem.optics.clashes(dyes[:, None], dyes)
         for pair in combinations(range(len(dyes)), 2):
             i, j = pair if harm[pair[::-1]] >= harm[pair] else pair[::-1]
@@ -88,21 +88,17 @@ class Assignment:
             kinds = [clashes[i, j], harm[j, i] >= RISKY_LOSS, similarity >= SIMILAR]
             # Dead and dumped cells are discarded together, so the two may share a detector.
             if any(kinds) and {names[i], names[j]} != {DUMP, LIVE_DEAD}:
-                rank, lost = kinds.index(True), np.nan if clashes[i, j] else loss[j, i]
-                rows.append(
-                    (rank, self.reagent(names[i]), self.reagent(names[j]), similarity, meet, lost)
-                )
+                risk, lost = RISKS[kinds.index(True)], np.nan if clashes[i, j] else loss[j, i]
+                rows.append((risk, reagents[i], reagents[j], similarity, meet, lost))
         unread = self.colours["fluorophore"][self.colours["detector"] == ""].map(colour_key)
         rows += [
-            (0, self.reagent(first), self.reagent(second), 1.0, True, np.nan)
+            (CLASH, self.reagent(first), self.reagent(second), 1.0, True, np.nan)
             for first, second in combinations(unread.index, 2)
             if unread[first] == unread[second]
         ]
-        table = pd.DataFrame(
-            rows, columns=["risk", "first", "second", "similarity", "same_cells", "loss"]
-        )
-        table = table.sort_values(["risk", "loss"], ascending=[True, False], ignore_index=True)
-        return table.assign(risk=[RISKS[rank] for rank in table["risk"]])
+        rows.sort(key=lambda row: (RISKS.index(row[0]), -np.nan_to_num(row[-1])))
+        columns = ["risk", "first", "second", "similarity", "same_cells", "loss"]
+        return pd.DataFrame(rows, columns=columns)
 
     @property
     def controls(self) -> pd.DataFrame:
@@ -132,13 +128,8 @@ class Assignment:
         detectors = optics.detectors[optics.detectors.index.isin(reads) | (not optics.spectral)]
         labels = [f"{low}–{high} nm" for low, high in pairwise(BANDS)]
         labels[0], labels[-1] = f"under {BANDS[1]} nm", f"over {BANDS[-2]} nm"
-        cells = pd.Series(
-            [f"{name}: {reads.get(name, 'free')}" for name in detectors.index], detectors.index
-        )
+        cells = detectors.index.to_series().map(lambda name: f"{name}: {reads.get(name, 'free')}")
         band = pd.cut(detectors["centre"], BANDS, labels=labels).rename("emission")
-        table = (
-            cells.groupby([band, detectors["laser"]], observed=True)
-            .agg("; ".join)
-            .unstack(fill_value="")
-        )
+        groups = cells.groupby([band, detectors["laser"]], observed=True)
+        table = groups.agg("; ".join).unstack(fill_value="")
         return table.rename(columns="{} nm laser".format).rename_axis(columns=None).reset_index()

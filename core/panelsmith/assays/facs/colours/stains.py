@@ -7,16 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import pandas as pd
-
 from panelsmith.assays.facs.colours.dyes import VIABILITY, dye_named, dye_table
 from panelsmith.assays.facs.colours.settings import ColourSettings
-from panelsmith.assays.facs.markers import (
-    antigen_key,
-    markers_of,
-    match_antibodies,
-    routine_name,
-)
+from panelsmith.assays.facs.markers import antigen_key, markers_of, match_antibodies, routine_name
 from panelsmith.assays.facs.plan import SortPlan
 from panelsmith.assays.facs.reagents import read_reagent
 from panelsmith.errors import PanelsmithError, name_all
@@ -53,7 +46,7 @@ class Stain:
         spellings = (self.marker.upper(), self.colour.upper())
         return name.strip().upper() in spellings or antigen_key(name) == self.key
 
-    def among(self, choices: Mapping[str, str]) -> str:
+    def choice_in(self, choices: Mapping[str, str]) -> str:
         """The user's last choice for this stain, under any of its names."""
         return next((choices[name] for name in reversed([*choices]) if self.is_called(name)), "")
 
@@ -73,28 +66,23 @@ def list_stains(
         )
     if len(viability) > 1:
         raise PanelsmithError(f"{name_all(viability)} are all viability dyes. Keep one.")
-    markers = markers_of(reference)
-    antigens = [entry for entry in entries if entry not in viability]
-    listed = _of_list(reference, markers, antigens, settings)
+    listed = _of_list(reference, [entry for entry in entries if entry not in viability], settings)
     stains = _each_once([*(_of_sort(sort) if sort else ()), *listed])
     stains.sort(key=lambda stain: stain.colour == DUMP)
     if (dye := next(iter(viability), settings.viability.strip())).lower() not in ("none", ""):
         dye = re.sub(r"(?i)^(viability|live.?dead|auto)$|^viability\W+(?!dye)", "", dye)
         stains.append(Stain(LIVE_DEAD, LIVE_DEAD, fixed=dye, needs_fmo=False))
-    owned = [
-        (LIVE_DEAD.upper(), entry)
-        if _is_viability(entry)
-        else (antigen_key(entry), read_reagent(entry).fluorophore)
-        for entry in antibodies
-    ]
     # The dye that an FCS file names is one that the lab has, too.
-    owned += [(antigen_key(name), dye) for name, dye in markers["fluorophore"].items() if dye]
+    in_file = markers_of(reference)["fluorophore"]
+    owned = [(antigen_key(entry), read_reagent(entry).fluorophore) for entry in antibodies]
+    owned += [(antigen_key(name), dye) for name, dye in in_file[in_file != ""].items()]
+    owned += [(antigen_key(LIVE_DEAD), entry) for entry in filter(_is_viability, antibodies)]
     return [
         replace(
             stain,
             owned=tuple(dict.fromkeys(dye for key, dye in owned if dye and key == stain.key)),
-            fixed=stain.among(settings.fixed) or stain.fixed,
-            density=stain.among(settings.levels),
+            fixed=stain.choice_in(settings.fixed) or stain.fixed,
+            density=stain.choice_in(settings.levels),
         )
         for stain in stains
     ]
@@ -124,13 +112,10 @@ def _of_sort(sort: SortPlan) -> list[Stain]:
     ]
 
 
-def _of_list(
-    reference: Reference, markers: pd.DataFrame, entries: list[str], settings: ColourSettings
-) -> list[Stain]:
-    stains = []
-    for entry, found in match_antibodies(entries, reference.reading, markers).items():
-        reagent = read_reagent(entry)
-        name, dye = reagent.antigen, reagent.fluorophore
+def _of_list(reference: Reference, entries: list[str], settings: ColourSettings) -> list[Stain]:
+    antigens, stains = markers_of(reference)["antigen"], []
+    for entry, found in match_antibodies(entries, reference).items():
+        name, dye = read_reagent(entry)
         if _use(entry) == "reporter":
             name, dye = entry, entry
         elif not name:
@@ -141,7 +126,7 @@ def _of_list(
                 f"spelling, or write it with its dye, such as '{name} PE'."
             )
         # Of an antigen's chains or clones, the brightest.
-        found = [*markers.index[markers["antigen"].isin(markers["antigen"][found])]]
+        found = [*antigens.index[antigens.isin(antigens[found])]]
         columns = reference.genes.positions(found)
         feature = found[reference.summary.mean[:, columns].max(axis=0).argmax()] if found else ""
         dumped = entry in settings.dump or name.lower() == "dump"
