@@ -25,12 +25,12 @@ from panelsmith.selection.select import load_for, select_columns
 
 GeneList = Panel | Iterable[str]
 FIXED_LIST = (
-    "Optimistic if these genes were chosen from this reference: they were then picked to suit the "
-    "very cells that score them. For a list from elsewhere, the score is fair."
+    "The score is too high if these genes were chosen from this reference, and fair if they come "
+    "from elsewhere."
 )
 SAVED_LIST = (
     "Optimistic: the saved genes are scored as a fixed list, because their settings would choose "
-    "other genes today. They were picked to suit the very cells that score them."
+    "other genes today. They were chosen with the help of the cells that now test them."
 )
 
 
@@ -88,14 +88,11 @@ def designed(reference: Reference, panel: Panel | Design, progress: Progress = s
         missing = {g: near for g, near in match.unmatched.items() if g not in design.require}
     if not len(columns):
         raise PanelsmithError("None of the panel's genes is in the reference. Raise m.")
-    found = Candidate(
-        reference, design, columns, True, optimism(design), with_near_matches(missing)
-    )
-    with suppress(PanelsmithError):
-        is_saved = isinstance(panel, Panel) and panel.saved
-        if not is_saved or {*select_columns(reference, design, progress)} == {*columns}:
-            return found
-    return replace(found, chosen_again=False, optimism=(SAVED_LIST,))
+    chosen_again = not (isinstance(panel, Panel) and panel.saved)
+    with suppress(PanelsmithError):  # A saved design may no longer give any panel.
+        chosen_again = chosen_again or {*select_columns(reference, design, progress)} == {*columns}
+    warnings = optimism(design) if chosen_again else (SAVED_LIST,)
+    return Candidate(reference, design, columns, chosen_again, warnings, with_near_matches(missing))
 
 
 def listed(reference: Reference, genes: GeneList, design: Design, skip_missing: bool) -> Candidate:
@@ -148,7 +145,7 @@ def optimism(design: Design) -> tuple[str, ...]:
     if kept := {*design.keep} - {*design.require}:
         return (
             f"Optimistic: {counted(len(kept), 'gene')} kept from an earlier panel cannot be chosen "
-            "again for the test, and the cells that score them had a say in picking them.",
+            "again for the test. They were chosen with the help of the cells that now test them.",
         )
     named = {
         f"the {counted(len(design.require), 'required gene')}": design.require,
@@ -182,7 +179,7 @@ def select_again(resample: Reference, design: Design, progress: Progress) -> np.
         design = replace(design, assay=_FixedLimits(replace(limits, budget=budget)))
     with suppress(PanelsmithError):
         return select_columns(resample, design, progress)
-    # The donor left out was the only treated one, say.
+    # The condition is missing from these cells, as when the only treated donor is left out.
     return select_columns(resample, replace(design, condition=None), progress)
 
 

@@ -36,7 +36,6 @@ class Evaluation:
     folds: Folds
     columns: list[np.ndarray]
     as_measured: Scores
-    notes: tuple[str, ...]
 
     @cached_property
     def logistic(self) -> Scores:
@@ -78,6 +77,17 @@ class Evaluation:
     def confusion(self) -> pd.DataFrame:
         return self.logistic.confusion
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        reference, columns = self.candidate.reference, self.candidate.columns
+        notes = [*self.candidate.optimism, *self.candidate.notes]
+        if (efficiency := measurement_of(reference, self.candidate.design).efficiency) < 1:
+            notes.append(f"The assay detects {efficiency:.0%} of the reference's counts.")
+        in_all_files = reference.donors.measured[:, columns].all(axis=0)
+        if lacking := name_some(reference.genes.names[columns[~in_all_files]]):
+            notes.append(f"Cells are judged without the genes that their file lacks: {lacking}.")
+        return *notes, *self.folds.notes
+
 
 def evaluate(
     candidate: Candidate,
@@ -86,17 +96,11 @@ def evaluate(
     judged_by: Design | None = None,
 ) -> Evaluation:
     """The one held-out test behind every score. Another design may say which pairs matter."""
-    reference, notes = candidate.reference, [*candidate.optimism, *candidate.notes]
-    folds = split_cells(reference, judged_by or candidate.design, settings)
+    folds = split_cells(candidate.reference, judged_by or candidate.design, settings)
     columns = candidate.in_folds(folds, part(progress, 0, 0.7))
-    measurement = measurement_of(reference, candidate.design)
+    measurement = measurement_of(candidate.reference, candidate.design)
     scores = score_panels(folds, columns, measurement, part(progress, 0.7, 1))
-    if measurement.efficiency < 1:
-        notes.append(f"The assay detects {measurement.efficiency:.0%} of the reference's counts.")
-    if not (known := reference.donors.measured[:, candidate.columns].all(axis=0)).all():
-        lacking = name_some(reference.genes.names[candidate.columns[~known]])
-        notes.append(f"Cells are judged without the genes that their file lacks: {lacking}.")
-    return Evaluation(candidate, settings, folds, columns, scores, (*notes, *folds.notes))
+    return Evaluation(candidate, settings, folds, columns, scores)
 
 
 @public(EvaluationSettings, without=NOT_SPLIT)

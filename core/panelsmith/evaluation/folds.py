@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
-from panelsmith.errors import PanelsmithError, name_some
+from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
 from panelsmith.progress import Progress, step
 from panelsmith.reference.cells import Cells, cells_per_type, hashed
@@ -22,7 +22,7 @@ from panelsmith.selection.design import Design
 from panelsmith.selection.problem import pair_weights
 
 MIN_SCORED_CELLS, MIN_TRAINING_CELLS, MIN_TYPE_CAP = 10, 5, 20
-NEVER = -1
+NEVER = -1  # The fold of a cell that is never held out.
 MANY_TYPES = 40
 MAX_SHARE_IN_ONE_FOLD, MIN_SHARE_OF_TYPES_SPREAD = 0.9, 0.8
 
@@ -55,6 +55,8 @@ class Folds:
     Only the `scored` cells are predicted; the others still teach the classifier their type.
     `unscored` says why a type has no score. `sample_fold` is `fold` for the whole sample. `group`
     is each cell's place among the `donors`, who are held out whole if `donor` names their column.
+    `unusable_donor` names a column that could not serve for that, and `unlearnt` counts the cells
+    of scored types that no other fold can teach.
     `ignored` masks the pairs of types that need not be told apart, and `wanted` the targets.
     """
 
@@ -66,11 +68,12 @@ class Folds:
     group: np.ndarray
     donors: list[str]
     donor: str | None
+    unusable_donor: str | None
     by_file: bool
     unscored: Mapping[str, str]
+    unlearnt: int
     ignored: np.ndarray
     wanted: np.ndarray
-    notes: tuple[str, ...]
 
     @cached_property
     def numbers(self) -> list[int]:
@@ -114,6 +117,36 @@ class Folds:
                 rest = self.reference.sample.take(~held_out)
                 yield self.reference.with_cells(rest), batch, inside
 
+    @property
+    def notes(self) -> list[str]:
+        """What was held out, left unscored and sampled."""
+        notes = [f"Each cell is tested once, in one of {self.fold.max() + 1} rounds."]
+        if self.donor:
+            notes = [f"Each '{self.donor}' is left out in turn, and then tested as if it were new."]
+        if self.unusable_donor:
+            notes.append(
+                f"Too many types come from one '{self.unusable_donor}' for it to be left out of a "
+                "test. Batch effects may pass for differences between types."
+            )
+        if self.reference.is_clustered:
+            notes.append(
+                "The clusters were found in these same cells. A high score shows that the panel "
+                "finds them again, not that they are cell types."
+            )
+        if self.unlearnt:
+            cells = counted(self.unlearnt, "cell")
+            notes.append(f"Not scored, as the other groups lack their type: {cells}.")
+        for reason in dict.fromkeys(self.unscored.values()):
+            types = (name for name, own in self.unscored.items() if own == reason)
+            notes.append(f"Not scored ({reason}): {name_some(types)}.")
+        if len(self.cells) < (total := self.reference.summary.sizes.sum()):
+            notes.append(
+                f"Scores use {len(self.cells):,} of {total:,} cells, and up to "
+                f"{np.bincount(self.cells.codes).max():,} of each type. Rare types are therefore "
+                "more common in the test than in the tissue."
+            )
+        return notes
+
 
 def split_cells(
     reference: Reference, design: Design, settings: EvaluationSettings, *, by_file: bool = False
@@ -133,31 +166,20 @@ def split_cells(
     dealt = used[large[codes]]
 
     donor, group, names = _donors(reference, settings)
-    sample_fold, notes = np.full(len(sample), NEVER), []
+    unusable_donor = None
     if by_file or donor:
         sample_fold = _deal(sample.file if by_file else group, sample.codes, dealt, settings.folds)
     if donor and not by_file and not _can_hold_out(sample_fold[dealt], sample.codes[dealt]):
         if settings.donor == FIND_DONOR:
-            notes.append(
-                f"Too many types come from one '{donor}' for it to be left out of a test. Batch "
-                "effects may pass for differences between types."
-            )
-            donor, sample_fold = None, np.full(len(sample), NEVER)
+            donor, unusable_donor = None, donor
         elif sample_fold.max() == 0:
             raise PanelsmithError(
                 f"'{donor}' has the same value for every cell, so no donor can be left out. "
                 "Choose another column, or test on single cells."
             )
-    if by_file or donor:
-        notes.append(f"Each '{donor}' is left out in turn, and then tested as if it were new.")
-    else:
+    if not (by_file or donor):
+        sample_fold = np.full(len(sample), NEVER)
         sample_fold[dealt] = np.arange(len(dealt)) % settings.folds
-        notes.append(f"Each cell is tested once, in one of {settings.folds} rounds.")
-    if reference.is_clustered:
-        notes.append(
-            "The clusters were found in these same cells. A high score shows that the panel finds "
-            "them again, not that they are cell types."
-        )
 
     fold = sample_fold[used]
     scored = _learnable(codes, fold) & (fold != NEVER)
@@ -167,46 +189,39 @@ def split_cells(
             f"Nearly every type comes from a single '{donor}', so leaving that out leaves nothing "
             "to learn from. Choose another column, or test on single cells."
         )
-    if unlearnt := int((~scored & scorable[codes]).sum()):
-        notes.append(f"Not scored, as the other groups lack their type: {unlearnt:,} of the cells.")
-    unscored = {}
-    for reason, some in (
-        (f"under {MIN_SCORED_CELLS} cells", types[~large]),
-        (f"nearly all from one '{donor}'", types[large & ~scorable]),
-    ):
-        unscored.update(dict.fromkeys(some, reason))
-        notes += [f"Not scored ({reason}): {name_some(some)}."] if len(some) else []
-    if len(used) < (total := reference.summary.sizes.sum()):
-        notes.append(
-            f"Scores use {len(used):,} of {total:,} cells: up to {np.bincount(codes).max():,} of "
-            "each type, with rarer types whole. They refer to that more even mix."
-        )
-
-    wanted = np.isin(types, design.targets or types)
-    for name in sorted({*design.targets} - {*reference.labels.categories}):
-        reference.type_code(name)  # Raises, and lists the types.
-    wanted |= not wanted.any()  # Every target was dropped.
-    ignored = (pair_weights(reference, design.priorities) == 0) | ~(wanted | wanted[:, None])
-    np.fill_diagonal(ignored, False)
+    unscored = dict.fromkeys(types[~large], f"under {MIN_SCORED_CELLS} cells")
+    unscored |= dict.fromkeys(types[large & ~scorable], f"nearly all from one '{donor}'")
+    wanted, ignored = _what_matters(reference, design)
     if not (wanted & scorable).any():
         reasons = (f"{name} ({unscored[name]})" for name in types[wanted])
         raise PanelsmithError(f"No target can be scored: {name_some(reasons)}.")
-    scored &= scorable[codes]
     return Folds(
         reference,
         sample.take(used),
         fold=fold,
-        scored=scored,
+        scored=scored & scorable[codes],
         sample_fold=sample_fold,
         group=group[used],
         donors=names,
         donor=donor,
+        unusable_donor=unusable_donor,
         by_file=by_file,
         unscored=unscored,
+        unlearnt=int((~scored & scorable[codes]).sum()),
         ignored=ignored,
         wanted=wanted,
-        notes=tuple(notes),
     )
+
+
+def _what_matters(reference: Reference, design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the target types, and of the pairs of types that need not be told apart."""
+    for name in sorted({*design.targets} - {*reference.labels.categories}):
+        reference.type_code(name)  # Raises, and lists the types.
+    wanted = np.isin(reference.types, design.targets)
+    wanted |= not wanted.any()  # There are no targets, or all of them were dropped.
+    ignored = (pair_weights(reference, design.priorities) == 0) | ~(wanted | wanted[:, None])
+    np.fill_diagonal(ignored, False)
+    return wanted, ignored
 
 
 def _donors(

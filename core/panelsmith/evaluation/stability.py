@@ -34,7 +34,7 @@ PERTURBATION = 0.05
 REQUIRED, KEPT, STEADY, OUTSIDE = "required", "kept", "steady", "only in repeats"
 INTERCHANGEABLE = "interchangeable with another gene"
 NEEDED = "chosen inconsistently, but a pair of types depends on it"
-SPARE = "chosen inconsistently; no pair of types depends on it"
+DISPENSABLE = "chosen inconsistently; no pair of types depends on it"
 RESAMPLES = {"subsample": "half of the cells", "perturb": "slightly changed counts"}
 
 
@@ -70,8 +70,8 @@ class Stability:
         return (
             f"From {RESAMPLES[self.scheme]}, {(own == STEADY).sum()} of "
             f"{counted(len(own), 'gene')} are nearly always chosen again.",
-            f"Two such panels have {self.jaccard:.0%} of their genes in common, and their "
-            f"differences matter for {pairs} of types.",
+            f"Two such panels have {self.jaccard:.0%} of their genes in common. The "
+            f"differences affect {pairs} of types.",
             *([f"Require {needed}: a pair of types depends on each."] if needed else []),
         )
 
@@ -137,12 +137,11 @@ def resample_panel(
             f"Changing the counts needs raw counts, and the reference holds "
             f"{DESCRIPTIONS[reference.transform.kind]}. Use half of the cells instead."
         )
+    draw = half_sample if scheme == "subsample" else perturbed
     for run in range(settings.runs):
         inside = step(progress, run, settings.runs, "Repeat")
-        cells = (half_sample if scheme == "subsample" else perturbed)(
-            reference, [settings.seed, run]
-        )
-        panels.append(select_again(reference.with_cells(cells), candidate.design, inside))
+        resample = reference.with_cells(draw(reference, [settings.seed, run]))
+        panels.append(select_again(resample, candidate.design, inside))
     problem = resolve(reference, candidate.design)
     pairs = combinations([{*columns} - {*problem.fixed} for columns in panels], 2)
     indices = [len(one & other) / max(len(one | other), 1) for one, other in pairs]
@@ -182,9 +181,11 @@ def compare_resamples(
     first, second = np.nonzero(np.triu((problem.weights > 0) & np.outer(large, large)))
 
     def overlap(genes: np.ndarray) -> np.ndarray:
+        """The confusion of each pair of types under a mask of the genes."""
         return pair_confusion(values[:, genes], cells.codes)[first, second]
 
     def deciding(pairs: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """Pairs by genes: a mask of the few strongest of `among` for each pair."""
         effects = np.abs(gene_effects(reference, columns, first[pairs], second[pairs])) * among
         least = np.sort(effects, axis=1)[:, -DECIDING_GENES:]
         return among & (effects >= np.maximum(least[:, :1], least[:, -1:] / 2))
@@ -221,7 +222,7 @@ def compare_resamples(
         INTERCHANGEABLE: swaps,
     }
     genes = pd.DataFrame({"frequency": frequency, "in_panel": own}, pd.Index(names, name="gene"))
-    genes["finding"] = np.select(list(findings.values()), list(findings), SPARE)
+    genes["finding"] = np.select(list(findings.values()), list(findings), DISPENSABLE)
     genes["swaps_with"] = np.where(swaps, names[equivalent], "")
     genes = genes[~np.isin(columns, problem.base)]
     return genes.sort_values(["in_panel", "frequency"], ascending=False, kind="stable"), fragile

@@ -24,11 +24,11 @@ from panelsmith.selection.design import Design
 
 DETECTION, SPILL = (1.0, 0.5, 0.25, 0.1, 0.05), (0.0, 0.05, 0.1, 0.2, 0.3)
 CRITICAL_LOSS = 0.15
-PROBES_FAILED = 60
+MAX_PROBES_FAILED = 60
 """Of a larger panel, this many probes are made to fail, or one for each type if that is more."""
 LEVELS_NOTE = (
     "These scores are for your exact list, from its own signal alone. If it was chosen from this "
-    "reference they are optimistic: read the falls, not the level."
+    "reference they are too high, so look at how far they fall."
 )
 NO_COUNTS = "Lower detection cannot be simulated, because the reference holds no raw counts."
 
@@ -86,9 +86,9 @@ class Stress:
         """The result in words, the headline first."""
         lines = ["No identified type depends on a single probe."]
         if len(lost := self.hangs_on):
-            which = name_some((f"{row.type} on {row.gene}" for row in lost.itertuples()), 3)
+            which = name_some((f"{row.type} needs {row.gene}" for row in lost.itertuples()), 3)
             types = counted(lost["type"].nunique(), "type")
-            lines = [f"{types} would be lost if a single probe failed.", f"Depending: {which}."]
+            lines = [f"{types} would be lost if a single probe failed.", f"{which}."]
         if weak := name_some(np.array(self.intact.types)[self.intact.f1 < IDENTIFIED_F1], 3):
             lines.append(f"Not identified even with every probe working: {weak}.")
         falls = f"{self.spill[0.2].macro_f1:.2f} if a fifth of the signal is from another cell"
@@ -135,15 +135,15 @@ def stress_of(candidate: Candidate, settings: EvaluationSettings, progress: Prog
         progress(0.05, name)
         return score_panels(folds, [columns] * len(folds), measurement, silent, resumed)
 
-    def without(gene: int, inside: Progress) -> Scores:
-        left = Measurement(np.arange(len(columns)) != gene).mean(reported)
+    def without(gene: int | None, inside: Progress) -> Scores:
+        left = Measurement(efficiency=np.arange(len(columns)) != gene).mean(reported)
         return score_values(folds, lambda _: (columns, left), reference.transform, resumed, inside)
 
-    intact = without(-1, part(progress, 0, 0.05))  # Each refit starts from these models.
+    intact = without(None, part(progress, 0, 0.05))  # Each refit starts from these models.
     shares = DETECTION if reference.has_counts else ()
     detection = {share: in_assay(Measurement(share), "Lower detection") for share in shares}
     spill = {share: in_assay(Measurement(spill=share), "Spill-over") for share in SPILL}
-    names, most = reference.genes.names[columns], max(PROBES_FAILED, len(reference.types))
+    names, most = reference.genes.names[columns], max(MAX_PROBES_FAILED, len(reference.types))
     weights = [abs(model.coef_[:, : len(columns)]).max(axis=0) for model in models.values()]
     tried = np.arange(len(columns))
     if all(len(each) == len(columns) for each in weights):  # Or some file lacks a gene.

@@ -113,7 +113,7 @@ class Verdict:
             UNTESTED: "you can take a chance on",
         }
         ifs = [f"if {w} {name_some(self.types(o), 3)}" for o, w in terms.items() if self.types(o)]
-        words = f"Order it only {', and '.join(ifs)}." if ifs else "No type speaks against it."
+        words = f"Order it only {', and '.join(ifs)}." if ifs else "It passes these tests."
         return f"{words} {CAVEATS[self.expectation.assay]}" if self.expectation.assay else words
 
 

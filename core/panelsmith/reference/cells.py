@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import base64
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from panelsmith.errors import PanelsmithError
 from panelsmith.reference.donors import Donors
 from panelsmith.reference.values import Transform
 
@@ -56,23 +59,18 @@ class Cells:
         scale = self.transform.scale(self.factors[:, None], columns)
         return self.transform.curve(self.raw[:, columns].toarray() * scale)
 
-    def sparse_values(self) -> sparse.csr_matrix:
-        """Log values of every column."""
-        factors = np.repeat(self.factors, np.diff(self.raw.indptr))
-        scaled = self.raw.data * self.transform.scale(factors, self.raw.indices)
-        structure = (self.raw.indices.copy(), self.raw.indptr.copy())
-        return sparse.csr_matrix((self.transform.curve(scaled), *structure), shape=self.raw.shape)
+    def sparse_values(self, columns: np.ndarray | None = None) -> sparse.csr_matrix:
+        """Log values of some columns, or of all."""
+        values = self.raw.copy() if columns is None else self.raw[:, columns]
+        genes = values.indices if columns is None else columns[values.indices]
+        scale = self.transform.scale(np.repeat(self.factors, np.diff(values.indptr)), genes)
+        values.data = self.transform.curve(values.data * scale)
+        return values
 
     def take(self, which: np.ndarray) -> Cells:
         """Some of the cells, by mask or by position."""
-        return Cells(
-            self.raw[which],
-            self.factors[which],
-            self.codes[which],
-            self.rows[which],
-            self.transform,
-            self.donors,
-        )
+        by_cell = ("raw", "factors", "codes", "rows")
+        return replace(self, **{name: getattr(self, name)[which] for name in by_cell})
 
     def with_raw(self, raw: sparse.csr_matrix) -> Cells:
         """The same cells with other values, such as thinned counts, normalised anew."""
@@ -85,9 +83,10 @@ class Cells:
 
 
 def filled(values: np.ndarray, cells: Cells, columns: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """`values` in which a cell `among` some borrows the genes that its file lacks.
+    """`values` with the genes that a cell's file lacks filled in, for the mask of cells `among`.
 
-    It borrows from another of them, of its own type if there is one, so a gap says nothing.
+    This is hot-deck imputation: a cell takes the values of a random other cell in the mask, of its
+    own type if there is one. Zeros would let a classifier recognise the file.
     """
     patterns, pattern_of = np.unique(cells.donors.measured[:, columns], axis=1, return_inverse=True)
     values, rng = values if patterns.all() else values.copy(), np.random.default_rng(0)
@@ -129,3 +128,20 @@ def sampler(codes: np.ndarray, hashes: np.ndarray) -> Callable[[int], np.ndarray
 def hashed(names: pd.Index) -> np.ndarray:
     """A number for each name, the same in every run and in any order."""
     return pd.util.hash_array(names.to_numpy(dtype=object), categorize=False)
+
+
+def pack_codes(codes: np.ndarray, ids: pd.Index, dtype: str) -> str:
+    """A number for each cell as short text, in an order that depends only on the cells' ids."""
+    ordered = codes[np.argsort(hashed(ids), kind="stable")].astype(dtype)
+    return base64.b64encode(zlib.compress(ordered.tobytes(), 9)).decode()
+
+
+def unpack_codes(text: str, ids: pd.Index, dtype: str, names: Sequence[str]) -> pd.Categorical:
+    """The reverse of `pack_codes`, for numbers that are places among `names`."""
+    codes, size = np.empty(len(ids), dtype=np.intp), np.dtype(dtype).itemsize * len(ids)
+    try:
+        content = zlib.decompressobj().decompress(base64.b64decode(text), size)
+        codes[np.argsort(hashed(ids), kind="stable")] = np.frombuffer(content, dtype)
+        return pd.Categorical.from_codes(codes, [*names])
+    except (ValueError, zlib.error):
+        raise PanelsmithError("The project's labels are damaged. Open another copy.") from None

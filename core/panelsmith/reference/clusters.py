@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
@@ -13,7 +11,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 from scipy import sparse
 
-from panelsmith.errors import NeedsAnswer, PanelsmithError
+from panelsmith.errors import NeedsAnswer
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.matrix import row_chunks
 from panelsmith.progress import Progress, part
@@ -24,6 +22,7 @@ from panelsmith.reference.scan import scan_matrix
 from panelsmith.reference.values import Transform
 
 CLUSTERS = "clusters"
+CLUSTER_NAMES = [f"Cluster {number + 1}" for number in range(MOST_TYPES)]
 USUAL_RESOLUTION = 1.0
 RESOLUTIONS = {"coarser": 0.5, "usual": USUAL_RESOLUTION, "finer": 2.0}
 CLUSTERED_CELLS = 10_000
@@ -35,7 +34,7 @@ NEIGHBOURS = 15
 SMALLEST_CLUSTER = 5
 # An empty droplet has under this share of the genes of the fullest cells, and under this many.
 DROPLET_SHARE, DROPLET_GENES = 0.05, 200
-NO_SIGNAL = r"^time$|^event"
+NOT_MARKERS = r"^time$|^event"  # Channels of a cytometer.
 # A marker is this many standard deviations, and standard errors, higher in one part than another.
 MARKER_EFFECT, MARKER_ERRORS = 1.5, 4.5
 MARKERS_TO_SPLIT = 2  # For each of the two parts, at the usual resolution.
@@ -76,7 +75,7 @@ def find_clusters(
     order = np.argsort(hashed(ids[sample.rows]), kind="stable")
     sample = sample.take(order[real[sample.rows[order]]][:CLUSTERED_CELLS])
     names = stored.features.index.astype(str)
-    usable = donors.measured.all(axis=0) & ~names.str.contains(NO_SIGNAL, case=False)
+    usable = donors.measured.all(axis=0) & ~names.str.contains(NOT_MARKERS, case=False)
     if transform.kind == "counts":
         # Scaled up to 10,000, a single molecule in a shallow cell would count as much as many.
         sample = replace(sample, factors=sample.factors / max(np.median(sample.factors), 1))
@@ -98,7 +97,8 @@ def find_clusters(
             codes[chunk] = assign(Cells(raw, factors, codes[chunk], rows, transform, donors))
     codes[sample.rows[found >= 0]] = found[found >= 0]
     by_size = np.argsort(np.argsort(-np.bincount(codes[real]), kind="stable"))
-    return _named(np.where(real & (by_size[codes] < MOST_TYPES), by_size[codes], -1))
+    codes = np.where(real & (by_size[codes] < MOST_TYPES), by_size[codes], -1)
+    return pd.Categorical.from_codes(codes, CLUSTER_NAMES[: codes.max() + 1])
 
 
 def _divide(
@@ -109,6 +109,8 @@ def _divide(
     The components of all cells show only their main differences, so each cluster is clustered
     again on its own variable genes, for as long as its parts have markers of their own.
     """
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
     progress(0, "Finding clusters")
     undivided = np.zeros(len(cells), dtype=int), lambda some: np.zeros(len(some), dtype=int)
     may_divide = len(cells) >= MIN_CELLS_TO_CLUSTER and (is_whole or resolution >= USUAL_RESOLUTION)
@@ -120,7 +122,8 @@ def _divide(
         coarse = _merged(cells, columns, coarse, np.ceil(MARKERS_TO_SPLIT / resolution))
     if (count := coarse.max() + 1) < 2:
         return undivided
-    classify = _classifier(places[coarse >= 0], coarse[coarse >= 0])
+    model = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.01)
+    model.fit(places[coarse >= 0], coarse[coarse >= 0])
     found, inner = np.full(len(cells), -1), []
     for code in range(count):
         own, first = coarse == code, found.max() + 1
@@ -130,7 +133,7 @@ def _divide(
         inner.append((first, assign))
 
     def assign_all(some: Cells) -> np.ndarray:
-        coarse, codes = classify(project(some)), np.empty(len(some), dtype=int)
+        coarse, codes = model.predict(project(some)), np.empty(len(some), dtype=int)
         for code in np.unique(coarse):
             first, assign = inner[code]
             codes[coarse == code] = first + assign(some.take(coarse == code))
@@ -141,7 +144,7 @@ def _divide(
 
 def _merged(cells: Cells, columns: np.ndarray, codes: np.ndarray, needed: float) -> np.ndarray:
     """Join the two most alike parts, until each has the `needed` markers against every other."""
-    values = _log_values(cells, columns)
+    values = cells.sparse_values(columns)
     while (count := codes.max() + 1) > 1:
         members = [codes == code for code in range(count)]
         mean, variance = np.stack([_moments(values[own]) for own in members], axis=1)
@@ -163,29 +166,17 @@ def _merged(cells: Cells, columns: np.ndarray, codes: np.ndarray, needed: float)
     return codes
 
 
-def _named(codes: np.ndarray) -> pd.Categorical:
-    names = [f"Cluster {number}" for number in range(1, codes.max() + 2)]
-    return pd.Categorical.from_codes(codes, names)
-
-
-def _log_values(cells: Cells, columns: np.ndarray) -> sparse.csr_matrix:
-    values = cells.raw[:, columns].astype(np.float32)
-    factors = np.repeat(cells.factors, np.diff(values.indptr))
-    scale = cells.transform.scale(factors, columns[values.indices])
-    values.data = cells.transform.curve(values.data * scale).astype(np.float32)
-    return values
-
-
 def _moments(values: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
-    cells, genes = values.shape
-    terms = values.data, values.data.astype(float) ** 2
-    mean, squares = (np.bincount(values.indices, term, genes) / max(cells, 1) for term in terms)
-    return mean, np.maximum(squares - mean**2, 0).round(9)
+    """Each column's mean and variance. Rounding makes ties independent of the order of cells."""
+    from sklearn.utils.sparsefuncs import mean_variance_axis
+
+    mean, variance = mean_variance_axis(values, axis=0)
+    return mean, variance.round(9)
 
 
 def _variable_columns(cells: Cells, columns: np.ndarray) -> np.ndarray:
     """The genes whose variance most exceeds that of genes with a like mean."""
-    values = _log_values(cells, columns)
+    values = cells.sparse_values(columns)
     mean, variance = _moments(values)
     varying = (variance > 1e-6) & (values.getnnz(axis=0) >= 3)
     columns, mean, variance = columns[varying], mean[varying], variance[varying]
@@ -203,14 +194,14 @@ def _components(
     """A function that gives cells' principal components, and those of the sample."""
     from sklearn.decomposition import PCA
 
-    mean, variance = _moments(_log_values(sample, columns))
+    mean, variance = _moments(sample.sparse_values(columns))
     spread = np.sqrt(variance)
     ceiling = mean + MAX_Z_SCORE * spread
 
     def scaled(cells: Cells) -> sparse.csr_matrix:
-        values = _log_values(cells, columns)
+        values = cells.sparse_values(columns)
         values.data[:] = np.minimum(values.data, ceiling[values.indices]) / spread[values.indices]
-        return values
+        return values.astype(np.float32)
 
     values = scaled(sample)
     components = min(COMPONENTS, len(sample) // 10, len(columns))
@@ -252,28 +243,3 @@ def _leiden(graph: sparse.csr_matrix, resolution: float) -> np.ndarray:
             break
         resolution *= 2
     return pd.Index(np.flatnonzero(sizes >= SMALLEST_CLUSTER)).get_indexer(codes)
-
-
-def _classifier(places: np.ndarray, codes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
-    return LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.01).fit(places, codes).predict
-
-
-def pack_clusters(labels: pd.Categorical, ids: pd.Index) -> str:
-    """Each cell's cluster as short text, in an order that depends only on the cells' ids."""
-    codes = labels.codes[np.argsort(hashed(ids), kind="stable")].astype("<i2")
-    return base64.b64encode(zlib.compress(codes.tobytes(), 9)).decode()
-
-
-def unpack_clusters(text: str, ids: pd.Index) -> pd.Categorical:
-    """The reverse of `pack_clusters`."""
-    codes = np.empty(len(ids), dtype=np.intp)
-    try:
-        content = zlib.decompressobj().decompress(base64.b64decode(text), 2 * len(ids))
-        codes[np.argsort(hashed(ids), kind="stable")] = np.frombuffer(content, "<i2")
-        if codes.max() >= MOST_TYPES:
-            raise ValueError("too many clusters")
-        return _named(codes)
-    except (ValueError, zlib.error):
-        raise PanelsmithError("The project's clusters are damaged. Open another copy.") from None

@@ -31,11 +31,8 @@ def summarise_large(
             columns = raw.indices.astype(np.int32, copy=False).view(np.uint32)
             ends = raw.indptr.astype(np.uint64)
             add = partial(_add, sums, raw.data, bits, columns, ends, codes, factors, log_of_base)
-            list(
-                pool.map(
-                    add, (np.concatenate([codes[:0], *groups[k::CORES]]) for k in range(CORES))
-                )
-            )
+            shares = [np.concatenate([codes[:0], *groups[core::CORES]]) for core in range(CORES)]
+            list(pool.map(add, shares))
     for group in np.flatnonzero(sizes):
         sums[group] = sums[group].reshape(-1, 6).T.flatten()
     return TypeSummary(sizes, sums.reshape(shape[0], 6, -1).swapaxes(0, 1))

@@ -12,19 +12,19 @@ import pandas as pd
 from panelsmith.errors import name_some
 from panelsmith.reference.labels import read_labels
 
-LIKELY_NAMES = (
+DONOR_NAMES = (
     r"donor|patient|individual|subject|participant|(^|[._ ])(mouse|animal|ind)([._ ]?(id|name))?$",
     r"(^|[._ ])(bio)?sample([._ ]?(id|name|uuid))?$|orig[._]ident|specimen|replicate",
     r"^(study|data.?set|platform)([._ ]?(id|name))?$",
     r"batch|(^|[._ ])(library|run|lane|plate)([._ ]?(id|name|uuid))?$",
 )
-# Facts about a donor, such as donor_sex, do not identify one.
-UNLIKELY_NAMES = (
+# A column such as donor_sex does not identify a donor.
+DONOR_TRAITS = (
     r"(^|[._ ])(sex|age|gender|bmi|type|status|living|cause|ethnicity|clusters?)($|[._ ])"
 )
 NOT_STATED = "not stated"
-SPREAD_SHARE, SPREAD_CELLS = 0.1, 20
-MOST_BLOCKS = 8
+MIN_SHARE_ELSEWHERE, ENOUGH_CELLS_ELSEWHERE = 0.1, 20
+MAX_BLOCKS = 8
 BLOCKS_BYTES = 400_000_000
 BYTES_PER_TYPE_AND_GENE = 48
 
@@ -73,10 +73,10 @@ def donor_columns(obs: pd.DataFrame, label: str | None = None) -> list[str]:
     """The columns whose name suggests a donor, a sample, a study or a batch, in that order."""
     names = [
         name
-        for pattern in LIKELY_NAMES
+        for pattern in DONOR_NAMES
         for name in obs.columns
         if re.search(pattern, str(name), re.IGNORECASE)
-        and not re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE)
+        and not re.search(DONOR_TRAITS, str(name), re.IGNORECASE)
         and name != label
         and 2 <= obs[name].nunique() <= len(obs) // 10
     ]
@@ -103,7 +103,8 @@ def _shares_types(donors: pd.Categorical, labels: pd.Categorical) -> bool:
     counts = pd.DataFrame({"type": labels.codes, "donor": donors.codes})[labels.codes >= 0]
     by_type = counts.value_counts().groupby("type")
     beyond = by_type.sum() - by_type.max()
-    return bool((beyond >= np.minimum(SPREAD_SHARE * by_type.sum(), SPREAD_CELLS)).mean() >= 0.5)
+    needed = np.minimum(MIN_SHARE_ELSEWHERE * by_type.sum(), ENOUGH_CELLS_ELSEWHERE)
+    return bool((beyond >= needed).mean() >= 0.5)
 
 
 def read_donors(
@@ -115,7 +116,7 @@ def read_donors(
 ) -> Donors:
     """The donors of each file's table of cells, in as many blocks as `types` leave room for."""
     fit = BLOCKS_BYTES // (BYTES_PER_TYPE_AND_GENE * (types + 1) * measured.shape[1])
-    each = max(1, int(np.clip(fit, 2, MOST_BLOCKS)) // len(files))
+    each = max(1, int(np.clip(fit, 2, MAX_BLOCKS)) // len(files))
     names: list[str] = []
     block: list[int] = []
     codes, file = [], []
@@ -123,7 +124,7 @@ def read_donors(
         own, own_codes = [name], np.zeros(len(obs), dtype=np.intp)
         if column is not None:
             donors = read_labels(obs, column)
-            own = [*donors.categories, *[NOT_STATED] * bool(donors.isna().any())]
+            own = [*donors.categories, *([NOT_STATED] if donors.isna().any() else [])]
             own_codes = donors.codes.astype(np.intp) % len(own)
             own = [f"{name}: {donor}" for donor in own] if len(files) > 1 else own
         codes.append(own_codes + len(names))

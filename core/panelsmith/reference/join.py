@@ -19,7 +19,7 @@ from panelsmith.io.matrix import Matrix, as_positions, stack, tidy, widen
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.reference.values import DESCRIPTIONS, TARGET_TOTAL, Transform
 
-MOST_FILES = 12
+MAX_FILES = 12
 COMPARED_CELLS = 1_000
 
 
@@ -47,8 +47,8 @@ def file_names(parts: Sequence[Dataset]) -> list[str]:
 def join(sources: Sequence[Dataset]) -> Dataset:
     """One Dataset of one or more. No matrix is read."""
     parts = tuple(part for source in sources for part in parts_of(source))
-    if not 1 <= len(parts) <= MOST_FILES:
-        raise PanelsmithError(f"A reference is made of 1 to {MOST_FILES} files; got {len(parts)}.")
+    if not 1 <= len(parts) <= MAX_FILES:
+        raise PanelsmithError(f"A reference is made of 1 to {MAX_FILES} files; got {len(parts)}.")
     if len(parts) == 1:
         return parts[0]
     keys = [part.path.resolve() if part.path else id(part) for part in parts]

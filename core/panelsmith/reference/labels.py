@@ -18,7 +18,7 @@ NO_LABEL = frozenset(
     {"", "-", "-1", "-1.0", "?", "nan", "na", "n/a", "<na>", "#n/a", "null", "none", "(none)"}
     | {"unknown", "unlabeled", "unlabelled", "unassigned", "unannotated", "unclassified"}
 )
-LIKELY_NAMES = (
+LABEL_NAMES = (
     r"^cell.?types?$",
     r"cell.?type|cell.?class|cell.?label",
     r"annot|(^|[._ ])type$",
@@ -27,7 +27,7 @@ LIKELY_NAMES = (
     r"class|supertype",
     r"cluster|leiden|louvain|_res\.|flowsom|phenograph|kmeans",
 )
-UNLIKELY_NAMES = (
+NOT_LABEL_NAMES = (
     r"ontology|_id$|batch|donor|sample|patient|orig\.ident|sex|phase|library|^n_?[cfg]"
     r"|reference|tissue|suspension|assay|condition|treatment|^stim|disease|study|data.?set|platform"
     r"|individual|subject|replicate|section|^fov$|counts?$|^total|^n_?umi|area|^age$|^image$"
@@ -62,9 +62,9 @@ def label_columns(obs: pd.DataFrame) -> list[str]:
     """The columns that could name cell types, the most likely first."""
 
     def doubt(name: str) -> tuple[bool, int, bool]:
-        unlikely = bool(re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE))
+        unlikely = bool(re.search(NOT_LABEL_NAMES, str(name), re.IGNORECASE))
         is_code = bool(CODE.fullmatch(str(obs[name].dropna().iloc[0])))
-        return unlikely or is_code, _hint(name, obs), pd.api.types.is_numeric_dtype(obs[name])
+        return unlikely or is_code, _name_rank(name, obs), pd.api.types.is_numeric_dtype(obs[name])
 
     return sorted((name for name in obs.columns if _groups_cells(obs[name])), key=doubt)
 
@@ -82,32 +82,31 @@ def propose_label(obs: pd.DataFrame, preferred: Sequence[str] = ()) -> str | Non
 
     Donors, conditions and measurements sort cells into groups too, but are never taken for types.
     """
-
     plausible = (name for name in label_columns(obs) if _is_plausible(name, obs))
     return next(chain(label_columns(obs[list(preferred)]), plausible), None)
 
 
 def too_fine_columns(obs: pd.DataFrame) -> dict[str, int]:
     """Columns that are named like labels but have too many types to be proposed, and how many."""
-    named = [name for name in obs if _hint(name, obs) < len(LIKELY_NAMES)]
+    named = [name for name in obs if _name_rank(name, obs) < len(LABEL_NAMES)]
     worded = [name for name in named if _is_plausible(name, obs) and not _is_measured(obs[name])]
     types = {name: obs[name].nunique() for name in worded}
     return {name: n for name, n in types.items() if min(MOST_TYPES, len(obs) // 2) < n < len(obs)}
 
 
 def _is_plausible(name: str, obs: pd.DataFrame) -> bool:
-    if (hint := _hint(name, obs)) < len(LIKELY_NAMES):
-        return hint < 2 or not re.search(UNLIKELY_NAMES, str(name).removesuffix("_id"), re.I)
-    unlikely = re.search(UNLIKELY_NAMES, str(name), re.IGNORECASE)
+    if (rank := _name_rank(name, obs)) < len(LABEL_NAMES):
+        return rank < 2 or not re.search(NOT_LABEL_NAMES, str(name).removesuffix("_id"), re.I)
+    unlikely = re.search(NOT_LABEL_NAMES, str(name), re.IGNORECASE)
     return not unlikely and not pd.api.types.is_numeric_dtype(obs[name])
 
 
-def _hint(name: str, obs: pd.DataFrame) -> int:
-    """The first of `LIKELY_NAMES` that a column's name fits; their number if it fits none.
+def _name_rank(name: str, obs: pd.DataFrame) -> int:
+    """The first of `LABEL_NAMES` that a column's name fits; their number if it fits none.
 
     Allen's tables end most headings with _label, which then says nothing.
     """
     suffixed = sum(str(column).endswith("_label") for column in obs.columns) > 2
     stem = str(name).removesuffix("_label") if suffixed else str(name)
-    hints = [bool(re.search(pattern, stem, re.IGNORECASE)) for pattern in LIKELY_NAMES]
-    return [*hints, True].index(True)
+    fits = [bool(re.search(pattern, stem, re.IGNORECASE)) for pattern in LABEL_NAMES]
+    return [*fits, True].index(True)

@@ -121,10 +121,8 @@ def pass_by_columns(
         sums = sum_columns(raw, task.factors, task.codes, task.groups, task.transform)
         return sums, _compact(raw[sampled].T)
 
-    sums, kept = (
-        np.empty((6, task.groups, chunks[-1].stop - first)),
-        RowBuffer(len(sampled), task.room),
-    )
+    sums = np.empty((6, task.groups, chunks[-1].stop - first))
+    kept = RowBuffer(len(sampled), task.room)
     with _streamed(task.matrix, read, chunks, progress) as stream:
         for chunk, (chunk_sums, sample) in zip(chunks, stream, strict=True):
             sums[:, :, chunk.start - first : chunk.stop - first] = chunk_sums

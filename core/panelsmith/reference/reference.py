@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -19,8 +19,8 @@ from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.genes.identify import Genes
 from panelsmith.io.dataset import Dataset, Layer
 from panelsmith.options import CommandLine, Names, option, options
-from panelsmith.reference.cells import Cells
-from panelsmith.reference.clusters import USUAL_RESOLUTION, Resolution, pack_clusters
+from panelsmith.reference.cells import Cells, pack_codes
+from panelsmith.reference.clusters import USUAL_RESOLUTION, Resolution
 from panelsmith.reference.donors import Donors
 from panelsmith.reference.join import parts_of
 from panelsmith.reference.lineages import (
@@ -176,7 +176,10 @@ class Reference:
     )
 
     def derived(self, compute: Callable[..., Derived], *arguments: Hashable) -> Derived:
-        """`compute(self, *arguments)`, kept with the reference for the last few arguments."""
+        """`compute(self, *arguments)`, kept with the reference for the last few arguments.
+
+        Every statistic that is derived from a reference is kept here, and so goes with it.
+        """
         kept = self._derived.setdefault(compute, {})
         if (result := kept.get(arguments)) is None:
             result = compute(self, *arguments)
@@ -268,7 +271,7 @@ class Reference:
             float(summary.sums[LOG_SQUARED].sum()),
             float(summary.sums[RAW].sum()) if self.transform.kind == "intensity" else None,
             tuple(files) if len(files) > 1 else (),
-            pack_clusters(labels, self.source.obs.index) if self.is_clustered else "",
+            pack_codes(labels.codes, self.source.obs.index, "<i2") if self.is_clustered else "",
         )
 
     def type_code(self, name: str) -> int:
@@ -319,9 +322,9 @@ def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
             f"'{reading.label}' has no label {name_some(unknown)} to merge or drop. "
             f"Its labels are {name_some(labels, 20)}."
         )
-    merged = pd.Series([settings.merge.get(name, name) for name in labels], dtype=object)
+    merged = pd.Series([settings.merge.get(name, name) for name in labels], labels, dtype=object)
     dropped = labels.isin(settings.drop) | merged.isin(settings.drop).to_numpy()
-    label_sizes = pd.Series(reading.scan.summary.sizes[:-1])
+    label_sizes = pd.Series(reading.scan.summary.sizes[:-1], labels)
     sizes = label_sizes[~dropped].groupby(merged[~dropped]).sum()
     types = tuple(natsorted(sizes.index[sizes >= 2]))
     if len(types) < 2:
@@ -335,40 +338,47 @@ def group_types(reading: Reading, settings: ReferenceSettings) -> Reference:
     blocks: tuple[TypeSummary, ...] = (summary,)
     if len(reading.scan.blocks) > 1:
         blocks = tuple(block.regroup(codes) for block in reading.scan.blocks)
+    grouped = Reference(reading, settings, types, summary, blocks, sample)
+    return replace(grouped, notes=tuple(_notes(grouped, sizes, label_sizes[dropped])))
 
-    of_genes = reading.genes.notes if len(reading.files) == 1 else ()
-    notes = [*reading.source.notes, *of_genes, *reading.notes]
-    notes += [mixture.sentence for mixture in reading.mixtures]
-    notes += unshared_notes(types, blocks, sample.donors)
+
+def _notes(reference: Reference, sizes: pd.Series, dropped: pd.Series) -> Iterator[str]:
+    """What was found, left out and sampled. `sizes` and `dropped` count cells by label."""
+    reading, sample = reference.reading, reference.sample
+    yield from reading.source.notes
+    yield from reading.genes.notes if len(reading.files) == 1 else ()
+    yield from reading.notes
+    yield from (mixture.sentence for mixture in reading.mixtures)
+    yield from unshared_notes(reference.types, reference.blocks, sample.donors)
+
     lengths, empty = reading.scan.lengths, reading.scan.empty
-    if empty.any():
-        notes.append(f"Left out for being empty, with only zeros: {counted(empty.sum(), 'cell')}.")
     file = sample.donors.file[sample.donors.codes]
     usual = pd.Series(lengths).groupby(file).quantile(0.75).to_numpy()[file]
-    if thin := int((~empty & ~reading.labels.isna() & (lengths < NEARLY_EMPTY * usual)).sum()):
-        notes.append(f"Kept, but nearly empty and perhaps debris: {counted(thin, 'cell')}.")
-    if unlabelled := int(reading.scan.summary.sizes[-1]):
-        lack = "no label" if reading.files[0].label else "too few genes to join a cluster"
-        notes.append(f"Left out for having {lack}: {counted(unlabelled, 'cell')}.")
-    if dropped.any():
-        cells = counted(int(label_sizes[dropped].sum()), "cell")
-        notes.append(f"Dropped at your request: {name_some(labels[dropped])} ({cells}).")
-    if single := list(sizes.index[sizes == 1]):
-        notes.append(f"Set aside, because a single cell shows no spread: {name_some(single)}.")
-    if hollow := list(sizes.index[sizes == 0]):
-        notes.append(f"Set aside, because all of their cells are empty: {name_some(hollow)}.")
-    if small := [f"{name} ({sizes[name]})" for name in types if sizes[name] < SMALL_TYPE]:
-        notes.append(
-            f"Kept, but with under {SMALL_TYPE} cells their markers are less certain: "
-            f"{name_some(small)}."
+    nearly_empty = ~empty & ~reading.labels.isna() & (lengths < NEARLY_EMPTY * usual)
+    lack = "too few genes to join a cluster" if reference.is_clustered else "no label"
+    cells = {
+        "Left out for being empty, with only zeros": empty.sum(),
+        "Kept, but nearly empty and perhaps debris": nearly_empty.sum(),
+        f"Left out for having {lack}": reading.scan.summary.sizes[-1],
+    }
+    yield from (f"{words}: {counted(count, 'cell')}." for words, count in cells.items() if count)
+    if len(dropped):
+        names = name_some(dropped.index)
+        yield f"Dropped at your request: {names} ({counted(dropped.sum(), 'cell')})."
+    types = {
+        "Set aside, because a single cell shows no spread": sizes.index[sizes == 1],
+        "Set aside, because all of their cells are empty": sizes.index[sizes == 0],
+        f"Kept, but with under {SMALL_TYPE} cells their markers are less certain": [
+            f"{name} ({sizes[name]})" for name in reference.types if sizes[name] < SMALL_TYPE
+        ],
+    }
+    yield from (f"{words}: {name_some(names)}." for words, names in types.items() if len(names))
+    if reference.is_sampled:
+        yield (
+            f"Means and variances use all {reference.summary.sizes.sum():,} cells. Correlations, "
+            f"scores and plots use {len(sample):,}: up to {np.bincount(sample.codes).max():,} of "
+            "each type, with rarer types whole."
         )
-    if len(sample) < summary.sizes.sum():
-        notes.append(
-            f"Means and variances use all {summary.sizes.sum():,} cells. Correlations, scores and "
-            f"plots use {len(sample):,}: up to {np.bincount(sample.codes).max():,} of each type, "
-            "with rarer types whole."
-        )
-    return Reference(reading, settings, types, summary, blocks, sample, tuple(notes))
 
 
 def _recode(cells: Cells, codes: np.ndarray) -> Cells:

@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
-import base64
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.runs import ROW_NAME
 from panelsmith.progress import Progress
-from panelsmith.reference.cells import hashed
-from panelsmith.reference.clusters import unpack_clusters
+from panelsmith.reference.cells import pack_codes, unpack_codes
+from panelsmith.reference.clusters import CLUSTER_NAMES
 from panelsmith.reference.join import join, parts_of
 from panelsmith.reference.load import build_reference, can_reuse
 from panelsmith.reference.read import read_source
-from panelsmith.reference.reference import Fingerprint, Reference, ReferenceSettings, group_types
+from panelsmith.reference.reference import (
+    Fingerprint,
+    Reading,
+    Reference,
+    ReferenceSettings,
+    group_types,
+)
 from panelsmith.reference.subset import kept_parts, whole_files
 
 MAX_ORDERS_TRIED = 24  # Every order of four files that cannot be told apart without reading them.
+READ_OTHERWISE = (
+    "The project is from a version that read such files in another way, so only the number of "
+    "cells was checked. Make sure that {} is its reference."
+)
 
 
 @dataclass(frozen=True)
@@ -35,18 +42,11 @@ class SavedColumn:
 
     @classmethod
     def of(cls, column: pd.Series) -> SavedColumn:
-        codes, values = pd.factorize(column.iloc[np.argsort(hashed(column.index), kind="stable")])
-        packed = zlib.compress(codes.astype("<i4").tobytes())
-        return cls(tuple(map(str, values)), base64.b64encode(packed).decode())
+        codes, values = pd.factorize(column.astype(str).where(column.notna()), sort=True)
+        return cls(tuple(values), pack_codes(codes, column.index, "<i4"))
 
     def for_cells(self, ids: pd.Index) -> pd.Series:
-        codes = np.empty(len(ids), dtype=np.intp)
-        try:
-            content = zlib.decompressobj().decompress(base64.b64decode(self.codes), 4 * len(ids))
-            codes[np.argsort(hashed(ids), kind="stable")] = np.frombuffer(content, "<i4")
-            return pd.Series(pd.Categorical.from_codes(codes, [*self.values]), ids, dtype=object)
-        except (ValueError, zlib.error):
-            raise PanelsmithError("The project's labels are damaged. Open another copy.") from None
+        return pd.Series(unpack_codes(self.codes, ids, "<i4", self.values), ids, dtype=object)
 
 
 @dataclass(frozen=True)
@@ -123,12 +123,6 @@ def _orders(files: Sequence[SavedFile], parts: Sequence[Dataset]) -> Iterator[tu
             yield part, *rest
 
 
-def unlabelled_parts(parts: Sequence[Dataset], settings: ReferenceSettings) -> list[Dataset]:
-    """The files that lack the label column that the settings name for them."""
-    files = zip(parts, (settings, *settings.further), strict=False)
-    return [part for part, own in files if own.label and own.label not in part.obs]
-
-
 def _checked(
     source: Dataset,
     settings: ReferenceSettings,
@@ -140,35 +134,41 @@ def _checked(
     if earlier and can_reuse(earlier, source, settings) and earlier.fingerprint.matches(saved):
         return build_reference(source, settings, earlier)
     source = join(kept_parts(source, settings.keep_cells))
+
+    def refusal(difference: str) -> PanelsmithError:
+        labelled = f", labelled by '{settings.label}'" if settings.label else ""
+        return PanelsmithError(
+            f"This project was made from {saved.name} ({saved.cells:,} cells{labelled}), and "
+            f"{difference}. Give it that reference."
+        )
+
     # Format 1 counted cell 0 of each CosMx field as a cell.
     fields = source.obs["fov"].nunique() if saved.is_first_format and "fov" in source.obs else 0
-    if not 0 <= (lost := saved.cells - len(source.obs)) <= fields:
-        difference = f"{source.name} has {len(source.obs):,} cells"
-    elif bare := unlabelled_parts(parts_of(source), settings):
-        difference = f"{bare[0].name} has no such labels (were they from a second file?)"
-    else:
-        ids = source.obs.index
-        if saved.is_second_format:  # It took no ids from columns.
-            ids = pd.Index(source.obs.get(ROW_NAME, ids))
-        clusters = unpack_clusters(saved.clusters, ids) if saved.clusters else None
-        reading = read_source(source, settings, "rna", cluster, progress, clusters)
-        if group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
-            return group_types(reading, settings)
-        has_fewer = (lost or len(reading.genes) < saved.features) and source.notes
-        is_same_file = source.name == saved.name
-        had_minus_one = source.obs.filter([reading.label]).isin([-1, "-1"]).any(axis=None)
-        is_same_fcs = is_same_file and saved.name.lower().endswith(".fcs")
-        if (saved.is_first_format and (has_fewer or had_minus_one or is_same_fcs)) or (
-            saved.is_second_format and is_same_file and (has_fewer or had_minus_one)
-        ):
-            note = (
-                f"The project is from a version that read such files in another way, so only the "
-                f"number of cells was checked. Make sure that {source.name} is its reference."
-            )
-            return group_types(replace(reading, notes=(*reading.notes, note)), settings)
-        difference = f"the genes, labels or values in {source.name} differ from it"
-    labelled = f", labelled by '{settings.label}'" if settings.label else ""
-    raise PanelsmithError(
-        f"This project was made from {saved.name} ({saved.cells:,} cells{labelled}), and "
-        f"{difference}. Give it that reference."
-    )
+    if not 0 <= saved.cells - len(source.obs) <= fields:
+        raise refusal(f"{source.name} has {len(source.obs):,} cells")
+    for part, own in zip(parts_of(source), (settings, *settings.further), strict=False):
+        if own.label and own.label not in part.obs:
+            raise refusal(f"{part.name} has no such labels (were they from a second file?)")
+    clusters, ids = None, source.obs.index
+    if saved.clusters:
+        # Format 2 took no ids from columns.
+        ids = pd.Index(source.obs.get(ROW_NAME, ids)) if saved.is_second_format else ids
+        clusters = unpack_codes(saved.clusters, ids, "<i2", CLUSTER_NAMES)
+        clusters = clusters.set_categories(CLUSTER_NAMES[: clusters.codes.max() + 1])
+    reading = read_source(source, settings, "rna", cluster, progress, clusters)
+    if not group_types(reading, replace(settings, merge={}, drop=())).fingerprint.matches(saved):
+        if not _was_read_otherwise(reading, source, saved):
+            raise refusal(f"the genes, labels or values in {source.name} differ from it")
+        reading = replace(reading, notes=(*reading.notes, READ_OTHERWISE.format(source.name)))
+    return group_types(reading, settings)
+
+
+def _was_read_otherwise(reading: Reading, source: Dataset, saved: Fingerprint) -> bool:
+    """Whether the version that wrote an older project would have taken another fingerprint."""
+    has_fewer = len(source.obs) < saved.cells or len(reading.genes) < saved.features
+    had_minus_one = source.obs.filter([reading.label]).isin([-1, "-1"]).any(axis=None)
+    changed = bool((has_fewer and source.notes) or had_minus_one)
+    is_same_file = source.name == saved.name
+    if saved.is_first_format:
+        return changed or (is_same_file and saved.name.lower().endswith(".fcs"))
+    return saved.is_second_format and is_same_file and changed

@@ -133,14 +133,15 @@ def _scan_rows(
     progress(0, "Reading cells")
     matrix, (cells, features) = task.matrix, task.matrix.shape
     room = SAMPLE_VALUES * task.share
-    # Reading the probed cells beforehand can cost a whole pass. Where the first look promises that
-    # the sample will fit, they are taken from the sample instead, and it is cut down if need be.
-    deep = cells * features > room and (
-        np.diff(matrix.rows(spread_rows(cells)).indptr).mean() * _most_cells(task) > room
-    )
-    task = _with_sample(
-        task, draw, (lambda rows: np.diff(matrix.rows(rows).indptr)) if deep else None
-    )
+
+    def lengths_of(rows: np.ndarray) -> np.ndarray:
+        return np.diff(matrix.rows(rows).indptr)
+
+    # Measuring the cells' depth beforehand can cost a whole pass. So where the first look promises
+    # that the sample will fit, it is measured afterwards, and the sample is cut down if need be.
+    is_large = cells * features > room
+    deep = is_large and lengths_of(spread_rows(cells)).mean() * _most_cells(task) > room
+    task = _with_sample(task, draw, lengths_of if deep else None)
     summed, kept, counts = None, [], []
     for summary, raw, lengths in run(passes.pass_by_rows, task, row_chunks(matrix), progress):
         summed = summary if summed is None else summed + summary
@@ -161,9 +162,8 @@ def _scan_columns(
     assert isinstance(task.matrix, StreamedMatrix)
     with task.matrix.opened() as opened:
         chunks = opened.column_chunks()
-    lengths, totals = np.sum(
-        [*run(passes.totals_by_columns, task, chunks, part(progress, 0, 0.3))], 0
-    )
+    first_pass = run(passes.totals_by_columns, task, chunks, part(progress, 0, 0.3))
+    lengths, totals = np.sum([*first_pass], axis=0)
     factors = passes.factors_from_totals(totals, task.matrix.shape[1], task.transform)
     task = _with_sample(replace(task, factors=factors), draw, lengths.take)
     results = list(run(passes.pass_by_columns, task, chunks, part(progress, 0.3, 1)))

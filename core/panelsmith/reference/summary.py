@@ -236,10 +236,8 @@ def sum_columns(
     sums, codes = np.empty((6, types, raw.shape[1])), codes.astype(raw.indices.dtype)
     for genes in spans(np.diff(raw.indptr) + types, BLOCK_VALUES):
         ends = raw.indptr[genes.start : genes.stop + 1]
-        values, cells = (
-            raw.data[ends[0] : ends[-1]],
-            raw.indices[ends[0] : ends[-1]].astype(np.intp),
-        )
+        stored = slice(ends[0], ends[-1])
+        values, cells = raw.data[stored], raw.indices[stored].astype(np.intp)
         shape = (genes.stop - genes.start, types)
         by_type = sparse.csr_matrix((values, codes.take(cells), ends - ends[0]), shape=shape)
         sums[:, :, genes] = _six_sums(by_type, factors.take(cells), transform).swapaxes(1, 2)

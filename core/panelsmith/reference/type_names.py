@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from panelsmith.reference.summary import TypeSummary, total
 GREEK = str.maketrans({"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon"})
 NUMBERED = re.compile(r"(cluster|c)?[ _-]?\d+", re.IGNORECASE)
 COMPARED_GENES = 500
-ALIKE = 0.5
+MIN_CORRELATION = 0.5
 
 
 def _words(name: str) -> list[str]:
@@ -77,12 +78,8 @@ def propose_matches(
     present = cells_by_file(blocks, donors) >= 2
     if len(present) == 1 or present.all():
         return {}
-    means = [
-        total(
-            [block for block, own in zip(blocks, donors.block_files, strict=True) if own == file]
-        ).mean
-        for file in range(len(present))
-    ]
+    in_file = donors.block_files == np.arange(len(present))[:, None]
+    means = [total([*compress(blocks, own)]).mean for own in in_file]
     matches: dict[str, str] = {}
     for later, earlier in zip(*np.tril_indices(len(present), -1), strict=True):
         ours, theirs = np.flatnonzero(present[later]), np.flatnonzero(present[earlier])
@@ -97,7 +94,7 @@ def propose_matches(
             mutual = alike[:, column].argmax() == row
             common = [len(_stems(name) & _stems(types[code])) for code in theirs.tolist()]
             named = common[column] > 0
-            similar = alike[row, column] > (ALIKE / 2 if named else ALIKE)
+            similar = alike[row, column] > (MIN_CORRELATION / 2 if named else MIN_CORRELATION)
             if apart and similar and (mutual or named) and common[column] == max(common):
                 matches.setdefault(name, matches.get(other, other))
     return matches

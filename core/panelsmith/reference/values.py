@@ -212,15 +212,14 @@ def choose_layer(source: Dataset, values: Values = "auto", prefer: Modality = "r
 
     def merit(name: str) -> tuple[bool, bool, int, int, int]:
         block = rows[name]
-        narrow, thin = block.shape[1] < widest / 2, block.nnz < min(most, _dense(block) // 20) / 2
+        narrow, thin = (
+            block.shape[1] < widest / 2,
+            block.nnz < min(most, np.prod(block.shape) // 20) / 2,
+        )
         is_mask = bool((block.data == 1).all())  # It says only what was detected.
         return narrow, thin or is_mask, BEST_FIRST.index(kinds[name]), -block.shape[1], -block.nnz
 
     return min(names, key=merit)
-
-
-def _dense(block: sparse.csr_matrix) -> int:
-    return int(block.shape[0] * block.shape[1])
 
 
 def table_name(source: Dataset, layer: str) -> str:
@@ -262,7 +261,7 @@ def _cofactors(layer: Layer) -> np.ndarray:
     numbers can look the same, but an FCS file tells them apart by the names of its channels.
     """
     rows, features = _some_rows(layer), layer.features
-    mass = rows.nnz < 0.9 * _dense(rows) and rows.min() >= 0
+    mass = rows.nnz < 0.9 * np.prod(rows.shape) and rows.min() >= 0
     if "range" in features:
         channels = features.get("channel", features.index).astype(str)
         mass, tops = mass and channels.str.contains(METAL_CHANNEL).any(), features["range"]

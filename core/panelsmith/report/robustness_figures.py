@@ -30,7 +30,7 @@ FINDING_COLOURS = {
     stability.KEPT: GREY,
     stability.STEADY: BLUE,
     stability.INTERCHANGEABLE: GREEN,
-    stability.SPARE: ORANGE,
+    stability.DISPENSABLE: ORANGE,
     stability.NEEDED: VERMILION,
 }
 STRESS_AXES = {

@@ -95,7 +95,6 @@ def stress(work: Workspace) -> None:
         SCORE_HELP,
         gene="Failed probe",
         macro_f1=score_column("Score without it"),
-        loss=score_column("Score lost"),
         hardest_hit="Hardest-hit type",
         its_loss=score_column("That type loses"),
     )

@@ -33,6 +33,7 @@ from panelsmith.report.score_figures import cell_maps, expected_ranges, score_ba
 
 MAPPED_CELLS, MAX_MERGES_OFFERED = 1_500, 3
 ROWS_IN_VIEW, TABLE_HEIGHT = 14, 520
+LINK = ":material/arrow_forward:"
 OUTCOME_COLOURS = {IDENTIFIED: "green", LINEAGE: "orange", NEITHER: "red", UNTESTED: "gray"}
 
 
@@ -43,7 +44,7 @@ def verdict(work: Workspace) -> None:
     found = separation.verdict
     answer([found.headline, found.advice])
     if work.design.assay is None:
-        st.page_link("pages/experiment.py", label="Choose your experiment")
+        st.page_link("pages/experiment.py", label="Choose your experiment", icon=LINK)
     caveats = warn_if_optimistic(separation.notes)
     rows = found.table
     # Unlike the usual table, this one wraps its text.
@@ -136,7 +137,7 @@ def variation(work: Workspace) -> None:
     with pictures:
         _maps(work, evaluation)
     label = "Give more of the panel to variation within types"
-    st.page_link("pages/cells_of_interest.py", label=label)
+    st.page_link("pages/cells_of_interest.py", label=label, icon=LINK)
 
 
 def _maps(work: Workspace, evaluation: Evaluation) -> None:
