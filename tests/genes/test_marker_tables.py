@@ -126,6 +126,11 @@ def test_columns_about_genes_are_not_taken_for_sets():
         parse_gene_sets("Gene,Dye,Note\nCD3D,red,bright\nLYZ,green,abundant")
 
 
+def test_a_table_saved_without_its_row_names_is_refused():
+    with pytest.raises(PanelsmithError, match="no column of genes"):
+        parse_gene_list(SEURAT.drop(columns="gene").to_csv(index=False))
+
+
 def test_a_table_of_which_no_row_counts_is_refused():
     with pytest.raises(PanelsmithError, match="avg_log2FC"):
         parse_gene_list(SEURAT.assign(avg_log2FC=-1).to_csv())

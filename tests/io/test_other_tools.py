@@ -95,6 +95,11 @@ def test_the_instruments_segmentation_is_read(other):
     assert other in source.notes[0]
 
 
+@pytest.mark.parametrize("text", ["1707.081", "1707,081", "1,707.081", "1.707,081", "1 707,081"])
+def test_positions_in_local_notations(text):
+    np.testing.assert_array_equal(opened(merscope("", np.full((120, 2), text))).xy, 1707.081)
+
+
 def test_one_tissue_is_known_by_its_cells_places_and_one_sample_by_its_barcodes():
     assert len(opened(merscope("a/", XY) | merscope("b/", XY[:, ::-1])).obs) == 240
     for files in (
@@ -251,6 +256,12 @@ def test_a_cytometry_table_keeps_its_stains_alone(scale):
     source = open_upload("m.csv", csv(table.assign(E1=UNNAMED["E1"], SOM=KIND), index=False))
     assert genes(source) == list(table)
     assert list(source.obs["SOM"]) == list(KIND)
+
+
+def test_shapes_are_no_stains_even_if_they_outnumber_them():
+    stains = pd.DataFrame(RNG.lognormal(size=(120, 3)), IDS, ["CD3", "PanCK", "SMA"])
+    shapes = dict.fromkeys(["MajorAxisLength", "Roundness", "FeretMax", "Sphericity"], XY[:, 0])
+    assert genes(open_upload("m.csv", csv(stains.assign(**shapes)))) == list(stains)
 
 
 @pytest.mark.parametrize(("yes", "no"), [(True, False), (1, 0), ("yes", "no")])

@@ -41,14 +41,22 @@ def read_table(file: File, name: str) -> pd.DataFrame:
     rows = [row for row in rows[count_title_rows(rows) :] if any(row)]
     if not rows:
         raise PanelsmithError(f"{name} is empty. Save it again, with its rows.")
-    if len(rows[0]) > 1 and {len(row) for row in rows[1:LINES_JUDGED]} == {len(rows[0]) + 1}:
-        # R gives the column of row names no heading, not even an empty one.
-        has_last_column = any(row[-1] for row in rows[1:LINES_JUDGED])
-        rows[0] = ["", *rows[0]] if has_last_column else rows[0]
+    if len(rows[0]) > 1 and lacks_first_heading(rows[0], rows[1:LINES_JUDGED]):
+        rows[0] = ["", *rows[0]]
     _check_cells(len(rows) * max(map(len, rows)), name)
     table = as_frame(rows)
     table = table.loc[:, (table != "").any()]
     return table.set_axis(range(table.shape[1]), axis="columns")
+
+
+def lacks_first_heading(header: list[str], body: Rows) -> bool:
+    """R gives the column of row names no heading, not even an empty one."""
+    return {len(row) for row in body} == {len(header) + 1} and any(row[-1] for row in body)
+
+
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Whether a column counts its rows: from 0 as pandas does, or from 1 as R does."""
+    return any(all(cell == str(k) for k, cell in enumerate(cells, first)) for first in (0, 1))
 
 
 def as_frame(rows: Rows) -> pd.DataFrame:

@@ -145,8 +145,3 @@ def is_numeric(cells: list[str]) -> bool:
     return all(
         NUMBER.fullmatch(cell) or cell.lstrip("-") in ("", "NA", "Inf", "inf") for cell in cells
     )
-
-
-def letters(heading: str) -> str:
-    """What 'Gene symbol' and 'gene_symbol' have in common."""
-    return re.sub(r"[\W_]", "", heading.lower())

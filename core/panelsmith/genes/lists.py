@@ -35,7 +35,6 @@ from panelsmith.genes.entries import (
     is_numeric,
     is_symbol,
     is_type_name,
-    letters,
     share_of_genes,
     without_brackets,
 )
@@ -47,7 +46,7 @@ from panelsmith.genes.marker_tables import (
     marker_sheets,
     split_table,
 )
-from panelsmith.genes.names import ensembl_id
+from panelsmith.genes.names import ensembl_id, squeezed
 from panelsmith.genes.table import table_of_id
 from panelsmith.options import existing_file
 
@@ -104,6 +103,8 @@ def _read_tables(sheets: Mapping[str, Rows]) -> tuple[GeneEntries, list[Rows]]:
     tables, notes = marker_sheets(sheets)
     entries = [entry for rows in tables.values() for entry in list_entries(rows)]
     check_some_count(entries, notes)
+    if is_numeric(entries) and not all(map(str.isdigit, entries)):
+        raise PanelsmithError("This table has no column of genes. Save it with its row names.")
     return GeneEntries(entries, notes), list(tables.values())
 
 
@@ -219,7 +220,7 @@ def _symbol_or_id(symbol: str, gene: str) -> str:
 def _under_heading(rows: Rows) -> list[str] | None:
     """The column of genes of a table with a header; None if no heading names one."""
     for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
-        headings = [letters(cell) for cell in row]
+        headings = [squeezed(cell) for cell in row]
         named, with_ids = headed(row, *SYMBOL_HEADINGS), headed(row, ID_HEADING)
         if not (named or with_ids):
             continue

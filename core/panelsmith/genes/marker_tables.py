@@ -17,9 +17,9 @@ from panelsmith.genes.entries import (
     is_numeric,
     is_symbol,
     is_type_name,
-    letters,
     share_of_genes,
 )
+from panelsmith.genes.names import squeezed
 
 # Each is matched against a heading's letters in lower case. Of several, the best comes first.
 GENE_HEADINGS = (
@@ -53,7 +53,7 @@ OF_TYPE = re.compile(r"(?P<first>.+)_(?:n|names?|genes?)|(?:names?|genes?)(?:::|
 
 def headed(header: list[str], *rules: str) -> list[int]:
     """The columns whose heading fits one of the rules, those of the first rule first."""
-    plain = [letters(heading) for heading in header]
+    plain = [squeezed(heading) for heading in header]
     return [k for rule in rules for k, text in enumerate(plain) if re.fullmatch(rule, text)]
 
 
@@ -153,7 +153,7 @@ def _gene_columns(header: list[str], body: Rows) -> list[int]:
     ]
     if known and not headed(header, STATISTIC):  # A type's column may hold many unknown names.
         return [k for k in texts if k in known or (known[1:] and is_type_name(header[k]))]
-    named = [k for k in texts if letters(header[k]) == "names" or OF_TYPE.fullmatch(header[k])]
+    named = [k for k in texts if squeezed(header[k]) == "names" or OF_TYPE.fullmatch(header[k])]
     unnamed = [k for k in texts if not header[k] and headed(header, STATISTIC, WANTED)]
     return [k for k in known if header[k]] or named or unnamed
 
@@ -176,7 +176,7 @@ def _lengthened(header: list[str], body: Rows, genes: list[int]) -> tuple[list[s
     for k in genes:
         found = OF_TYPE.fullmatch(header[k])
         name = (found["first"] or found["last"]) if found else header[k]
-        own = re.escape(letters(name))
+        own = re.escape(squeezed(name))
         change = [*headed(header, f"{own}(l|{LOG_RATIO})|{LOG_RATIO}{own}"), len(header)][0]
         pairs = zip(column_of(body, k), column_of(body, change), strict=True)
         rows += [[name, gene, value] for gene, value in pairs if gene not in ("", "NA", "nan")]
@@ -237,7 +237,7 @@ def _layout(rows: Rows) -> tuple[str, ...]:
     """What sheets of one kind share. It is longest under a heading, and empty without genes."""
     for header in rows[: count_title_rows(rows) + 2]:
         if headed(header, *GENE_HEADINGS, "ensembl.*"):
-            headings = map(letters, filter(None, header))
+            headings = map(squeezed, filter(None, header))
             return ("headed", "markers") if headed(header, FOLD_CHANGE) else ("headed", *headings)
     return ("plain",) if any(share_of_genes(cells) > 0.5 for cells in columns_of(rows)) else ()
 

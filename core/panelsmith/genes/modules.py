@@ -11,8 +11,9 @@ from typing import Literal
 from panelsmith.errors import PanelsmithError, name_all
 from panelsmith.files.archives import File
 from panelsmith.files.tables import NUMBER, read_rows, split_rows, tidy
-from panelsmith.genes.entries import is_gene, letters
+from panelsmith.genes.entries import is_gene
 from panelsmith.genes.lists import from_argument
+from panelsmith.genes.names import squeezed
 from panelsmith.genes.table import DATA, both_tables
 from panelsmith.parameters import public
 
@@ -61,7 +62,8 @@ def _shipped() -> dict[str, dict[str, list[str]]]:
 
 def module_named(text: str) -> dict[str, list[str]]:
     """The module with this name, however it is capitalised and spaced; else nothing."""
-    return {name: genes for name, genes in gene_modules().items() if letters(name) == letters(text)}
+    modules = gene_modules()
+    return {name: modules[name] for name in modules if squeezed(name) == squeezed(text)}
 
 
 def group_name(genes: Iterable[str]) -> str:

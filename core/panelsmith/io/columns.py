@@ -58,7 +58,7 @@ def without_annotations(source: Dataset) -> Dataset:
     names, is_fcs = layer.features.index.astype(str), "channel" in layer.features
     are_known = share_known(names) > 0.5
     odd = np.array([bool(ABOUT_CELLS.search(n) or ANNOTATION.fullmatch(n)) for n in names])
-    if odd.mean() > 0.5 and share_known(names[~odd]) <= 0.5:
+    if np.mean(odd & names.str.contains(r"\d$")) > 0.5 and share_known(names[~odd]) <= 0.5:
         odd[:] = False  # The genes themselves go by such names: sample_1, sample_2.
     if not are_known:
         odd &= ~names.isin(FLY_GENES)

@@ -12,7 +12,14 @@ import pandas as pd
 
 from panelsmith.errors import NeedsAnswer, PanelsmithError, counted, name_some
 from panelsmith.files.archives import File
-from panelsmith.files.tables import NUMBER, parse_number, read_rows, read_table, with_header
+from panelsmith.files.tables import (
+    NUMBER,
+    are_row_numbers,
+    parse_number,
+    read_rows,
+    read_table,
+    with_header,
+)
 from panelsmith.io.dataset import Dataset
 from panelsmith.parameters import public
 
@@ -66,8 +73,8 @@ def join_labels(source: Dataset, content: File, name: str, *, by_position: bool 
         table = table.loc[:, ~is_key].set_axis(range(1, 1 + (~is_key).sum()), axis="columns")
         names = pd.Series(source.obs.index, field_ids(source.obs)).groupby(level=0).first()
         table.insert(0, 0, ["cell", *names.reindex(ids).fillna("")])
-    if (joined := _join_by_id(source, table, name)) is not None:
-        return joined
+    if found := _match_ids([str(cell) for cell in source.obs.index], table):
+        return _join_by_id(source, table, name, *found)
     example = source.obs.index[0]
     if (column := _id_like_column(table)) is not None:
         raise PanelsmithError(
@@ -90,29 +97,27 @@ def field_ids(table: pd.DataFrame) -> pd.Index | None:
     return pd.Index(cells.astype(str) + "_" + table[headings["fov"]].astype(str))
 
 
-def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | None:
-    """None if no column holds any of the source's ids."""
-    own = [str(cell) for cell in source.obs.index]
-    best: tuple[int, int, pd.Index, pd.Index] | None = None
+def _match_ids(own: list[str], table: pd.DataFrame) -> tuple[int, pd.Index, pd.Index] | None:
+    """The column with most of the `own` ids, and both sides' ids in one spelling."""
+    columns, most, best = _possible_id_columns(table), 0, None
     for spell in SPELLINGS:
         cells = pd.Index([spell(cell) for cell in own])
-        if best and cells.nunique() < len(set(own)):
+        if most == len(own) or (best and cells.nunique() < len(set(own))):
             break
-        for column in _possible_id_columns(table):
+        for column in columns:
             ids = pd.Index([spell(cell) for cell in table[column]])
-            matches = int(cells.isin(ids).sum())
-            if matches > (best[0] if best else 0):
-                best = (matches, column, cells, ids)
-        if best and best[0] == len(own):
-            break
-    if not best or best[0] < len(own) / 2:
-        for column in _possible_id_columns(table):
-            ids = _by_barcode(own, table, column)
-            if (matches := int(pd.Index(own).isin(ids).sum())) > (best[0] if best else 0):
-                best = (matches, column, pd.Index(own), ids)
-    if best is None:
-        return None
-    _, column, cells, ids = best
+            if (matches := cells.isin(ids).sum()) > most:
+                most, best = matches, (column, cells, ids)
+    for column in columns if most < len(own) / 2 else ():
+        ids = _by_barcode(own, table, column)
+        if (matches := pd.Index(own).isin(ids).sum()) > most:
+            most, best = matches, (column, pd.Index(own), ids)
+    return best
+
+
+def _join_by_id(
+    source: Dataset, table: pd.DataFrame, name: str, column: int, cells: pd.Index, ids: pd.Index
+) -> Dataset:
     if cells.has_duplicates and cells[cells.duplicated()].isin(ids).any():
         raise PanelsmithError(
             f"Several cells of {source.name} are called {cells[cells.duplicated()][0]}, so labels "
@@ -131,7 +136,7 @@ def _join_by_id(source: Dataset, table: pd.DataFrame, name: str) -> Dataset | No
             f"{name} lists {used.index[used.index.duplicated()][0]} more than once, with different "
             "entries. If it covers several samples, keep only this sample's rows."
         )
-    if len(used) < MIN_BARCODES_MATCHED * min(len(cells), len(labels)) and BARCODE.search(own[0]):
+    if len(used) < MIN_BARCODES_MATCHED * min(len(cells), len(labels)) and BARCODE.search(cells[0]):
         raise PanelsmithError(
             f"Only {len(used):,} of the {len(labels):,} barcodes of {name} are in {source.name}, "
             "as two different samples would share by chance. Use the labels of this sample."
@@ -173,16 +178,11 @@ def _possible_id_columns(table: pd.DataFrame) -> list[int]:
     """Cluster numbers must not be taken for the ids of cells that are numbered too."""
     named = [k for k in table if CELL_ID_HEADING.fullmatch(table[k].iloc[0])]
     if headed := [k for k in named if table[k].iloc[0]]:
-        named = headed + [k for k in named if not _counts_rows(table[k])]
+        named = headed + [k for k in named if not are_row_numbers(table[k].tolist()[1:])]
     distinct = [k for k in table if table[k].nunique() > len(table) / 3]
     worded = [k for k in distinct if not NUMBER.fullmatch(table[k].iloc[-1])]
     first = [0] if 0 in distinct and not named else []
     return list(dict.fromkeys([*named, *worded, *first]))
-
-
-def _counts_rows(column: pd.Series) -> bool:
-    numbers = pd.to_numeric(column.iloc[1:], errors="coerce").to_numpy()
-    return bool(len(numbers) and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
 def _id_like_column(table: pd.DataFrame) -> int | None:

@@ -9,6 +9,9 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from panelsmith.errors import PanelsmithError
+from panelsmith.files.tables import parse_number
+from panelsmith.genes.names import squeezed
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.matrix import spread_rows
 
@@ -21,20 +24,12 @@ OBSM_KEYS = (
     "X_spatial_coords",
     "xy",
 )
-# With x or y for the star, and without marks. CosMx's local positions start anew in each field.
+# Headings without their punctuation, with a star for x or y, the best first. CosMx's local
+# positions come last, since they start anew in each field.
 GLOBAL_COLUMNS = ("center*globalpx", "*slidemm", "*globalpx", "global*", "*global")
-COLUMNS: tuple[str, ...] = (
-    "*centroid",
-    "centroid*",
-    "center*",
-    "centre*",
-    "spatial*",
-    "*location",
-    "sdim*",
-    "*",
-)
-COLUMNS += ("centroid*um", "*um", "*px", "*coord", "coord*", "pos*", "*pos", "*position", "cell*")
-LOCAL_COLUMNS = ("center*localpx",)
+CENTRE_COLUMNS = ("*centroid", "centroid*", "center*", "centre*", "spatial*", "*location", "sdim*")
+PLAIN_COLUMNS = ("*", "centroid*um", "*um", "*px", "*coord", "coord*", "pos*", "*pos", "*position")
+COLUMNS = (*GLOBAL_COLUMNS, *CENTRE_COLUMNS, *PLAIN_COLUMNS, "cell*", "center*localpx")
 SECTION = re.compile(r"(brain|tissue)?(section|slice)(id|name|label|number|index)?")
 SAMPLE = re.compile(
     r"(sample|library|slide|run|batch|donor|patient|animal|mouse|embryo|tissue|region|dataset|fov)"
@@ -42,13 +37,13 @@ SAMPLE = re.compile(
 )
 MOST_SECTIONS = 2_000
 CELLS_JUDGED = 5_000
-MIXED = 0.15
+MIXED = 0.15  # Samples overlap past this share of their area, and of their cells' neighbours.
 
 
-def position_columns(table: pd.DataFrame, forms: tuple[str, ...] = ()) -> list[object]:
+def position_columns(table: pd.DataFrame, forms: tuple[str, ...] = COLUMNS) -> list[object]:
     """The headings of x and y, or none."""
-    headings = {_plain(heading): heading for heading in table}
-    for form in forms or (*GLOBAL_COLUMNS, *COLUMNS, *LOCAL_COLUMNS):
+    headings = {squeezed(str(heading)): heading for heading in table}
+    for form in forms:
         pair = [form.replace("*", axis) for axis in "xy"]
         if set(pair) <= set(headings):
             return [headings[name] for name in pair]
@@ -84,21 +79,23 @@ def coincide(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(np.median(tree.query(some)[0]) < np.median(tree.query(some + shift)[0]) / 2)
 
 
-def _plain(heading: object) -> str:
-    return re.sub(r"[\W_]", "", str(heading).lower())
+def _number(cell: object) -> float:
+    """A position in any notation. A lone comma is a decimal comma."""
+    try:
+        return parse_number(re.sub(r"^([^.,]*),(?=[^.,]*$)", r"\1.", str(cell)))
+    except PanelsmithError:
+        return np.nan
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    if not pd.api.types.is_numeric_dtype(column):
-        column = pd.to_numeric(
-            column.astype(str).str.normalize("NFKC").str.replace(",", "."), errors="coerce"
-        )
-    return column.to_numpy(dtype=float, na_value=np.nan)
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
+    numbers[np.isnan(numbers)] = [_number(cell) for cell in column[np.isnan(numbers)]]
+    return numbers
 
 
 def _sections(obs: pd.DataFrame, xy: np.ndarray) -> np.ndarray | None:
     """By a column of sections, and by each column of samples whose cells lie on one another."""
-    columns = [(_plain(heading), column) for heading, column in obs.items()]
+    columns = [(squeezed(str(heading)), column) for heading, column in obs.items()]
     columns = [pair for rule in (SECTION, SAMPLE) for pair in columns if rule.fullmatch(pair[0])]
     placed = ~np.isnan(xy[:, 0])
     groups, parts = np.zeros(len(obs), dtype=np.int64), []

@@ -13,7 +13,13 @@ from scipy import sparse
 
 from panelsmith.errors import PanelsmithError, gist, name_some
 from panelsmith.files.archives import Members, unpacked
-from panelsmith.files.tables import as_frame, read_rows, with_header
+from panelsmith.files.tables import (
+    are_row_numbers,
+    as_frame,
+    lacks_first_heading,
+    read_rows,
+    with_header,
+)
 from panelsmith.genes.table import share_known
 from panelsmith.io.dataset import BYTES_PER_ENTRY, LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.label_file import BARCODE, add_columns
@@ -113,12 +119,11 @@ def _named(rows: list[list[str]], has_header: int, name: str) -> pd.DataFrame:
             f"The files of {name} do not belong together: the list that starts with {first} has "
             "one row more than the matrix. Take all three from the same run."
         )
-    if has_header and len(rows[0]) == len(rows[-1]) - 1:
+    if has_header and lacks_first_heading(rows[0], rows[1:]):
         rows = [["", *rows[0]], *rows[1:]]
     table = as_frame(rows)
     table = with_header(table) if has_header else table
-    numbers = [str(number) for number in range(len(table) + 1)]
-    is_numbered = table.shape[1] > 1 and list(table.iloc[:, 0]) in (numbers[1:], numbers[:-1])
+    is_numbered = table.shape[1] > 1 and are_row_numbers(list(table.iloc[:, 0]))
     return table.iloc[:, 1:] if is_numbered and table.columns[0] != "cell" else table
 
 

@@ -19,7 +19,7 @@ from panelsmith.files import tables
 from panelsmith.files.archives import File, first_bytes, unpacked
 from panelsmith.files.tables import Rows
 from panelsmith.genes.names import antibody_target, ensembl_id
-from panelsmith.genes.table import is_known_gene
+from panelsmith.genes.table import is_known_gene, spread
 from panelsmith.io.columns import ANNOTATION, without_annotations
 from panelsmith.io.dataset import LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.fcs import flowjo_features
@@ -71,8 +71,7 @@ def find_layout(header: list[str], body: Rows, name: str) -> Layout:
     width = max(set(widths := [len(row) for row in body]), key=widths.count)
     body = [row for row in body if len(row) == width]
     body = [row for row in body if not ANNOTATION.fullmatch(row[0]) and row[0]] or body
-    if len(header) == width - 1 and any(row[-1] for row in body):
-        header = ["", *header]  # R gives the column of row names no heading.
+    header = ["", *header] if tables.lacks_first_heading(header, body) else header
     header = (header + [""] * width)[:width]
     columns = list(zip(*body, strict=True))
     texts = [k for k in range(width) if is_text(columns[k])]
@@ -123,7 +122,7 @@ def cells_are_rows(rows: Sequence[str], columns: Sequence[str], corner: str = ""
 
 def _gene_likeness(names: Sequence[str]) -> float:
     """From 1 for names that are all known genes to -1 for those that are all barcodes."""
-    sample = names[:: max(1, len(names) // 300)]
+    sample = spread(names)
     cells = sum(bool(CELL_NAME.search(name)) for name in sample)
     if cells > len(sample) / 2:
         return -cells / len(sample)
@@ -132,8 +131,7 @@ def _gene_likeness(names: Sequence[str]) -> float:
         if re.fullmatch(r"[A-Pa-p]\d\d?", name):  # C3 and F10 are genes, but more often wells.
             return False
         symbol = antibody_target(name.rpartition(":")[2])
-        known = ensembl_id(name) or is_known_gene(symbol)
-        return bool(known or name.lower().startswith("gene"))
+        return bool(ensembl_id(name) or is_known_gene(symbol) or name.lower().startswith("gene"))
 
     return sum(map(is_gene, sample)) / max(1, len(sample))
 
@@ -300,8 +298,7 @@ def _orient(body: Body) -> Dataset:
     layout, name = body.layout, body.name
     text_columns = [k for k in (layout.names, *layout.annotations) if k is not None]
     texts = pd.DataFrame(body.texts, columns=text_columns, dtype=object).map(tables.tidy)
-    numbers = [str(row) for row in range(len(texts))]
-    names = numbers if layout.names is None else texts[layout.names].tolist()
+    names = (texts.index.astype(str) if layout.names is None else texts[layout.names]).tolist()
     corner = "" if layout.names is None else layout.headings[layout.names]
     annotations = {layout.headings[k]: texts[k].to_numpy() for k in layout.annotations}
     down = pd.DataFrame(annotations, names)
@@ -309,7 +306,7 @@ def _orient(body: Body) -> Dataset:
         {key: row for key, row in body.across.items() if key and not tables.TOTAL.fullmatch(key)},
         index=[layout.headings[k] for k in layout.values],
     )
-    only_numbered = not corner and names in (numbers, [*numbers[1:], str(len(numbers))])
+    only_numbered = not corner and tables.are_row_numbers(names)
     by_rows = cells_are_rows(names, across.index.tolist(), corner)
     if by_rows is None and any(map(LABELS.search, (*down, *across))):
         by_rows = any(map(LABELS.search, down))
