@@ -28,6 +28,12 @@ def shares_seen(reference: Reference) -> np.ndarray:
     return ndtr((summary.mean - middle) / np.sqrt(summary.variance + 1e-9))
 
 
+def share_lacking(reference: Reference) -> np.ndarray:
+    """For each gene, the share of all cells in which it is not seen."""
+    sizes = reference.summary.sizes
+    return (1 - sizes @ shares_seen(reference) / sizes.sum()).clip(0)
+
+
 def say_of(reference: Reference) -> np.ndarray:
     """How much each type counts, from 0 to 1. Only a tiny type counts much less than 1."""
     return reference.summary.sizes / (reference.summary.sizes + TINY_TYPE)

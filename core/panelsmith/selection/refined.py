@@ -23,7 +23,7 @@ from panelsmith.selection import constants
 from panelsmith.selection.distances import Distances, Pairs, separation, squared_distances
 from panelsmith.selection.priors import prior_of
 from panelsmith.selection.problem import Problem, Solution
-from panelsmith.selection.profiles import say_of, shares_seen
+from panelsmith.selection.profiles import say_of, share_lacking
 from panelsmith.selection.search import Loss, Search
 from panelsmith.selection.signal import Signal, signal_of
 from panelsmith.selection.specificity import Quota, clear_markers
@@ -69,9 +69,7 @@ def grow(
 
 def readability(reference: Reference, prior: np.ndarray) -> np.ndarray:
     """The multiplier of each gene's gaps that favours specific and well-known genes."""
-    sizes = reference.summary.sizes
-    lacking = (1 - sizes @ shares_seen(reference) / sizes.sum()).clip(0)
-    rarity = lacking**constants.BREADTH_POWER + 1e-3
+    rarity = share_lacking(reference) ** constants.BREADTH_POWER + 1e-3
     return (rarity / rarity.max() * prior ** constants.PRIOR_POWERS[1]).round(6)
 
 

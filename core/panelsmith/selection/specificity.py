@@ -11,7 +11,13 @@ from panelsmith.reference.reference import Reference
 from panelsmith.selection import constants
 from panelsmith.selection.donors import donor_votes, weighted_mean
 from panelsmith.selection.problem import Problem
-from panelsmith.selection.profiles import detectable, highest_other, say_of, shares_seen
+from panelsmith.selection.profiles import (
+    detectable,
+    highest_other,
+    say_of,
+    share_lacking,
+    shares_seen,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,13 +159,16 @@ class Quota:
     """Hands out places to the markers of types and lineages.
 
     The next place goes to the highest score * prior * (types in the node) / (1 + its markers so
-    far)^2, much as seats go to parties. So a class is marked before its subclasses.
+    far)^2, much as seats go to parties. So a class is marked before its subclasses. In an imager,
+    a marker also counts by the share of cells that lack it, since it crowds all the others.
     """
 
     def __init__(self, problem: Problem, prior: np.ndarray, best: dict[int, int]) -> None:
         """`best` has each type's best marker, which leads its type however bright it is."""
         specificity, members = specificity_of(problem.reference), problem.reference.lineages.members
         self.node, score = specificity.node.copy(), specificity.score * prior
+        if not problem.by_eye:
+            score *= share_lacking(problem.reference).round(6)
         seen = shares_seen(problem.reference)
         for code, gene in best.items():
             self.node[gene] = code
