@@ -55,6 +55,14 @@ def test_the_dim_antigen_gets_the_brighter_dye():
         assert plan.table["antigen"].tolist()[0] == "dim"
 
 
+def test_a_file_that_lacks_a_marker_does_not_dim_it():
+    first, second = (simulate_stains(cells=cells, seed=cells) for cells in (60, 900))
+    second.obs["donor"] = np.resize(["a", "b", "c"], len(second))
+    files = [first, second[:, second.var_names != "CD19"].copy()]
+    alone, joined = (ps.plan_colours(data, ["CD19"], label="cell_type") for data in (first, files))
+    assert joined.table["antigen"][0] == alone.table["antigen"][0] != "dim"
+
+
 def test_an_awkward_pair_goes_on_markers_that_never_meet(blood):
     owned = [
         f"{name} {dye}" for name in ("CD3", "CD4", "CD19") for dye in ("PE", "PE-CF594", "APC")

@@ -99,6 +99,11 @@ class SortCells:
     def column(self, marker: str) -> np.ndarray:
         return self.columns([marker]).ravel()
 
+    def on_axes(self) -> pd.DataFrame:
+        """Cells by markers, each on its log or arcsinh axis."""
+        places = {name: scale.to_axis(self.column(name)) for name, scale in self.scales.items()}
+        return pd.DataFrame(places, pd.RangeIndex(len(self.codes)))
+
     def spillover(self, population: str, antigens: pd.Series) -> dict[str, str]:
         """The channels that, within one population, only follow a brighter one of another antigen;
         and that one."""

@@ -93,8 +93,7 @@ def backbone(reference: Reference, offered: frozenset[str], targets: tuple[str, 
 def measured_staining(cells: SortCells, antigens: pd.Series, types: int) -> Staining:
     """From medians. Of an antigen that is alike in all types, only the background of the other
     markers tells whether it is on all of them, as CD45 is in blood, or on none."""
-    places = [cells.scales[name].to_axis(cells.column(name)) for name in cells.markers]
-    groups = pd.DataFrame(np.transpose(places)).groupby(cells.codes)
+    groups = cells.on_axes().groupby(cells.codes)
     medians, sizes = groups.median(), groups.size().loc[: types - 1]
     large = medians.loc[sizes.index[sizes >= min(MIN_POPULATION, sizes.max())]]
     dimmest, top = large.min(), large.max()

@@ -11,6 +11,7 @@ from panelsmith.assays.facs.colours.stains import DUMP, LIVE_DEAD, Stain
 from panelsmith.assays.facs.markers import measures_protein
 from panelsmith.assays.facs.phenotypes import BIMODAL
 from panelsmith.assays.facs.placement import has_valley
+from panelsmith.assays.facs.sort_cells import sort_cells
 from panelsmith.reference.reference import Reference
 
 LEVELS = {"dim": 1.5, "medium": 5.0, "bright": 16.0}
@@ -72,47 +73,29 @@ def _in_a_word(level: float) -> str:
     return min(LEVELS, key=lambda word: abs(np.log(level / LEVELS[word])))
 
 
-def _log_stains(reference: Reference, features: Sequence[str]) -> np.ndarray:
-    """Cells by features, on a log scale. A cytometer sees each stain alone, so antibody counts are
-    not normalised. A cell has its type's mean RNA, since its own zeros are mostly dropouts."""
-    cells, columns = reference.sample, reference.genes.positions(list(features))
-    if reference.transform.kind == "antibody":
-        values = np.log1p(cells.raw[:, columns].toarray())
-    elif measures_protein(reference):
-        values = cells.values(columns)
-    else:
-        linear = pd.DataFrame(np.expm1(cells.values(columns))).where(cells.measured(columns))
-        values = np.log1p(linear.groupby(cells.codes).transform("mean").to_numpy())
-    return np.where(cells.measured(columns), values, np.nan)
-
-
 def _measure(reference: Reference, features: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each feature's `level` and whether it has a clear `valley`; and, for each pair, the largest
     share of a type's cells that carry both, relative to the largest that carries the row's."""
-    values, codes = _log_stains(reference, features), reference.sample.codes
-    by_type = pd.DataFrame(values).groupby(codes)
-    positive = by_type.quantile(POSITIVE_QUANTILE).max().to_numpy()
-    if protein := measures_protein(reference):
+    cells, donors = sort_cells(reference, features, "auto"), reference.donors
+    files = donors.file[donors.codes[cells.rows]]
+    measured = donors.measured[:, reference.genes.positions(features)][files]
+    if cells.is_protein:
+        values = cells.on_axes().where(measured)
+        by_type = values.groupby(cells.codes)
+        positive = by_type.quantile(POSITIVE_QUANTILE).max()
         # An antigen of every cell, such as CD45, has no negative type; other stains show the floor.
-        negative = np.minimum(by_type.median().min().to_numpy(), _floor(reference))
+        negative = by_type.median().min().clip(upper=cells.background + np.log(DIM_FOLD))
         levels, cut = np.exp(positive - negative) / DIM_FOLD, (positive + negative) / 2
-    else:
-        levels, cut = np.expm1(positive) / DIM_RNA, np.log1p(np.expm1(positive) * RNA_PRESENT)
-    carried = [(values[codes == code] > cut).astype(float) for code in np.unique(codes)]
-    shares = np.max([cells.T @ cells / len(cells) for cells in carried], axis=0)
+    else:  # A cell has its type's mean RNA, since its own zeros are mostly dropouts.
+        values = pd.DataFrame(cells.values.toarray(), columns=features).where(measured)
+        values = values.groupby(cells.codes).transform("mean")
+        levels, cut = values.max() / DIM_RNA, values.max() * RNA_PRESENT
+    carried = (values > cut).astype(float).groupby(cells.codes)
+    shares = np.max([some.T @ some / len(some) for _, some in carried], axis=0)
     shares /= np.maximum(shares.diagonal(), 1e-9)[:, None]
     # One donor is one tube; pooling several would blur the peaks.
-    tube = reference.sample.donor == np.bincount(reference.sample.donor).argmax()
-    seen = [column[tube & np.isfinite(column)] for column in values.T]
-    valleys = [protein and has_valley(column, np.ones(len(column))) for column in seen]
+    tube = values[cells.donors == np.bincount(cells.donors).argmax()]
+    seen = [tube[name].dropna().to_numpy() for name in features]
+    valleys = [cells.is_protein and has_valley(column, np.ones(len(column))) for column in seen]
     table = pd.DataFrame({"level": np.clip(levels, *LEVEL_RANGE), "valley": valleys}, features)
     return table, pd.DataFrame(shares, features, features)
-
-
-def _floor(reference: Reference) -> float:
-    """The highest that a negative population is believed to stain."""
-    if reference.transform.kind == "antibody":
-        usual = np.log1p(np.median(reference.summary.raw_mean.min(axis=0)))
-    else:
-        usual = np.median(reference.summary.mean.min(axis=0))
-    return float(usual + np.log(DIM_FOLD))
