@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import panelsmith as ps
-from panelsmith.assays.fish import placement
 from panelsmith.assays.fish.placement import PlacementCosts, place_genes
 from panelsmith.cli import main
 from panelsmith.project_file import parse_project, project_json
@@ -87,7 +86,7 @@ def places_of(found):
     return list(zip(found.rounds, found.channels, strict=True))
 
 
-@pytest.mark.parametrize("shape", [(4, 1, 4), (5, 2, 3), (6, 3, 2), (4, 3, 3)])
+@pytest.mark.parametrize("shape", [(4, 1, 4), (5, 2, 3), (6, 3, 2), (4, 3, 3), (3, 4, 1)])
 @pytest.mark.parametrize("seed", range(6))
 def test_the_integer_program_finds_what_brute_force_does(seed, shape):
     costs = random_costs(seed, *shape)
@@ -102,15 +101,19 @@ def test_the_integer_program_finds_what_brute_force_does(seed, shape):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_large_plan_keeps_every_demand_and_no_exchange_improves_it(seed):
-    costs = random_costs(seed, 18, 5, 4)
-    assert costs.allowed.sum() > placement.MOST_EXACT
+    costs = random_costs(seed, 26, 7, 4)
     found = place_genes(costs)
     places = places_of(found)
     cost = cost_by_hand(costs, places)
-    assert np.isfinite(cost) and len(set(places)) == 18 and not found.proven
+    assert np.isfinite(cost) and len(set(places)) == 26 and not found.proven
     for one, other in combinations(places, 2):
         exchanged = [{one: other, other: one}.get(place, place) for place in places]
         assert cost_by_hand(costs, exchanged) >= cost - 1e-9
+
+
+def test_spare_rounds_come_last(tissue):
+    _, table = planned(tissue, ["INS"], rounds=3)
+    assert table["round"].tolist() == [1]
 
 
 def test_the_brightest_gene_goes_where_tissue_glows_and_the_dimmest_far_from_it(tissue):

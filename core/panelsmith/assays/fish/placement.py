@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from itertools import combinations, product
-from typing import Any
+from dataclasses import dataclass
+from itertools import combinations, permutations
 
 import numpy as np
 
-MOST_EXACT = 180
-"""Choices of a gene and a place, as for 12 genes in 15 places. Beyond, a proof takes minutes."""
+MOST_FILLINGS = 400_000
+"""Ways to fill one round, as for 24 genes in 4 channels. With more, a proof takes over a second."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class PlacementCosts:
     exclusive: tuple[list[int], ...] = ()
 
     def total(self, places: np.ndarray) -> float:
-        """The cost of giving each gene this place, counted round by round; infinite if barred."""
+        """The cost of these places, which are numbered round by round; infinite if barred."""
         genes, (rounds, channels) = np.arange(len(places)), np.divmod(places, len(self.neighbours))
         clash = any(len(set(rounds[group])) < len(group) for group in self.exclusive)
         if clash or not self.allowed[genes, rounds, channels].all():
@@ -51,16 +50,86 @@ class Placement:
 def place_genes(costs: PlacementCosts) -> Placement | None:
     """The cheapest placement, or None if the allowed places cannot hold the genes.
 
-    A large plan is solved without the costs of pairs, which gives a lower bound, and is then
-    improved by exchanges.
+    A large plan starts from the cheapest channels, and is then improved by exchanges.
     """
-    is_exact = _without_mirror_images(costs.allowed).sum() <= MOST_EXACT
-    solved = costs if is_exact else replace(costs, beside=0 * costs.beside, apart=0 * costs.apart)
-    if (places := _solve(solved)) is None:
+    genes, _, channels = costs.allowed.shape
+    is_exact = (genes + 1) ** channels <= MOST_FILLINGS
+    if (places := _best_rounds(costs) if is_exact else _best_channels(costs)) is None:
         return None
-    bound, places = solved.total(places), places if is_exact else _exchanged(costs, places)
-    rounds, channels = np.divmod(places, len(costs.neighbours))
-    return Placement(rounds, channels, costs.total(places) <= bound + 1e-9)
+    places = places if is_exact else _exchanged(costs, places)
+    return Placement(places // channels, places % channels, is_exact)
+
+
+def _best_rounds(costs: PlacementCosts) -> np.ndarray | None:
+    """Each gene's place, by set partitioning: every gene is in exactly one of the chosen rounds.
+
+    A candidate round is a set of genes in its cheapest order. Rounds that allow the same places are
+    of one kind and share their candidates, so the solver need not try their permutations.
+    """
+    genes, _, channels = costs.allowed.shape
+    fillings, members, prices = _fillings(costs)
+    kinds, kind_of = np.unique(costs.allowed.swapaxes(0, 1), axis=0, return_inverse=True)
+    candidates = []
+    for kind, allowed in enumerate(np.pad(kinds, [(0, 0), (0, 1), (0, 0)], constant_values=True)):
+        rows = np.flatnonzero(allowed[fillings, np.arange(channels)].all(axis=1))
+        cheapest = np.unique(members[rows] @ 2 ** np.arange(genes), return_index=True)[1]
+        candidates += [(row, kind) for row in rows[cheapest]]
+    rows, of_kind = np.array(candidates, dtype=int).reshape(-1, 2).T
+    uses = np.eye(len(kinds))[of_kind]
+    if (taken := _partition(prices[rows], members[rows], uses, np.bincount(kind_of))) is None:
+        return None
+    places, free = np.zeros(genes + 1, dtype=int), kind_of.tolist()
+    for k in sorted(taken, key=lambda k: fillings[rows[k]].min()):
+        free[number := free.index(of_kind[k])] = -1
+        places[fillings[rows[k]]] = number * channels + np.arange(channels)
+    return places[:genes]
+
+
+def _fillings(costs: PlacementCosts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every way to fill one round, cheapest first: each channel's gene, a mask of them, the price.
+
+    An empty channel has the number after the last gene. Genes that share the round save what it
+    would cost to keep them apart.
+    """
+    genes, rounds, channels = costs.allowed.shape
+    fillings = np.indices((genes + 1,) * channels).reshape(channels, -1).T
+    members = np.eye(genes + 1, genes, dtype=np.int8)[fillings].sum(axis=1, dtype=np.int8)
+    valid = (members <= 1).all(axis=1) & (members.sum(axis=1) >= genes - (rounds - 1) * channels)
+    for group in costs.exclusive:
+        valid &= members[:, group].sum(axis=1) <= 1
+    fillings, members = fillings[valid], members[valid]
+    channel, beside, apart = (np.pad(x, (0, 1)) for x in (costs.channel, costs.beside, costs.apart))
+    prices = channel[fillings, np.arange(channels)].sum(axis=1)
+    for one, other in permutations(range(channels), 2):
+        pairs = fillings[:, one], fillings[:, other]
+        prices += costs.neighbours[one, other] * beside[pairs] - apart[pairs]
+    order = np.argsort(prices, kind="stable")
+    return fillings[order], members[order], prices[order]
+
+
+def _best_channels(costs: PlacementCosts) -> np.ndarray | None:
+    """Each gene's place at the least cost of channels, whatever its neighbours."""
+    genes, rounds, channels = costs.allowed.shape
+    gene, place = np.nonzero(costs.allowed.reshape(genes, -1))
+    in_round = np.eye(rounds)[place // channels]
+    groups = (in_round * np.isin(gene, group)[:, None] for group in costs.exclusive)
+    uses = np.hstack([np.eye(rounds * channels)[place], *groups])
+    taken = _partition(costs.channel[gene, place % channels], np.eye(genes)[gene], uses, 1)
+    return None if taken is None else place[taken]
+
+
+def _partition(
+    prices: np.ndarray, members: np.ndarray, uses: np.ndarray, capacity: np.ndarray | int
+) -> np.ndarray | None:
+    """The cheapest rows that have each gene among their `members` once, within the `capacity`."""
+    from scipy.optimize import milp  # Slow to import.
+
+    if not len(prices):
+        return None
+    constraints = [(members.T, 1, 1), (uses.T, 0, capacity)]
+    options = {"mip_rel_gap": 0, "presolve": False}
+    found = milp(prices, integrality=1, bounds=(0, 1), constraints=constraints, options=options)
+    return None if found.x is None else np.flatnonzero(found.x > 0.5)
 
 
 def _exchanged(costs: PlacementCosts, places: np.ndarray) -> np.ndarray:
@@ -73,61 +142,3 @@ def _exchanged(costs: PlacementCosts, places: np.ndarray) -> np.ndarray:
             if (trial != places).any() and (cost := costs.total(trial)) < best - 1e-9:
                 best, places = cost, trial
     return places
-
-
-def _solve(costs: PlacementCosts) -> np.ndarray | None:
-    """Each gene's place, by an integer program.
-
-    x[g, r, c] is 1 if gene g is in round r and channel c. Each pair that can cost something has
-    one more variable, which is held up to 1 when the pair is side by side, or apart.
-    """
-    from scipy.optimize import LinearConstraint, milp  # Slow to import.
-    from scipy.sparse import coo_array
-
-    genes, rounds, channels = costs.allowed.shape
-    x = np.arange(costs.allowed.size).reshape(costs.allowed.shape)
-    prices = list(np.broadcast_to(costs.channel[:, None], x.shape).ravel())
-    entries: list[tuple[int, int, int]] = []
-    limits: list[tuple[float, float]] = []
-
-    def constrain(plus: Any, minus: Any = (), low: float = -np.inf, high: float = 1) -> None:
-        for sign, variables in ((1, plus), (-1, minus)):
-            entries.extend((len(limits), at, sign) for at in np.ravel(variables).astype(int))
-        limits.append((low, high))
-
-    for gene in range(genes):
-        constrain(x[gene], low=1)
-    for r, c in product(range(rounds), range(channels)):
-        constrain(x[:, r, c])
-    for group, r in product(costs.exclusive, range(rounds)):
-        constrain(x[group, r])
-    for one, other in np.argwhere(costs.beside):
-        for r, c in product(range(rounds), range(channels)):
-            constrain([x[one, r, c], *x[other, r, costs.neighbours[c]]], [len(prices)])
-        prices.append(costs.beside[one, other])
-    for one, other in np.argwhere(costs.apart):
-        for r in range(rounds):
-            constrain(x[one, r], [*x[other, r], len(prices)], high=0)
-        prices.append(costs.apart[one, other])
-
-    upper = np.ones(len(prices))
-    upper[: x.size] = _without_mirror_images(costs.allowed).ravel()
-    rows, columns, signs = np.array(entries, dtype=np.int32).T
-    matrix = coo_array((signs, (rows, columns)), shape=(len(limits), len(prices)))
-    found = milp(
-        prices,
-        integrality=np.arange(len(prices)) < x.size,
-        bounds=(0, upper),
-        constraints=LinearConstraint(matrix, *np.transpose(limits)),
-        options={"mip_rel_gap": 0},
-    )
-    return None if found.x is None else found.x[: x.size].reshape(genes, -1).argmax(axis=1)
-
-
-def _without_mirror_images(allowed: np.ndarray) -> np.ndarray:
-    """Rounds that no choice tells apart can be renumbered: gene k needs only the first k + 1."""
-    free = np.flatnonzero((allowed == allowed[:, -1:]).all(axis=(0, 2)))
-    allowed = allowed.copy()
-    for gene in range(min(len(free), len(allowed))):
-        allowed[gene, free[gene + 1 :]] = False
-    return allowed
