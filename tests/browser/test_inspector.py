@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dashboard import Tab, serve
 from panelsmith.install import sample_path
 
 HEADER, ROW = 35, 30
@@ -76,7 +77,7 @@ def test_a_typed_table_needs_no_reference(tab, tmp_path):
     tab.click("Example 2").shows("5.7 to 1").shows("no calibration")
     (tmp_path / "q.csv").write_text("gene;NK;T;detected\nNKG7;90%;0,1;yes\nCD3D;0;0,9;no\n")
     tab.upload("Upload a q-table", tmp_path / "q.csv").shows("It is NK").shows("counts as 0.001")
-    tab.click("Example 1").click("Back to my table")
+    tab.click("Example 1").shows("was replaced").click("Undo")
     assert list(q_table(tab)["q_a: NK"]) == [0.9, 0]
 
 
@@ -118,3 +119,19 @@ def test_a_large_section_is_zoomed_to_every_cell(tab, tmp_path):
     tab.page.mouse.move(*on_map(tab, 0.45, 0.6), steps=3)
     tab.page.mouse.up()
     tab.shows("in view, of 32,000").click("Whole section").shows("drawn at random")
+
+
+def test_a_run_and_its_settings_come_back_after_a_restart(browser, tmp_path):
+    seen = []
+    for is_first in (True, False):
+        with serve(work=tmp_path) as url:
+            tab = Tab(browser, url).open("run")
+            if is_first:
+                tab.fill("Or give its path", sample_path("simulated_run")).shows("firm type")
+                tab.press("Options").fill("Leave out", "LYZ")
+            else:
+                tab.click("Continue")
+            tab.shows("BANK1, CD8B and LYZ")
+            seen.append(tab.download("Table of all 2,348 cells"))
+            tab.page.close()
+    assert seen[0] == seen[1]

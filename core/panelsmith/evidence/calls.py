@@ -18,7 +18,7 @@ import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from panelsmith.evidence.decision import DECISIVE, FIRM_CHANCE, NEITHER, UNDECIDED
-from panelsmith.evidence.markers import best_in_turn
+from panelsmith.evidence.markers import round_robin
 from panelsmith.evidence.scorer import LabelledCells, Scorer, learn_from_run, reference_scorer
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.lineages import Lineages
@@ -144,19 +144,22 @@ class Caller:
         logs, centres = logs[:, self.top_markers], centres[:, self.top_markers]
         cosines = _unit(logs) @ _unit(centres).T
         smoothed = _unit(_knn_smoothed(logs, best, self.knn_pool) * centres.any(axis=0))
-        own, of_smoothed = cosines[rows, best], (smoothed * _unit(centres)[best]).sum(axis=1)
+        own, similarity = cosines[rows, best], (smoothed * _unit(centres)[best]).sum(axis=1)
         usual = self.usual_similarity[best]
+
         partner, mixed = _likeliest_mix(cosines, best, centres)
         foreign = np.minimum(logs, centres[partner]) > centres[best] + FOREIGN_MARKER
         doublet = mixed > np.maximum(own + DOUBLET_GAIN, 0.8 * usual)
         doublet &= shows_marker & foreign.any(axis=1)
+
+        # The similarity that is needed rises to 1 as the reference's fit falls to 0.
         for_type, for_lineage = 1 - self.fit * (1 - np.array([TYPE_SIMILARITY, LINEAGE_SIMILARITY]))
-        resembles = (own > CELL_SIMILARITY * usual) & (of_smoothed > for_type)
+        resembles = (own > CELL_SIMILARITY * usual) & (similarity > for_type)
 
         unnamed = {
             NO_COUNTS: empty,
             DOUBLET: doublet,
-            NO_TYPE: of_smoothed < 1 - self.fit * (1 - LEAST_SIMILARITY),
+            NO_TYPE: similarity < 1 - self.fit * (1 - LEAST_SIMILARITY),
             TOO_CLOSE: lead < DECISIVE_LEAD,
         }
         doubts = {
@@ -174,15 +177,15 @@ class Caller:
         lineage = np.where(why < 0, best, undecided)
         for node in tree.inner:  # The finest come first.
             inside = tree.members[node]
-            open_ = (lineage == undecided) & inside[best] & shows_marker
-            open_ &= inside[partner] | ~doublet
-            if self.reference_cells[inside].sum() < CELLS_FOR_FIRM_CALL or not open_.any():
+            pending = (lineage == undecided) & inside[best] & shows_marker
+            pending &= inside[partner] | ~doublet
+            if self.reference_cells[inside].sum() < CELLS_FOR_FIRM_CALL or not pending.any():
                 continue
             if self.unverifiable[inside].any() and self.unverifiable[~inside].any():
                 continue
-            to_node = smoothed[open_] @ _unit(centres[inside].mean(axis=0, keepdims=True))[0]
-            alike = np.maximum(to_node, of_smoothed[open_]) > for_lineage
-            lineage[rows[open_][alike & (_log_odds(scores[open_], inside) >= DECISIVE)]] = node
+            to_node = smoothed[pending] @ _unit(centres[inside].mean(axis=0, keepdims=True))[0]
+            alike = np.maximum(to_node, similarity[pending]) > for_lineage
+            lineage[rows[pending][alike & (_log_odds(scores[pending], inside) >= DECISIVE)]] = node
         return pd.DataFrame(
             {
                 "cell_type": names[np.where(why < 0, best, undecided)],
@@ -270,7 +273,7 @@ def reference_caller(
     """The caller for other cells of the reference itself, smoothed with its labelled cells."""
     scorer = scorer or reference_scorer(known)
     count = max(SIMILARITY_GENES, SIMILARITY_GENES_PER_TYPE * known.types)
-    top = best_in_turn(scorer.reference_centres, count)
+    top = round_robin(scorer.reference_centres, count)
     logs, centres = scorer.reference_scale(known.counts)[:, top], scorer.reference_centres[:, top]
     own = (_unit(logs) * _unit(centres)[known.codes]).sum(axis=1)
     usual = pd.Series(own).groupby(known.codes).median().reindex(range(known.types), fill_value=1)

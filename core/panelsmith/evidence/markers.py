@@ -35,7 +35,7 @@ def marker_columns(reference: Reference, genes: Sequence[str]) -> np.ndarray:
     return reference.genes.positions(match.genes)
 
 
-def best_in_turn(levels: np.ndarray, count: int) -> np.ndarray:
+def round_robin(levels: np.ndarray, count: int) -> np.ndarray:
     """The positions of `count` genes: each type's highest, then each type's second, and so on."""
     best_rank = np.argsort(np.argsort(-levels, axis=1, kind="stable"), axis=1).min(axis=0)
     return np.lexsort((-levels.max(axis=0), best_rank))[:count]
@@ -44,7 +44,7 @@ def best_in_turn(levels: np.ndarray, count: int) -> np.ndarray:
 def strongest(reference: Reference, columns: np.ndarray) -> np.ndarray:
     """Ascending positions in `columns`: all of them, or of very many each type's best markers."""
     means = reference.summary.mean[:, columns]
-    return np.sort(best_in_turn(means - means.mean(axis=0), MOST_MARKERS))
+    return np.sort(round_robin(means - means.mean(axis=0), MOST_MARKERS))
 
 
 def is_continuous(reference: Reference) -> bool:

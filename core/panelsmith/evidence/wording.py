@@ -163,8 +163,8 @@ def cell_description(subject: Subject) -> str:
 def cell_calibration(log_lr: float) -> str:
     """What the sum is worth."""
     return (
-        f"The evidence adds up to {log_lr:+.2f}. In tests on other studies, that was "
-        f"worth odds of {times(abs(float(calls.calibrated(log_lr))))} to 1."
+        f"The evidence adds up to {log_lr:+.2f}. Calibrated on other studies, that means "
+        f"odds of {times(abs(float(calls.calibrated(log_lr))))} to 1."
     )
 
 
@@ -235,7 +235,7 @@ def cell_notes(subject: Subject, table: QTable, edits: Edits) -> tuple[str, ...]
     textbook = contributions(table.q[0], table.q[1], table.detected)
     opposed = (np.sign(textbook) * table.contributions <= -CONTRADICTION)[genes]
     if named := name_some((table.genes[k] for k in genes[opposed]), 4):
-        notes.append(f"The bars follow the counts, which say the opposite of q for {named}.")
+        notes.append(f"For {named}, the count says the opposite of Detected. Bars follow counts.")
     certain = [gene for typed in edits.q.values() for gene, q in typed.items() if q in (0, 1)]
     if certain := [gene for gene in table.genes if gene in certain]:
         notes.append(f"{CERTAINTY_NOTE}: {name_some(certain)}.")

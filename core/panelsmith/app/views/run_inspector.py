@@ -55,7 +55,7 @@ def cell_controls(work: Workspace, inspection: Inspection, cells: list[str]) -> 
         held = replace(work.study.inspector, cell=subject.cell, file=subject.file, prior=None)
         work.set("inspector", replace(held, a=chosen[0], b=chosen[1]))
 
-    origin = f"in {subject.file}" if subject.file else f"labelled {subject.label or 'nothing'}"
+    origin = f"in {subject.file}" if subject.file else f"label: {subject.label or 'none'}"
     first, *candidates, last = st.columns([4, 4, 4, 3.2], vertical_alignment="bottom")
     first.text_input(
         plain(f"Cell, {origin[:40]}"),
@@ -81,7 +81,7 @@ def cell_controls(work: Workspace, inspection: Inspection, cells: list[str]) -> 
 def find_tab(work: Workspace, inspection: Inspection, suspects: pd.DataFrame) -> None:
     """The ranked lists, and the map."""
     picks = work.view(RunView).picks
-    left, right = st.columns([3, 2])
+    left, right = st.columns([5, 4])
     with left:
         ranking: Ranking = st.radio(
             "Cells worth a look",
@@ -129,6 +129,7 @@ def _cell_map(work: Workspace, inspection: Inspection, key: str) -> None:
     if drawn := in_background(work, "Drawing the map", columns.tolist(), lay_out):
         cells, xy = drawn
         figure = calls_map(xy, np.array(reference.types)[cells.codes], reference.lineages, 420)
+        figure.update_traces(marker_size=6).update_layout(legend_orientation="h")
         chart(
             with_ring(figure, xy[cells.rows == inspection.subject.row]),
             "cell map",

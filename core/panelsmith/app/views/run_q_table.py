@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -36,22 +36,16 @@ Q_HELP = "The chance of detection in a cell of this type."
 RULES = {"auto": "Automatic", "value": "Above one value", "split": "Split each gene in two"}
 EDITABLE = ("use", "detected", "q_a", "q_b", "threshold")
 OUTCOMES = {"yes": True, "no": False, "not measured": None}
+BLANK = with_names(TypedTable((TypedRow(""),) * 3))
 SHARES = ("q_a", "q_b", "spread")
 ROLE = config.TextColumn("Marker", width=100, help="Positive: seen more often in the first type.")
 ADDS = config.NumberColumn("Adds", width=56, format="%+.2f", help="Above 0 favours the first type.")
 
 
-@dataclass
-class Replaced:
-    """The user's own typed table that another has replaced."""
-
-    table: TypedTable | None = None
-
-
 def share_column(label: str, help: str) -> Any:
     """A column of probabilities. It is text, because a number column turns a typed 80 into 1."""
     advice = f"{help} From 0 to 1, as 0.8, 0,8 or 80%."
-    return config.TextColumn(label, width=110, help=advice, alignment="right")
+    return config.TextColumn(label, width=100, help=advice, alignment="right")
 
 
 def _grid(
@@ -249,8 +243,7 @@ def typed_section(work: Workspace) -> None:
     with st.container(), widgets.errors_shown():
         weighing = weigh_table(typed, spread=settings.spread, prior=settings.prior)
         answer(weighing)
-    names = ["q-table", "Sensitivity", "Other tables and rules"]
-    with tabs(work, names, "typed tabs") as tab:
+    with tabs(work, ["q-table", "Sensitivity", "Other tables and rules"], "typed tabs") as tab:
         if tab == 0 or weighing is None:
             _editor(work, typed, weighing)
             if weighing:
@@ -261,24 +254,21 @@ def typed_section(work: Workspace) -> None:
 
 
 def replace_table(work: Workspace, typed: TypedTable) -> None:
-    """Show another table. One of the user's own is kept, so that a slip loses nothing."""
-    earlier, replaced = work.study.inspector.typed, work.view(Replaced)
-    if earlier and earlier not in EXAMPLES.values() and earlier.rows:
-        replaced.table = earlier
-    elif replaced.table == typed:
-        replaced.table = None
-    work.set("inspector", replace(work.study.inspector, mode="table", typed=typed))
+    """Show another table. The loss of the user's own is announced, with the way to undo it."""
+    settings = work.study.inspector
+    is_own = settings.typed not in (None, BLANK, *EXAMPLES.values())
+    with work.step("Your q-table was replaced." if is_own else ""):
+        work.set("inspector", replace(settings, mode="table", typed=typed))
 
 
 def _starting_points(work: Workspace, typed: TypedTable) -> None:
-    def rename(side: Any, name: str) -> None:
-        work.set("inspector.typed", replace(typed, **{side: name.strip()}))
-
-    blank = with_names(TypedTable((TypedRow(""),) * 3))
     starts = {f"Example {n}": item for n, item in enumerate(EXAMPLES.items(), start=1)}
-    starts["Empty table"] = ("Start from nothing", blank)
-    if own := work.view(Replaced).table:
-        starts["Back to my table"] = ("The one that was last replaced", own)
+    starts["Empty table"] = "Start from nothing", BLANK
+
+    def rename(side: str, name: str) -> None:
+        a, b = (name.strip(), typed.b) if side == "a" else (typed.a, name.strip())
+        work.set("inspector.typed", replace(typed, a=a, b=b))
+
     with st.container(horizontal=True, vertical_alignment="bottom"):
         for side, label in (("a", "First type"), ("b", "Second type")):
             link = linked(work, f"typed {side}", getattr(typed, side), partial(rename, side))
