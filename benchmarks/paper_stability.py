@@ -17,14 +17,16 @@ import numpy as np
 import panelsmith as ps
 from panelsmith.evaluation.settings import Scheme
 
-FEWEST_CELLS = 50
+MIN_CELLS_OF_TYPE = 50
 SEEDS = (0, 1, 2)
 
 
 def as_in_the_paper(path: str, label: str) -> ps.Reference:
     reference = ps.load_reference(path, label)
     sizes = zip(reference.types, reference.summary.sizes, strict=True)
-    return ps.load_reference(reference, drop=[name for name, size in sizes if size < FEWEST_CELLS])
+    return ps.load_reference(
+        reference, drop=[name for name, size in sizes if size < MIN_CELLS_OF_TYPE]
+    )
 
 
 def jaccard(reference: ps.Reference, scheme: Scheme) -> str:

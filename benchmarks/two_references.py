@@ -27,7 +27,7 @@ from sklearn.preprocessing import StandardScaler
 import panelsmith as ps
 
 SIZES = (5, 10, 25, 50)
-FEWEST_CELLS = 10
+MIN_CELLS_OF_TYPE = 10
 
 
 def read(spec: str, label: str, names: list[list[str]]) -> ad.AnnData:
@@ -60,7 +60,7 @@ def main() -> None:
     names = [entry.rsplit("=", 1) for entry in args.name]
     studies = [read(spec, args.label, names) for spec in args.files]
     sizes = [study.obs[args.label].value_counts() for study in studies]
-    types = set.intersection(*(set(size.index[size >= FEWEST_CELLS]) for size in sizes))
+    types = set.intersection(*(set(size.index[size >= MIN_CELLS_OF_TYPE]) for size in sizes))
     studies = [study[study.obs[args.label].isin(types)].copy() for study in studies]
     print(f"Types: {', '.join(sorted(types))}\n")
     print("| Experiment | First alone | Second alone | Both |\n|---|---|---|---|")
