@@ -147,7 +147,7 @@ def _changed(loaded: Reference, new: dict[str, Any]) -> ReferenceSettings:
     return replace(settings, **new)
 
 
-def door(
+def takes_data(
     inside: Callable[Concatenate[Reference, Rest], Result],
 ) -> Callable[..., Result]:
     """The public form of a function of a Reference: it takes `data, label` and `values` instead."""

@@ -21,7 +21,7 @@ from panelsmith.files.write import save, to_csv, to_lines
 from panelsmith.options import check_whole
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
-from panelsmith.reference.load import door
+from panelsmith.reference.load import takes_data
 from panelsmith.reference.reference import Reference
 from panelsmith.report.bench_sheet import plan_files, plan_headline, plan_warnings
 from panelsmith.selection.alternatives import find_replacements
@@ -71,7 +71,7 @@ class OrderBundle:
 
 
 @public()
-@door
+@takes_data
 def order_bundle(
     reference: Reference, panel: Panel, *, backups: int = 5, progress: Progress = silent
 ) -> OrderBundle:

@@ -24,7 +24,7 @@ from panelsmith.genes.families import family_members
 from panelsmith.genes.identify import gene_facts
 from panelsmith.options import declared, options
 from panelsmith.parameters import public
-from panelsmith.reference.load import door
+from panelsmith.reference.load import takes_data
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Assay, AssayLimits, Design
 from panelsmith.selection.panel import Panel
@@ -173,7 +173,7 @@ def fish_of(panel: Panel) -> Fish:
 
 
 @public()
-@door
+@takes_data
 def check_order(reference: Reference, panel: Panel, *, assay: Fish | None = None) -> Checklist:
     """Name everything in a panel, base included, that breaks a rule of its FISH platform.
 

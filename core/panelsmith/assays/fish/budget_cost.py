@@ -14,7 +14,7 @@ from panelsmith.evaluation.evaluate import Evaluation, evaluate
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
-from panelsmith.reference.load import door
+from panelsmith.reference.load import takes_data
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import select
@@ -63,7 +63,7 @@ class BudgetCost:
 
 
 @public()
-@door
+@takes_data
 def budget_cost(
     reference: Reference,
     panel: Panel,
