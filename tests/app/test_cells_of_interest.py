@@ -18,6 +18,7 @@ def test_the_goals_page_gives_the_panel_of_the_same_options(pbmc):
     app.number_input("design.markers_per_type").set_value(2)
     app.number_input("design.states").set_value(20.0)
     app.number_input("design.per_set").set_value(2)
+    app.checkbox("design.known_markers").uncheck()
     app.text_area("prefer").set_value("CD79B ALB")
     app.text_area("pasted sets").set_value("interferon: ISG15, IFI6, MX1").run()
     expected = ps.select_panel(
@@ -26,6 +27,7 @@ def test_the_goals_page_gives_the_panel_of_the_same_options(pbmc):
         markers_per_type=2,
         states=0.2,
         per_set=2,
+        known_markers=False,
         prefer=["CD79B", "ALB"],
         gene_sets={"interferon": ["ISG15", "IFI6", "MX1"]},
     )
@@ -59,6 +61,18 @@ def test_a_family_is_let_in_and_left_out_again(pbmc):
     assert "ribosomal" not in set(work.panel.left_out["family"])
     press(app, "Undo")
     assert work.design == ps.Design()
+
+
+def test_priorities_are_added_replaced_and_removed(counts):
+    work = Workspace(ps.load_reference(counts))
+    app = show(work, "cells_of_interest")
+    for rule in (("type0", None, 3.0), ("type1", "type2", 10.0), ("type2", "type1", 0.0)):
+        for label, value in zip(("Telling", "from", "How much"), rule, strict=True):
+            next(box for box in app.selectbox if box.label == label).set_value(value).run()
+        press(app, "Add priority")
+    assert work.design.priorities == ps.Priorities({"type0": 3}, ignore=[("type2", "type1")])
+    press(app, "Remove")
+    assert work.design.priorities == ps.Priorities(ignore=[("type2", "type1")])
 
 
 def test_a_merged_target_is_set_aside_until_it_is_split(counts):

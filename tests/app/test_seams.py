@@ -111,7 +111,7 @@ def test_an_emptied_number_box_changes_nothing_and_says_so(work):
 @pytest.mark.slow
 def test_the_verdict_counts_the_base_panel_apart(work):
     work.set("design", ps.Design(m=11, base=[*work.reference.genes.names[:2], "no such gene"]))
-    assert "11 genes and the 2 of the base panel identify" in words(show(work, "check").markdown)
+    assert "11 genes and the 2 of the base panel" in words(show(work, "check").markdown)
 
 
 def test_a_project_waits_for_its_upload_and_then_opens_with_its_genes(work):

@@ -1,7 +1,10 @@
 """Working through the list on the Design page."""
 
+import json
+import re
 from io import BytesIO
 from itertools import pairwise
+from pathlib import Path
 
 import openpyxl
 from playwright.sync_api import expect
@@ -84,11 +87,55 @@ def test_one_click_takes_todays_symbols_and_a_missing_lineage(tab):
     assert {*before, "FCGR3B"} <= set(genes(tab.settle()))
 
 
+def move_c(tab, key):
+    """The separation in the headline, after a key on the slider."""
+    tab.page.get_by_role("slider", name="Separation c").press(key)
+    return float(re.search(r"\d\.\d+", tab.settle().main.locator("h5").first.inner_text())[0])
+
+
+def test_c_changes_the_list_and_says_what_is_out_of_reach(tab):
+    default = genes(tab.open())
+    lowest = move_c(tab, "Home")
+    assert set(genes(tab)) != set(default)
+    assert move_c(tab, "End") > lowest
+    tab.shows("out of reach")
+    assert genes(tab.step("Undo").step("Undo")) == default
+
+    move_c(tab, "End")
+    tab.choose("Method", "SepSolve, as published").shows("SepSolve paper")
+    expect(tab.page.get_by_role("slider", name="Separation c")).to_have_value("0.4")
+    published = genes(tab)
+    move_c(tab, "End")
+    assert set(genes(tab)) != set(published)
+
+
+def test_a_project_with_the_old_scale_of_c_keeps_its_genes_until_c_moves(tab):
+    file = Path(__file__).parents[1] / "export/format-2.panelsmith.json"
+    saved = tab.open("project").upload("Open a project", file).project()
+    assert saved["genes"] == json.loads(file.read_bytes())["genes"]
+    assert saved["choices"]["design"]["c"] is None
+    move_c(tab.go("design"), "End")
+    tab.shows("chosen again")
+    assert len(genes(tab)) == len(saved["genes"])
+    assert tab.step("Undo").project() == saved
+
+
+def test_pairs_are_taken_whole_and_one_that_is_not_is_named_where_it_was_pasted(tab):
+    tab.open().click("Modules and pairs")
+    popover = tab.page.get_by_test_id("stPopoverBody")
+    popover.locator("textarea").fill("CD47-SIRPA\nCCR5, NOSUCHGENE")
+    popover.locator("textarea").blur()
+    expect(popover).to_contain_text("CCR5 + NOSUCHGENE")
+    assert {"CD47", "SIRPA", "CCR5"} & set(genes(tab.settle())) == {"CD47", "SIRPA"}
+
+
 def test_nothing_overlaps_in_a_narrow_window(tab):
     tab.page.set_viewport_size({"width": 1100, "height": 800})
     tab.open().fill("Type a number", 60)
     scroller = tab.main.locator("#scroller")
     assert scroller.evaluate("box => box.scrollWidth <= box.clientWidth")
+    cut_off = "cells => cells.filter(c => c.scrollWidth > c.clientWidth).map(c => c.textContent)"
+    assert tab.main.locator(".clamp, thead th").evaluate_all(cut_off) == []
     line = tab.main.locator(".shapelayer path").last.bounding_box()
     numbers = tab.main.locator(".annotation-text").filter(has_not_text="c =").all()
     assert numbers and all(x.bounding_box()["x"] > line["x"] + line["width"] for x in numbers)

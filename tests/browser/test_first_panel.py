@@ -4,6 +4,7 @@ from io import BytesIO
 from urllib.parse import urlparse
 
 import pandas as pd
+from playwright.sync_api import expect
 
 import panelsmith as ps
 from simulate import simulate_counts
@@ -12,7 +13,10 @@ from simulate import simulate_counts
 def test_from_a_sample_and_an_upload_to_the_gene_list(tab, tmp_path):
     hosts = set()
     tab.page.on("request", lambda request: hosts.add(urlparse(request.url).hostname))
-    tab.open("").shows("Panelsmith").shows("Its genes").click("See the sample's panel", "link")
+    tab.page.set_viewport_size({"width": 1100, "height": 768})
+    tab.open("").shows("Panelsmith")
+    expect(tab.main.get_by_text("Its genes")).to_be_in_viewport(ratio=1)
+    tab.click("See the sample's panel", "link")
     tab.shows("25 genes").shows("CD79A")
 
     data = simulate_counts(["Alpha", "Beta", "Gamma"])

@@ -1,6 +1,7 @@
 """One history, and ways in which work was once lost. Each is done as a hurried user does it."""
 
 import json
+import re
 from io import BytesIO
 
 import anndata as ad
@@ -70,6 +71,27 @@ def test_a_project_of_two_files_of_one_name_opens_in_either_order(tab, tmp_path,
     for name in order:
         tab.upload("Or upload your own", files[name])
     assert tab.shows("480 labelled cells").project()["genes"] == ["g70", "g71"]
+
+
+def test_a_reopened_project_tells_the_same_story(tab, pbmc, tmp_path):
+    priorities = ps.Priorities(pairs=[("CD4 T", "CD8 T", 10)])
+    first = ps.select_panel(pbmc, m=12, priorities=priorities, require=["CD19"])
+    panel = ps.edit_panel(pbmc, first, veto=first.genes[-2:])
+    saved = project_json(ps.Study(design=panel.design).recorded(pbmc, panel))
+    (tmp_path / "work.json").write_bytes(saved)
+    tab.open("project").upload("Open a project", tmp_path / "work.json")
+    report = tab.click("Write the report").download("Download the report").decode()
+    assert "CD4 T against CD8 T by 10" in report and "ribosomal" in report
+    tab.go("design").shows("12 genes that were saved").click("Left out", "tab")
+    assert "Ribosomal" in tab.download(re.compile("CSV$")).decode()
+    assert tab.main.locator('button.keep[aria-pressed="true"]').count() == 1
+
+
+def test_a_base_gene_that_no_cell_shows_does_not_count_towards_a_set(tab, pbmc):
+    assert not pbmc.summary.detected[:, pbmc.genes.positions(["INS"])].any()
+    tab.open("cells_of_interest").fill("Base panel", "INS").click("Gene sets", "tab")
+    tab.fill("Genes from each set", 1).fill("Paste gene sets", "mine: INS, ISG15")
+    assert "ISG15" in tab.project()["genes"]
 
 
 @pytest.mark.parametrize("link", ["Design", "Next: Design"])

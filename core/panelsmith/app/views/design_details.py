@@ -92,7 +92,8 @@ def _by_type(work: Workspace, panel: Panel) -> None:
     )
     best = (markers.groupby("cell_type").cumcount() < MARKERS_SHOWN) | (markers["role"] == NEGATIVE)
     markers = markers[markers["cell_type"] == chosen if chosen else best]
-    share = partial(st.column_config.ProgressColumn, min_value=0, max_value=1, format="percent")
+    text = st.column_config.TextColumn
+    share = partial(st.column_config.ProgressColumn, format="percent", width=110)
     table(
         markers.round(2),
         "markers by type",
@@ -100,12 +101,12 @@ def _by_type(work: Workspace, panel: Panel) -> None:
         "is shared with other types; a negative one is rare here and on in a similar type.",
         height=560,
         column_config={
-            "cell_type": "Type",
+            "cell_type": text("Type", width=150),
             "look_for": "Look for",
             "gene": "Gene",
             "role": "It is",
             "detected": share("Seen in", color="blue", help="The share of this type's cells."),
-            "nearest": st.column_config.TextColumn("Next type", help="The other type with most."),
+            "nearest": text("Next type", width=150, help="The other type that shows it most."),
             "detected_nearest": share("Seen there", color="gray", help="The share of its cells."),
         },
     )
