@@ -79,8 +79,11 @@ def test_the_methods_say_where_c_came_from_and_when_known_markers_counted(counts
 
 def test_saved_genes_are_not_credited_to_todays_method(counts):
     reference = ps.load_reference(counts)
-    panel = ps.Study(design=ps.Design(m=2), genes=["g70", "g0"]).panel(reference)
-    assert how_chosen(reference, panel)[0].startswith("The genes are those saved")
+    design = ps.Design(m=2, priorities=ps.Priorities({"type1": 3}))
+    first, *rest = how_chosen(
+        reference, ps.Study(design=design, genes=["g70", "g0"]).panel(reference)
+    )
+    assert "saved" in first and "type1 by 3" in " ".join(rest)
 
 
 @pytest.fixture(scope="module")

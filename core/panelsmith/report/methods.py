@@ -113,7 +113,7 @@ def how_chosen(reference: Reference, panel: Panel) -> list[str]:
             "The genes are those saved in the project, and were not chosen again. Its design asks "
             f"for selection by {how}."
         )
-    settings = _lists(reference, panel) | ({} if panel.saved else _goals(reference, panel))
+    settings = _lists(reference, panel) | _goals(reference, panel)
     return [
         f"{start} The settings were {', '.join(_parameters(panel))}.",
         *(f"{words} {text}." for words, text in settings.items() if text),

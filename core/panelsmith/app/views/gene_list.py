@@ -13,7 +13,8 @@ from panelsmith.app.widgets import action, plain, steady, table, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
 from panelsmith.genes.lists import parse_gene_list, read_gene_list
-from panelsmith.genes.match import GeneMatch, match_genes
+from panelsmith.genes.match import GeneMatch
+from panelsmith.selection.problem import matched
 
 Store = Callable[[tuple[str, ...]], object]
 MOST_OFFERS = 6
@@ -21,10 +22,9 @@ MOST_OFFERS = 6
 
 @dataclass
 class TypedLists:
-    """By the key of each box: its text with the entries in it, and what some entries matched."""
+    """By the key of each box: its text as it was typed, and the entries in it."""
 
     texts: dict[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)
-    matches: dict[str, tuple[object, GeneMatch]] = field(default_factory=dict)
 
 
 def gene_list_input(
@@ -70,10 +70,7 @@ def gene_list_input(
             help="Text, CSV, Excel or a Xenium gene_panel.json, with or without a header.",
             max_upload_size=50,
         )
-    asked = work.reference.token, tuple(entries)
-    if key not in lists.matches or lists.matches[key][0] != asked:
-        lists.matches = {**lists.matches, key: (asked, match_genes(entries, work.reference.genes))}
-    match = lists.matches[key][1]
+    match = matched(tuple(entries), work.reference.genes)
     # This row is always there and of one height, so that the boxes below it never move.
     with st.container(horizontal=True, vertical_alignment="center", height=42, border=False):
         if entries:
