@@ -16,7 +16,7 @@ from functools import partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from zipfile import ZipFile, ZipInfo
 
 from panelsmith.errors import PanelsmithError
 
@@ -188,13 +188,7 @@ def is_zarr_store(path: Path) -> bool:
 @contextmanager
 def in_zip(file: File, name: str, limit: SizeLimit) -> Iterator[Members]:
     """The files of a zip. Only those that are read count towards the limit: not a run's images."""
-    with as_stream(file) as stream:
-        try:
-            archive = ZipFile(stream)
-        except BadZipFile as error:
-            raise PanelsmithError(
-                f"{name} is a zip that is cut short or damaged. Download or pack it again."
-            ) from error
+    with as_stream(file) as stream, ZipFile(stream) as archive:
         sizes: dict[str, int] = {}
 
         def read(member: ZipInfo) -> bytes:

@@ -39,7 +39,7 @@ SYMBOL_COLUMNS = re.compile(
     re.IGNORECASE,
 )
 ID_COLUMNS = re.compile(r"ens|id|accession|gene", re.IGNORECASE)
-NUMBERED = re.compile(r"(.+)([-._])([1-9]\d{0,2})")
+NUMBERED_REPEAT = re.compile(r"(.+)([-._])([1-9]\d{0,2})")
 CLONE = re.compile(r"[A-Z]{1,2}\d{5,8}|[A-Z]\w*-\d+[A-Z]\d+", re.IGNORECASE)
 DROP_SEQ_NAME = re.compile(r"[\w.]+:\d+-\d+:(.+)")  # MOUSE_10:100015630-100100413:Kitl
 MISSING = frozenset({"", "nan", "NA", "None", "<NA>"})
@@ -228,7 +228,7 @@ def _true_symbol(symbol: str, present: dict[str, str], table: GeneTable) -> str:
     for spelt in (symbol, symbol.replace(".", "-")):
         if spelt in table.exact_symbols:
             return spelt
-    found = NUMBERED.fullmatch(symbol)
+    found = NUMBERED_REPEAT.fullmatch(symbol)
     if not found or (found[2] == "." and CLONE.fullmatch(found[1])):
         return symbol
     base, mark, number = found[1], found[2], int(found[3])

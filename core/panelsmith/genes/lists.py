@@ -58,7 +58,7 @@ MORE_GENES = re.compile(r".*(genes|markers)|(gene|marker)\d+")
 PROBE_SETS = r"(n|no|num|number)?(of)?probesets?(count)?|genecoverage"
 FOREIGN_SYMBOL = re.compile(r"[a-z][\w.-]+|[A-Z][\w.-]*\d[\w.-]*")
 CALL = r"\b(?:c|list|Index|array)\("
-CODE = re.compile(rf"""(?s)(?:[\w.]+ *(?:=|<-) *)?(?:{CALL}|[\[{{]|\(['"]).*[)\]}}"]""")
+R_OR_PYTHON = re.compile(rf"""(?s)(?:[\w.]+ *(?:=|<-) *)?(?:{CALL}|[\[{{]|\(['"]).*[)\]}}"]""")
 IN_CODE = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,'"()\[\]{}=:<][^\n,'"()\[\]{}=:<]*)""")
 IS_KEY = re.compile(r"\s*[:=]")
 GENE_COLUMN_SHARE = 0.5
@@ -81,7 +81,7 @@ def parse_gene_list(text: str) -> GeneEntries:
 
 def _text_rows(text: str) -> Rows:
     text = without_markdown(text).strip("\r\n ")
-    if CODE.fullmatch(text):
+    if R_OR_PYTHON.fullmatch(text):
         text = re.sub(rf"#.*|\[\d+\]|\b(dtype|name)=.*|{CALL}", "(", text.replace("<-", "="))
         values = (one for one in IN_CODE.finditer(text) if not IS_KEY.match(text, one.end()))
         return [["".join(one.groups("")) for one in values]]

@@ -19,7 +19,7 @@ from panelsmith.genes.names import antibody_target, ensembl_id, spelling, undo_d
 from panelsmith.genes.table import LARGEST_PANEL, gene_of_protein, gene_table, symbol_of
 
 MOST_SUGGESTIONS = 3
-LONGEST_NAME = 40
+LETTERS_COMPARED = 40
 # The keys under which each gene is found.
 LOOKUPS: dict[str, Callable[[Genes], Iterable[Iterable[Hashable]]]] = {
     "id": lambda genes: ([gene] for gene in genes.ids),
@@ -228,7 +228,7 @@ _finder = lru_cache(maxsize=2)(_Finder)
 
 def _one_letter_off(name: str) -> set[str]:
     """A name, and that name less each letter in turn. Names a typing slip apart share one."""
-    key = spelling(name).replace("-", "")[:LONGEST_NAME]
+    key = spelling(name).replace("-", "")[:LETTERS_COMPARED]
     return {key} | {key[:k] + key[k + 1 :] for k in range(len(key)) if len(key) > 3}
 
 

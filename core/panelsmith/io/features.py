@@ -50,7 +50,7 @@ ANTIBODY_ASSAY = re.compile(
     re.IGNORECASE,
 )
 # Negative probes bind as genes' probes do. Blank codewords measure only the errors of decoding.
-BACKGROUND = (r"neg.*(probe|prb)|negative.?\d|antisense|no.?target", r"neg|blank|false")
+BEST_CONTROLS = (r"neg.*(probe|prb)|negative.?\d|antisense|no.?target", r"neg|blank|false")
 DERIVED_ASSAY = re.compile(
     r"(atac.?)?(gene.?|tf.?)?(activit(y|ies)|score(s|matrix)?)|atac|peaks|chromvar|motifs?|regulons?"
     r"|aucell|crispr|guides?|gdo|hto|ercc|airr|vdj|prediction\.score\..*",
@@ -193,7 +193,7 @@ def negative_controls(source: Dataset) -> Layer | None:
     if (controls := source.controls) is None:
         return None
     titles = kinds_of(controls.features)[1] + " " + controls.features.index.astype(str)
-    kinds = (titles.map(re.compile(rule, re.IGNORECASE).search).notna() for rule in BACKGROUND)
+    kinds = (titles.map(re.compile(rule, re.IGNORECASE).search).notna() for rule in BEST_CONTROLS)
     return next((_only(controls, kind, "rna") for kind in kinds if kind.any()), None)
 
 

@@ -15,7 +15,11 @@ ZARR_TABLE = re.compile(r"(.*/|)obs/(?:\.zgroup|\.zarray|zarr\.json)")
 MATRIX = rf"\.mtx{PACKED}|matri[^/]*\.h5{PACKED}"
 OBJECT = rf"\.(h5|h5ad|h5mu|loom|rds|rda|rdata|fcs){PACKED}|/$"
 # The first kind of which a folder has any is read.
-FORMATS = (MATRIX, rf"{OBJECT}|\.(zip|tar|tgz){PACKED}", rf"\.(csv|tsv|txt|xlsx|parquet){PACKED}")
+KINDS_OF_FILE = (
+    MATRIX,
+    rf"{OBJECT}|\.(zip|tar|tgz){PACKED}",
+    rf"\.(csv|tsv|txt|xlsx|parquet){PACKED}",
+)
 # Files that lie beside the samples, in the same formats.
 NO_SAMPLE = (
     r"(molecule_info|feature_slice|probe_bc|readme|filelist|meta.?data|annotation|labels"
@@ -57,7 +61,7 @@ def choose_matrices(
     usable = [
         path for path in paths if not _fitting([path], NO_SAMPLE) or MTX.search(path)
     ] or paths
-    found = list(runs) or next(filter(None, (_fitting(usable, one) for one in FORMATS)), [])
+    found = list(runs) or next(filter(None, (_fitting(usable, one) for one in KINDS_OF_FILE)), [])
     # Cell Ranger writes each matrix twice.
     triplets = tuple(filter(MTX.search, found))
     stems = {path: re.sub(r"(_h5)?\.h5$", "/", path) for path in _fitting(found, r"\.h5$")}

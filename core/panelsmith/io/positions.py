@@ -29,7 +29,7 @@ OBSM_KEYS = (
 GLOBAL_COLUMNS = ("center*globalpx", "*slidemm", "*globalpx", "global*", "*global")
 CENTRE_COLUMNS = ("*centroid", "centroid*", "center*", "centre*", "spatial*", "*location", "sdim*")
 PLAIN_COLUMNS = ("*", "centroid*um", "*um", "*px", "*coord", "coord*", "pos*", "*pos", "*position")
-COLUMNS = (*GLOBAL_COLUMNS, *CENTRE_COLUMNS, *PLAIN_COLUMNS, "cell*", "center*localpx")
+XY_COLUMNS = (*GLOBAL_COLUMNS, *CENTRE_COLUMNS, *PLAIN_COLUMNS, "cell*", "center*localpx")
 SECTION = re.compile(r"(brain|tissue)?(section|slice)(id|name|label|number|index)?")
 SAMPLE = re.compile(
     r"(sample|library|slide|run|batch|donor|patient|animal|mouse|embryo|tissue|region|dataset|fov)"
@@ -40,7 +40,7 @@ CELLS_JUDGED = 5_000
 MIXED = 0.15  # Samples overlap past this share of their area, and of their cells' neighbours.
 
 
-def position_columns(table: pd.DataFrame, forms: tuple[str, ...] = COLUMNS) -> list[object]:
+def position_columns(table: pd.DataFrame, forms: tuple[str, ...] = XY_COLUMNS) -> list[object]:
     """The headings of x and y, or none."""
     headings = {squeezed(str(heading)): heading for heading in table}
     for form in forms:

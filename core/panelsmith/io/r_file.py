@@ -201,15 +201,11 @@ def parse(content: bytes, name: str) -> RObject:
             parser = Parser(stored, expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP)
             with parser.file:
                 return RObject(parser.parse_all().object)
-    except PanelsmithError:
-        raise
     except (NotImplementedError, KeyError, RecursionError) as error:
         raise PanelsmithError(
             f"{name} holds a part that only R can read. In R, keep just the counts and the cell "
             "annotations (for Seurat, with DietSeurat), and save that with saveRDS."
         ) from error
-    except (ValueError, IndexError, AssertionError) as error:
-        raise PanelsmithError(f"{name} is cut short or damaged. Copy or save it again.") from error
 
 
 def read_experiment(experiment: RObject, name: str) -> Dataset:

@@ -67,7 +67,7 @@ def gene_list_input(
             f"{title}: add from a file",
             add_file,
             key=f"{key} file",
-            help="Text, CSV, Excel or a Xenium gene_panel.json, with or without a header.",
+            help="Text, CSV or Excel, such as Seurat's marker table, or a Xenium gene_panel.json.",
             max_upload_size=50,
         )
     match = matched(tuple(entries), work.reference.genes)

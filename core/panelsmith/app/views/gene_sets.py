@@ -117,7 +117,7 @@ def gene_sets(work: Workspace) -> None:
         **steady(work, "pasted sets", own.text, paste),
     )
     with right:
-        help = "A GMT file, or a table with a column of set names and one of genes."
+        help = "A GMT file, a marker table, or any table with set names and genes."
         upload_once(work, "Or load them", load, key="sets", help=help, max_upload_size=50)
         help = "One pair a row, or a table with columns such as ligand and receptor."
         upload_once(work, "Load pairs", load_pairs, key="pairs", help=help, max_upload_size=50)

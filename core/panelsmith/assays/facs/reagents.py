@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import re
 import unicodedata
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.files.archives import File
 from panelsmith.files.tables import MOST_TITLE_ROWS, Rows, read_rows, split_rows
-from panelsmith.genes.lists import LIST_SUFFIXES
+from panelsmith.genes.lists import from_argument
 from panelsmith.genes.table import gene_of_protein, is_known_gene
 
 _GAP = r"[-_ /.]*"
@@ -133,11 +131,7 @@ def read_antibodies(file: File, name: str) -> list[str]:
 
 def antibodies_from(text: str) -> list[str]:
     """A list that is given in place, or as a file."""
-    if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on a long list of names)
-        return read_antibodies(Path(text), Path(text).name)
-    if text.lower().endswith(LIST_SUFFIXES):
-        raise PanelsmithError(f"There is no list of antibodies at {text}. Check the path.")
-    return parse_antibodies(text)
+    return from_argument(text, "list of antibodies", read_antibodies, parse_antibodies)
 
 
 def _entries(rows: Rows) -> list[str]:
