@@ -126,6 +126,21 @@ def test_by_eye_the_class_is_marked_before_its_types():
     assert (first["signature"], first["together"]) == ("class_one+", ["b", "c"])
 
 
+def test_by_eye_no_gene_stands_for_another_lineage_than_it_is_known_for(pbmc):
+    summary, cd4 = pbmc.summary, pbmc.genes.names.get_loc("CD4")
+    assert "T" not in pbmc.types[summary.mean[:, cd4].argmax()]
+    by_eye = ps.Fish(platform="rnascope")
+    assert "CD4" not in ps.select_panel(pbmc, m=12, assay=by_eye).genes
+    assert "CD4" in ps.select_panel(pbmc, m=12, assay=by_eye, prefer=["CD4"]).genes
+    assert "CD4" in ps.select_panel(pbmc, m=100).genes
+
+
+def test_by_eye_every_islet_hormone_comes_before_a_second_marker(pancreas):
+    panel = ps.select_panel(pancreas, m=12, assay=ps.Fish(platform="rnascope"))
+    assert {"INS", "GCG", "SST", "PPY", "GHRL"} <= set(panel.genes)
+    assert panel.table["lineage"].replace("", None).dropna().is_unique
+
+
 def test_families_follow_the_nomenclature(pbmc):
     def members(family):
         return set(pbmc.genes.symbols[family_members(pbmc.genes, family)])

@@ -53,6 +53,9 @@ EXCLUSIVITY_POWER = 2.0
 """A marker's score falls with this power of its cosine to a gene of that type or lineage alone."""
 MARKER_SHARE = 0.6
 """The quota: this share of the places after the core goes to markers of types and lineages."""
+SECOND_MARKER_POWERS = (2, 4)
+"""Of 1 + a node's markers so far, dividing its claim: in an imager, and by eye, where a second
+marker of one class would take the place of another class's first."""
 WEAKEST_MARKER = 0.3
 """A gene with a lower marker score, what is known included, gets no place of the quota."""
 MARKERS_JUSTIFIED = 10

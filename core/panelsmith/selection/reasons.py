@@ -30,7 +30,7 @@ def reasons(problem: Problem, table: pd.DataFrame) -> list[str]:
     types, summary = np.array(reference.types, dtype=object), reference.summary
     columns = reference.genes.names.get_indexer(table.index)
     markers = ClearMarkers.of(reference, problem.weights, problem.wanted, columns)
-    sets, known = members_of(problem), confirmed_markers(reference)[1]
+    sets, known = members_of(problem), confirmed_markers(reference).lineages
     groups = [matched(group, reference.genes) for group in design.together]
     say, described = say_of(reference), table[["marks", "lineage"]].to_numpy()
     sure = summary.sizes >= min(TINY_TYPE, np.sort(summary.sizes)[-2])

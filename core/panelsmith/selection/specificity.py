@@ -10,6 +10,7 @@ import numpy as np
 from panelsmith.reference.reference import Reference
 from panelsmith.selection import constants
 from panelsmith.selection.donors import donor_votes, weighted_mean
+from panelsmith.selection.priors import confirmed_markers
 from panelsmith.selection.problem import Problem
 from panelsmith.selection.profiles import (
     detectable,
@@ -160,7 +161,8 @@ class Quota:
 
     The next place goes to the highest score * prior * (types in the node) / (1 + its markers so
     far)^2, much as seats go to parties. So a class is marked before its subclasses. In an imager,
-    a marker also counts by the share of cells that lack it, since it crowds all the others.
+    a marker also counts by the share of cells that lack it, since it crowds all the others. By
+    eye, no gene stands for another lineage than it is known for, as CD4 would for monocytes.
     """
 
     def __init__(self, problem: Problem, prior: np.ndarray, best: dict[int, int]) -> None:
@@ -169,6 +171,9 @@ class Quota:
         self.node, score = specificity.node.copy(), specificity.score * prior
         if not problem.by_eye:
             score *= share_lacking(problem.reference).round(6)
+        elif problem.design.known_markers:
+            for gene, types in confirmed_markers(problem.reference).types.items():
+                score[gene] *= members[self.node[gene], types].any() or gene in problem.preferred
         seen = shares_seen(problem.reference)
         for code, gene in best.items():
             self.node[gene] = code
@@ -181,13 +186,18 @@ class Quota:
         markers = (score >= constants.WEAKEST_MARKER) & (votes[self.node] > 0)
         self.markers = problem.by_name(np.flatnonzero(markers))
         self._votes = (score * votes[self.node])[self.markers]
-        self._held = np.zeros(len(members))
+        self._members, self._held = members.astype(np.float32), np.zeros(len(members))
+        self._power = constants.SECOND_MARKER_POWERS[problem.by_eye]
 
     def count(self, genes: np.ndarray | list[int]) -> None:
-        np.add.at(self._held, self.node[genes], 1)
+        """A marker also counts in part for a node that has nearly the same types as its own."""
+        nodes, counts = np.unique(self.node[genes], return_counts=True)
+        shared, sizes = self._members @ self._members[nodes].T, self._members.sum(axis=1)
+        self._held += (shared / (sizes[:, None] + sizes[nodes] - shared)) ** 3 @ counts
 
     def best(self, free: np.ndarray) -> int | None:
-        claims = free[self.markers] * self._votes / (1 + self._held[self.node[self.markers]]) ** 2
+        held = self._held[self.node[self.markers]]
+        claims = free[self.markers] * self._votes / (1 + held) ** self._power
         return int(self.markers[claims.argmax()]) if claims.any() else None
 
 
