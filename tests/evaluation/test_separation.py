@@ -51,6 +51,16 @@ def test_the_genes_that_the_verdict_asks_for_do_help():
     assert len(more.types("identified")) == 4 and not more.table["action"].any()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("max_load", [40, 150])
+def test_all_of_the_advised_genes_together_fit_the_crowding_budget(pbmc, max_load):
+    assay = ps.Fish(max_load=max_load, platform="other")
+    result = ps.assess_separation(pbmc, m=8, assay=assay, cells=800, folds=2)
+    genes = [*result.genes, *result.verdict.additions]
+    grown = ps.select_panel(pbmc, m=len(genes), keep=genes, assay=assay)
+    assert len(genes) > 8 and ps.check_order(pbmc, None, grown).load.totals.max() <= max_load
+
+
 def test_the_verdict_does_not_lean_on_a_total_that_the_assay_lacks():
     data = simulate_counts(types=2, cells=100, fold=1)
     data.X = data.X.toarray() * 20

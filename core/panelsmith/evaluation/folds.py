@@ -122,7 +122,7 @@ class Folds:
         """What was held out, left unscored and sampled."""
         notes = [f"Each cell is tested once, in one of {self.fold.max() + 1} rounds."]
         if self.donor:
-            notes = [f"Each '{self.donor}' is left out in turn, and then tested as if it were new."]
+            notes = [f"Each '{self.donor}' is left out whole, and then tested as if it were new."]
         if self.unusable_donor:
             notes.append(
                 f"Too many types come from one '{self.unusable_donor}' for it to be left out of a "

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from panelsmith.evaluation.scores import IDENTIFIED_F1, ratio
 from panelsmith.progress import Progress, step
 from panelsmith.selection.alternatives import best_additions
 from panelsmith.selection.panel import Panel
+from panelsmith.selection.problem import resolve
 from panelsmith.selection.select import saved_panel
 
 EXPECTED_F1 = 0.7
@@ -173,6 +176,7 @@ class _Adviser:
         self.evaluation, self.reference = evaluation, evaluation.folds.reference
         self.inseparable = cache(self._inseparable)
         self.additions: dict[tuple[str, str], tuple[str, ...]] = {}
+        self.with_advice = {*evaluation.candidate.genes}
 
     @cached_property
     def panel(self) -> Panel:
@@ -187,6 +191,16 @@ class _Adviser:
             return False
         return is_inseparable(self.reference, pair[0], pair[1], self.evaluation.settings.seed)
 
+    def _worth_adding(self, pair: tuple[str, str]) -> Iterator[str]:
+        """Genes that help the pair, and fit any budget together with all that were advised."""
+        best = best_additions(self.reference, self.panel, pair)
+        budget = resolve(self.reference, self.panel.design).budget
+        for gene in best["gene"][best["confused"] <= (1 - WORTH_ADDING) * best["confused_now"]]:
+            columns = self.reference.genes.positions(sorted({*self.with_advice, gene}))
+            if budget is None or budget.load[:, columns].sum(axis=1).max() <= budget.max_load:
+                self.with_advice.add(gene)
+                yield gene
+
     def remedy(self, code: int, rival: int, test: str) -> Remedy:
         """For a type that is lost to a `rival` in one of `Expected.tests`."""
         first, second = sorted((code, rival))
@@ -196,9 +210,7 @@ class _Adviser:
             return Remedy("files")
         pair = self.reference.types[first], self.reference.types[second]
         if pair not in self.additions and len(self.additions) < MAX_PAIRS_ADVISED:
-            best = best_additions(self.reference, self.panel, pair, count=GENES_ADVISED)
-            helps = best["confused"] <= (1 - WORTH_ADDING) * best["confused_now"]
-            self.additions[pair] = tuple(best["gene"][helps])
+            self.additions[pair] = tuple(islice(self._worth_adding(pair), GENES_ADVISED))
         if genes := self.additions.get(pair):
             return Remedy("imaging, add" if test == "imaging" else "add", genes)
         if test == "imaging":
