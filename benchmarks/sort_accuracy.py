@@ -83,7 +83,7 @@ def on_protein(protein: pd.DataFrame, gates: list[str], wanted: np.ndarray) -> f
     for k in list(range(len(gates))) * 4:
         others = np.delete(values >= cuts[:, None], k, axis=0).all(axis=0)
         cuts[k] = max(places[k], key=lambda cut: f1(wanted, others & (values[k] >= cut)))
-    return f1(wanted, (values >= cuts[:, None]).all(axis=0))
+    return f1(wanted, np.asarray((values >= cuts[:, None]).all(axis=0)))
 
 
 def from_rna(file: Path) -> pd.DataFrame:

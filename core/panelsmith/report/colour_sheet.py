@@ -37,14 +37,6 @@ def colour_tables(plan: ColourPlan) -> dict[str, pd.DataFrame]:
     }
 
 
-def colour_sections(plan: ColourPlan) -> list[Section]:
-    tables = colour_tables(plan).items()
-    return [
-        Section("Summary", plan.headline, points=[*plan.warnings, *plan.notes]),
-        *(Section(title, text=[CAPTIONS[title]], tables=[table]) for title, table in tables),
-    ]
-
-
 @public()
 def colour_sheet(plan: ColourPlan) -> str:
     """A printable HTML page with the colours, the grid, the risky pairs and the tubes.
@@ -54,7 +46,10 @@ def colour_sheet(plan: ColourPlan) -> str:
     plan
         From `plan_colours`.
     """
-    return render_sections("Colours and controls", colour_sections(plan))
+    sections = [Section("Summary", plan.headline, points=[*plan.warnings, *plan.notes])]
+    for title, table in colour_tables(plan).items():
+        sections.append(Section(title, text=[CAPTIONS[title]], tables=[table]))
+    return render_sections("Colours and controls", sections)
 
 
 def colour_workbook(plan: ColourPlan) -> bytes:

@@ -216,6 +216,13 @@ def test_the_box_of_each_plot_holds_the_cells_that_pass(plan, pbmc):
             assert recovered == pytest.approx(shares[after] / shares[before], abs=0.005)
 
 
+def test_a_type_has_as_many_dots_as_its_frequency_says():
+    data = simulate_stains({"B": ["CD19"], "T": ["CD3"], "NK": ["CD56"]}, 2000, 0.1)
+    plan = ps.plan_sort(data, "cell_type", ["B", "NK"], frequencies={"B": 0.45, "NK": 0.05})
+    view = plan.view(next(node for node in plan.tree if node.ends == ("B",)))
+    assert len(view.x.places) == pytest.approx(500 + 500 + 50, abs=25)
+
+
 def test_names_stay_text_in_the_sheet_and_figures():
     name = "<img src=x onerror=alert(1)> 细胞"
     data = simulate_stains({name: ["<b>CD19"], "T": []}, antibodies=["<b>CD19"])

@@ -325,7 +325,7 @@ def _frequency(work: Workspace, plan: SortPlan, target: str) -> None:
 
 
 def downloads(plan: SortPlan) -> None:
-    files = [
+    files: list[tuple[str, Any, str, str]] = [
         ("Printable page", sort_sheet, "html", "Stains, plots and gates, for the flow core."),
         ("Workbook", sort_workbook, "xlsx", "The gates, stains and figures, as an Excel file."),
         ("Gating-ML", gating_ml, "xml", "The gates, for software that imports Gating-ML 2.0."),

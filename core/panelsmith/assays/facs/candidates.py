@@ -288,14 +288,11 @@ class Choice:
 
     def dumpable(self, spared: Collection[str]) -> list[str]:
         """The markers that only remove cells which no target wants."""
-        candidates, found = self.candidates, {}
+        candidates, antigens = self.candidates, self.candidates.markers["antigen"]
         codes = [candidates.cells.populations.index(target) for target in candidates.targets]
+        needed = set(spared)
         for cut in (cut for cuts in self.cuts for cut in cuts):
             channel = candidates.channels[cut.marker]
-            found[channel.marker] = (
-                found.get(channel.marker, True)
-                and not cut.positive
-                and channel.passing[codes, cut.level].max() < MAX_DUMPED_LOSS
-                and candidates.markers["antigen"][channel.marker] not in spared
-            )
-        return [marker for marker, fits in found.items() if fits]
+            if cut.positive or channel.passing[codes, cut.level].max() >= MAX_DUMPED_LOSS:
+                needed.add(antigens[channel.marker])
+        return [marker for marker in self.channels if antigens[marker] not in needed]

@@ -57,7 +57,7 @@ class GateSearch:
         if any(t.usability(cuts) < 1 for t, cuts in zip(self.targets, best, strict=True)):
             for target in self.targets:
                 target.requires_usable = True
-            best = self._exchanged(best, spared=(self.problem.bonus > 0).any(axis=(0, 2)))
+            best = self._exchanged(best, spared=np.nonzero(self.problem.bonus > 0)[1].tolist())
         return best
 
     def _grown(self, progress: Progress) -> Scheme:
@@ -75,12 +75,12 @@ class GateSearch:
             best = max([best, *beam], key=self.objective)
         return best
 
-    def _exchanged(self, best: Scheme, spared: np.ndarray | None = None) -> Scheme:
+    def _exchanged(self, best: Scheme, spared: Sequence[int] = ()) -> Scheme:
         """Drop, replace or add one marker at a time, while that helps."""
         best, before = self._refined(best), -np.inf
         while self.objective(best) > before + TIE:
             before = self.objective(best)
-            for marker in [*(m for m in _markers(best) if spared is None or not spared[m]), -1]:
+            for marker in [*(m for m in _markers(best) if m not in spared), -1]:
                 if len(_markers(fewer := self._without(best, marker))) < self.problem.max_markers:
                     exchanged = self._best([fewer, *self._successors(fewer, TRIED_MARKERS)], 2)
                     best = max([best, *exchanged], key=self.objective)

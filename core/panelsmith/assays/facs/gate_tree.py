@@ -92,7 +92,7 @@ def gate_view(
     spare = sorted(tube.markers, key=gated.__contains__)
     pair = [*dict.fromkeys([*(gate.marker for gate in node.gates), *spare]), None][:2]
     wanted = np.any([tube.is_a(name) for name in node.targets], axis=0)
-    rows = _thinned(np.flatnonzero(reached), wanted, rng)
+    rows = _thinned(tube.weights * reached, wanted, rng)
     x, y = (_axis(tube, names, marker, node.gates, rows, rng) for marker in pair)
     named = [*node.targets] if obstacle in (None, *node.targets) else [str(obstacle), *node.targets]
     masks = [tube.is_a(name)[rows] for name in named]
@@ -101,10 +101,12 @@ def gate_view(
     return GateView(node, float(kept / (tube.weights[reached].sum() or 1)), x, y, groups)
 
 
-def _thinned(rows: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """At most MAX_DOTS of the rows, thinned evenly, but with a rare target still visible."""
-    own, others = rng.permutation(rows[wanted[rows]]), rng.permutation(rows[~wanted[rows]])
-    own = own[: max(MAX_DOTS * len(own) // max(len(rows), 1), MAX_DOTS // 10)]
+def _thinned(weights: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """At most MAX_DOTS rows. Other types are as common as in the tube; a rare target is visible."""
+    drawn = weights > rng.random(len(weights)) * weights[~wanted].max(initial=0)
+    own = rng.permutation(np.flatnonzero(wanted & (weights > 0)))
+    others = rng.permutation(np.flatnonzero(~wanted & drawn))
+    own = own[: max(MAX_DOTS * len(own) // max(len(own) + len(others), 1), MAX_DOTS // 10)]
     return np.concatenate([others[: MAX_DOTS - len(own)], own])
 
 

@@ -195,7 +195,7 @@ class _Placer:
     def changes(self, cuts: Cuts, offered: set[str]) -> Iterator[tuple[Cuts, Cut | None]]:
         """The cuts after each change, and any cut that got another word. A usual gate stays."""
         problem, typed = self.typed.problem, self.typed
-        gate = partial(self.candidates.gate, *self.candidates.targets)
+        gate = partial(self.candidates.gate, self.candidates.targets[0])
         used = list({cut.marker for cut in cuts})
         on_offer = [channel.marker in offered for channel in self.candidates.channels]
         unused = np.flatnonzero(~np.isin(problem.antigens, problem.antigens[used]) & on_offer)

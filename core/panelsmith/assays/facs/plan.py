@@ -266,8 +266,8 @@ class SortPlan(SortResult):
         sources = candidates.spillover(target)
         if follow := [f"{names[m]} follows {names[sources[m]]}" for m in sources if m in gated]:
             yield (
-                f"Within {target}, {name_all(follow)}, as spillover does. If the file is not "
-                "compensated, these gates will lie elsewhere on a sorter that is."
+                f"Within {target}, {name_all(follow)} closely, which suggests spillover. Check "
+                "the file's compensation, or these gates will lie elsewhere on the sorter."
             )
         for key, threshold in self.settings.thresholds.get(target, {}).items():
             if key not in [gate.key for gate in gates]:
