@@ -55,10 +55,18 @@ def held_out_f1(values: np.ndarray, codes: np.ndarray, train: np.ndarray) -> flo
     return float(f1_score(codes[~train], model.predict(values[~train]), average="macro"))
 
 
-def chosen(part: ps.Reference, m: int, **limits: float) -> np.ndarray:
+def chosen(
+    part: ps.Reference, m: int, max_load: float | None = None, efficiency: float = 1
+) -> np.ndarray:
     """The columns of a panel under these limits alone."""
-    no_rules = {"min_counts": None, "max_counts": None, "max_load": None, "families": ()}
-    fish = ps.Fish(platform="other", **no_rules | limits)
+    fish = ps.Fish(
+        max_load=max_load,
+        platform="other",
+        min_counts=None,
+        max_counts=None,
+        families=(),
+        efficiency=efficiency,
+    )
     return part.genes.positions(ps.select_panel(part, m=m, assay=fish).genes)
 
 

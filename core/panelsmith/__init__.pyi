@@ -3,6 +3,8 @@ from .assays.facs.colours.findings import ColourPlan as ColourPlan
 from .assays.facs.gating_ml import gating_ml as gating_ml
 from .assays.facs.plan import SortPlan as SortPlan
 from .assays.fish.assay import Fish as Fish
+from .assays.fish.assay import check_order as check_order
+from .assays.fish.budget_cost import budget_cost as budget_cost
 from .assays.fish.imaging import ImagingPlan as ImagingPlan
 from .assays.fish.vendor_names import read_designable as read_designable
 from .assays.fish.vendor_names import read_probe_sets as read_probe_sets
@@ -27,6 +29,7 @@ from .reference.reference import Reference as Reference
 from .report.bench_sheet import bench_sheet as bench_sheet
 from .report.colour_sheet import colour_sheet as colour_sheet
 from .report.gene_list import panel_workbook as panel_workbook
+from .report.order_bundle import order_bundle as order_bundle
 from .report.report import panel_report as panel_report
 from .report.run_section import run_report as run_report
 from .report.sort_sheet import sort_sheet as sort_sheet
@@ -52,13 +55,10 @@ from .signatures import annotate_file as annotate_file
 from .signatures import assess_separation as assess_separation
 from .signatures import assess_stability as assess_stability
 from .signatures import assess_variation as assess_variation
-from .signatures import budget_cost as budget_cost
-from .signatures import check_order as check_order
 from .signatures import compare_panels as compare_panels
 from .signatures import cross_validate as cross_validate
 from .signatures import evaluate_panel as evaluate_panel
 from .signatures import load_reference as load_reference
-from .signatures import order_bundle as order_bundle
 from .signatures import plan_colours as plan_colours
 from .signatures import plan_imaging as plan_imaging
 from .signatures import plan_sort as plan_sort

@@ -7,8 +7,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "assays.facs.colours.plan": ["plan_colours"],
         "assays.facs.sorting": ["plan_sort"],
-        "assays.fish.assay": ["check_order"],
-        "assays.fish.budget_cost": ["budget_cost"],
         "assays.fish.imaging": ["plan_imaging"],
         "evaluation.compare": ["compare_panels"],
         "evaluation.evaluate": ["cross_validate", "evaluate_panel"],
@@ -19,7 +17,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "evaluation.variation": ["assess_variation"],
         "evidence.model": ["annotate_file"],
         "reference.load": ["load_reference"],
-        "report.order_bundle": ["order_bundle"],
         "selection.select": ["select_panel"],
     },
 )

@@ -6,15 +6,11 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 from panelsmith.assays.facs.colours.findings import ColourPlan
 from panelsmith.assays.facs.plan import SortPlan
-from panelsmith.assays.fish.assay import Fish
-from panelsmith.assays.fish.budget_cost import BudgetCost
-from panelsmith.assays.fish.checklist import Checklist
 from panelsmith.assays.fish.imaging import ImagingPlan
 from panelsmith.evaluation.candidate import GeneList
 from panelsmith.evaluation.compare import Comparison
 from panelsmith.evaluation.evaluate import Evaluation
 from panelsmith.evaluation.separation import Separation
-from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.evaluation.settings import Scheme
 from panelsmith.evaluation.stability import Stability
 from panelsmith.evaluation.stress import Stress
@@ -27,7 +23,6 @@ from panelsmith.reference.load import Data
 from panelsmith.reference.reference import FileSettings
 from panelsmith.reference.reference import Reference
 from panelsmith.reference.values import Values
-from panelsmith.report.order_bundle import OrderBundle
 from panelsmith.selection.design import Assay
 from panelsmith.selection.design import Priorities
 from panelsmith.selection.panel import Panel
@@ -324,61 +319,6 @@ def assess_variation(
         The most cells to score. Rare types stay whole.
     """
 
-def budget_cost(
-    data: Data,
-    label: str | None,
-    panel: Panel,
-    *,
-    settings: EvaluationSettings | None = None,
-    progress: Progress = ...,
-    values: Values = 'auto',
-) -> BudgetCost:
-    """Cross-validate the way that a FISH panel was chosen, with its budget and without.
-
-    Crowding itself is not simulated, so this is the price of the budget and not its benefit.
-
-    Parameters
-    ----------
-    data
-        A path, an AnnData or a loaded `Reference`, or a list of them.
-    label
-        The column of cell types; else the likeliest, or that of a loaded reference.
-    panel
-        A `Panel`, from `select_panel`.
-    settings
-        How the cells are split and scored.
-    progress
-        Called with the share of the work that is done, and a short message.
-    values
-        What kind of values the matrix holds; 'auto' judges by the values themselves.
-    """
-
-def check_order(
-    data: Data,
-    label: str | None,
-    panel: Panel,
-    *,
-    assay: Fish | None = None,
-    values: Values = 'auto',
-) -> Checklist:
-    """Name everything in a panel, base included, that breaks a rule of its FISH platform.
-
-    Required, base and rescued genes bypass the rules, so they are the usual cause.
-
-    Parameters
-    ----------
-    data
-        A path, an AnnData or a loaded `Reference`, or a list of them.
-    label
-        The column of cell types; else the likeliest, or that of a loaded reference.
-    panel
-        A `Panel`, from `select_panel`.
-    assay
-        Other limits to check against than those that the panel was chosen under.
-    values
-        What kind of values the matrix holds; 'auto' judges by the values themselves.
-    """
-
 def compare_panels(
     data: Data,
     label: str | None,
@@ -632,36 +572,6 @@ def load_reference(
         The name proposed for a lineage, and your own.
     todays_symbols
         Show and order genes under today's symbols, such as RACK1 for GNB2L1.
-    """
-
-def order_bundle(
-    data: Data,
-    label: str | None,
-    panel: Panel,
-    *,
-    backups: int = 5,
-    progress: Progress = ...,
-    values: Values = 'auto',
-) -> OrderBundle:
-    """The files with which to order a FISH panel.
-
-    They are the gene list, backups and checklist; for Xenium the reference; and for RNAscope and
-    HCR the probes with their controls, and a sheet for the bench.
-
-    Parameters
-    ----------
-    data
-        A path, an AnnData or a loaded `Reference`, or a list of them.
-    label
-        The column of cell types; else the likeliest, or that of a loaded reference.
-    panel
-        A `Panel`, from `select_panel`.
-    backups
-        The most replacements to list for each gene.
-    progress
-        Called with the share of the work that is done, and a short message.
-    values
-        What kind of values the matrix holds; 'auto' judges by the values themselves.
     """
 
 def plan_colours(

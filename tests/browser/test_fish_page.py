@@ -32,10 +32,10 @@ def test_the_order_page_alone_keeps_a_hormone_and_sizes_the_panel_to_the_platfor
     listing = pd.read_csv(BytesIO(tab.download("Xenium gene list only")), index_col="Gene")
     assert listing.loc["SST", "Probe sets"] < 8
 
-    tab.press("RNAscope").shows("the panel went from 25 to 4")
+    tab.press("RNAscope").shows("from 25 to 4")
     tab.choose("Types that you are after", "beta", "delta")
     with ZipFile(BytesIO(tab.download("Download the order"))) as bundle:
         assert len(bundle.read("genes.txt").split()) == 4
         checks = pd.read_csv(bundle.open("checklist.csv"), index_col="check")
         assert checks.loc["Clear markers", "status"] == "passed"
-    tab.press("MERSCOPE").shows("back to 25").shows("still only for beta and delta")
+    tab.press("MERSCOPE").shows("from 4 to 25").shows("still only for beta and delta")

@@ -46,16 +46,14 @@ def spelt(annotation, function, imports):
 
 
 def import_of(name, function):
-    """The statement that brings a name from where the function, or its wrapper, has it."""
-    for module in (function.__module__, function.__globals__["__name__"]):
-        for node in ast.walk(ast.parse(inspect.getsource(sys.modules[module]))):
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                if (alias.asname or alias.name) == name:
-                    source = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
-                    return [f"{source}import {ast.unparse(alias)}"]
-        if name in vars(sys.modules[module]):
-            return [f"from {module} import {name}"]
-    return []
+    """The statement that brings a name from where the function has it."""
+    module = sys.modules[function.__module__]
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            if (alias.asname or alias.name) == name:
+                source = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+                return [f"{source}import {ast.unparse(alias)}"]
+    return [f"from {module.__name__} import {name}"] if name in vars(module) else []
 
 
 def definition(name, imports):

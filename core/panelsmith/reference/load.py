@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import wraps
-from inspect import signature
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from panelsmith.errors import PanelsmithError
 from panelsmith.genes.identify import read_genes
@@ -22,15 +20,12 @@ from panelsmith.reference.join import join, parts_of
 from panelsmith.reference.read import read_source
 from panelsmith.reference.reference import FileSettings, Reference, ReferenceSettings, group_types
 from panelsmith.reference.subset import whole_files
-from panelsmith.reference.values import Values
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 File: TypeAlias = "AnnData | str | os.PathLike[str] | Dataset | Reference"
 Data: TypeAlias = "File | Sequence[File]"
-Rest = ParamSpec("Rest")
-Result = TypeVar("Result")
 
 
 def as_source(data: Data) -> Dataset:
@@ -145,23 +140,6 @@ def _changed(loaded: Reference, new: dict[str, Any]) -> ReferenceSettings:
     if shared := {name: new[name] for name in new.keys() & {"label", "values", "donor"}}:
         settings = replace(settings, further=tuple(replace(f, **shared) for f in settings.further))
     return replace(settings, **new)
-
-
-def takes_data(
-    inside: Callable[Concatenate[Reference, Rest], Result],
-) -> Callable[..., Result]:
-    """The public form of a function of a Reference: it takes `data, label` and `values` instead."""
-
-    def loading(
-        data: Data, label: str | None = None, *args: Any, values: Values = "auto", **kwargs: Any
-    ) -> Result:
-        return inside(load_reference(data, label, values=values), *args, **kwargs)
-
-    data, label, _, values, _ = signature(loading).parameters.values()
-    # Without a default, since the arguments after it have none.
-    rest = [label.replace(default=label.empty), *list(signature(inside).parameters.values())[1:]]
-    loading.__signature__ = signature(inside).replace(parameters=[data, *rest, values])  # type: ignore[attr-defined]
-    return wraps(inside)(loading)
 
 
 def build_reference(

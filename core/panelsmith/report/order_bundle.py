@@ -21,8 +21,9 @@ from panelsmith.files.write import save, to_csv, to_lines
 from panelsmith.options import check_whole
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
-from panelsmith.reference.load import takes_data
+from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import Reference
+from panelsmith.reference.values import Values
 from panelsmith.report.bench_sheet import plan_files, plan_headline, plan_warnings
 from panelsmith.selection.alternatives import find_replacements
 from panelsmith.selection.panel import Panel
@@ -71,9 +72,14 @@ class OrderBundle:
 
 
 @public()
-@takes_data
 def order_bundle(
-    reference: Reference, panel: Panel, *, backups: int = 5, progress: Progress = silent
+    data: Data,
+    label: str | None,
+    panel: Panel,
+    *,
+    backups: int = 5,
+    values: Values = "auto",
+    progress: Progress = silent,
 ) -> OrderBundle:
     """The files with which to order a FISH panel.
 
@@ -86,7 +92,7 @@ def order_bundle(
         The most replacements to list for each gene.
     """
     check_whole("backups", backups, 0)
-    fish = fish_of(panel)
+    reference, fish = load_reference(data, label, values=values), fish_of(panel)
     checklist, names = fish.check(reference, panel), vendor_names(reference, fish.designable)
     files, notes = {"genes.txt": to_lines(panel.table["symbol"]).encode()}, list[str]()
     if fish.preset.has_designer:

@@ -24,8 +24,9 @@ from panelsmith.genes.families import family_members
 from panelsmith.genes.identify import gene_facts
 from panelsmith.options import declared, options
 from panelsmith.parameters import public
-from panelsmith.reference.load import takes_data
+from panelsmith.reference.load import Data, load_reference
 from panelsmith.reference.reference import Reference
+from panelsmith.reference.values import Values
 from panelsmith.selection.design import Assay, AssayLimits, Design
 from panelsmith.selection.panel import Panel
 
@@ -173,8 +174,14 @@ def fish_of(panel: Panel) -> Fish:
 
 
 @public()
-@takes_data
-def check_order(reference: Reference, panel: Panel, *, assay: Fish | None = None) -> Checklist:
+def check_order(
+    data: Data,
+    label: str | None,
+    panel: Panel,
+    *,
+    assay: Fish | None = None,
+    values: Values = "auto",
+) -> Checklist:
     """Name everything in a panel, base included, that breaks a rule of its FISH platform.
 
     Required, base and rescued genes bypass the rules, so they are the usual cause.
@@ -184,4 +191,4 @@ def check_order(reference: Reference, panel: Panel, *, assay: Fish | None = None
     assay
         Other limits to check against than those that the panel was chosen under.
     """
-    return (assay or fish_of(panel)).check(reference, panel)
+    return (assay or fish_of(panel)).check(load_reference(data, label, values=values), panel)

@@ -14,8 +14,8 @@ from panelsmith.evaluation.evaluate import Evaluation, evaluate
 from panelsmith.evaluation.settings import EvaluationSettings
 from panelsmith.parameters import public
 from panelsmith.progress import Progress, part, silent
-from panelsmith.reference.load import takes_data
-from panelsmith.reference.reference import Reference
+from panelsmith.reference.load import Data, load_reference
+from panelsmith.reference.values import Values
 from panelsmith.selection.panel import Panel
 from panelsmith.selection.select import select
 
@@ -63,11 +63,12 @@ class BudgetCost:
 
 
 @public()
-@takes_data
 def budget_cost(
-    reference: Reference,
+    data: Data,
+    label: str | None,
     panel: Panel,
     *,
+    values: Values = "auto",
     settings: EvaluationSettings | None = None,
     progress: Progress = silent,
 ) -> BudgetCost:
@@ -80,6 +81,7 @@ def budget_cost(
     settings
         How the cells are split and scored.
     """
+    reference = load_reference(data, label, values=values)
     fish, settings = fish_of(panel), settings or EvaluationSettings()
     if budget_in_force(reference, fish, panel.design) is None:
         raise PanelsmithError("No crowding budget applies to this panel. Set one to see its cost.")
