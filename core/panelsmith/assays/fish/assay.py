@@ -48,11 +48,8 @@ class Fish(FishSettings, Assay):
         return self.platform
 
     def starting_size(self, genes: int) -> int | None:
-        return (
-            self.preset.usual_size
-            if genes > (self.size_limit(on_base=False).value or genes)
-            else None
-        )
+        most = self.size_limit(on_base=False).value
+        return self.preset.usual_size if most and genes > most else None
 
     def why_not(self, reference: Reference, design: Design, column: int) -> str:
         broken = screen_genes(reference, self, design).against(column)

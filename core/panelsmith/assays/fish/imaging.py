@@ -34,7 +34,7 @@ BLEED_RATIO = 10.0
 """From this ratio, the little light that passes a neighbour's filter rivals the neighbour's own."""
 HARMLESS_RATIO = 3.0
 """The cost of bleeding starts here, so that no plan sits just under `BLEED_RATIO` for nothing."""
-NEIGHBOUR_NM = 110
+NEIGHBOUR_NM = 110  # Channels whose emission is further apart do not bleed into each other.
 BLEED_COST, SAME_TYPE_COST, GROUP_COST = 4.0, 1.0, 100.0
 """The costs of a tenfold brighter neighbour, of splitting a type's markers between rounds, and of
 splitting two genes that are read together. A gene in green costs 1 for each tenfold of dimness."""
@@ -100,13 +100,11 @@ class _Imaged:
     levels: np.ndarray
 
     def find(self, entries: Sequence[str]) -> dict[str, int]:
-        """The position of each entry that names one of these genes."""
+        """The position of each entry that names one of these genes. Its own spelling wins."""
         known = {n.casefold(): k for ns in (self.symbols, self.names) for k, n in enumerate(ns)}
         meant = matched(self.reference, entries).matched
-        places = {
-            e: known.get(e.casefold(), known.get(meant.get(e, "").casefold())) for e in entries
-        }
-        return {entry: place for entry, place in places.items() if place is not None}
+        names = ((e, name.casefold()) for e in entries for name in (meant.get(e, e), e))
+        return {entry: known[name] for entry, name in names if name in known}
 
     def chosen(self, choices: Mapping[str, Any]) -> dict[int, Any]:
         """The user's choices by position, without those for other genes."""
@@ -128,9 +126,7 @@ def plan_imaging(reference: Reference, panel: Panel, **options: Any) -> ImagingP
     Options that are not given are those of the panel's `Fish` assay.
     """
     if not isinstance(reference, Reference) or not isinstance(panel, Panel):
-        raise PanelsmithError(
-            "Give a Reference from load_reference, then a Panel from select_panel."
-        )
+        raise PanelsmithError("Give a Reference from load_reference, then a Panel.")
     fish = panel.design.assay if isinstance(panel.design.assay, FishSettings) else FishSettings()
     imaging = Imaging(**{name: getattr(fish, name) for name in declared(Imaging)} | options)
     imaged, layout = _imaged(reference, panel), layout_of(reference, panel, imaging, fish.platform)
@@ -145,13 +141,13 @@ def plan_imaging(reference: Reference, panel: Panel, **options: Any) -> ImagingP
         )
     notes, symbols = list(layout.notes), np.array(imaged.symbols)
     named = dict.fromkeys(chain(fixed, *imaging.read_together))
-    if strangers := [entry for entry in named if not imaged.find([entry])]:
-        notes.append(f"Not in the panel, so not placed: {name_some(strangers)}.")
+    if outside := [entry for entry in named if not imaged.find([entry])]:
+        notes.append(f"Not in the panel, so not placed: {name_some(outside)}.")
     if len(unknown := symbols[~imaged.counts.any(axis=0)]):
         notes.append(f"The reference does not tell how bright these are: {name_some(unknown)}.")
-    if untold := [symbols[k] for k in range(len(panel.genes), len(symbols)) if k not in owned]:
+    if untagged := [symbols[k] for k in range(len(panel.genes), len(symbols)) if k not in owned]:
         notes.append(
-            f"Say which {layout.kit.tag_word} you own of {name_some(untold)}, of the base panel. "
+            f"Say which {layout.kit.tag_word} you own of {name_some(untagged)}, of the base panel. "
             "Until then the order lists them as probes to buy."
         )
     moved = {*imaged.chosen(imaging.in_round), *imaged.chosen(imaging.in_channel)}
@@ -177,7 +173,7 @@ def imaged_genes(reference: Reference, panel: Panel) -> list[str]:
 
 
 def layout_of(reference: Reference, panel: Panel, imaging: Imaging, platform: str) -> Layout:
-    """The kit, channels and rounds for a panel. Owned probes of other genes have no say."""
+    """The kit, channels and rounds for a panel. Owned probes of other genes are ignored."""
     imaged = _imaged(reference, panel)
     owned = {gene: imaging.owned_probes[gene] for gene in imaged.find(list(imaging.owned_probes))}
     layout = layout_for(replace(imaging, owned_probes=owned), platform, len(imaged.names))
@@ -196,7 +192,7 @@ def _imaged(reference: Reference, panel: Panel) -> _Imaged:
         raise PanelsmithError("A plan of rounds and channels needs a reference of RNA.")
     summary, columns = reference.summary, reference.genes.names.get_indexer(names)
     counts = summary.per_10k if why_no_molecules(reference) else summary.raw_mean
-    # The mean of the logarithms heeds a few doublets far less than the mean count does.
+    # The mean of the logarithms is far less sensitive to a few doublets than the mean count.
     typical = np.expm1(summary.mean[:, columns].clip(0)) * (columns >= 0)
     return _Imaged(
         reference,
@@ -256,8 +252,7 @@ def _with_choices(
 
 
 def _tags(layout: Layout, placement: Placement, owned: dict[int, str]) -> list[str]:
-    """Each gene's tag. Where tags are free, a channel keeps its tag from round to round, so that
-    the same amplifiers or detection steps serve every round."""
+    """Each gene's tag. A channel keeps its tag if it can, so one amplifier serves every round."""
     if layout.kit.tag_is_place:
         by_place = np.reshape(layout.tags, (layout.rounds, -1))
         return by_place[placement.rounds, placement.channels].tolist()
@@ -265,11 +260,8 @@ def _tags(layout: Layout, placement: Placement, owned: dict[int, str]) -> list[s
     for gene in np.lexsort((placement.channels, placement.rounds)).tolist():
         taken = {tags[g] for g in tags if placement.rounds[g] == placement.rounds[gene]}
         own = usual.get(placement.channels[gene])
-        free = sorted(
-            (tag for tag in layout.tags if tag not in taken),
-            key=lambda tag: (tag != own, tag in usual.values()),
-        )
-        tags[gene] = owned.get(gene) or free[0]
+        free = (tag for tag in layout.tags if tag not in taken)
+        tags[gene] = owned.get(gene) or min(free, key=lambda t: (t != own, t in usual.values()))
         usual.setdefault(placement.channels[gene], tags[gene])
     return [tags[gene] for gene in range(len(tags))]
 
@@ -315,17 +307,10 @@ def _controls(
     """The negative on every tag in use, and one positive gene on each of the first tags."""
     tags = sorted(dict.fromkeys(layout.tags), key=lambda tag: tag not in used)
     tags = tags[: max(len(used), len(layout.channels))]
-    genes = [
-        gene.capitalize() if species == "mouse" else gene for gene in imaging.positive_controls
-    ]
-    rows = [
-        (_probe(gene, tag, layout, species), "positive control", gene, tag)
-        for gene, tag in zip(genes, tags, strict=False)
-    ]
-    negative = imaging.negative_control
-    rows += [
-        (_probe(negative, tag, layout, None), "negative control", negative, tag) for tag in tags
-    ]
+    genes = map(str.capitalize if species == "mouse" else str, imaging.positive_controls)
+    positive, negative = zip(genes, tags, strict=False), imaging.negative_control
+    rows = [(_probe(g, t, layout, species), "positive control", g, t) for g, t in positive]
+    rows += [(_probe(negative, t, layout, None), "negative control", negative, t) for t in tags]
     return pd.DataFrame(rows, columns=["probe", "use", "gene", "tag"])
 
 

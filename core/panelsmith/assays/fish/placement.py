@@ -72,7 +72,7 @@ def _best_rounds(costs: PlacementCosts) -> np.ndarray | None:
     candidates = []
     for kind, allowed in enumerate(np.pad(kinds, [(0, 0), (0, 1), (0, 0)], constant_values=True)):
         rows = np.flatnonzero(allowed[fillings, np.arange(channels)].all(axis=1))
-        cheapest = np.unique(members[rows] @ 2 ** np.arange(genes), return_index=True)[1]
+        cheapest = np.unique(members[rows] @ 2.0 ** np.arange(genes), return_index=True)[1]
         candidates += [(row, kind) for row in rows[cheapest]]
     rows, of_kind = np.array(candidates, dtype=int).reshape(-1, 2).T
     uses = np.eye(len(kinds))[of_kind]
