@@ -77,7 +77,7 @@ def run_notes(run: RunCalls) -> tuple[str, ...]:
     if (controls := run.learning.controls) is not None and len(run.rows):
         usual = run.probes["mean_count"].median()
         notes.append(
-            f"Counts per cell: negative controls {controls:.2g}, median probe {usual:.2g}."
+            f"Mean negative control counts per cell: {controls:.2g} (median probe: {usual:.2g})."
         )
     return tuple(notes)
 

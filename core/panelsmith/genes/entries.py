@@ -126,7 +126,7 @@ def is_gene(entry: str) -> bool:
 
 def share_of_genes(cells: list[str]) -> float:
     """How much of a column is human or mouse genes."""
-    entries = all_entries([spread(cells)])
+    entries = all_entries([list(spread(cells))])
     return sum(map(is_gene, entries)) / max(1, len(entries))
 
 

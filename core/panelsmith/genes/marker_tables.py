@@ -116,9 +116,9 @@ def marker_table(rows: Rows) -> tuple[Rows, list[str]]:
         return rows, notes
     names = column_of(body, next(iter(headed(header, *GENE_HEADINGS, ID_HEADING)), 0))
     for column, counts in verdicts.items():
-        left = [gene for gene, counts_in in zip(names, counts, strict=True) if not counts_in]
-        some = name_some(dict.fromkeys(left), 4)
-        notes.append(f"Left out by the column {column}: {counted(len(left), 'row')} ({some}).")
+        dropped = [gene for gene, counts_in in zip(names, counts, strict=True) if not counts_in]
+        some = name_some(dict.fromkeys(dropped), 4)
+        notes.append(f"Left out by the column {column}: {counted(len(dropped), 'row')} ({some}).")
     for k in headed(header, *SET_HEADINGS)[:1]:  # A set may be named only beside its first gene.
         for above, row in pairwise(body):
             row[k : k + 1] = column_of([row], k) if any(row[k : k + 1]) else above[k : k + 1]

@@ -126,7 +126,7 @@ def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> n
     if len(theirs) <= LARGEST_PANEL:
         for their, our in _by_alias(theirs, np.flatnonzero(~taken), ours):
             claim(our, their)
-    for their in np.flatnonzero(~taken & theirs.names.str.contains("/")):
+    for their in np.flatnonzero(~taken & theirs.names.str.contains("/")).tolist():
         bound = ours.positions(match_genes(genes_of_probe(theirs.names[their]), ours).genes)
         for our in sorted(bound, key=lambda column: column not in markers):
             claim(our, their)

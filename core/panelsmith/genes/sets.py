@@ -56,6 +56,7 @@ TISSUE_HEADING = r"(tissue|organ)s?(type)?"
 NAMED_LINE = re.compile(
     r"\s*(?:[-*•] )?([^\s,;][^,;\t]*?)\s*(?::(?!\d{7}|//)|=|<-| [-–—] (?!.*:))(.*)"
 )
+NO_LITERAL = (ValueError, AttributeError, TypeError, RecursionError, SyntaxError, MemoryError)
 EXAMPLE = "Write each set on a line of its own, as in 'hypoxia: CA9, VEGFA, SLC2A1'."
 IN_A_TABLE = "In a table, head one column 'set' and another 'gene'."
 SETS_HELP = "'name: A, B; other: C, D', a GMT file, a table, or a shipped module's name"
@@ -76,7 +77,7 @@ def parse_gene_sets(text: str) -> NotedSets:
     if not (text := "\n".join(lines).strip("\n ")).strip():
         return NotedSets({})
     text = re.sub(r"^[\w.]+ *(=|<-) *(?={|list\()", "", text)  # As in the tools' tutorials.
-    with suppress(ValueError, AttributeError, TypeError, RecursionError, SyntaxError, MemoryError):
+    with suppress(*NO_LITERAL, KeyError):
         return NotedSets(_gathered(starmap(_literal_set, ast.literal_eval(text).items())))
     if r_list := re.fullmatch(r"(?s)list\((.*)\)\s*", text):
         text = re.sub(r"\),", ")\n", r_list[1])
@@ -87,7 +88,7 @@ def parse_gene_sets(text: str) -> NotedSets:
 
 def _literal_set(name: object, genes: Any) -> tuple[str, Iterable[str]]:
     """MSigDB's JSON keeps a set's genes among other facts about it."""
-    return str(name), genes.get("geneSymbols") if isinstance(genes, dict) else genes
+    return str(name), genes["geneSymbols"] if isinstance(genes, dict) else genes
 
 
 @public()
