@@ -9,6 +9,7 @@ import time
 import pandas as pd
 
 import panelsmith as ps
+from panelsmith.reference.clusters import RESOLUTIONS
 
 FOUND_F1 = 0.7
 
@@ -25,11 +26,11 @@ def types_found(clusters: pd.Categorical, labels: pd.Categorical) -> int:
 if __name__ == "__main__":
     for path in sys.argv[1:]:
         labelled = ps.load_reference(path)
-        for resolution in ("coarser", "usual", "finer"):
+        for name, resolution in RESOLUTIONS.items():
             start = time.process_time()
             clustered = ps.load_reference(labelled, clustering=resolution)
             found = types_found(clustered.labels, labelled.labels)
             print(
-                f"{path}, {resolution}: {len(clustered.types)} clusters find {found} of "
+                f"{path}, {name}: {len(clustered.types)} clusters find {found} of "
                 f"{len(labelled.types)} types, in {time.process_time() - start:.0f} s of CPU"
             )

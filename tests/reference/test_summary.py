@@ -71,8 +71,8 @@ def test_linear_moments_are_those_of_counts_per_10k():
 def test_summaries_of_any_split_add_up_to_the_whole(seed):
     cells, rng = random_cells("counts", seed), np.random.default_rng(seed)
     pieces = np.split(rng.permutation(200), np.sort(rng.integers(0, 200, 3)))
-    first, *rest = (summarise(cells.take(piece), TYPES) for piece in pieces)
-    merged, whole = sum(rest, first), summarise(cells, TYPES)
+    parts = [summarise(cells.take(piece), TYPES) for piece in pieces]
+    merged, whole = total(parts), summarise(cells, TYPES)
     np.testing.assert_array_equal(merged.sizes, whole.sizes)
     np.testing.assert_allclose(merged.sums, whole.sums, rtol=1e-12)
 

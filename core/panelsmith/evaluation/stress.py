@@ -150,7 +150,7 @@ def stress_of(candidate: Candidate, settings: EvaluationSettings, progress: Prog
         tried = np.sort(np.argsort(-np.sum(weights, axis=0), kind="stable")[:most])
     failures = {
         names[gene]: without(gene, step(part(progress, 0.2, 1), place, len(tried), "Failing probe"))
-        for place, gene in enumerate(tried)
+        for place, gene in enumerate(tried.tolist())
     }
     notes = [LEVELS_NOTE, *([] if detection else [NO_COUNTS]), *candidate.notes, *folds.notes]
     if len(tried) < len(columns):

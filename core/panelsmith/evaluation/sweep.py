@@ -59,8 +59,8 @@ class Sweep:
     def suggested_c(self, m: int, usual: float | None = None) -> float | None:
         """The best c at the size nearest to `m`, where None is the default.
 
-        Of the c within `NOISE` of the best, it is the one closest to `usual`. It is `usual` itself,
-        or better by more than `NOISE`.
+        It is `usual`, unless another c is better by more than `NOISE`. Among those that are also
+        within `NOISE` of the best, it is then the closest to `usual`.
         """
         f1, now = self._by_c(m)[1], usual or 0
         worth_it = (f1.index == now) | (f1 - NOISE > f1.get(now, -1))
@@ -194,8 +194,9 @@ def sweep_design(
         step(part(progress, 0.7, 1), place, len(panels), "Testing panel")
         key = np.concatenate([np.sort(columns) for columns in chosen]).tobytes()  # Many c agree.
         scores = scored[key] = scored.get(key) or score_panels(folds, chosen, measurement)
-        worst = scores.pairs.query("~ignored").to_numpy()[:1, :3]
-        rows.append((*point, scores.macro_f1, scores.spread, *next(iter(worst), ("", "", 0.0))))
+        pairs = scores.pairs.query("~ignored")[["type", "taken_for", "share"]]
+        worst = pairs.iloc[0] if len(pairs) else ("", "", 0.0)
+        rows.append((*point, scores.macro_f1, scores.spread, *worst))
     columns = ["m", "c", "macro_f1", "spread", "type", "taken_for", "share"]
     table = pd.DataFrame(rows, columns=columns).astype({"c": float})
     table = table.sort_values(["m", "c"], ignore_index=True)

@@ -85,7 +85,7 @@ def _add(
                 own[entry] = 0
 
 
-def large_factors(raw: sparse.csr_matrix, transform: Transform) -> np.ndarray:
+def large_factors(transform: Transform, raw: sparse.csr_matrix) -> np.ndarray:
     """As `transform.factors`, for RNA."""
     totals = _totals(raw.data, raw.indptr.astype(np.uint64))
     return transform.factors(sparse.csr_matrix(totals[:, None]))

@@ -11,18 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from panelsmith.io.matrix import Matrix, RowBuffer, spans
+from panelsmith.io.matrix import Matrix, RowBuffer
 from panelsmith.io.streamed import StreamedMatrix
 from panelsmith.progress import Progress
 from panelsmith.reference.dask_cluster import BadValue
-from panelsmith.reference.summary import (
-    BLOCK_VALUES,
-    Chunk,
-    TypeSummary,
-    in_order,
-    sum_columns,
-    summarise_chunks,
-)
+from panelsmith.reference.summary import Chunk, TypeSummary, in_order, sum_columns, summarise_chunks
 from panelsmith.reference.values import Transform, row_sums
 
 Read = TypeVar("Read")
@@ -54,40 +47,33 @@ class Task:
 def pass_by_rows(
     task: Task, chunks: Sequence[slice], progress: Progress
 ) -> tuple[TypeSummary, sparse.csr_matrix, np.ndarray]:
-    """The summary of some ranges of rows, the sampled cells among them, and each row's length."""
+    """The summary of some ranges of rows, the sampled cells among them, and an array of two rows:
+    each cell's number of values, and its factor."""
 
     def read(matrix: Matrix, chunk: slice) -> Chunk:
         raw = matrix.rows(chunk)
         _check_values(raw, task.transform, chunk.start, 0)
-        return Chunk(raw, factors(raw, task.transform), task.codes[chunk])
+        return Chunk(raw, factors_of(task.transform, raw), task.codes[chunk])
 
     def keep_sample(cells: Chunk, chunk: slice) -> Chunk:
         wanted = task.sampled[chunk]
-        lengths.append(np.diff(cells.raw.indptr))
+        by_cell.append(np.stack([np.diff(cells.raw.indptr), cells.factors]))
         kept.add(_compact(cells.raw if wanted.all() else cells.raw[wanted]))
         return cells
 
     cells, genes = task.matrix.shape
-    factors: Callable[[sparse.csr_matrix, Transform], np.ndarray] = cell_factors
+    factors_of: Callable[..., np.ndarray] = Transform.factors
     summarise: Callable[..., TypeSummary] = partial(summarise_chunks, threaded=len(chunks) > 1)
     large = len(chunks) >= COMPILED_FROM_CHUNKS and cells * genes >= COMPILED_FROM_SIZE
     if large and task.transform.is_rna:
         from panelsmith.reference import compiled
 
-        factors, summarise = compiled.large_factors, compiled.summarise_large
+        factors_of, summarise = compiled.large_factors, compiled.summarise_large
     kept = RowBuffer(genes, task.room)
-    lengths: list[np.ndarray] = []
+    by_cell: list[np.ndarray] = []
     with _streamed(task.matrix, read, chunks, progress) as stream:
         summary = summarise(map(keep_sample, stream, chunks), task.transform, (task.groups, genes))
-    return summary, kept.matrix(), np.concatenate(lengths)
-
-
-def cell_factors(raw: sparse.csr_matrix, transform: Transform) -> np.ndarray:
-    """`transform.factors`, a batch at a time: it makes a double-precision copy of what it gets."""
-    factors = np.empty(raw.shape[0])
-    for rows in spans(np.diff(raw.indptr), 2 * BLOCK_VALUES):
-        factors[rows] = transform.factors(raw[np.arange(rows.start, rows.stop)])
-    return factors
+    return summary, kept.matrix(), np.hstack(by_cell)
 
 
 def totals_by_columns(task: Task, chunks: Sequence[slice], progress: Progress) -> np.ndarray:

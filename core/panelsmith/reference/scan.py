@@ -112,9 +112,7 @@ def _read(task: Task, ids: pd.Index, progress: Progress, cluster: str | None) ->
 
     def compute() -> Arrays:
         with nullcontext(_here) if cluster is None else on_cluster(cluster, matrix) as run:
-            summary, raw, sampled, lengths = scan(task, sampler(task.types, hashes), run, progress)
-        kept = {"rows": np.flatnonzero(sampled), "factors": passes.cell_factors(raw, transform)}
-        return {"sums": summary.sums, "lengths": lengths, **kept, **pack(raw)}
+            return scan(task, sampler(task.types, hashes), run, progress)
 
     if not isinstance(matrix, StreamedMatrix):
         return compute()
@@ -127,9 +125,7 @@ def _here(work: Pass, task: Task, chunks: Sequence[slice], progress: Progress) -
     yield work(task, chunks, progress)
 
 
-def _scan_rows(
-    task: Task, draw: Sampler, run: Runner, progress: Progress
-) -> tuple[TypeSummary, sparse.csr_matrix, np.ndarray, np.ndarray]:
+def _scan_rows(task: Task, draw: Sampler, run: Runner, progress: Progress) -> Arrays:
     progress(0, "Reading cells")
     matrix, (cells, features) = task.matrix, task.matrix.shape
     room = SAMPLE_VALUES * task.share
@@ -142,22 +138,20 @@ def _scan_rows(
     is_large = cells * features > room
     deep = is_large and lengths_of(spread_rows(cells)).mean() * _most_cells(task) > room
     task = _with_sample(task, draw, lengths_of if deep else None)
-    summed, kept, counts = None, [], []
-    for summary, raw, lengths in run(passes.pass_by_rows, task, row_chunks(matrix), progress):
-        summed = summary if summed is None else summed + summary
-        kept.append(raw)
-        counts.append(lengths)
-    assert summed is not None
-    raw, sampled, lengths = stack(kept, features), task.sampled, np.concatenate(counts)
+    results = run(passes.pass_by_rows, task, row_chunks(matrix), progress)
+    summary, raw, by_cell = next(results)
+    samples = [raw]
+    for other, raw, more in results:
+        summary, by_cell = total([summary, other]), np.hstack([by_cell, more])
+        samples.append(raw)
+    raw, sampled, (lengths, factors) = stack(samples, features), task.sampled, by_cell
     if not deep and np.diff(raw.indptr).max() * _most_cells(task) > room:
         sampled = _with_sample(task, draw, lengths.take).sampled
         raw = raw if sampled[task.sampled].all() else raw[sampled[task.sampled]]
-    return summed, raw, sampled, lengths
+    return _arrays(summary.sums, raw, sampled, lengths, factors)
 
 
-def _scan_columns(
-    task: Task, draw: Sampler, run: Runner, progress: Progress
-) -> tuple[TypeSummary, sparse.csr_matrix, np.ndarray, np.ndarray]:
+def _scan_columns(task: Task, draw: Sampler, run: Runner, progress: Progress) -> Arrays:
     """A matrix stored by columns is read twice, as a cell's factor needs all of its values."""
     assert isinstance(task.matrix, StreamedMatrix)
     with task.matrix.opened() as opened:
@@ -166,12 +160,24 @@ def _scan_columns(
     lengths, totals = np.sum([*first_pass], axis=0)
     factors = passes.factors_from_totals(totals, task.matrix.shape[1], task.transform)
     task = _with_sample(replace(task, factors=factors), draw, lengths.take)
-    results = list(run(passes.pass_by_columns, task, chunks, part(progress, 0.3, 1)))
-    summary, raw = results[0]
-    if len(results) > 1:
-        summary = replace(summary, sums=np.concatenate([one.sums for one, _ in results], axis=2))
-        raw = sparse.hstack([block for _, block in results], format="csc")
-    return summary, raw.tocsr(), task.sampled, lengths.astype(np.int32)
+    (summary, raw), *rest = run(passes.pass_by_columns, task, chunks, part(progress, 0.3, 1))
+    sums = summary.sums
+    if rest:
+        sums = np.concatenate([sums, *(other.sums for other, _ in rest)], axis=2)
+        raw = sparse.hstack([raw, *(block for _, block in rest)], format="csc")
+    return _arrays(sums, raw.tocsr(), task.sampled, lengths, factors)
+
+
+def _arrays(
+    sums: np.ndarray,
+    raw: sparse.csr_matrix,
+    sampled: np.ndarray,
+    lengths: np.ndarray,
+    factors: np.ndarray,
+) -> Arrays:
+    """What is kept of a file. The last three arguments have an entry for each of its cells."""
+    sample = {"rows": np.flatnonzero(sampled), "factors": factors[sampled], **pack(raw)}
+    return {"sums": sums, "lengths": lengths.astype(np.int32), **sample}
 
 
 def _most_cells(task: Task) -> int:

@@ -70,9 +70,6 @@ class TypeSummary:
     sums: np.ndarray
     measured: np.ndarray | None = None
 
-    def __add__(self, other: TypeSummary) -> TypeSummary:
-        return total([self, other])
-
     def __sub__(self, other: TypeSummary) -> TypeSummary:
         if not other.sizes.any():
             return self

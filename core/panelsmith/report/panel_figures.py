@@ -90,7 +90,7 @@ def closest_pairs(panel: Panel) -> go.Figure:
     line = {"type": "line", "x0": c, "x1": c, "y0": 0, "y1": 1, "yref": "paper", "line": dashes}
     label = {"text": f"c = {c:g}", "x": c, "y": 1, "yref": "paper", "yanchor": "bottom"}
     # Beside the plot, where the line cannot cross them.
-    numbers = [
+    numbers: list[dict[str, Any]] = [
         {"text": text, "x": 1, "xref": "paper", "xanchor": "left", "y": row}
         for row, text in enumerate(reached)
     ]
