@@ -51,7 +51,7 @@ def undecided_band(weighing: Weighing, axis: str) -> dict[str, object]:
     return {"type": "rect", f"{across}ref": "paper", **place, **look}
 
 
-def _sum_layout(weighing: Weighing, sums: np.ndarray) -> dict[str, object]:
+def _sum_layout(weighing: Weighing, sums: np.ndarray) -> dict[str, Any]:
     """An x axis for these sums, with a line at the present one.
 
     It reaches into the undecided band, unless that would squeeze the data into a corner.
