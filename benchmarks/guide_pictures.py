@@ -92,10 +92,9 @@ def xenium(tab: Any, camera: Camera) -> None:
     tab.fill("Base panel", ", ".join(BASE)).shows(f"{len(BASE)} matched")
     camera.take("xenium-base", "Not decided", "may turn out to have no probes")
 
-    tab.go("design").fill("Type a number", 50).click("Gain over the base panel", "tab")
-    tab.shows("the cells confused fall")
-    tab.go("check").shows("FISH")
-    camera.take("xenium-verdict", "expect a score", "The less the halves overlap")
+    tab.go("design").fill("Type a number", 50).shows("With 50 genes")
+    tab.go("check")
+    camera.take("xenium-verdict", "of 8 types", "Judged from the panel's own counts")
 
     first = tab.go("order").download("Plain list").decode().split()
     tab.click("Prepare the order")
@@ -123,13 +122,11 @@ def rnascope(tab: Any, camera: Camera) -> None:
     tab.choose("Types that you are after", "beta", "delta").shows("has a clear marker")
     camera.take("rnascope-markers", "MERSCOPECosMx", "A good marker is")
 
-    tab.go("design")
-    camera.take("rnascope-by-type", "Markers of", "A clear marker is on")
-    tab.go("check").shows("both targets")
     tab.go("order")
-    camera.take("rnascope-order", "4 genes.", "The most useful gene comes first")
+    camera.take("rnascope-order", "Rounds and channels", "Each gene is scaled")
     with ZipFile(BytesIO(tab.download("Download the order"))) as order:
-        assert len(order.read("genes.txt").split()) == 4
+        assert {"INS", "SST", "dapB"} <= set(pd.read_csv(order.open("probes.csv"))["gene"])
+    assert b"Hs-INS" in tab.download("Sheet for the bench")
 
 
 def sort(tab: Any, camera: Camera) -> None:
