@@ -59,10 +59,14 @@ class Priorities:
 
 @dataclass(frozen=True, eq=False)
 class Budget:
-    """No type's summed `load` (types by genes) over the whole panel may pass `max_load`."""
+    """No type's summed `load` (types by genes) over the whole panel may pass `max_load`.
+
+    The columns in `spared` are the last to be given up for it, like each type's best marker.
+    """
 
     load: np.ndarray
     max_load: float
+    spared: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ def solve(problem: Problem) -> Solution:
     if not problem.budget or _fits(problem, solution.chosen):
         return solution
     reserve = dimmest_genes(problem, problem.by_name(np.flatnonzero(problem.allowed)))
-    best = np.array([*orders_of(problem).best_markers.values()], dtype=np.intp)
+    best = np.array([*orders_of(problem).best_markers.values(), *problem.budget.spared], np.intp)
     allowed, names, load = (
         problem.allowed.copy(),
         problem.reference.genes.names,

@@ -57,6 +57,9 @@ def test_doublets_in_a_small_type_do_not_cost_a_type_its_bright_marker():
     assert "g399" in ps.select_panel(reference, m=20).genes
     panel = ps.select_panel(reference, m=20, assay=fish)
     assert "g399" in panel.genes and "g399 (type0)" in " ".join(panel.notes)
+    budget = 0.99 * load_of(reference, panel).totals.max()
+    tight = ps.Fish(platform="cosmx", max_load=budget)
+    assert "g399" in ps.select_panel(reference, m=20, assay=tight).genes
 
 
 def test_a_best_marker_that_another_rule_removes_is_named_with_that_rule(pancreas):

@@ -19,7 +19,8 @@ def test_the_budget_holds_in_every_type_with_the_base_panel():
     data, base = simulate_counts(genes=400), ["g0", "g50"]
     free = ps.select_panel(data, "cell_type", m=10, base=base)
     budget = 0.7 * loads_by_hand(data, free.measured).max()
-    panel = ps.select_panel(data, "cell_type", m=10, base=base, assay=ps.Fish(max_load=budget))
+    fish = ps.Fish(platform="cosmx", max_load=budget)  # Xenium could dim a gene instead.
+    panel = ps.select_panel(data, "cell_type", m=10, base=base, assay=fish)
     expected = loads_by_hand(data, [*base, *panel.genes])
     assert expected.max() <= budget
     load = ps.check_order(data, "cell_type", panel).load

@@ -117,12 +117,12 @@ def crowding_budget(
     if fish.max_load == "auto":
         own = np.union1d(own, np.flatnonzero(screen.exempt))
     elif max_load < (fish.preset.limits["max_load"].value or np.inf) or is_partial(reference):
-        return Budget(load, max_load)
+        return Budget(load, max_load, tuple(screen.best))
     taken = load[:, own].sum(axis=1)
     if (filled := taken > (most if fish.max_load == "auto" else max_load)).any():
         load = load.copy()
         load[np.ix_(filled, own)] *= most / taken[filled, None]
-    return Budget(load, max_load)
+    return Budget(load, max_load, tuple(screen.best))
 
 
 def crowding_notes(reference: Reference, fish: FishSettings) -> list[str]:
