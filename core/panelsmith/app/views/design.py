@@ -47,7 +47,7 @@ SEPSOLVE_C_HELP = (
 def controls(work: Workspace) -> Any:
     """m and the method. Returns the column between them, for `c_slider`."""
     design = work.design
-    size, exact, separation, method = st.columns([3, 1.8, 3, 3.2])
+    size, exact, separation, method = st.columns([3, 2.2, 3, 3.2])
     most = 100 if design.m <= 100 else 500 if design.m <= 500 else 1000
     slider(work, "Number of genes m", "design.m", where=size, max_value=most)
     # The box is made anew when the slider moves. One that is only updated lags behind, and sends
