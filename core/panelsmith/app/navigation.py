@@ -14,7 +14,7 @@ from panelsmith.app.draft import Project
 from panelsmith.app.history import Step
 from panelsmith.app.internals import STYLE
 from panelsmith.app.session import DECLINED, current_workspace, owners_work, resume
-from panelsmith.app.widgets import action, plain, upload_once
+from panelsmith.app.widgets import action, notes, plain, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import counted, name_some
 
@@ -191,11 +191,11 @@ def sidebar(work: Workspace) -> None:
     past, future = work.history.past, work.history.future
     badge = " :orange-badge[Sample data]" if work.sample else ""
     st.markdown(f"**{plain(reference.source.name)}**{badge}")
-    chosen = [f"m = {counted(design.m, 'gene')}"]
-    chosen += [f"c = {design.c:g}"] if design.c else []
-    chosen += [f"for {design.assay.title}"] if design.assay else []
-    cells = f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types"
-    st.caption(f"{cells}  \n{', '.join(chosen)}")
+    lines = [
+        f"{reference.summary.sizes.sum():,} cells in {len(reference.types)} types",
+        f"m = {counted(design.m, 'gene')}" + (f", c = {design.c:g}" if design.c else ""),
+    ]
+    notes([*lines, f"for {design.assay.title}"] if design.assay else lines)
     with st.container(horizontal=True, gap="xsmall"):
         for label, steps, move in (("Undo", past, work.undo), ("Redo", future, work.redo)):
             st.button(

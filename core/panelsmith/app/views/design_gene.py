@@ -32,7 +32,7 @@ def gene_pane(work: Workspace, panel: Panel, found: GeneExplanation) -> None:
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         st.markdown(f"**{plain(found.symbol)}** :gray[{plain(found.name)} ]", width="stretch")
         st.button("Close", type="tertiary", on_click=select, args=("",))
-    is_news = found.known_for not in found.sentence
+    is_news = any(known not in found.sentence for known in found.known_for.split("; "))
     st.text(f"{found.sentence} Known for: {found.known_for}." if is_news else found.sentence)
     for near in found.near:
         st.button(plain(near), key=f"look up {near}", on_click=select, args=(near,))
