@@ -127,5 +127,5 @@ def _for_types(design: Design, reference: Reference) -> Design:
 
 
 def _named_types(design: Design) -> set[str]:
-    pairs = [*design.priorities.pairs, *design.priorities.ignore]
-    return {*design.targets, *design.priorities.types, *(n for pair in pairs for n in pair[:2])}
+    pairs = [*(pair[:2] for pair in design.priorities.pairs), *design.priorities.ignore]
+    return {*design.targets, *design.priorities.types, *(n for pair in pairs for n in pair)}

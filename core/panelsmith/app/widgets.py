@@ -43,7 +43,7 @@ def notes(lines: Iterable[str]) -> None:
         st.caption(text)
 
 
-def statement(text: str, label: str, on_click: Callable[[], object]) -> None:
+def statement(text: str, label: str, on_click: Callable[[], None]) -> None:
     """A line of text with a small button beside it, such as "Remove"."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(plain(text), width="content")

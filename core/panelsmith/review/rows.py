@@ -96,7 +96,7 @@ def _measured_facts(reference: Reference, columns: np.ndarray) -> pd.DataFrame:
         marks.append(words)
     cells = np.broadcast_to(summary.cells, summary.mean.shape)[:, columns].T
     seen = cells * shares_seen(reference)[:, columns].T
-    words = {
+    texts = {
         "name": reference.genes.full_names[columns],
         "known_for": known_markers(reference.genes.updated).marks[columns],
         "lineage": groups,
@@ -107,7 +107,7 @@ def _measured_facts(reference: Reference, columns: np.ndarray) -> pd.DataFrame:
         title: (seen * part).sum(axis=1) / np.maximum((cells * part).sum(axis=1), 1)
         for title, part in (("detected", inside), ("elsewhere", ~inside))
     }
-    return pd.DataFrame(words, dtype=object).assign(**shares)
+    return pd.DataFrame(texts, dtype=object).assign(**shares)
 
 
 def _marked(reference: Reference, column: int) -> tuple[np.ndarray, int, str]:

@@ -119,9 +119,10 @@ def _rows(sheet: Rows) -> Iterator[_Row]:
         if places["gene"] and (places["decision"] or places["comment"]):
             for row in sheet[number + 1 :]:
                 texts = {p: [row[k] for k in places[p] if k < len(row) and row[k]] for p in places}
-                gene, blank = "".join(texts["gene"][:1]), "" if places["decision"] else None
+                gene = "".join(texts["gene"][:1])
+                decisions = (texts["decision"] or [""]) if places["decision"] else [None]
                 comment = " | ".join(texts["comment"]) if places["comment"] else None
-                for decision in (texts["decision"] or [blank]) if gene else []:
+                for decision in decisions if gene else []:
                     yield _Row(gene, decision, comment, "".join(texts["id"][:1]))
             return
 

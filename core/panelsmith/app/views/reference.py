@@ -84,6 +84,10 @@ def choose_file(work: Workspace) -> None:
         else:
             work.draft = Draft(picked)
 
+    def start_sample(name: str | None) -> None:
+        if name:
+            start(PickedFile.at(sample_path(name)))
+
     sample, upload, path = st.columns(3)
     with upload:
         upload_box(work, "reference", "Or upload your own", start)
@@ -95,7 +99,7 @@ def choose_file(work: Workspace) -> None:
         index=0 if work.sample else None,
         format_func=SAMPLES.__getitem__,
         help="Published data to try Panelsmith on.",
-        **linked(work, "sample", work.sample, lambda n: n and start(PickedFile.at(sample_path(n)))),
+        **linked(work, "sample", work.sample, start_sample),
     )
     with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
         with st.popover("No file yet?", icon=":material/travel_explore:"):
@@ -163,7 +167,7 @@ class _Form:
             title,
             [option for option in dict.fromkeys([*options, value]) if option is not None],
             index=None if value is None else 0,
-            **linked(self.work, key, value, lambda new: new and self.read(settings_for(new))),
+            **linked(self.work, key, value, lambda v: self.read(settings_for(v)) if v else None),
             **more,
         )
 
