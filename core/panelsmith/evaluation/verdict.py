@@ -51,7 +51,7 @@ ACTIONS = {
     "files": "It is lost between the files. Check that they mean the same by this label.",
     "imaging": "Only the simulated FISH run loses it. More markers against {rival} may help.",
     "imaging, add": "Only the simulated FISH run loses it. Adding {genes} may help.",
-    "cells": "Too few to test ({reason}). Add a reference with more of its cells.",
+    "cells": "Cannot be tested ({reason}). Add a reference with more of its cells.",
 }
 
 

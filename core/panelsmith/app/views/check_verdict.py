@@ -54,7 +54,8 @@ def verdict(work: Workspace) -> None:
     height: Any = TABLE_HEIGHT if len(rows) > ROWS_IN_VIEW else "content"
     st.table(shown.rename(columns=HEADINGS), border="horizontal", hide_index=True, height=height)
     with st.container(horizontal=True, wrap=False):
-        st.caption(f"Judged from the panel's own counts alone, as an assay sees them. {SCORE_HELP}")
+        more = f"Scroll for all {len(rows)} types. " if len(rows) > ROWS_IN_VIEW else ""
+        st.caption(f"{more}Judged from the panel's own counts alone. {SCORE_HELP}")
         csv_button(rows, "verdict", "CSV", type="tertiary")
     _actions(work, found)
     with st.expander("What this rests on"):

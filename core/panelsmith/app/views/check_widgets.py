@@ -22,7 +22,7 @@ from panelsmith.app.widgets import (
     table,
 )
 from panelsmith.app.workspace import Workspace
-from panelsmith.errors import name_some
+from panelsmith.errors import counted
 from panelsmith.evaluation.candidate import Candidate, designed
 from panelsmith.evaluation.separation import Separation, judge_panel
 from panelsmith.evaluation.settings import FIND_DONOR, EvaluationSettings
@@ -65,7 +65,8 @@ def add_genes(work: Workspace, genes: Sequence[str]) -> None:
     """The panel grows by these genes, and all of its others stay."""
     if panel := work.panel:
         kept = tuple(dict.fromkeys([*panel.genes, *genes]))
-        work.change(f"Added {name_some(genes)}.", replace(panel.design, m=len(kept), keep=kept))
+        grown = replace(panel.design, m=len(kept), keep=kept)
+        work.change(f"Added {counted(len(genes), 'gene')}.", grown)
 
 
 def scoring_options(work: Workspace) -> None:
