@@ -195,9 +195,9 @@ def test_commands_start_from_the_saved_settings(counts, tmp_path, capsys, comman
 @pytest.mark.slow
 def test_the_command_line_plans_the_saved_sort(capsys):
     assert main(["sort", str(FORMAT_1)]) == 0
-    gates = pd.read_csv(StringIO(capsys.readouterr().out))
-    assert gates["purity"][0] == pytest.approx(0.05)
-    assert gates.set_index("marker").loc["CD19", "threshold"] == 1.5
+    printed = capsys.readouterr()
+    assert pd.read_csv(StringIO(printed.out))["purity"][0] == pytest.approx(0.05)
+    assert "Your threshold for CD19+" in printed.err  # It was in RNA counts, not a modelled stain.
     assert main(["sort", str(FORMAT_1), "--colours", "2"]) == 0
     assert pd.read_csv(StringIO(capsys.readouterr().out))["marker"].nunique() == 1
 

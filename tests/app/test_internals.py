@@ -18,7 +18,7 @@ from panelsmith.install import app_folder
 def test_no_other_module_reaches_inside():
     package, app = Path(internals.__file__).parents[1], app_folder()
     inside = re.compile(
-        r"(from|import) streamlit\.|from streamlit import (?!get_option)|data-testid"
+        r"(from|import) streamlit\.|from streamlit import (?!get_option|column_config)|data-testid"
     )
     files = [*package.rglob("*.py"), *app.glob("pages/*.py"), app / "app.py"]
     assert [file.name for file in files if inside.search(file.read_text("utf-8"))] == [
