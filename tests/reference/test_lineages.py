@@ -7,6 +7,7 @@ import pytest
 
 import panelsmith as ps
 from panelsmith.genes.known import known_for, known_lineages
+from panelsmith.genes.table import gene_table
 from panelsmith.install import sample_path
 
 FAMILIES = {"Pvalb a": 0, "Pvalb b": 0, "Pvalb c": 0, "Oligo1": 1, "Oligo2": 1, "Microglia": 2}
@@ -59,6 +60,31 @@ def test_names_can_be_edited_and_stay_unique():
     tree = ps.load_reference(families(), "cell_type", lineage_names=names).lineages
     assert "Basket cells" in tree.names
     assert len(set(tree.names)) == len(tree.names)
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "wrong"),
+    [
+        ("CCR7 SELL LEF1 TCF7", ["CD3E CD3D TRAC", "MS4A1 CD79A CD19"], "T cells"),
+        ("ESR1 PGR AR FOXA1 GATA3", ["SLC17A6", "GAD1"], "luminal"),
+    ],
+)
+def test_a_few_shared_genes_do_not_name_a_lineage_after_strangers(shared, own, wrong):
+    data = families()
+    data = data[data.obs["cell_type"].isin(["Oligo1", "Oligo2", "Pvalb a", "Microglia"])].copy()
+    types = data.obs["cell_type"].to_numpy()
+    data.obs["cell_type"] = pd.Series(types, data.obs_names).replace({"Oligo1": "a", "Oligo2": "b"})
+    names = [gene for gene in gene_table("human").symbols if gene.startswith("ZNF")][:100]
+    rows = [np.isin(types, ["Oligo1", "Oligo2"]), types == "Oligo1", types == "Oligo2"]
+    marked = [
+        (gene, on) for genes, on in zip([shared, *own], rows, strict=True) for gene in genes.split()
+    ]
+    for column, (gene, on) in enumerate(marked, 44):
+        names[column], data.X[:, column] = gene, 5 * on
+    data.var_names = names
+    table = ps.load_reference(data, "cell_type").lineages.table
+    [name] = table.index[table["types"].map(lambda types: types == ["a", "b"])]
+    assert wrong not in name
 
 
 @pytest.mark.slow

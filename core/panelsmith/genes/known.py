@@ -13,6 +13,7 @@ from panelsmith.genes.table import DATA, Species, gene_table
 
 ENTRY = re.compile(r"^(\w[^<\[\n]*?)(?: < (.+?))? \[(.*)\]\n(.*)\|(.*)$", re.MULTILINE)
 FURTHER, DEFINING = 1, 2
+ANY_SOLID, ANY_TISSUE = ANYWHERE = "solid", "all"
 
 
 @dataclass(frozen=True)

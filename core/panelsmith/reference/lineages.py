@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_all
 from panelsmith.genes.identify import Genes
-from panelsmith.genes.known import DEFINING, known_lineages, known_markers
+from panelsmith.genes.known import ANYWHERE, DEFINING, known_lineages, known_markers
 from panelsmith.reference.labels import read_labels
 from panelsmith.reference.summary import TypeSummary
 
@@ -36,6 +38,8 @@ and nearly as much as any type shows of them, or as it shows of any lineage's.""
 NAME_PARTS = r"[^\s_,.]+", r"^[^\W\d_]{3,}(?=\d)"
 """The words of a type's name, and the stem of a numbered one such as Oligo2."""
 LONGEST_NAME = 45
+CYCLING = "Dividing cells"
+"""In the table of known markers, but a state of any lineage."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,13 +215,21 @@ def _known_members(levels: np.ndarray, genes: Genes) -> pd.DataFrame:
     """Types by known lineages. A type is in those whose genes it shows best, and their parents."""
     markers, known = known_markers(genes), known_lineages()
     scores = np.zeros((len(levels), len(known)))
+    places: dict[str | None, int] = {lineage.name: place for place, lineage in enumerate(known)}
     for place, lineage in enumerate(known):
         columns = markers.columns[lineage.name][: max(lineage.defining, NAMING_GENES)]
-        if lineage.defining and DEFINING in markers.tier[columns]:
+        if lineage.defining and DEFINING in markers.tier[columns] and lineage.name != CYCLING:
             shown = levels[:, columns] / levels[:, columns].max(axis=0).clip(1)
             scores[:, place] = shown.sum(axis=1) / max(len(columns), NAMING_GENES)
+        # CCR7 and SELL make no B cell a naive T cell: a type must show some of the parent's genes.
+        if (of_parent := scores[:, places.get(lineage.parent, place)]).max() >= NAMING_SCORE:
+            scores[:, place] *= of_parent >= NAMING_SCORE / 2
     rivals = np.maximum(scores.max(axis=0), scores.max(axis=1, keepdims=True))
     best = scores >= np.maximum(NEAR_BEST * rivals, NAMING_SCORE)
+    # Hormone receptors make no neuron a breast cell: an organ's own lineages come in company.
+    organs = [tuple({*x.tissues} - {*ANYWHERE}) for x in known]
+    found = Counter(compress(organs, best.any(axis=0)))
+    best &= np.array([len(organ) != 1 or found[organ] > 1 for organ in organs])
     members = dict(zip((lineage.name for lineage in known), best.T, strict=True))
     for lineage in reversed(known):
         if lineage.parent:

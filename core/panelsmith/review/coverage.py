@@ -11,7 +11,13 @@ import numpy as np
 import pandas as pd
 
 from panelsmith.errors import PanelsmithError, name_all
-from panelsmith.genes.known import KnownLineage, known_lineages, known_markers
+from panelsmith.genes.known import (
+    ANY_SOLID,
+    ANY_TISSUE,
+    KnownLineage,
+    known_lineages,
+    known_markers,
+)
 from panelsmith.genes.table import LARGEST_PANEL, WHOLE_GENOME
 from panelsmith.parameters import public
 from panelsmith.reference.reference import Reference
@@ -25,7 +31,7 @@ MIN_TYPE_CELLS = 10
 MIN_TISSUE_VOTES = 0.5
 MARKERS_OFFERED = 3
 AMBIENT_Z = 2.0
-ANY_SOLID, ANY_TISSUE, LIQUID = "solid", "all", ("blood", "marrow")
+LIQUID = ("blood", "marrow")
 AMBIENT_SOURCES = (
     *("Hepatocytes", "Acinar cells", "Beta cells", "Alpha cells", "Erythroid cells", "Adipocytes"),
     *("Cardiomyocytes", "Skeletal muscle", "Alveolar type 2 cells", "Airway secretory cells"),
