@@ -44,7 +44,7 @@ def targets(work: Workspace) -> None:
         types = [name for entry in names for name in lineages.get(entry, [entry])]
         work.set("design.targets", tuple(dict.fromkeys(types)))
 
-    types, markers = st.columns([3, 2])
+    types, markers, known = st.columns([4, 3, 3], vertical_alignment="bottom")
     types.multiselect(
         "Types that must stand out",
         list(dict.fromkeys([*work.reference.types, *wanted, *lineages])),
@@ -60,7 +60,7 @@ def targets(work: Workspace) -> None:
         where=markers,
         placeholder="One, if there is room",
     )
-    st.checkbox("Favour well-known markers", **described(work, "design.known_markers"))
+    known.checkbox("Favour well-known markers", **described(work, "design.known_markers"))
 
 
 def gene_lists(work: Workspace) -> None:
