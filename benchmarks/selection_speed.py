@@ -80,8 +80,9 @@ def steps(source: Path | int) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    sources = [sample_path("pbmc3k"), sample_path("baron_pancreas_h1"), 100, 500, 1_000]
+    samples = map(sample_path, ("pbmc3k", "baron_pancreas_h1"))
+    sources: list[Path | int] = [*samples, 100, 500, 1_000, *map(Path, sys.argv[1:])]
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for source in [*sources, *map(Path, sys.argv[1:])]:
+        for source in sources:
             name = source.stem if isinstance(source, Path) else f"{source} simulated types"
             print(name, pool.submit(steps, source).result().round(2).to_string(), "", sep="\n")

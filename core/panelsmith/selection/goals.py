@@ -58,17 +58,14 @@ def solve(problem: Problem) -> Solution:
         return solution
     reserve = dimmest_genes(problem, problem.by_name(np.flatnonzero(problem.allowed)))
     best = np.array([*orders_of(problem).best_markers.values(), *problem.budget.spared], np.intp)
-    allowed, names, load = (
-        problem.allowed.copy(),
-        problem.reference.genes.names,
-        problem.budget.load,
-    )
+    names, load = problem.reference.genes.names, problem.budget.load
+    allowed = problem.allowed.copy()
     while not _fits(problem, solution.chosen):
         allowed &= ~too_bright(problem, solution.chosen, reserve, best)
         staying = solution.chosen[allowed[solution.chosen]]
         rest = replace(problem, allowed=allowed, kept=problem.kept | {*names[staying]})
         rest = rest.given(staying, problem.slots - len(staying))
-        affordable = (load <= rest.room[:, None]).all(axis=0)
+        affordable = np.asarray((load <= rest.room[:, None]).all(axis=0))
         affordable[reserve] = True
         rest = replace(rest, allowed=rest.allowed & affordable, budget=None)
         refill = _serve_goals(

@@ -113,9 +113,8 @@ def trade_sentence(problem: Problem, solution: Solution, weakest: float) -> str:
         needed = max(needed - of_types.slots, 1) + problem.design.m
         return f"{short} About {needed} genes would reach it."
     reached = f"Every pair reaches c = {c:g}."
-    readable = [solution.goals[gene] for gene in solution.chosen].count(
-        "types"
-    ) - solution.separating
+    goals = [solution.goals[gene] for gene in solution.chosen]
+    readable = goals.count("types") - solution.separating
     if problem.kept or not readable + solution.separating:
         return reached
     if readable <= 0:

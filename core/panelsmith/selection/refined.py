@@ -113,10 +113,8 @@ class Orders:
 
     def __init__(self, problem: Problem) -> None:
         reference, design, self.problem = problem.reference, problem.design, problem
-        self.signal, self.pairs = (
-            signal_of(reference, problem.efficiency),
-            Pairs.of(problem.weights),
-        )
+        self.signal = signal_of(reference, problem.efficiency)
+        self.pairs = Pairs.of(problem.weights)
         self.loss = Loss.of(self.signal, problem.weights, problem.wanted, say_of(reference))
         self.prior = prior_of(reference, design, problem.routine)
         promised = self._markers(
@@ -144,7 +142,7 @@ class Orders:
 
     def _markers(self, each: int, given: np.ndarray) -> list[int]:
         """The clear markers that bring every type to `each`, the types taking turns."""
-        turns = []
+        turns: list[tuple[int, int]] = []
         for found in self._clear if each else []:
             held = np.isin(found, given)
             turns += zip(range(held.sum(), each), found[~held].tolist(), strict=False)
@@ -179,10 +177,8 @@ class Orders:
         head = self.separating.first(switch, progress)
         if len(head) >= slots:
             return head
-        twins, rest = (
-            twin_groups(self.problem.reference.genes),
-            self.readable.first(slots, progress),
-        )
+        twins = twin_groups(self.problem.reference.genes)
+        rest = self.readable.first(slots, progress)
         rest = rest[~np.isin(rest, head)]
         repeats = np.isin(twins[rest], twins[head])
         return np.concatenate([head, rest[~repeats], rest[repeats]])[:slots]

@@ -66,11 +66,8 @@ def specificity_of(reference: Reference) -> Specificity:
 
 
 def _specificity(reference: Reference) -> Specificity:
-    summary, tree, expression = (
-        reference.summary,
-        reference.lineages,
-        reference.derived(_expression),
-    )
+    summary, tree = reference.summary, reference.lineages
+    expression = reference.derived(_expression)
     say = say_of(reference).astype(np.float32)
     members = tree.members.astype(np.float32)
     weights, genes = members * say, len(reference.genes)

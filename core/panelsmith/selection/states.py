@@ -50,7 +50,7 @@ def _states(reference: Reference) -> tuple[Signal, np.ndarray]:
     from sklearn.exceptions import ConvergenceWarning
 
     variation = variation_of(reference)
-    cells, types = variation.cells, []
+    cells, types = variation.cells, list[int]()
     points = variation.scores / (np.linalg.norm(variation.scores, axis=1, keepdims=True) + 1e-9)
     groups = np.full(len(cells), -1)
     for code in range(len(reference.types)):

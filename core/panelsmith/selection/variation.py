@@ -84,8 +84,8 @@ def excess_variance(reference: Reference) -> np.ndarray:
         place = (mean - mean.min()) / max(np.ptp(mean), 1e-12)
         bins = (place * TREND_BINS).round(6).astype(np.intp)
         genes = np.bincount(bins)
-        trend = (np.bincount(bins, x)[genes > 0] / genes[genes > 0] for x in (mean, variance))
-        excess.append(variance - np.interp(mean, *trend))
+        at, usual = (np.bincount(bins, x)[genes > 0] / genes[genes > 0] for x in (mean, variance))
+        excess.append(variance - np.interp(mean, at, usual))
     return np.array(excess)
 
 
