@@ -158,3 +158,12 @@ def test_a_facs_panel_is_judged_on_the_antibodies_that_it_was_chosen_from(counts
     panel = ps.select_panel(counts, m=3, assay=ps.Facs())
     judged = ps.assess_separation(counts, genes=panel)
     assert judged.macro_f1 == ps.evaluate_panel(counts, None, panel).macro_f1
+
+
+@pytest.mark.slow
+def test_the_simulated_run_only_casts_doubt_on_types_that_the_genes_tell_apart(pancreas):
+    verdict = ps.assess_separation(pancreas, m=30, folds=2, assay=ps.Fish()).verdict
+    islets = verdict.findings.loc[["alpha", "beta", "delta"]]
+    assert islets["f1_as_measured"].min() > 0.9 > 0.7 > islets["f1_expected"].max()
+    assert set(islets["outcome"]) == {"identified, may blur"}
+    assert "may blur" in verdict.headline and "mistaken cells" in verdict.advice

@@ -31,8 +31,8 @@ WORTH_ADDING = 0.1
 """A gene is advised if it is estimated to remove this share of a pair's confusion."""
 
 NEITHER, LINEAGE = "not identified", "lineage only"
-UNTESTED, IDENTIFIED = "not tested", "identified"
-OUTCOMES = NEITHER, LINEAGE, UNTESTED, IDENTIFIED
+UNTESTED, BLURRED, IDENTIFIED = "not tested", "identified, may blur", "identified"
+OUTCOMES = NEITHER, LINEAGE, UNTESTED, BLURRED, IDENTIFIED
 CONFUSED, INSEPARABLE, IGNORED = "confused", "even by all genes", "need not be told apart"
 HEADINGS = {
     "type": "Cell type",
@@ -49,8 +49,8 @@ ACTIONS = {
     "enlarge": "Add genes that tell it from {rival}.",
     "larger m": "No single allowed gene helps much against {rival}. Try a larger m.",
     "files": "It is lost between the files. Check that they mean the same by this label.",
-    "imaging": "Only the simulated FISH run loses it. More markers against {rival} may help.",
-    "imaging, add": "Only the simulated FISH run loses it. Adding {genes} may help.",
+    "imaging": "The genes tell it from {rival}. In tissue, that needs good cell outlines.",
+    "imaging, add": "The genes tell it from {rival}. Adding {genes} would make that safer.",
     "cells": "Cannot be tested ({reason}). Add a reference with more of its cells.",
 }
 
@@ -98,10 +98,13 @@ class Verdict:
         base, noun = len(self.candidate.base), "target" if self.candidate.design.targets else "type"
         genes = counted(len(self.candidate.columns) - base, "gene")
         genes += f" and the {base:,} of the base panel" if base else ""
-        found, total = len(self.types(IDENTIFIED)), len(self.findings)
+        blurred, total = len(self.types(BLURRED)), len(self.findings)
+        found = len(self.types(IDENTIFIED)) + blurred
         share = f"{found:,} of {counted(total, noun)}"
         if found == total:
             share = {1: f"the {noun}", 2: f"both {noun}s"}.get(total, f"all {total:,} {noun}s")
+        if blurred:
+            share += f", though {'each' if blurred == found else blurred} may blur with a relative"
         endings = {LINEAGE: "only by lineage", NEITHER: "not at all", UNTESTED: "cannot be tested"}
         rest = [f"{len(self.types(o)):,} {words}" for o, words in endings.items() if self.types(o)]
         opening = f"In {self.expectation.where}, {genes} should identify {share}"
@@ -114,6 +117,7 @@ class Verdict:
             LINEAGE: "the lineage is enough for",
             NEITHER: "you can do without",
             UNTESTED: "you can take a chance on",
+            BLURRED: "you can accept some mistaken cells among",
         }
         ifs = [f"if {w} {name_some(self.types(o), 3)}" for o, w in terms.items() if self.types(o)]
         words = f"Order it only {', and '.join(ifs)}." if ifs else "It passes these tests."
@@ -121,10 +125,13 @@ class Verdict:
 
 
 def give_verdict(evaluation: Evaluation, expectation: Expectation, progress: Progress) -> Verdict:
-    """Everything here rests on the panel's own counts, as the planned assay would see them."""
+    """Everything here rests on the panel's own counts, as the planned assay would see them.
+
+    The simulated imaging run says little about any one type, so it can only cast doubt on it.
+    """
     folds, own, planned = evaluation.folds, evaluation.as_measured, expectation.planned
     tree, names = folds.reference.lineages, np.array(folds.reference.types, dtype=object)
-    passes = (own.lineage_f1 >= IDENTIFIED_F1) & (planned.lineage_f1 >= EXPECTED_F1)
+    passes = (own.lineage_f1 >= IDENTIFIED_F1) & (expectation.study.lineage_f1 >= EXPECTED_F1)
     mistakes = {test: scores.tally(scores.credited) for test, scores in planned.tests.items()}
     adviser, rows = _Adviser(evaluation), dict[str, dict[str, object]]()
     worst_first = np.argsort(planned.f1, kind="stable")
@@ -132,8 +139,11 @@ def give_verdict(evaluation: Evaluation, expectation: Expectation, progress: Pro
         step(progress, len(rows), folds.wanted.sum(), "Judging type")
         node = next((node for node in tree.path(code) if passes[code, node]), None)
         outcome = NEITHER if node is None else IDENTIFIED if node == code else LINEAGE
+        if outcome == IDENTIFIED and planned.f1[code] < EXPECTED_F1:
+            outcome = BLURRED
         # A type's rivals are those of the first test that it fails.
-        failed = (test for test, scores in planned.tests.items() if scores.f1[code] < IDENTIFIED_F1)
+        tests = (planned if outcome == BLURRED else expectation.study).tests
+        failed = (test for test, scores in tests.items() if scores.f1[code] < IDENTIFIED_F1)
         test = "reference" if outcome == IDENTIFIED else next(failed, "reference")
         rivals, remedy = _rivals(mistakes[test], code, outcome == IDENTIFIED), Remedy("")
         if names[code] in folds.unscored:

@@ -26,7 +26,7 @@ from panelsmith.evaluation.embedding import embed
 from panelsmith.evaluation.evaluate import Evaluation
 from panelsmith.evaluation.folds import draw_cells
 from panelsmith.evaluation.variation import variation_kept, variation_sentence
-from panelsmith.evaluation.verdict import HEADINGS, IDENTIFIED, LINEAGE, NEITHER, UNTESTED, Verdict
+from panelsmith.evaluation.verdict import HEADINGS, OUTCOMES, Verdict
 from panelsmith.progress import Progress
 from panelsmith.reference.cells import cells_per_type
 from panelsmith.report.score_figures import cell_maps, expected_ranges, score_bars, variation_bars
@@ -34,7 +34,7 @@ from panelsmith.report.score_figures import cell_maps, expected_ranges, score_ba
 MAPPED_CELLS, MAX_MERGES_OFFERED = 1_500, 3
 ROWS_IN_VIEW, TABLE_HEIGHT = 14, 520
 LINK = ":material/arrow_forward:"
-OUTCOME_COLOURS = {IDENTIFIED: "green", LINEAGE: "orange", NEITHER: "red", UNTESTED: "gray"}
+OUTCOME_COLOURS = dict(zip(OUTCOMES, ("red", "orange", "gray", "blue", "green"), strict=True))
 
 
 def verdict(work: Workspace) -> None:
