@@ -1,7 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 import panelsmith as ps
+from panelsmith.evidence.query import open_query
+from panelsmith.evidence.run import call_run
+from panelsmith.evidence.settings import InspectorSettings
 from panelsmith.genes.identify import read_genes
 from panelsmith.genes.joint import genes_of_probe
 from panelsmith.genes.match import shared_columns
@@ -43,3 +47,23 @@ def test_a_joint_probe_of_a_run_stands_once_for_one_of_its_genes():
     run = read_genes(pd.DataFrame(index=["XCL1/2", "FCGR3A/B", "CD3E", "CCL3/L1/L3", "CCL3"]))
     assert shared_columns(ours, run).tolist() == [2, 1, 0, -1, 4, 3]
     assert shared_columns(ours, run, markers=[3]).tolist() == [2, 1, -1, 0, 4, 3]
+
+
+@pytest.mark.parametrize("markers", [None, ["CD3E", "MS4A1", "FCGR3A", "FCGR3B", "LYZ"]])
+def test_a_run_compares_a_joint_probe_with_the_sum_of_its_genes(markers, tmp_path):
+    genes = ["CD3E", "MS4A1", "FCGR3A", "FCGR3B", "LYZ"]
+    types = np.arange(600) % 5  # Each gene marks one type.
+    counts = np.random.default_rng(0).poisson(0.1 + 8 * np.eye(5)[types])
+    cells = pd.DataFrame(counts, pd.Index([f"c{k}" for k in range(600)], name="cell"), genes)
+    added = cells.assign(FCGR3A=cells["FCGR3A"] + cells["FCGR3B"]).drop(columns="FCGR3B")
+    added.rename(columns={"FCGR3A": "FCGR3A/B"}).to_csv(tmp_path / "run.csv")
+    runs = []
+    for table in (cells, added):
+        table.assign(cell_type=[f"type {k}" for k in types]).to_csv(tmp_path / "reference.csv")
+        reference = ps.load_reference(tmp_path / "reference.csv", "cell_type")
+        columns = markers and reference.genes.positions(list(table))
+        query = open_query(tmp_path / "run.csv", reference)
+        runs.append(call_run(reference, query, InspectorSettings(), columns))
+    pd.testing.assert_frame_equal(runs[0].probes, runs[1].probes)
+    assert runs[0].table["best_type"].equals(runs[1].table["best_type"])
+    assert "FCGR3A + FCGR3B" in " ".join(runs[0].notes) and not runs[0].missing

@@ -193,3 +193,76 @@ def test_rows_keep_their_symbol_id_and_probe_sets():
         assert found[["symbol", "id", "probe_sets"]].to_numpy().tolist() == rows
     bare = read_gene_rows(b"Homo sapiens,ENSG00000188486,H2AFX\nHomo sapiens,,LYZ", "list")
     assert bare[["symbol", "id"]].to_numpy().tolist() == [["H2AFX", "ENSG00000188486"], ["LYZ", ""]]
+
+
+def with_negatives(*headings, **options):
+    rows = [[name, ",".join(genes), "LYZ,CD14" * (name != "NK")] for name, genes in SETS.items()]
+    return pd.DataFrame(rows, columns=headings).to_csv(index=False, **options)
+
+
+def each_type(form):
+    return "".join(form.format(name, *genes) for name, genes in SETS.items())
+
+
+NEGATIVES = [
+    with_negatives("cell type", "positive markers", "negative markers"),
+    with_negatives("cellName", "geneSymbolmore1", "geneSymbolmore2", sep="\t"),
+    with_negatives("Population", "Expressed", "Not expressed", sep=";"),
+    with_negatives("type", "Markers (+)", "Markers (-)"),
+    with_negatives("type", "Marker genes", "Negative marker genes"),
+    json.dumps(
+        {name: {"positive": genes, "negative": ["LYZ"]} for name, genes in SETS.items()}
+    ).replace("{", "markers = {", 1),
+    with_negatives("type", "pos_genes", "neg_genes"),
+    "type,negative,markers\n" + each_type('{},LYZ,"{},{}"\n'),
+    "type,gene,marker type\n" + each_type("{0},{1},positive\n{0},{2},positive\n{0},LYZ,negative\n"),
+    each_type("{}: {}, {}; negative: LYZ, CD14\n"),
+    each_type("{}\nPositive markers: {}, {}\nNegative markers: LYZ\n\n"),
+    each_type("{}:\n  positive:\n    - {}\n    - {}\n  negative:\n    - LYZ\n"),
+    each_type(">{}\nexpressed: {}, {}\nnot expressed: LYZ, CD14\nsubtype of: Lymphocytes\n\n"),
+    each_type("> {} \r\nnot expressed: CD14,\r\nLYZ\r\nexpressed: {},\r\n{} # CD4 too?\r\n"),
+    each_type(
+        ">{}\nreferences: https://example.org/1,\nhttps://example.org/2\nexpressed: {}\n"
+        "expressed above: {} 2.5\nexpressed below: LYZ 1\ntissue: blood\n"
+    ),
+]
+
+
+@pytest.mark.parametrize("text", NEGATIVES)
+def test_negative_markers_are_left_out_and_named(text):
+    entries, sets = parse_gene_list(text), read_gene_sets(text.encode())
+    assert (entries, sets) == (GENES, SETS)
+    assert "LYZ" in " ".join(entries.notes) and sets.notes == entries.notes
+
+
+def test_a_plain_list_loses_its_negative_markers_unless_it_has_no_others():
+    sheets = {
+        "Positive": pd.DataFrame({"gene": ["CD19"]}),
+        "Negative": pd.DataFrame({"gene": GENES}),
+    }
+    assert read_gene_list(to_workbook(sheets), "m.xlsx") == ["CD19"]
+    for text in ("expressed,not expressed\nCD19,LYZ", "Markers:\nCD19\n\nNegative markers:\nLYZ"):
+        assert parse_gene_list(text) == ["CD19"]
+    assert parse_gene_list("negative: LYZ, CD14") == ["LYZ", "CD14"]
+
+
+def test_garnetts_types_need_no_negative_markers():
+    assert parse_gene_sets(each_type(">{}\nexpressed: {}, {}\n")) == SETS
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}])
+@pytest.mark.parametrize("test", ["P-Value", "Adjusted p value"])
+def test_a_fold_change_for_each_cluster_gives_sets(test, options):
+    table = pd.DataFrame({"FeatureID": [f"id{k}" for k in range(7)], "FeatureName": NAMES})
+    for name, genes in SETS.items():
+        is_own, by_chance = table["FeatureName"].isin(genes), table["FeatureName"] == "LYZ"
+        table[f"{name} Average"] = 1.5
+        table[f"{name} Log2 Fold Change"] = (is_own | by_chance) * 3 - 1.5
+        table[f"{name} {test}"] = by_chance * 0.4 + 1e-200
+    sets = parse_gene_sets(table.to_csv(index=False, **options))
+    assert sets == SETS and "0.05" in sets.notes[-1]
+
+
+def test_probe_sets_that_are_no_number_are_refused():
+    with pytest.raises(PanelsmithError, match="probe sets: '3 or 4'"):
+        read_gene_rows(b"Gene,Probe sets\nLYZ,3 or 4\nCD3D,n/a", "list")

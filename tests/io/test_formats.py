@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import panelsmith as ps
+from panelsmith.genes.identify import read_genes
 from panelsmith.io.dataset import LOAD_LIMIT
 from panelsmith.io.label_file import join_labels
 from panelsmith.io.open import open_source, open_upload
@@ -144,6 +145,29 @@ def test_mtx_files_that_are_missing_or_of_another_run_are_named(data):
     del run["features.tsv.gz"]
     with pytest.raises(ps.PanelsmithError, match=r"no features\.tsv"):
         open_upload("run.zip", write.zipped(run))
+
+
+@pytest.mark.parametrize(
+    ("top", "row"),
+    [
+        ("Our genes\n", "{id},{name},{kind}"),
+        ("V1,V2,V3\n", "{id},{name},{kind}"),
+        ("", "{kind},{name},{id}"),
+        ("genome,gene_name,gene_id,feature_types\n", "hg38,{name},{id},{kind}"),
+    ],
+)
+def test_the_name_files_of_a_matrix_are_read_in_any_order_of_columns(top, row):
+    genes = {"CD3D": "ENSG00000167286", "SEPT7": "ENSG00000122545", "LYZ": "ENSG00000090382"}
+    rows = [row.format(id=gene, name=name, kind="Gene Expression") for name, gene in genes.items()]
+    files = {
+        "matrix.mtx": b"%%MatrixMarket matrix coordinate integer general\n3 2 1\n1 1 4\n",
+        "features.csv": (top + "\n".join(rows)).encode(),
+        "barcodes.csv": b"share,barcode\n0.1,AAACCTGAGAAACCAT-1\n0.2,AAACCTGAGAAACCGC-1",
+    }
+    source = open_upload("run.zip", write.zipped(files))
+    found = read_genes(source.layers["X"].features)
+    assert dict(zip(found.names, found.ids, strict=True)) == genes
+    assert source.obs.index[0] == "AAACCTGAGAAACCAT-1"
 
 
 def test_labels_packed_with_a_matrix_are_joined(data):

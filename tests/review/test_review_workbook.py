@@ -112,6 +112,11 @@ def test_a_plain_table_serves_and_another_file_is_refused(made):
         ps.read_review(*made, b"gene\ng1\n")
 
 
+def test_a_decision_that_was_emptied_in_a_csv_is_named(made):
+    review = ps.read_review(*made, f"gene,decision\ng0,\n{free(made[1])[0]},".encode())
+    assert not review.changes and [note[:3] for note in review.conflicts] == ["g0 "]
+
+
 def test_the_command_line_edits_explains_and_keeps_comments(tmp_path, capsys):
     simulate_counts().write_h5ad(data := tmp_path / "cells.h5ad")
     book, project, page = (tmp_path / name for name in ("a.xlsx", "a.panelsmith.json", "a.html"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -79,10 +79,21 @@ def training_cells(reference: Reference) -> np.ndarray:
     return sample_per_type(sample.codes, reference.source.obs.index[sample.rows], TRAINING_CELLS)
 
 
-def labelled_cells(reference: Reference, columns: np.ndarray, use_depth: bool) -> LabelledCells:
-    """The reference's training cells on these genes."""
+def labelled_cells(
+    reference: Reference,
+    columns: np.ndarray,
+    use_depth: bool,
+    joint: Mapping[int, list[int]] | None = None,
+) -> LabelledCells:
+    """The reference's training cells on these genes. A column in `joint` is the sum of several."""
     sample, some = reference.sample, reference.derived(training_cells)
-    values = stored_values(sample, columns)[some]
-    counts = reference_counts(values, sample.factors[some], sample.transform)
+
+    def counts_of(genes: np.ndarray) -> np.ndarray:
+        values = stored_values(sample, genes)[some]
+        return reference_counts(values, sample.factors[some], sample.transform)
+
+    counts = counts_of(columns)
+    for column, genes in (joint or {}).items():
+        counts[:, columns == column] = counts_of(np.array(genes)).sum(axis=1, keepdims=True)
     has_depth = reference.has_counts or not is_continuous(reference)
     return LabelledCells(counts, sample.codes[some], len(reference.types), has_depth, use_depth)

@@ -12,7 +12,7 @@ from panelsmith.errors import PanelsmithError, name_some
 from panelsmith.evidence.markers import as_counts, is_continuous, strongest
 from panelsmith.evidence.settings import MOST_MARKERS
 from panelsmith.genes.identify import Genes, read_genes
-from panelsmith.genes.match import shared_columns
+from panelsmith.genes.match import bound_columns, shared_columns
 from panelsmith.io.dataset import Dataset
 from panelsmith.io.features import negative_controls
 from panelsmith.progress import Progress
@@ -137,6 +137,7 @@ class RunGenes:
 
     The first probes are the `shared` genes, at the reference's columns `in_reference`; the
     reference lacks the others. If markers were chosen (`is_chosen`), the run lacks those `missing`.
+    `joint` leads from the column of a probe such as FCGR3A/B to the columns of all its genes.
     """
 
     names: pd.Index
@@ -144,6 +145,7 @@ class RunGenes:
     in_reference: np.ndarray
     missing: tuple[str, ...]
     is_chosen: bool
+    joint: dict[int, list[int]]
 
     @property
     def shared(self) -> np.ndarray:
@@ -161,7 +163,11 @@ def match_run(reference: Reference, query: Query, markers: np.ndarray | None) ->
     shared = np.flatnonzero(found >= 0)
     wanted = shared if markers is None else markers
     wanted = wanted[np.argsort(names[wanted])]
-    ours, missing = wanted[found[wanted] >= 0], names[wanted[found[wanted] < 0]]
+    ours = wanted[found[wanted] >= 0]
+    slashed = ours[query.genes.names[found[ours]].str.contains("/")]
+    bound = {k: bound_columns(reference.genes, query.genes.names[found[k]]) for k in slashed}
+    joint = {k: columns for k, columns in bound.items() if k in columns and columns[1:]}
+    missing = names[wanted[~np.isin(wanted, np.concatenate([ours, *joint.values()]))]]
     if not len(ours):
         asked = f"markers ({name_some(missing, 4)})" if len(missing) else "reference's genes"
         raise PanelsmithError(
@@ -174,4 +180,5 @@ def match_run(reference: Reference, query: Query, markers: np.ndarray | None) ->
     unknown = np.setdiff1d(np.flatnonzero(~query.genes.names.isin(names[ours])), found)
     unknown = unknown if is_whole or len(query.genes) <= MOST_MARKERS else unknown[:0]
     titles = names[ours].append(query.genes.names[unknown])
-    return RunGenes(titles, np.r_[found[ours], unknown], ours, tuple(missing), markers is not None)
+    probes = np.r_[found[ours], unknown]
+    return RunGenes(titles, probes, ours, tuple(missing), markers is not None, joint)

@@ -116,7 +116,9 @@ def call_run(
     rows = query.draw(matched.shared[strongest(reference, ours)], part(progress, 0, 0.1))
     counts = query.all_counts(matched.probes, rows)
     blocks = np.array_split(ours, 1 + len(ours) // MOST_MARKERS)
-    profiles = np.hstack([labelled_cells(reference, block, True).profiles for block in blocks])
+    profiles = np.hstack(
+        [labelled_cells(reference, block, True, matched.joint).profiles for block in blocks]
+    )
     graph = neighbour_graph(query.source, rows)
     learning = ProbeCounts(counts[:, : len(ours)], profiles, graph, controls)
     unknown = judge_unknown(counts[:, len(ours) :])
@@ -125,7 +127,7 @@ def call_run(
         if not len(kept := np.flatnonzero(~left_out[: len(ours)])):
             raise PanelsmithError("Every marker is left out. Take some off that list.")
         used = kept[strongest(reference, ours[kept])]
-        known = labelled_cells(reference, ours[used], settings.use_depth)
+        known = labelled_cells(reference, ours[used], settings.use_depth, matched.joint)
         cells, steps = counts[:, used].astype(float), part(progress, start, start + 0.1)
         return used, fit_caller(known, cells, choices.fit_efficiency, controls or 0, steps)
 

@@ -62,8 +62,11 @@ def run_notes(run: RunCalls) -> tuple[str, ...]:
     if run.probes["trusted"].iloc[: len(run.matched.in_reference)].sum() > len(run.used):
         notes.append("They are each type's best markers; more would not help to name cells.")
     overruled = run.probes.index[run.probes["trusted"] & run.probes["verdict"].isin(probes.FAULTY)]
+    names = run.reference.genes.names
+    sums = [f"{' + '.join(names[genes])} (as {names[k]})" for k, genes in run.matched.joint.items()]
     lists = {
         "Not in the reference": run.matched.unknown,
+        "Measured by one probe, so added up in the reference": sums,
         "Left out of the calls": run.left_out,
         "Trusted by you, despite the verdict": overruled,
     }

@@ -19,6 +19,7 @@ from panelsmith.files.tables import (
     Rows,
     decode,
     is_workbook,
+    parse_number,
     read_content,
     read_sheets,
     tidy,
@@ -44,6 +45,7 @@ from panelsmith.genes.marker_tables import (
     check_some_count,
     headed,
     marker_sheets,
+    positive_lines,
     split_table,
 )
 from panelsmith.genes.names import ensembl_id, squeezed
@@ -76,11 +78,15 @@ class GeneEntries(list[str]):
 
 def parse_gene_list(text: str) -> GeneEntries:
     """The entries of a pasted list, each once: one a line, with separators, or a whole table."""
-    return _read_tables({"": _text_rows(text)})[0]
+    return _read_text(text)[0]
+
+
+def _read_text(text: str) -> tuple[GeneEntries, list[Rows]]:
+    text, notes = positive_lines(without_markdown(text))
+    return _read_tables({"": _text_rows(text.strip("\r\n "))}, notes)
 
 
 def _text_rows(text: str) -> Rows:
-    text = without_markdown(text).strip("\r\n ")
     if R_OR_PYTHON.fullmatch(text):
         text = re.sub(rf"#.*|\[\d+\]|\b(dtype|name)=.*|{CALL}", "(", text.replace("<-", "="))
         values = (one for one in IN_CODE.finditer(text) if not IS_KEY.match(text, one.end()))
@@ -99,13 +105,15 @@ def _text_rows(text: str) -> Rows:
     return split_table(without_brackets(text)) if is_cut else rows
 
 
-def _read_tables(sheets: Mapping[str, Rows]) -> tuple[GeneEntries, list[Rows]]:
+def _read_tables(
+    sheets: Mapping[str, Rows], said: Iterable[str] = ()
+) -> tuple[GeneEntries, list[Rows]]:
     tables, notes = marker_sheets(sheets)
     entries = [entry for rows in tables.values() for entry in list_entries(rows)]
     check_some_count(entries, notes)
     if is_numeric(entries) and not all(map(str.isdigit, entries)):
         raise PanelsmithError("This table has no column of genes. Save it with its row names.")
-    return GeneEntries(entries, notes), list(tables.values())
+    return GeneEntries(entries, [*said, *notes]), list(tables.values())
 
 
 def list_entries(rows: Rows) -> list[str]:
@@ -166,7 +174,11 @@ def read_gene_rows(file: File, name: str) -> pd.DataFrame:
     table.insert(0, "entry", entries)
     table["id"] = [gene or ensembl_id(one) for one, gene in zip(entries, table["id"], strict=True)]
     table["symbol"] = table["symbol"].where(table["entry"].map(ensembl_id) != "", table["entry"])
-    table["probe_sets"] = pd.to_numeric(table["probe_sets"].str.replace(",", "."), errors="coerce")
+    try:
+        given = [parse_number(n) if re.search(r"\d", n) else None for n in table["probe_sets"]]
+    except PanelsmithError as error:
+        raise PanelsmithError(f"{name}, the column of probe sets: {error}") from None
+    table["probe_sets"] = pd.Series(given, dtype=float)
     table.attrs["notes"] = entries.notes
     return table
 
@@ -174,14 +186,15 @@ def read_gene_rows(file: File, name: str) -> pd.DataFrame:
 def _read_file(file: File, name: str) -> tuple[GeneEntries, list[Rows]]:
     content = read_content(file, name)
     if is_workbook(content):
-        sheets = read_sheets(content, name) or {"": []}
+        entries, tables = _read_tables(read_sheets(content, name) or {"": []})
     else:
         text = decode(content)[0]
         is_json = name.lower().endswith(".json") or text.lstrip().startswith("{")
         if ".gmt" in name.lower():  # Whatever its descriptions are.
             text = re.sub(r"(?m)^([^\t\n]*)\t[^\t\n]*", r"\1\tna", text)
-        sheets = {"": _json_rows(text, name) if is_json else _text_rows(text)}
-    entries, tables = _read_tables(sheets)
+        entries, tables = (
+            _read_tables({"": _json_rows(text, name)}) if is_json else _read_text(text)
+        )
     if not entries:
         raise PanelsmithError(f"{name} lists no genes. Put one gene in each row.")
     return entries, tables

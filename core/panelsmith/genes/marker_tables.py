@@ -5,13 +5,16 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Mapping, Sequence, Sized
-from itertools import pairwise
+from itertools import compress, pairwise
+
+import pandas as pd
 
 from panelsmith.errors import PanelsmithError, counted, name_some
 from panelsmith.files.tables import NUMBER, Rows, count_title_rows, split_rows
 from panelsmith.genes.entries import (
     LIKE_A_SYMBOL,
     LIST_LITERAL,
+    all_entries,
     column_of,
     columns_of,
     is_numeric,
@@ -40,15 +43,27 @@ WANTED = r"(is)?(select(ed|ion)?|included?|keep|use|chosen|inpanel|final)|.*desi
 # Headings such as "Selected for panel" count only above a column of nothing but yes and no.
 PERHAPS_WANTED = r"(is|to)?(select|includ|keep|chosen|final|order|pass|approv|accept).*"
 UNWANTED = r"(is)?((exclude|drop|remove|veto|reject)(p?e?d)?|(not|non|un)(designable|selected))"
-VERDICT = r"(design|probe)?status|decision|direction|regulation|sign"
+VERDICT = r"(design|probe)?status|decision|direction|regulation|sign|markertype|polarity|expression"
 YES = r"y(es)?|t(rue)?|1([.,]0)?|x|[✓✔+]|ja|wahr|oui|vrai|ok|keep|selected|included?|designable"
 NO = (
     r"no?|f(alse|alsch|aux)?|0([.,]0)?|[✗✘−-]|nein|non|veto|fail(ed)?|down.*|neg(ative)?"
-    r"|(drop|remove|exclude|reject)(p?e?d)?|(not|non|un|can ?not be)[ _-]?(design|select|avail).*"
+    r"|(drop|remove|exclude|reject)(p?e?d)?"
+    r"|(not|non|un|can ?not be)[ _-]?(design|select|avail|express).*"
 )
-YES_AND_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
+YES_AND_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"positive", "negative"})
+# These two are matched against a label as it is written, since its sign may be all that tells.
+POSITIVE, NEGATIVE = (
+    rf"(?:(?:marker|gene)s?[ _.(]*)?(?:{words})\)?(?:[ _.]?(?:marker|gene|selection)s?)*"
+    rf"|(?:marker|gene)s?[ (]*{sign}\)?"
+    for words, sign in (
+        ("pos(?:itive)?|expressed(?: above| between)?", "[+]"),
+        ("neg(?:ative)?|not[ _.]?expressed|absent|exclusion|geneSymbolmore2", "[-−–]"),
+    )
+)
 # scanpy and COSG join the statistic's name to the type's: B_n, B_names, names.B, names::B.
 OF_TYPE = re.compile(r"(?P<first>.+)_(?:n|names?|genes?)|(?:names?|genes?)(?:::|[._])(?P<last>.+)")
+OF_CHANGE = re.compile(r"(?i)(.+)[ ._]log2?[ ._]fold[ ._]change")
+SIGNIFICANT = 0.05
 
 
 def headed(header: list[str], *rules: str) -> list[int]:
@@ -92,7 +107,7 @@ def marker_table(rows: Rows) -> tuple[Rows, list[str]]:
         if kinds.count("names") > 1 and body[1:]:
             header = [kind and f"{kind}::{name}" for kind, name in zip(kinds, types, strict=False)]
             body = body[1:]
-    notes: list[str] = []
+    header, body, notes = _positive_columns(header, body)
     if not headed(header, *GENE_HEADINGS):
         genes = _gene_columns(header, body)
         markers = [k for k in genes if "marker" in header[k].lower()]
@@ -124,6 +139,68 @@ def marker_table(rows: Rows) -> tuple[Rows, list[str]]:
             row[k : k + 1] = column_of([row], k) if any(row[k : k + 1]) else above[k : k + 1]
     kept = [row for row, *counts in zip(body, *verdicts.values(), strict=True) if all(counts)]
     return [header, *kept], notes
+
+
+def _positive_columns(header: list[str], body: Rows) -> tuple[list[str], Rows, list[str]]:
+    """A table without the negative markers that stand beside its positive ones; and notes."""
+    positive, negative = (
+        [k for k, text in enumerate(header) if re.fullmatch(rule, text, re.IGNORECASE)]
+        for rule in (POSITIVE, NEGATIVE)
+    )
+    negative = [k for k in negative if not is_numeric(column_of(body, k))]
+    negative = [k for k in negative if k not in _yes_no_columns(header, body)]
+    others = negative and [*positive, *headed(header, *GENE_HEADINGS), *_gene_columns(header, body)]
+    if set(others) <= set(negative):
+        return header, body, []
+    notes = [_left_under(header[k], column_of(body, k)) for k in negative]
+    named = ["gene" if k in positive else text for k, text in enumerate(header)]
+    header, *body = ([c for k, c in enumerate(row) if k not in negative] for row in (named, *body))
+    return header, body, notes
+
+
+def positive_lines(text: str) -> tuple[str, list[str]]:
+    """Lines of markers without those such as 'negative: CD3D'; and notes.
+
+    A type in Garnett's form, '>B cells' above 'expressed: CD19', becomes 'B cells: CD19'.
+    """
+    label, lines = NEGATIVE, "\n".join(text.splitlines())
+    is_garnett = re.search(r"(?m)^>", lines) and re.search(r"(?m)^\s*expressed[ a-z]*:", lines)
+    if is_garnett:
+        lines = re.sub(r"#.*|references:(.*,\s*\n)*.*", "", lines)
+        lines = re.sub(r"expressed \w+:.*", lambda line: re.sub(r" [\d.]+\b", "", line[0]), lines)
+        label = rf"(?! *(?:{POSITIVE}):)[\w. ]+(?=:)"  # Also 'subtype of', and facts about cells.
+    below, beside = r"(?:\n[^:>#\n]+$)+", r"[^;\n]*(?:(?<=,)\s*[^:>\n]+$)*"
+    rule = rf"(?im)^[ \t*-]*({label}):? *({below})|(?:^|[;,|])[ \t*-]*({label}):({beside})"
+    rule += rf"""|["']({NEGATIVE})["']: *\[([^]]*)\],?"""  # In a dictionary.
+    left: dict[str, list[str]] = {}
+    for found in re.finditer(rule, lines):
+        heading, genes = (part for part in found.groups() if part is not None)
+        left.setdefault(heading, []).append(genes.strip())
+    if not (left or is_garnett) or not (lines := re.sub(rule, "", lines)).strip():
+        return text, []
+    positive = rf"[ \t*-]*(?:{POSITIVE}):"
+    name = r"^> *(.*?) *$" if is_garnett else rf"^([^:\n]+)$(?=\n+{positive})"
+    lines = re.sub(rf"(?im)(?:^|(?<=:)){positive}", "", re.sub(f"(?im){name}", r"\1:", lines))
+    return lines, [_left_under(heading, cells) for heading, cells in left.items()]
+
+
+def _left_under(heading: str, cells: list[str]) -> str:
+    entries = all_entries([cells]) or dict.fromkeys(filter(None, cells))
+    return f"Left out under '{heading}': {name_some(entries, 4) or 'nothing'}."
+
+
+def sets_by_fold_change(rows: Rows) -> dict[str, list[str]]:
+    """From a table with a fold change for each type, as Loupe and Cell Ranger write it."""
+    header, *body = rows[count_title_rows(rows) :] or [[]]
+    types = {k: found[1] for k, text in enumerate(header) if (found := OF_CHANGE.fullmatch(text))}
+    genes, sets = headed(header, *GENE_HEADINGS), {}
+    for k, name in types.items() if genes and len(types) > 1 else ():
+        tests = headed(header, f"{re.escape(squeezed(name))}(adjusted)?pvalue")
+        p_values = [cell.replace(",", ".") for cell in column_of(body, [*tests, len(header)][0])]
+        counts = ~(pd.to_numeric(p_values, errors="coerce") >= SIGNIFICANT)
+        counts &= _rises(header[k], column_of(body, k))
+        sets[name] = list(compress(column_of(body, genes[0]), counts))
+    return sets
 
 
 def _aligned(header: list[str], body: Rows) -> list[str]:
@@ -200,7 +277,7 @@ def _verdicts(header: list[str], body: Rows) -> dict[str, list[bool]]:
         elif headed([heading], WANTED) or (k in yes_no and headed([heading], PERHAPS_WANTED)):
             refused = no | ({"", "na"} if yes else set())
         elif headed([heading], VERDICT):
-            refused = no - {"0"}
+            refused = {one for one in no if not NUMBER.fullmatch(one)}
         else:
             refused = {one for one in no if "design" in one}
         verdicts[f"'{heading}'"] = [cell not in refused for cell in cells]
@@ -223,13 +300,14 @@ def marker_sheets(sheets: Mapping[str, Rows]) -> tuple[dict[str, Rows], list[str
     """The first sheet of genes and those laid out like it, as when each type has one; and notes."""
     tables = {name: marker_table(rows) for name, rows in sheets.items()}
     layouts = {name: _layout(rows) if len(tables) > 1 else () for name, (rows, _) in tables.items()}
+    layouts |= {name: () for name in tables if re.fullmatch(NEGATIVE, name, re.IGNORECASE)}
     first = max(layouts, key=lambda name: (len(layouts[name]) > 1, bool(layouts[name])))
     read = [name for name in tables if layouts[name] == layouts[first]]
     notes = [f"{name}: {note}" if read[1:] else note for name in read for note in tables[name][1]]
     if read[1:]:
         notes.insert(0, f"Read {len(read):,} sheets: {name_some(read)}.")
     if others := [name for name in tables if name not in read]:
-        notes.append(f"Not read, because their layout differs from {first}: {name_some(others)}.")
+        notes.append(f"Not read, because they differ in kind from {first}: {name_some(others)}.")
     return {name: tables[name][0] for name in read}, notes
 
 

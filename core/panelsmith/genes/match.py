@@ -109,7 +109,7 @@ def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> n
 
     Ids and names settle most. Our columns in `markers`, and all genes of a targeted run, are also
     sought as `match_genes` does: by former symbol, alias or antibody target. A probe such as
-    FCGR3A/B stands for the first of its genes that is left, markers first, so that it counts once.
+    FCGR3A/B is given to the first of its `bound_columns` that is left, markers first.
     """
     found, markers = np.full(len(ours), -1), list(markers)
     taken = np.zeros(len(theirs), dtype=bool)
@@ -127,10 +127,15 @@ def shared_columns(ours: Genes, theirs: Genes, markers: Iterable[int] = ()) -> n
         for their, our in _by_alias(theirs, np.flatnonzero(~taken), ours):
             claim(our, their)
     for their in np.flatnonzero(~taken & theirs.names.str.contains("/")).tolist():
-        bound = ours.positions(match_genes(genes_of_probe(theirs.names[their]), ours).genes)
+        bound = bound_columns(ours, theirs.names[their])
         for our in sorted(bound, key=lambda column: column not in markers):
             claim(our, their)
     return found
+
+
+def bound_columns(genes: Genes, probe: str) -> list[int]:
+    """The columns of the genes that a probe such as FCGR3A/B binds; none for a usual probe."""
+    return list(genes.positions(match_genes(genes_of_probe(probe), genes).genes))
 
 
 def _places(genes: Genes) -> Iterable[dict[str, int]]:

@@ -36,7 +36,9 @@ from panelsmith.genes.lists import from_argument, gmt_sets, list_entries, withou
 from panelsmith.genes.marker_tables import (
     GENE_HEADINGS,
     PERHAPS_WANTED,
+    POSITIVE,
     SET_HEADINGS,
+    SIGNIFICANT,
     STATISTIC,
     UNWANTED,
     WANTED,
@@ -44,6 +46,8 @@ from panelsmith.genes.marker_tables import (
     headed,
     marker_sheets,
     marker_table,
+    positive_lines,
+    sets_by_fold_change,
     split_table,
 )
 from panelsmith.genes.modules import module_named
@@ -72,23 +76,27 @@ class NotedSets(GeneSets):
 
 def parse_gene_sets(text: str) -> NotedSets:
     """Pasted sets by name: lines such as 'hypoxia: CA9, VEGFA', a GMT file's lines, or a table."""
-    lines = re.sub(r"(?m)^##+ (.*?):?$", r"\1:", without_markdown(text)).splitlines()
+    text, notes = positive_lines(without_markdown(text))
+    lines = re.sub(r"(?m)^##+ (.*?):?$", r"\1:", text).splitlines()
     lines = [line for line in lines if not (is_markup(line) or line.startswith("# "))]
     if not (text := "\n".join(lines).strip("\n ")).strip():
         return NotedSets({})
     text = re.sub(r"^[\w.]+ *(=|<-) *(?={|list\()", "", text)  # As in the tools' tutorials.
-    with suppress(*NO_LITERAL, KeyError):
-        return NotedSets(_gathered(starmap(_literal_set, ast.literal_eval(text).items())))
+    with suppress(*NO_LITERAL):
+        return NotedSets(_gathered(starmap(_literal_set, ast.literal_eval(text).items())), notes)
     if r_list := re.fullmatch(r"(?s)list\((.*)\)\s*", text):
         text = re.sub(r"\),", ")\n", r_list[1])
     if sets := gmt_sets(text) or _from_lines(text):
-        return NotedSets(sets)
-    return _from_sheets({"": split_table(text)})
+        return NotedSets(sets, notes)
+    table = _from_sheets({"": split_table(text)})
+    return NotedSets(table, [*notes, *table.notes])
 
 
 def _literal_set(name: object, genes: Any) -> tuple[str, Iterable[str]]:
     """MSigDB's JSON keeps a set's genes among other facts about it."""
-    return str(name), genes["geneSymbols"] if isinstance(genes, dict) else genes
+    if isinstance(genes, dict):
+        (genes,) = (genes[key] for key in genes if re.fullmatch(f"(?i)geneSymbols|{POSITIVE}", key))
+    return str(name), genes
 
 
 @public()
@@ -127,6 +135,10 @@ def _from_sheets(sheets: Mapping[str, Rows]) -> NotedSets:
     tables, notes = marker_sheets(sheets)
     pairs: list[tuple[str, list[str]]] = []
     for name, rows in tables.items():
+        if by_change := sets_by_fold_change(rows):
+            pairs += by_change.items()
+            notes.append(f"A set has the genes that rise in it, less any with P ≥ {SIGNIFICANT}.")
+            continue
         is_plain = all(not any(row[1:]) for row in rows) or any(
             headed(row, *GENE_HEADINGS) for row in rows[: count_title_rows(rows) + 1]
         )

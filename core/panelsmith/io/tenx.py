@@ -20,6 +20,8 @@ from panelsmith.files.tables import (
     read_rows,
     with_header,
 )
+from panelsmith.genes.identify import SYMBOL_COLUMNS
+from panelsmith.genes.names import ensembl_id
 from panelsmith.genes.table import share_known
 from panelsmith.io.dataset import BYTES_PER_ENTRY, LOAD_LIMIT, Dataset, Layer
 from panelsmith.io.label_file import BARCODE, add_columns
@@ -94,13 +96,15 @@ def read_mtx(members: Members, matrix: str, name: str) -> Dataset:
             raise PanelsmithError(
                 f"The files of {name} do not belong together: the matrix is {shape[0]:,} by "
                 f"{shape[1]:,}, but there are {len(genes):,} features and {len(cells):,} "
-                "barcodes. Take all three from the same run."
+                "barcodes. Take all three from the same run, and remove any title rows."
             )
         values = _read_values(stream, banner, shape, entries, PurePosixPath(matrix).name)
     headers = min(fits, key=lambda headers: headers[0] != headers[1])
     features, table = _named(genes, headers[0], name), _named(cells, headers[1], name)
-    if not headers[0]:
-        features = features.iloc[:, :3]
+    is_type = (features == "Gene Expression").any()
+    if not headers[0] or (is_type.any() and not any(map(SYMBOL_COLUMNS.fullmatch, features))):
+        no_ids = features.head().map(ensembl_id).eq("").all()
+        features = features[sorted(features.columns[:3], key=lambda k: (is_type[k], no_ids[k]))]
         features.columns = ["gene_ids", "symbol", "feature_types"][: features.shape[1]]
     names = features["symbol"] if "symbol" in features else features.iloc[:, 0]
     values = sparse.csr_matrix(values.T if headers == extra[0] else values)
@@ -112,7 +116,7 @@ def read_mtx(members: Members, matrix: str, name: str) -> Dataset:
 
 
 def _named(rows: list[list[str]], has_header: int, name: str) -> pd.DataFrame:
-    """A table of genes or cells, without the row numbers that R and pandas put before it."""
+    """A table of genes or cells with their names first, and without R's or pandas' row numbers."""
     first = rows[0][0]
     if has_header and (BARCODE.search(first) or share_known([first])):
         raise PanelsmithError(
@@ -124,7 +128,14 @@ def _named(rows: list[list[str]], has_header: int, name: str) -> pd.DataFrame:
     table = as_frame(rows)
     table = with_header(table) if has_header else table
     is_numbered = table.shape[1] > 1 and are_row_numbers(list(table.iloc[:, 0]))
-    return table.iloc[:, 1:] if is_numbered and table.columns[0] != "cell" else table
+    table = table.iloc[:, 1:] if is_numbered and table.columns[0] != "cell" else table
+
+    def could_name(column: str) -> bool:
+        is_measure = table[column].head().str.fullmatch(r"-?\d*[.,]\d+").any()
+        return table[column].nunique() > len(table) / 2 and not is_measure
+
+    key = next(filter(could_name, table), table.columns[0]) if has_header else table.columns[0]
+    return table[[key, *table.columns.drop(key)]]
 
 
 def _read_header(stream: IO[bytes], name: str) -> tuple[bytes, tuple[int, int], int]:

@@ -165,7 +165,9 @@ class _Edits:
             old = self.exported.get(gene, _Row(gene))
             if row.comment is not None and row.comment != old.comment:
                 self.comments.setdefault(gene, []).append(row.comment)
-            if (decision := self._decision(gene, row)) is not None and decision != old.decision:
+            decision = self._decision(gene, row)
+            # A CSV has no baseline to show whether an empty cell was emptied on purpose.
+            if decision is not None and (decision != old.decision or not self.exported):
                 self.decisions.setdefault(gene, set()).add(decision)
             if self.exported and gene not in self.exported and not has_content:
                 self.conflicts.append(f"{row.gene} has a new row. Write 'keep' there to add it.")
@@ -200,7 +202,9 @@ class _Edits:
             elif decision == current:
                 continue
             elif current and current != self.exported.get(gene, _Row(gene)).decision:
-                fault = f"is marked '{decision}' in the workbook, but '{current}' in the project"
+                fault = (
+                    f"is '{decision or 'undecided'}' in the file, but '{current}' in the project"
+                )
             elif decision and gene in panel.base:
                 fault = "is in the base panel, which is measured anyway"
             else:

@@ -225,12 +225,19 @@ def test_pasted_rows_lose_their_clones(blood, text):
     [
         "405 nm: 450/50\n488: 488/10, 530/30, 585/42\n640: 670/30",
         "Laser;Filter\nViolet;450/50\nBlue;530/30\nblue;585/42 BP\nRed;670/30",
+        "Laser,Filter\n405,425-475\n488,515-545 nm\n488,585/42\n640,670-30\n640,none",
         "Our sorter\n\nLaser Name,Wavelength,Mirror,Filter\nV,405,,450/50 BP\n"
         "B,488,550 LP,585/42 BP\n,,505 LP,530/30 BP\nR,640,,670/30 BP",
     ],
 )
 def test_a_layout_is_read_however_it_is_written(text):
     assert read_layout(text.encode(), "ours.csv") == LAYOUT
+
+
+@pytest.mark.parametrize("row", ["green,585/42", "488,585", "488,LP 670"])
+def test_a_row_of_a_layout_is_never_skipped_or_put_on_another_laser(row):
+    with pytest.raises(ps.PanelsmithError, match=row.split(",")[1]):
+        read_layout(f"Laser,Filter\n405,450/50\n{row}".encode(), "ours.csv")
 
 
 def test_every_dye_is_found_by_each_of_its_names():

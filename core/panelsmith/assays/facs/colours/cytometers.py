@@ -90,7 +90,7 @@ def _as_text(rows: Rows, name: str) -> str:
 
 def _detectors(rows: Rows, name: str) -> pd.DataFrame:
     found, laser = [], 0
-    for about_laser, filters in _laser_and_filters(rows):
+    for about_laser, filters in _laser_and_filters(rows, name):
         laser = _laser_in(about_laser) or laser  # An export names a laser on its first row only.
         for match in _FILTER.finditer(filters):
             if not laser or (match[2] and not int(match[2])):
@@ -100,8 +100,10 @@ def _detectors(rows: Rows, name: str) -> pd.DataFrame:
                 )
             width = int(match[2] or LONG_PASS_WIDTH)
             centre = int(match[1]) + (0 if match[2] else width / 2)
+            if width > centre:  # Its two edges, as in 515-545.
+                centre, width = (centre + width) / 2, width - int(centre)
             if centre - width / 2 > laser:  # A filter that passes the laser measures scatter.
-                label = f"{match[1]}/{width}" if match[2] else f"{match[1]}LP"
+                label = f"{centre:.0f}/{width}" if match[2] else f"{match[1]}LP"
                 found.append((laser, label, centre, width))
     table = pd.DataFrame(found, columns=["laser", "filter", "centre", "width"]).drop_duplicates()
     if not 0 < len(table) <= MAX_DETECTORS:
@@ -112,7 +114,7 @@ def _detectors(rows: Rows, name: str) -> pd.DataFrame:
     return table.sort_values(["laser", "centre"], ignore_index=True)
 
 
-def _laser_and_filters(rows: Rows) -> Iterator[tuple[str, str]]:
+def _laser_and_filters(rows: Rows, name: str) -> Iterator[tuple[str, str]]:
     """Of each row, the text that names its laser and that which holds its filters."""
     for number, row in enumerate(rows):
         lasers = [k for k, cell in enumerate(row) if re.match("(?i)laser|wavel|excit", cell)]
@@ -120,7 +122,14 @@ def _laser_and_filters(rows: Rows) -> Iterator[tuple[str, str]]:
         filters.sort(key=lambda k: bool(re.search("(?i)long|LP|mirror|dichroic", row[k])))
         if lasers and filters and not _FILTER.search(" ".join(row)):
             for cells in map(dict, map(enumerate, rows[number + 1 :])):
-                yield " ".join(cells.get(k, "") for k in lasers), cells.get(filters[0], "")
+                laser, band = " ".join(cells.get(k, "") for k in lasers), cells.get(filters[0], "")
+                is_clear = _FILTER.search(band) and (_laser_in(laser) or not laser.strip())
+                if re.search(r"\d{3}", band) and not is_clear:
+                    raise PanelsmithError(
+                        f"{name} has the filter '{band}' on the laser '{laser.strip()}'. Write a "
+                        "laser as 488, and a filter as 530/30 or 750LP."
+                    )
+                yield laser, band
             return
     for line in map(" ".join, rows):
         for part in re.split(r"(?<![\d/])(?=\d{3} ?(?:nm)?:)", line):
