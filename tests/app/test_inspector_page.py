@@ -23,7 +23,7 @@ def settled(page, work):
         if all(job.future.done() for job in work.jobs.values()) and not page.get("progress"):
             break
         wait([job.future for job in work.jobs.values()])
-    assert not page.exception and not page.error
+    assert not page.exception and not [error.value for error in page.error]
     return page
 
 
@@ -116,5 +116,6 @@ def test_the_run_keeps_its_genes_when_version_2_becomes_the_panel(pbmc):
     page.session_state["workspace"] = work
 
     work.use(ps.load_reference(sample_path("baron_pancreas_h1"), "cell_type"))
+    page.session_state["run tabs"] = "Types"
     settled(page, work)
     assert "does not fit" in finished_run(work).headline

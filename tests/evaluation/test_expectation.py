@@ -32,7 +32,7 @@ def test_a_verdict_without_an_experiment_is_no_go_ahead_for_fish():
     planned = ps.assess_separation(reference, genes=MARKERS, assay=faint).verdict
     assert "for sequencing" not in planned.advice
     lost = planned.table.query("outcome != 'identified' and f1_as_measured >= 0.8")
-    assert len(lost) and lost["action"].str.contains("simulated").all()
+    assert set(lost["outcome"]) == {"identified, may blur"}
 
 
 @pytest.mark.slow
