@@ -247,11 +247,22 @@ def test_a_bad_file_is_named(project, damage, message):
         parse_project(damage(project_json(project)), "work.json")
 
 
-def test_the_second_format_opens_on_a_file_whose_label_minus_one_was_a_type(counts):
-    saved = json.loads(FORMAT_2.read_bytes())
-    saved["reference"] = asdict(ps.load_reference(counts).fingerprint)
-    del saved["reference"]["is_second_format"]
-    saved["choices"]["reference"] |= {"merge": {}, "drop": ["-1"], "layer": "X", "donor": None}
+@pytest.mark.parametrize(
+    ("choice", "target"),
+    [({}, "-1"), ({"merge": {"-1": "noise"}}, "noise"), ({"drop": ["-1"]}, "type1")],
+)
+def test_the_second_format_keeps_the_label_minus_one_as_a_type(counts, choice, target):
     counts.obs["cell_type"] = counts.obs["cell_type"].cat.rename_categories({"type0": "-1"})
-    study = parse_project(json.dumps(saved).encode(), "old.json")
-    assert study.read(as_source(counts)).types == ("type1", "type2", "type3")
+    then = ps.load_reference(counts, keep_minus_one=True, **choice)
+    study = ps.Study(design=ps.Design(m=4, targets=[target]))
+    study = study.recorded(then, study.panel(then))
+    saved = json.loads(project_json(study)) | {"format_version": 2}
+    del saved["reference"]["is_second_format"], saved["choices"]["reference"]["keep_minus_one"]
+
+    opened = parse_project(json.dumps(saved).encode(), "old.json")
+    reference = opened.read(as_source(counts))
+    assert target in reference.types
+    assert (reference.types, reference.notes) == (then.types, then.notes)
+    saved_again = parse_project(project_json(opened.recorded(reference)), "new.json")
+    assert tuple(saved_again.reproduce(counts).genes) == study.genes
+    assert "-1" not in ps.load_reference(counts).types

@@ -78,9 +78,6 @@ def _from_format_2(choices: dict[str, Any]) -> dict[str, Any]:
     for owner in (choices, *choices["panels"].values()):
         if (design := owner["design"]) and design["method"] == "refined":
             del design["c"]  # It had another scale.
-    reference = choices["reference"]  # The label -1 was a type.
-    reference["drop"] = [label for label in reference["drop"] if label != "-1"]
-    reference["merge"].pop("-1", None)
     run = choices["inspector"]["second_file"]  # "auto" and "shared" are now the run's own genes.
     run["markers"] = "panel" if run.get("markers") == "panel" else "run"
     return choices

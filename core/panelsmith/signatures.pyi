@@ -529,6 +529,7 @@ def load_reference(
     lineages: str | None = 'auto',
     lineage_names: Mapping[str, str] = ...,
     todays_symbols: bool = False,
+    keep_minus_one: bool = False,
 ) -> Reference:
     """Read a reference once, so that any number of panels can be made from it.
 
@@ -572,6 +573,8 @@ def load_reference(
         The name proposed for a lineage, and your own.
     todays_symbols
         Show and order genes under today's symbols, such as RACK1 for GNB2L1.
+    keep_minus_one
+        Take the label -1 for a type, not for unlabelled cells.
     """
 
 def plan_colours(

@@ -292,10 +292,16 @@ class Workspace:
         else:
             self._hold(draft.project.run)
             self.autosave.projects += 1
+            saved = replace(draft.project.study, reference=reference.settings)
             with self.step():
-                self._replace(reference, draft.project.study)
+                self._replace(reference, saved)
             genes = ", with its saved genes" if self.study.genes else ""
             self.notices.append(f"The project is open{genes}.")
+            if saved.made_from and saved.made_from.is_earlier_format and saved.design.c is None:
+                self.notices.append(
+                    "It is from an earlier version, where separation c had another scale, so c "
+                    "now comes from the data."
+                )
         if draft.at_launch:
             self.history, self.announced, self.notices = History(), None, []
 

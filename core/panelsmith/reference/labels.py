@@ -14,8 +14,9 @@ from natsort import natsorted
 from panelsmith.errors import PanelsmithError, name_some
 
 MOST_TYPES = 1_000
+MINUS_ONE = frozenset({"-1", "-1.0"})  # What clustering tools call the cells that fit no cluster.
 NO_LABEL = frozenset(
-    {"", "-", "-1", "-1.0", "?", "nan", "na", "n/a", "<na>", "#n/a", "null", "none", "(none)"}
+    {"", "-", "?", "nan", "na", "n/a", "<na>", "#n/a", "null", "none", "(none)"}
     | {"unknown", "unlabeled", "unlabelled", "unassigned", "unannotated", "unclassified"}
 )
 LABEL_NAMES = (
@@ -37,7 +38,7 @@ NOT_LABEL_NAMES = (
 CODE = re.compile(r"[A-Z]{2,3}[:_]?\d{7,}\S*|#[0-9a-fA-F]{6}")
 
 
-def read_labels(obs: pd.DataFrame, column: str) -> pd.Categorical:
+def read_labels(obs: pd.DataFrame, column: str, keep_minus_one: bool = False) -> pd.Categorical:
     """A column as text in natural order, with unlabelled cells missing."""
     if column not in obs.columns:
         near = get_close_matches(str(column), [str(name) for name in obs.columns], n=3)
@@ -46,7 +47,8 @@ def read_labels(obs: pd.DataFrame, column: str) -> pd.Categorical:
         raise PanelsmithError(f"There is no column '{column}' among the cell annotations. {advice}")
     codes, values = pd.factorize(obs[column])
     names = [_as_text(value) for value in values]
-    types = pd.Index(natsorted({name for name in names if name.casefold() not in NO_LABEL}))
+    blank = NO_LABEL if keep_minus_one else NO_LABEL | MINUS_ONE
+    types = pd.Index(natsorted({name for name in names if name.casefold() not in blank}))
     lookup = np.append(types.get_indexer(names), -1)
     return pd.Categorical.from_codes(lookup[codes], types)
 

@@ -117,7 +117,12 @@ def _combined(data: Sequence[File]) -> ReferenceSettings:
             "rule. Give their files, and keep_cells for all of them."
         )
     return ReferenceSettings(
-        **asdict(first), merge=merge, drop=drop, keep_cells=keep, further=(*further,)
+        **asdict(first),
+        merge=merge,
+        drop=drop,
+        keep_cells=keep,
+        further=(*further,),
+        keep_minus_one=any(one.settings.keep_minus_one for one in loaded),
     )
 
 

@@ -51,7 +51,10 @@ def read_source(
 
     spellings: dict[str, str] = {}
     if label := files[0].label:
-        own = [read_labels(one.obs, str(f.label)) for one, f in zip(parts, files, strict=True)]
+        own = [
+            read_labels(one.obs, str(file.label), settings.keep_minus_one)
+            for one, file in zip(parts, files, strict=True)
+        ]
         labels, spellings = unite_labels(own, file_names(parts))
         _check_types(label, len(labels.categories))
         if len(parts) > 1:

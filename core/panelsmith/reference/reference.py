@@ -92,6 +92,7 @@ class ReferenceSettings(FileSettings):
     todays_symbols: bool = option(
         False, "Show and order genes under today's symbols, such as RACK1 for GNB2L1."
     )
+    keep_minus_one: bool = option(False, "Take the label -1 for a type, not for unlabelled cells.")
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Fingerprint:
     `files` names the files if there are several. `clusters` holds each cell's, if the types are
     clusters: another version of a library might find others. Project format 1 took its
     fingerprints with controls among the genes, and with some FCS files left uncompensated.
-    Format 2 took more columns of tables for genes, and the label -1 for a type.
+    Format 2 took more columns of tables for genes. Both took the label -1 for a type.
     """
 
     name: str
@@ -116,6 +117,10 @@ class Fingerprint:
     clusters: str = ""
     is_first_format: bool = False
     is_second_format: bool = False
+
+    @property
+    def is_earlier_format(self) -> bool:
+        return self.is_first_format or self.is_second_format
 
     def matches(self, saved: Fingerprint) -> bool:
         ours, theirs = self.magnitude, saved.magnitude

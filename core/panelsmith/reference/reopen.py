@@ -15,6 +15,7 @@ from panelsmith.progress import Progress
 from panelsmith.reference.cells import pack_codes, unpack_codes
 from panelsmith.reference.clusters import CLUSTER_NAMES
 from panelsmith.reference.join import join, parts_of
+from panelsmith.reference.labels import MINUS_ONE, read_labels
 from panelsmith.reference.load import build_reference, can_reuse
 from panelsmith.reference.read import read_source
 from panelsmith.reference.reference import (
@@ -149,6 +150,10 @@ def _checked(
     for part, own in zip(parts_of(source), (settings, *settings.further), strict=False):
         if own.label and own.label not in part.obs:
             raise refusal(f"{part.name} has no such labels (were they from a second file?)")
+        if own.label and saved.is_earlier_format:
+            types = read_labels(part.obs, own.label, keep_minus_one=True).categories
+            if types.isin(MINUS_ONE).any():
+                settings = replace(settings, keep_minus_one=True)
     clusters, ids = None, source.obs.index
     if saved.clusters:
         # Format 2 took no ids from columns.
@@ -166,8 +171,7 @@ def _checked(
 def _was_read_otherwise(reading: Reading, source: Dataset, saved: Fingerprint) -> bool:
     """Whether the version that wrote an older project would have taken another fingerprint."""
     has_fewer = len(source.obs) < saved.cells or len(reading.genes) < saved.features
-    had_minus_one = source.obs.filter([reading.label]).isin([-1, "-1"]).any(axis=None)
-    changed = bool((has_fewer and source.notes) or had_minus_one)
+    changed = bool(has_fewer and source.notes)
     is_same_file = source.name == saved.name
     if saved.is_first_format:
         return changed or (is_same_file and saved.name.lower().endswith(".fcs"))

@@ -146,7 +146,11 @@ class _Form:
         parts = parts or self.parts
         keep = {c: own for c, own in settings.keep_cells.items() if any(c in p.obs for p in parts)}
         files = zip(kept_parts(join(parts), keep), each_file(parts, settings), strict=True)
-        columns = [read_labels(part.obs, file.label) for part, file in files if file.label]
+        columns = [
+            read_labels(part.obs, file.label, settings.keep_minus_one)
+            for part, file in files
+            if file.label
+        ]
         labels = {name for column in columns for name in column.categories}
         merge = {label: name for label, name in settings.merge.items() if label in labels}
         drop = [name for name in settings.drop if name in {*labels, *merge.values()}]
