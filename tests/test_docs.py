@@ -70,6 +70,20 @@ def test_links_lead_to_files():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_links_lead_to_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = [
+        (page.parent / file if file else page, anchor)
+        for page, text in PAGES.items()
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", text)
+    ]
+    assert len(links) > 10
+    assert [(page.name, anchor) for page, anchor in links if anchor not in anchors(page)] == []
+
+
 def test_the_reference_lists_every_public_name_and_command():
     listed = set(re.findall(r"\w+", PAGES[ROOT / "docs/reference.md"]))
     assert {*panelsmith.__all__, *COMMANDS} - listed == set()
