@@ -87,3 +87,10 @@ def test_links_lead_to_headings():
 def test_the_reference_lists_every_public_name_and_command():
     listed = set(re.findall(r"\w+", PAGES[ROOT / "docs/reference.md"]))
     assert {*panelsmith.__all__, *COMMANDS} - listed == set()
+
+
+@pytest.mark.slow
+def test_the_readme_shows_the_genes_that_are_chosen(pancreas):
+    row = re.search(r"Twelve genes for RNAscope.*?---\|\n(.*?)\n", PAGES[ROOT / "README.md"], re.S)
+    panel = panelsmith.select_panel(pancreas, m=12, assay=panelsmith.Fish(platform="rnascope"))
+    assert sorted(re.findall(r"\w+", row[1])) == sorted(panel.genes)
