@@ -29,11 +29,11 @@ AT_REST = """(sidebar) => document.querySelector('[data-testid="stSidebar"]').te
     && !document.querySelector('[data-testid="stProgress"], [data-stale="true"]')"""
 
 
-def redraw(tab: Any, slider: str) -> float:
+def redraw(tab: Any, slider: str, key: str) -> float:
     before = tab.page.get_by_test_id("stSidebar").text_content()
     tab.page.get_by_role("slider", name=slider).focus()
     began = time.perf_counter()
-    tab.page.keyboard.press("ArrowRight")
+    tab.page.keyboard.press(key)
     tab.page.wait_for_function(AT_REST, arg=before)
     elapsed = time.perf_counter() - began
     tab.settle()
@@ -42,8 +42,9 @@ def redraw(tab: Any, slider: str) -> float:
 
 def redraws(tab: Any, name: str, m: int) -> None:
     tab.go("design").fill("Type a number", m)
-    for slider in ("Number of genes m", "Separation c"):
-        times = [redraw(tab, slider) for _ in range(5)]
+    to_and_fro = ["ArrowRight", "ArrowLeft"] * 3  # The range of c may end one step further on.
+    for slider, keys in (("Number of genes m", ["ArrowRight"] * 5), ("Separation c", to_and_fro)):
+        times = [redraw(tab, slider, key) for key in keys[:5]]
         print(f"{name}, {m} genes, {slider}: median {median(times):.2f} s, most {max(times):.2f} s")
 
 
