@@ -211,7 +211,7 @@ def _marker_margins(profiles: np.ndarray, row: np.ndarray) -> np.ndarray:
     return lowest - np.maximum(MARKER_FOLD * highest, MARKER_LEVEL)
 
 
-def _known_members(levels: np.ndarray, genes: Genes) -> pd.DataFrame:
+def _known_members(levels: np.ndarray, genes: Genes) -> np.ndarray:
     """Types by known lineages. A type is in those whose genes it shows best, and their parents."""
     markers, known = known_markers(genes), known_lineages()
     scores = np.zeros((len(levels), len(known)))
@@ -230,20 +230,19 @@ def _known_members(levels: np.ndarray, genes: Genes) -> pd.DataFrame:
     organs = [tuple({*x.tissues} - {*ANYWHERE}) for x in known]
     found = Counter(compress(organs, best.any(axis=0)))
     best &= np.array([len(organ) != 1 or found[organ] > 1 for organ in organs])
-    members = dict(zip((lineage.name for lineage in known), best.T, strict=True))
     for lineage in reversed(known):
         if lineage.parent:
-            members[lineage.parent] = members[lineage.parent] | members[lineage.name]
-    return pd.DataFrame(members)
+            best[:, places[lineage.parent]] |= best[:, places[lineage.name]]
+    return best
 
 
-def _known_name(known: pd.DataFrame, row: np.ndarray, weights: np.ndarray) -> str:
+def _known_name(known: np.ndarray, row: np.ndarray, weights: np.ndarray) -> str:
     """The narrowest known lineage that holds these types and no other, tiny ones perhaps apart."""
     doubts = weights * np.where(known.any(axis=1), 1, EXCEPTIONS)
-    misfits = doubts @ (known.to_numpy() != row[:, None])[:, ::-1]
-    name = str(known.columns[::-1][misfits.argmin()])
-    fits = misfits.min() <= EXCEPTIONS * (weights[row].sum() - 1) and known[name][row].mean() > 0.5
-    return name if fits else ""
+    misfits = doubts @ (known != row[:, None])
+    best = len(misfits) - 1 - int(misfits[::-1].argmin())
+    fits = misfits[best] <= EXCEPTIONS * (weights[row].sum() - 1) and known[row, best].mean() > 0.5
+    return known_lineages()[best].name if fits else ""
 
 
 def _shared_words(words: list[list[str]], row: np.ndarray) -> str:

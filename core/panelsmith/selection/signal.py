@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh
 
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.reference.measurement import Measurement
@@ -138,9 +139,11 @@ def _loadings(reference: Reference) -> np.ndarray:
     within = np.maximum(total - between, 0)
     norms = np.sqrt(within + 0.05 * np.median(within[markers]) + 1e-9)
     residuals = values[:, markers].toarray()
-    residuals = (residuals - basis.T @ (basis @ residuals)) / norms[markers]
-    strengths, axes = np.linalg.eigh(residuals.T @ residuals)
-    rank = min(constants.FACTORS, (len(cells) - len(sizes)) // 10, (strengths > 1e-6).sum())
+    residuals -= basis.T @ (basis @ residuals)
+    residuals = np.divide(residuals, norms[markers], dtype=np.float32)
+    leading = max(len(markers) - constants.FACTORS, 0), len(markers) - 1
+    strengths, axes = eigh(residuals.T @ residuals, subset_by_index=leading)
+    rank = min(constants.FACTORS, (len(cells) - len(sizes)) // 10, (strengths > 1e-4).sum())
     scores = residuals @ (axes[:, ::-1][:, :rank] / np.sqrt(strengths[::-1][:rank]))
     shrunk = np.sqrt(constants.CORRELATION_SHARE) / norms[:, None]
     return (values.T @ scores * shrunk).astype(np.float32)
