@@ -33,6 +33,7 @@ def test_raising_c_never_lowers_the_weakest_pair_and_changes_the_panel(sample, m
     assert len({frozenset(panel.genes) for panel in panels}) >= min(m / 6, 4)
     ends = (ps.select_panel(reference, m=m, c=c).genes for c in (values[-1], 9))
     assert next(ends) == next(ends)
+    assert ps.select_panel(reference, m=m, c=0.01).genes == panels[0].genes
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -90,3 +91,13 @@ def test_the_answer_does_not_depend_on_what_was_asked_before():
     for m, c in ((80, 3), (5, 0.1), (30, None)):
         ps.select_panel(used, m=m, c=c)
     assert ps.select_panel(used, m=50, c=0.6).genes == ps.select_panel(fresh, m=50, c=0.6).genes
+
+
+def test_a_tiny_type_that_no_gene_can_part_does_not_put_c_out_of_use():
+    data = simulate_counts(5, cells=[60, 60, 60, 60, 2], genes=150, fold=4)
+    data.X = data.X[[*range(240), 0, 1]]
+    reference = ps.load_reference(data)
+    low, high = (ps.select_panel(reference, m=40, c=c) for c in slider(reference, 40)[[0, -1]])
+    assert weakest(high) < high.c / 2 and low.genes != high.genes
+    closest, doubt = separation_sentence(high).split(". Too few cells")
+    assert "type4" in doubt and "type4" not in closest

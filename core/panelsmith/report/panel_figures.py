@@ -73,7 +73,7 @@ def spending_bar(panel: Panel) -> go.Figure:
 
 def closest_pairs(panel: Panel) -> go.Figure:
     """The least separated of the pairs that matter, against a line at the design's c."""
-    pairs = weakest_pairs(panel.separation, panel.weights).head(PAIRS_DRAWN)
+    pairs = weakest_pairs(panel.separation, panel.weights, panel.tiny).head(PAIRS_DRAWN)
     c = panel.c if panel.design.method == "refined" else 0
     names = list(zip(pairs.iloc[:, 0], pairs.iloc[:, 1], strict=True))
     reached = [beside(value, c) for value in pairs["c"]]

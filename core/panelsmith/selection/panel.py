@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from panelsmith.errors import counted, name_all
+from panelsmith.errors import counted, name_all, name_some
 from panelsmith.genes.match import real_gene
 from panelsmith.reference.reference import Reference
 from panelsmith.selection.design import Design, Priorities
@@ -28,8 +29,8 @@ class Panel:
 
     `separation` is the c that each pair of types really reaches, with the base panel; under
     SepSolve it is the paper's figure. `c` is the one that the method worked for, and `trade` says
-    what that did. `objective` is the method's own. The reference has specific genes for
-    `justified` places.
+    what that did; c does not wait for `tiny` types. `objective` is the method's own. The reference
+    has specific genes for `justified` places.
 
     `table` has a row for each gene: its `symbol`, `ensembl_id` and full `name`, the types that it
     `marks`, its `lineage`, whether it was `required`, its `goal` and the `reason`. `absent` genes
@@ -58,6 +59,7 @@ class Panel:
     passed_over: pd.DataFrame
     trade: str
     c: float
+    tiny: tuple[str, ...] = ()
     justified: int | None = None
     notes: tuple[str, ...] = ()
     gap: float | None = None
@@ -99,16 +101,19 @@ def reached_separation(
     return reached + reached.T
 
 
-def weakest_pairs(separation: pd.DataFrame, weights: pd.DataFrame | None = None) -> pd.DataFrame:
+def weakest_pairs(
+    separation: pd.DataFrame, weights: pd.DataFrame | None = None, without: Sequence[str] = ()
+) -> pd.DataFrame:
     """The pairs of types as `first`, `second` and `c`, the least separated first.
 
-    With `weights`, only those that are to be told apart.
+    With `weights`, only those that are to be told apart, and `without` some types.
     """
     rows, columns = np.nonzero(
         np.triu(np.ones(separation.shape) if weights is None else weights, 1)
     )
     types, reached = separation.index, separation.to_numpy()[rows, columns]
     pairs = pd.DataFrame({"first": types[rows], "second": types[columns], "c": reached})
+    pairs = pairs[~pairs[["first", "second"]].isin(without).any(axis=1)]
     return pairs.sort_values("c", kind="stable", ignore_index=True)
 
 
@@ -125,15 +130,19 @@ def as_cells(c: float) -> str:
 
 def separation_sentence(panel: Panel) -> str:
     """The weakest pair of types, and what its separation means. It is an estimate, not a test."""
-    pairs = weakest_pairs(panel.separation, panel.weights)
+    pairs = weakest_pairs(panel.separation, panel.weights, panel.tiny)
     one, other, reached = pairs.iloc[0]
     genes = counted(len(panel.genes), "gene")
     genes += f" and the {len(panel.base):,} of the base panel" if panel.base else ""
-    which = "" if len(pairs) == math.comb(len(panel.weights), 2) else " that matter"
+    judged = len(panel.weights) - len(panel.tiny)
+    which = "" if len(pairs) == math.comb(judged, 2) else " that matter"
     weakest = f"With {genes}, the closest types{which} are {one} and {other}"
     if panel.design.is_sepsolve:
         return f"{weakest}, at {reached:.2f} by the SepSolve paper's measure."
-    return f"{weakest}: a separation of {beside(reached, panel.c)}, or {as_cells(reached)}."
+    sentence = f"{weakest}: a separation of {beside(reached, panel.c)}, or {as_cells(reached)}."
+    if panel.tiny:
+        sentence += f" Too few cells to judge: {name_some(panel.tiny, 3)}."
+    return sentence
 
 
 def justified_sentence(panel: Panel) -> str:

@@ -16,6 +16,7 @@ from panelsmith.options import check_positive
 from panelsmith.progress import Progress, silent
 from panelsmith.reference.lineages import coarse_labels
 from panelsmith.reference.reference import Reference
+from panelsmith.selection.constants import TINY_TYPE
 from panelsmith.selection.design import AssayLimits, Budget, Design, Priorities
 from panelsmith.selection.profiles import (
     TITLES,
@@ -139,6 +140,12 @@ class Problem:
         """The codes of the types that must stand out."""
         targets = np.isin(self.reference.types, self.design.targets or self.reference.types)
         return np.flatnonzero(targets & self.weights.any(axis=1))
+
+    @property
+    def tiny(self) -> np.ndarray:
+        """Mask of the types that c does not wait for: their few cells can prove no separation."""
+        tiny = self.reference.summary.sizes < TINY_TYPE
+        return tiny & self.weights[np.ix_(~tiny, ~tiny)].any() & (not self.design.is_sepsolve)
 
     def given(self, columns: Sequence[int] | np.ndarray, slots: int) -> Problem:
         """What is left to choose once these genes are in the panel."""

@@ -112,7 +112,7 @@ def trade_sentence(problem: Problem, solution: Solution, weakest: float) -> str:
             return f"{short} No panel of up to {LARGEST_ORDER} genes would reach it."
         needed = max(needed - of_types.slots, 1) + problem.design.m
         return f"{short} About {needed} genes would reach it."
-    reached = f"Every pair reaches c = {c:g}."
+    reached = f"Every pair{' with enough cells' * bool(problem.tiny.any())} reaches c = {c:g}."
     goals = [solution.goals[gene] for gene in solution.chosen]
     readable = goals.count("types") - solution.separating
     if problem.kept or not readable + solution.separating:

@@ -30,7 +30,7 @@ from panelsmith.selection.specificity import Quota, clear_markers
 
 C_STEP = 0.05
 LARGEST_ORDER = 500
-SWITCHES = np.unique(np.geomspace(1, 5_000, 60).round().astype(int)).tolist()
+SWITCHES = [0, *np.unique(np.geomspace(1, 5_000, 60).round().astype(int)).tolist()]
 """The panel sizes at which the method may turn from separating genes to readable ones."""
 
 Claim = Callable[[np.ndarray], int | None]
@@ -114,7 +114,8 @@ class Orders:
     def __init__(self, problem: Problem) -> None:
         reference, design, self.problem = problem.reference, problem.design, problem
         self.signal = signal_of(reference, problem.efficiency)
-        self.pairs = Pairs.of(problem.weights)
+        judged = np.outer(~problem.tiny, ~problem.tiny)
+        self.pairs, self._of_tiny = (Pairs.of(problem.weights * x) for x in (judged, ~judged))
         self.loss = Loss.of(self.signal, problem.weights, problem.wanted, say_of(reference))
         self.prior = prior_of(reference, design, problem.routine)
         promised = self._markers(
@@ -194,32 +195,48 @@ class Orders:
         return self._reached[size]
 
     def default_c(self, slots: int) -> float:
-        """What the core reaches. The lowest step of c stands for no core at all."""
-        reached = whole_steps(self.reached(min(self.core, slots)))
-        return max(reached, 2 * C_STEP) if min(self.core, slots) else reached
+        """What the core reaches."""
+        return whole_steps(self.reached(min(self.core, slots)))
+
+    def lowest_c(self, slots: int) -> float:
+        """The c under which the genes stay the same."""
+        fewest = self.switch(slots, C_STEP / 2)
+        genes, sizes = {*self.panel(fewest, slots)}, self._steps(min(self.core, slots))
+        alike = (size for size in sizes if size > fewest and {*self.panel(size, slots)} == genes)
+        return whole_steps(self.reached(max(alike, default=fewest)))
+
+    def _steps(self, top: int) -> dict[int, float]:
+        """Under `top` separating genes, each number of them that reaches a new step of c."""
+        steps: dict[int, float] = {}
+        for size in (size for size in SWITCHES if size < top):
+            if (reached := self.reached(size)) >= max(steps.values(), default=0) + C_STEP:
+                steps[size] = whole_steps(reached)
+        return steps
 
     def switch(self, slots: int, c: float | None) -> int:
         """How many of the genes are separating ones: the fewest that reach c, or all.
 
         A readable gene may happen to help the weakest pair more than the separating one that it
         gives way to. So of the switches between the default and that one, this is the one that
-        moves the weakest pair furthest in c's direction: raising c never lowers it.
+        moves the weakest pair furthest in c's direction: raising c never lowers it. Below
+        the default, that also holds when the pairs of tiny types are counted.
         """
         core, default = min(self.core, slots), self.default_c(slots)
         if c is None or math.isclose(c, default):
             return core
         top = slots if c > default else core
-        steps = {0: whole_steps(self.reached(0))}
-        for size in (size for size in SWITCHES if size < top):
-            if (step := whole_steps(self.reached(size))) > max(steps.values()):
-                steps[size] = step
+        steps = self._steps(top)
         wanted = next((size for size, step in steps.items() if step >= c - 1e-9), top)
-        low, high = (core, max(wanted, core)) if c > default else (wanted, core)
-        switches = sorted({low, high, *(size for size in steps if low < size < high)})
-        weakest = [self._weakest(self.panel(size, slots), size) for size in switches]
-        best = max(weakest) if c > default else min(weakest)
-        ties = [size for size, value in zip(switches, weakest, strict=True) if value == best]
-        return min(ties, key=lambda size: abs(size - wanted))
+        if c > default:
+            upward = sorted({core, max(wanted, core), *(s for s in steps if core < s < wanted)})
+            return max(upward[::-1], key=lambda size: self._weakest(self.panel(size, slots), size))
+        chosen, least = core, np.full(2, math.inf)
+        for size in [core, *(size for size in reversed(steps) if size >= wanted)]:
+            weakest = self._weakest(genes := self.panel(size, slots), size)
+            both = weakest, self._separations(genes, self._of_tiny).min(initial=weakest)
+            if (least >= both).all():
+                chosen, least = size, np.array(both)
+        return chosen
 
     def _weakest(self, genes: np.ndarray, switch: int) -> float:
         """The least separation on genes that start with `switch` separating ones.

@@ -119,10 +119,9 @@ def c_range(reference: Reference, design: Design) -> tuple[float, float, float]:
         with suppress(PanelsmithError):  # Selecting the panel will name the conflict.
             problem = for_types(pose_problem(reference, replace(design, keep=())))
             orders, slots = orders_of(problem), problem.slots
-            lowest, highest = (whole_steps(orders.reached(size)) for size in (0, slots))
-            default = orders.default_c(slots)
-            lowest = min(lowest, whole_steps(default - C_STEP / 2))
-            return lowest, default, round(max(highest, default) + C_STEP, 2)
+            default, highest = orders.default_c(slots), whole_steps(orders.reached(slots))
+            lowest = min(orders.lowest_c(slots), whole_steps(default - C_STEP / 2))
+            return lowest, default, round(highest + C_STEP, 2)
     return 0.1, PAPERS_C, 2.0
 
 
@@ -145,7 +144,8 @@ def _panel(problem: Problem, genes: list[str], solution: Solution, saved: bool =
     else:
         reached = reached_separation(reference, measured, problem.efficiency)
     separation, weights = (pd.DataFrame(x, types, types) for x in (reached, heeded))
-    weakest = weakest_pairs(separation, weights)["c"][0]
+    tiny = list(separation.index[problem.tiny])
+    weakest = weakest_pairs(separation, weights, tiny)["c"][0]
     default_c = PAPERS_C if design.is_sepsolve else solution.c or whole_steps(weakest)
     sets, passed = set_table(problem, measured), passed_over(problem, measured)
     notes = [*problem.notes, *solution.notes, *_shortfalls(sets), *_few_markers(problem, measured)]
@@ -168,6 +168,7 @@ def _panel(problem: Problem, genes: list[str], solution: Solution, saved: bool =
         if saved
         else trade_sentence(problem, solution, weakest),
         c=design.c or default_c,
+        tiny=tuple(tiny),
         justified=justified_genes(problem) if design.method == "refined" else None,
         notes=tuple(notes),
         gap=solution.gap,
