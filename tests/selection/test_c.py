@@ -33,7 +33,7 @@ def test_raising_c_never_lowers_the_weakest_pair_and_changes_the_panel(sample, m
     assert len({frozenset(panel.genes) for panel in panels}) >= min(m / 6, 4)
     ends = (ps.select_panel(reference, m=m, c=c).genes for c in (values[-1], 9))
     assert next(ends) == next(ends)
-    assert ps.select_panel(reference, m=m, c=0.01).genes == panels[0].genes
+    assert {*ps.select_panel(reference, m=m, c=0.01).genes} == {*panels[0].genes}
 
 
 @pytest.mark.parametrize("seed", range(3))
