@@ -5,9 +5,9 @@ import streamlit as st
 from panelsmith.app.background import current_panel
 from panelsmith.app.navigation import open_page
 from panelsmith.app.views.experiment_fish import platform_choice
-from panelsmith.app.views.order import checklist_view, download, order_files
+from panelsmith.app.views.order import checklist_view, order_files
 from panelsmith.app.views.order_imaging import plan_details, plan_view
-from panelsmith.app.widgets import csv_button, lead, notes
+from panelsmith.app.widgets import csv_button, download, lead, notes
 from panelsmith.errors import counted
 from panelsmith.report.gene_list import checklist_of, order_table, panel_workbook, plain_list
 
@@ -50,7 +50,7 @@ with st.container(horizontal=True):
         "Unlike CSV, it keeps SEPT2 from turning into a date.",
     )
     csv_button(genes, "panel", "CSV table", help="The table below.")
-    download("Plain list", plain_list(panel), "panel.txt", help="One symbol a line.")
+    download("Plain list", lambda: plain_list(panel), "panel.txt", help="One symbol a line.")
 st.dataframe(
     genes,
     hide_index=True,

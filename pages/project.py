@@ -11,7 +11,7 @@ from panelsmith.app.background import in_background, panel_if_ready
 from panelsmith.app.navigation import open_page
 from panelsmith.app.session import open_project, owners_work, resume
 from panelsmith.app.views.run_state import current_run
-from panelsmith.app.widgets import action, lead, plain, upload_once
+from panelsmith.app.widgets import action, download, lead, plain, upload_once
 from panelsmith.io.cache import cache_folder, cache_size, clear_cache
 from panelsmith.project_file import LARGEST_MB, parse_project, project_json
 from panelsmith.report.report import panel_report
@@ -27,11 +27,10 @@ with keep:
         "It holds every choice and the genes, for you or a colleague to open later. It holds no "
         "cells, so keep the reference too."
     )
-    st.download_button(
+    download(
         "Save project",
         lambda: project_json(choices.recorded(reference, panel)),
         f"{Path(reference.source.name).stem}.panelsmith.json",
-        "application/json",
         type="primary",
         icon=":material/save:",
         help="The genes and all your choices, in one small file.",
@@ -57,13 +56,11 @@ with share:
             work, "Writing the report", (choices, id(run)), write, button="Write the report"
         )
     if report:
-        st.download_button(
+        download(
             "Download the report",
             partial(str, report),
             "panel_report.html",
-            "text/html",
             type="primary",
-            icon=":material/download:",
             help="Open it in any browser, and print it from there for a PDF.",
         )
 

@@ -99,13 +99,33 @@ def test_saved_genes_stay_until_the_design_changes_and_can_be_had_back(work):
     assert work.panel.genes == select(work.reference, ps.Design(m=23)).genes
     press(show(work, "design"), "Undo")
     app = press(show(work, "design"), "Undo")
-    assert (tuple(work.panel.genes), app.slider("design.m").value) == (saved, 25)
+    assert (tuple(work.panel.genes), app.slider[0].value) == (saved, 25)
 
 
 def test_an_emptied_number_box_changes_nothing_and_says_so(work):
     app = show(work, "design").number_input("exact m").set_value(None).run()
     assert "stays at 25" in words(app.error)
-    assert work.design.m == app.number_input("exact m").value == 25
+    assert work.design.m == app.number_input[0].value == 25
+
+
+@pytest.mark.parametrize(
+    ("page", "kind", "key", "value"),
+    [
+        ("design", "slider", "design.m", 9),
+        ("design", "number_input", "exact m", 9),
+        ("design", "selectbox", "design.method", "top-de"),
+        ("cells_of_interest", "text_area", "prefer", "CD79B"),
+    ],
+)
+def test_a_widget_that_lags_behind_an_undo_does_not_redo_it(work, page, kind, key, value):
+    before = work.design
+    app = getattr(show(work, page), kind)(key).set_value(value).run()
+    lagging = getattr(app, kind)(key).set_value(value)
+    assert work.design != before
+    stale = lagging.root.get_widget_states()
+    work.undo()
+    assert not app.run()._run(stale).exception
+    assert work.design == before
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -73,11 +74,27 @@ def action(work: Workspace, change: Callable[..., object], *args: Any) -> Callab
     return run
 
 
+def _tied(work: Workspace, name: str, value: object, store: Callable[[Any], object]) -> Any:
+    """The key and callback of a widget that is to show `value`. If it shows another, it is made
+    anew: one that is only updated lags behind, and sends its old value back as if chosen."""
+    state, current = st.session_state, f"{name} key"
+    if state.get(state.setdefault(current, name), value) != value:
+        state[current] = f"{name} {uuid4().hex}"
+    key = state[current]
+
+    def take() -> None:
+        if state[current] == key:
+            store(state[key])
+
+    return {"key": key, "on_change": action(work, take)}
+
+
 def linked(work: Workspace, key: str, value: object, store: Callable[[Any], object]) -> Any:
     """Keyword arguments for a widget that shows `value` and hands the user's changes to `store`."""
+    tied = _tied(work, key, value, store)
     # Set on every run: the browser misses a value that was sent only in an interrupted run.
-    st.session_state[key] = value
-    return {"key": key, "on_change": action(work, lambda: store(st.session_state[key]))}
+    st.session_state[tied["key"]] = value
+    return tied
 
 
 def bound(work: Workspace, path: str) -> Any:
@@ -96,15 +113,7 @@ def bound(work: Workspace, path: str) -> Any:
 def steady(work: Workspace, key: str, value: object, store: Callable[[Any], object]) -> Any:
     """As `linked`, for sliders and text boxes. The user's own input is not sent back to the
     browser, where it would arrive late and overwrite the next key presses."""
-    state, overruled = st.session_state, f"{key} overruled"
-    if state.get(key, value) != value or overruled in state:
-        state[key], state[overruled] = value, True
-
-    def take() -> None:
-        state.pop(overruled, None)
-        store(state[key])
-
-    return {"key": key, "value": value, "on_change": action(work, take)}
+    return {"value": value, **_tied(work, key, value, store)}
 
 
 def described(work: Workspace, path: str) -> Any:
@@ -125,19 +134,20 @@ def number_box(
 
     Emptying it changes nothing, and says so. With a `placeholder`, empty is allowed and means None.
     """
-    key, value = options.pop("key", path), work.get(path)
+    value = work.get(path)
     shown = value if value is None or scale == 1 else round(value * scale, 9)
+    name = options.pop("key", path)
 
-    def store() -> None:
-        typed = st.session_state[f"{key} typed"] = st.session_state[key]
+    def store(typed: float | None) -> None:
+        st.session_state[f"{name} typed"] = typed
         if typed is None and "placeholder" not in options:
             raise PanelsmithError(f"An empty box changes nothing: the number stays at {shown:g}.")
         work.set(path, typed if typed is None or scale == 1 else typed / scale)
 
-    if shown is None or st.session_state.pop(f"{key} typed", None) != shown:
-        st.session_state[key] = shown
-    options = _declaration(work, path, scale, **options)
-    where.number_input(label, value=None, key=key, on_change=action(work, store), **options)
+    tied = _tied(work, name, shown, store)
+    if shown is None or st.session_state.pop(f"{name} typed", None) != shown:
+        st.session_state[tied["key"]] = shown
+    where.number_input(label, value=None, **tied, **_declaration(work, path, scale, **options))
 
 
 def _declaration(work: Workspace, path: str, scale: float = 1, **given: Any) -> dict[str, Any]:
@@ -227,18 +237,16 @@ def percent_column(title: str, help: str | None = None) -> Any:
     return st.column_config.NumberColumn(title, format="percent", step=SHARE_STEP, help=help)
 
 
+def download(label: str, write: Callable[[], bytes | str], name: str, **options: Any) -> None:
+    """A file that is written on the click, which starts no run: that would withdraw the file."""
+    options = {"icon": ":material/download:", **options}
+    st.download_button(label, write, name, on_click="ignore", **options)
+
+
 def csv_button(frame: pd.DataFrame, name: str, label: str, **options: Any) -> None:
     """Download a table. The byte order mark makes Excel read non-Latin names correctly."""
-    st.download_button(
-        label,
-        lambda: to_csv(frame).encode("utf-8-sig"),
-        f"{name}.csv",
-        "text/csv",
-        key=f"{name} as CSV",
-        on_click="ignore",
-        icon=":material/download:",
-        **options,
-    )
+    options = {"key": f"{name} as CSV", **options}
+    download(label, lambda: to_csv(frame).encode("utf-8-sig"), f"{name}.csv", **options)
 
 
 def upload_once(

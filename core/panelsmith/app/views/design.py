@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from math import isclose
 from typing import Any
-from uuid import uuid4
 
 import streamlit as st
 
@@ -50,12 +49,7 @@ def controls(work: Workspace) -> Any:
     size, exact, separation, method = st.columns([3, 2.2, 3, 3.2])
     most = 100 if design.m <= 100 else 500 if design.m <= 500 else 1000
     slider(work, "Number of genes m", "design.m", where=size, max_value=most)
-    # The box is made anew when the slider moves. One that is only updated lags behind, and sends
-    # its old number back as if it had been typed.
-    box = st.session_state.get("m box", "exact m")
-    if st.session_state.get(box) not in (None, design.m):
-        box = st.session_state["m box"] = f"exact m {uuid4().hex}"
-    number_box(work, "Type a number", "design.m", where=exact, key=box)
+    number_box(work, "Type a number", "design.m", where=exact, key="exact m")
     method.selectbox(
         "Method",
         list(METHOD_NAMES),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from panelsmith.app.widgets import action, plain, upload_once
+from panelsmith.app.widgets import action, download, plain, upload_once
 from panelsmith.app.workspace import Workspace
 from panelsmith.errors import name_some
 from panelsmith.reference.reference import Reference
@@ -145,12 +145,10 @@ def workbook_controls(work: Workspace, panel: Panel) -> None:
         else:
             work.notices.append(review.sentence)
 
-    st.download_button(
+    download(
         "Excel workbook",
         write,
         "panel.xlsx",
-        on_click="ignore",
-        icon=":material/download:",
         help="This table, with columns for a decision and a comment. Pass it round, then load it.",
     )
     with st.popover("Load edits", icon=":material/upload:"):

@@ -8,7 +8,7 @@ import streamlit as st
 
 from panelsmith.app.background import in_background
 from panelsmith.app.views.experiment_fish import vendors_list
-from panelsmith.app.widgets import notes, plain, table
+from panelsmith.app.widgets import download, notes, plain, table
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.fish.assay import fish_of
 from panelsmith.assays.fish.checklist import Checklist
@@ -28,7 +28,6 @@ TITLES = {
     "status": "Result",
     "detail": "Detail",
 }
-download = partial(st.download_button, on_click="ignore", icon=":material/download:")
 
 
 def checklist_view(work: Workspace, checklist: Checklist) -> None:

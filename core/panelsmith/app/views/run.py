@@ -24,6 +24,7 @@ from panelsmith.app.widgets import (
     action,
     chart,
     described,
+    download,
     lead,
     notes,
     percent_column,
@@ -149,15 +150,14 @@ def _downloads(run: Annotation, mapped: str) -> None:
             return file.read_bytes()
 
     several = len(run.regions) > 1
-    button = partial(st.download_button, on_click="ignore", icon=":material/download:")
     with st.container(horizontal=True):
         label = f"Table of all {counted(len(run.table), 'cell')}"
         about = "group is what the map shows. cell_type is the firm type, or 'undecided'."
         widgets.csv_button(
             run.table.reset_index(), "calls", label, type="primary", help=plain(about)
         )
-        button("As .h5ad", as_h5ad, "calls.h5ad", help="Counts, positions and calls, for scanpy.")
-        button(
+        download("As .h5ad", as_h5ad, "calls.h5ad", help="Counts, positions and calls, for scanpy.")
+        download(
             "For Xenium Explorer",
             for_explorer,
             "cell_groups.zip" if several else "cell_groups.csv",

@@ -16,6 +16,7 @@ from panelsmith.app.widgets import (
     bound,
     chart,
     csv_button,
+    download,
     linked,
     number_box,
     percent_column,
@@ -332,13 +333,11 @@ def downloads(plan: SortPlan) -> None:
     ]
     with st.container(horizontal=True):
         for label, write, suffix, help in files if is_cytometry(plan) else files[:2]:
-            st.download_button(
+            download(
                 label,
                 partial(write, plan),
                 f"sort plan.{suffix}",
-                on_click="ignore",
                 type="primary" if write is sort_sheet else "secondary",
-                icon=":material/download:",
                 help=help,
             )
         csv_button(plan.table, "sort plan", "Table of gates", help="Every target's gates, as CSV.")

@@ -9,7 +9,17 @@ from typing import Any
 import streamlit as st
 
 from panelsmith.app.background import in_background
-from panelsmith.app.widgets import action, editor, lead, linked, notes, plain, steady, upload_once
+from panelsmith.app.widgets import (
+    action,
+    download,
+    editor,
+    lead,
+    linked,
+    notes,
+    plain,
+    steady,
+    upload_once,
+)
 from panelsmith.app.workspace import Workspace
 from panelsmith.assays.facs.colours.antigens import LEVELS
 from panelsmith.assays.facs.colours.cytometers import layout_of, presets, read_layout
@@ -146,13 +156,11 @@ def _result(work: Workspace, plan: ColourPlan) -> None:
             ("Colour sheet for the core", "colours.html", colour_sheet),
             ("Colours as Excel", "colours.xlsx", colour_workbook),
         ):
-            st.download_button(
+            download(
                 label,
                 partial(write, plan),
                 name,
-                on_click="ignore",
                 help="The colours, the grid, the risky pairs and the tubes.",
-                icon=":material/download:",
             )
     notes(plan.notes)
 
