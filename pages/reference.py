@@ -28,6 +28,9 @@ else:
 files.choose_file(work)
 with st.container():
     files.how_to_read(work)
+if genes_row:
+    with genes_row:
+        files.first_genes(work)
 
 if not waiting:
     st.subheader("Cell types", anchor=False)
@@ -41,6 +44,3 @@ if not waiting:
         said_above = [mixture.sentence for mixture in reference.reading.mixtures]
         notes(note for note in reference.notes if note not in said_above)
     types.lineages(work)
-if genes_row:
-    with genes_row:
-        files.first_genes(work)
