@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigh
 
 from panelsmith.reference.cells import sample_per_type
 from panelsmith.reference.measurement import Measurement
@@ -141,8 +140,7 @@ def _loadings(reference: Reference) -> np.ndarray:
     residuals = values[:, markers].toarray()
     residuals -= basis.T @ (basis @ residuals)
     residuals = np.divide(residuals, norms[markers], dtype=np.float32)
-    leading = max(len(markers) - constants.FACTORS, 0), len(markers) - 1
-    strengths, axes = eigh(residuals.T @ residuals, subset_by_index=leading)
+    strengths, axes = np.linalg.eigh(residuals.T @ residuals)
     rank = min(constants.FACTORS, (len(cells) - len(sizes)) // 10, (strengths > 1e-4).sum())
     scores = residuals @ (axes[:, ::-1][:, :rank] / np.sqrt(strengths[::-1][:rank]))
     shrunk = np.sqrt(constants.CORRELATION_SHARE) / norms[:, None]
