@@ -36,7 +36,7 @@ def redraw(tab: Any, slider: str, key: str) -> float:
     tab.page.keyboard.press(key)
     tab.page.wait_for_function(AT_REST, arg=before)
     elapsed = time.perf_counter() - began
-    tab.settle()
+    assert tab.settle().main.locator("button.symbol").count(), "the page shows no panel"
     return elapsed
 
 
@@ -82,13 +82,16 @@ def main() -> None:
         for what, times in zip(("the first screen", "its genes"), starts, strict=True):
             print(f"Command to {what}: median {median(times):.1f} s, most {max(times):.1f} s")
         with dashboard.serve(work=Path(folder)) as url:
-            tab = dashboard.Tab(browser, url).open()
             for name, title in SAMPLES.items():
-                redraws(tab.go("reference").choose("Choose a sample", title), name, 25)
+                tab = dashboard.Tab(browser, url).open("reference")
+                redraws(tab.choose("Choose a sample", title), name, 25)
+                redraws(tab, name, 300)
                 edits(tab, name, 300)
+                tab.page.close()
             many = Path(folder) / "many.h5ad"
             simulate.simulate_counts(150, cells=60, genes=3000).write_h5ad(many)
-            redraws(tab.go("reference").fill("Or give its path", many), "150 types", 94)
+            tab = dashboard.Tab(browser, url).open("reference")
+            redraws(tab.fill("Or give its path", many), "150 types", 94)
 
 
 if __name__ == "__main__":
