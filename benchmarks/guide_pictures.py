@@ -94,7 +94,7 @@ def xenium(tab: Any, camera: Camera) -> None:
 
     tab.go("design").fill("Type a number", 50).shows("With 50 genes")
     tab.go("check")
-    camera.take("xenium-verdict", "of 8 types", "Judged from the panel's own counts")
+    camera.take("xenium-verdict", "should identify", "Judged from the panel's own counts")
 
     first = tab.go("order").download("Plain list").decode().split()
     tab.click("Prepare the order")
