@@ -36,7 +36,7 @@ from panelsmith.selection.markers import type_signatures
 from panelsmith.selection.panel import Panel
 
 DOTS = (
-    "A good marker is a large dark dot in one type. A very bright one also spills into the others. "
+    "A good marker is a large vivid dot in one type. A very bright one also spills into others. "
     "Size: the share of cells that show the gene. Colour: how strongly."
 )
 TITLES = {
