@@ -77,7 +77,7 @@ def test_the_inspector_opens_on_the_run_and_goes_through_its_contradictory_cells
     def press(label):
         next(button for button in page.button if button.label == label).click()
         settled(page, work)
-        shown = [box.value for box in page.text_input if box.key == "cell id"]
+        shown = [box.value for box in page.text_input if box.label.startswith("Cell")]
         return work.study.inspector.file, *shown
 
     page.run().switch_page("pages/run.py").run()
